@@ -1,0 +1,1 @@
+"""Replay tasks from Git history against a sandboxed coding agent."""

@@ -1,0 +1,62 @@
+"""The seam between the supervisor and an agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """How the agent reaches the pinned model: through the gateway alone."""
+
+    name: str
+    url: str
+    token: str
+    context_length: int | None
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What an agent is told. Every path is the same inside the sandbox and outside."""
+
+    prompt: str
+    prompt_file: Path
+    evidence_file: Path
+    workspace: Path
+    home: Path
+    python: Path
+    """The runner's base interpreter, with the standard library only."""
+    programs: Mapping[str, Path]
+    """The real program of each pinned tool."""
+    command: str | None
+    model: ModelAccess | None
+    timeout_seconds: int
+    reference_patch: bytes | None
+    """Set for the `reference` agent alone."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How to start an agent. The `REPLAY_*` variables, `HOME`, `TMPDIR` and `PATH` are already set."""
+
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    stdin: bytes | None = None
+    home_files: dict[str, str] = field(default_factory=dict)
+    """Written under the private home before the start, by relative path."""
+    preference_domain: str | None = None
+    """A macOS preference domain that the program cannot start without reading."""
+
+
+class Agent(Protocol):
+    """An agent turns a briefing into an invocation, and touches neither processes nor disks."""
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The programs that it needs, by their names on `PATH`."""
+
+    @property
+    def model_use(self) -> Literal["never", "optional", "required"]: ...
+
+    def invocation(self, briefing: Briefing) -> Invocation: ...

@@ -1,0 +1,1 @@
+"""What tests run in: dependencies built once, and clean trees on loan."""

@@ -1,0 +1,1 @@
+"""Run folders, their seals, the ledger, and recovery after a crash."""

@@ -1,0 +1,125 @@
+"""`result.json`: how one attempt ended."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from runner.formats.base import PROTOCOL, Record, Stored
+from runner.formats.contract import ToolPin
+from runner.formats.errors import Stage
+from runner.formats.model import ModelPin, Usage
+
+Authority = Literal["authoritative", "exploratory", "non-model"]
+Outcome = Literal["accepted", "rejected", "stopped"]
+GateStatus = Literal["pass", "fail", "not-run"]
+GateName = Literal["apply", "scope", "visible", "hidden", "evidence"]
+GATES: tuple[GateName, ...] = get_args(GateName)
+
+
+class StopRecord(Record):
+    stage: Stage
+    code: str
+    message: str
+    fix: str
+    late: bool = False
+    """Whether the agent had started."""
+
+    def __str__(self) -> str:
+        return f"stopped at {self.stage} ({self.code}): {self.message} {self.fix}"
+
+
+class Gate(Record):
+    status: GateStatus = "not-run"
+    reason: str = "The run did not reach this gate."
+    failing: list[str] = Field(default_factory=list)
+    """Required tests that did not pass, or for `scope` the paths."""
+
+
+class TaskRecord(Record):
+    name: str
+    digest: str
+    scorer_digest: str
+    environment_digest: str
+    bundled: bool = False
+    accepted_leaks: list[str] = Field(default_factory=list)
+
+
+class AgentRecord(Record):
+    name: str
+    label: str | None = None
+    model: str | None = None
+    started: bool = False
+    ended: str | None = None
+    """`exited`, `halted` (by the gateway), or the name of the limit that ended it."""
+    exit_code: int | None = None
+    seconds: float | None = None
+
+
+class Identities(Record):
+    """As observed in this run."""
+
+    platform: str | None = None
+    sandbox: str | None = None
+    interpreter: ToolPin | None = None
+    launcher: ToolPin | None = None
+    tools: dict[str, ToolPin] = Field(default_factory=dict)
+    model: ModelPin | None = None
+
+
+class EarlierRun(Record):
+    run_id: str
+    contract_digest: str
+    attempt: int
+    authority: Authority
+    outcome: Outcome | None = None
+
+
+class LedgerRecord(Record):
+    id: str
+    earlier_runs: list[EarlierRun] = Field(default_factory=list)
+    """Every earlier run of this task and model."""
+
+
+class PatchRecord(Record):
+    paths: list[str] = Field(default_factory=list)
+    dropped: list[str] = Field(default_factory=list)
+    """New files that the task's ignore rules keep out of the patch."""
+
+
+class ProbeTotals(Record):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    inconclusive: int = 0
+    total: int = 0
+
+
+class Cleanup(Record):
+    complete: bool = False
+    problems: list[str] = Field(default_factory=list)
+
+
+class RunResult(Stored):
+    protocol: int = PROTOCOL
+    run_id: str
+    started_at: str
+    authority: Authority
+    outcome: Outcome = "stopped"
+    stop: StopRecord | None = None
+    reasons: list[str] = Field(default_factory=list)
+    """Each is `name: explanation`, where the name is a gate, a budget or a limit. A stop keeps them."""
+    model_attempts: int = 0
+    gates: dict[GateName, Gate] = Field(default_factory=lambda: {name: Gate() for name in GATES})
+    cleanup: Cleanup = Field(default_factory=Cleanup)
+    contract_digest: str
+    attempt: int = 1
+    task: TaskRecord
+    agent: AgentRecord
+    identities: Identities = Field(default_factory=Identities)
+    ledger: LedgerRecord | None = None
+    probes: ProbeTotals | None = None
+    patch: PatchRecord | None = None
+    usage: Usage = Field(default_factory=Usage)
+    notes: list[str] = Field(default_factory=list)
+    """What a reader should know before relying on this result."""
+    stage_seconds: dict[Stage, float] = Field(default_factory=dict)

@@ -1,0 +1,126 @@
+"""A frozen task: `task.toml`, and the test ids in its private part."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from runner.formats.base import PROTOCOL, Positive, Record, Sha256, Stored, digest_of
+
+TASK_FILE = "task.toml"
+PROMPT = "prompt.md"
+BASE = "base.tar"
+NODE_LOCK = "package-lock.json"
+REFERENCE = "private/reference.patch"
+HIDDEN_TESTS = "private/tests.patch"
+TEST_IDS = "private/test-ids.json"
+CANARY = "private/canary"
+ORIGIN = "private/origin"
+"""Where the source repository was, so that runs can hide it. No digest covers this file."""
+
+
+def _inside(value: str) -> str:
+    path = PurePosixPath(value)
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{value!r} must be a relative path with no '..'")
+    return value
+
+
+Relative = Annotated[str, AfterValidator(_inside)]
+ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+
+
+class Source(Record):
+    repository: str
+    """A name for people, not a path."""
+    commit: str | None = None
+    base_commit: str
+    created_at: str | None = None
+
+
+class Tree(Record):
+    id: ObjectId
+    """Git's id of the base tree."""
+    submodules: dict[Relative, ObjectId] = Field(default_factory=dict)
+
+
+class Scope(Record):
+    """Patterns are in gitignore syntax."""
+
+    allow: list[str] = Field(default_factory=list)
+    """Empty allows every path."""
+    protect: list[str] = Field(default_factory=list)
+    exempt: list[str] = Field(default_factory=list)
+    """Exact paths that the reference fix needs, and which are therefore not protected."""
+    tests: list[str] = Field(default_factory=list)
+    """Test files: they are put back as the task has them before any test runs."""
+    import_roots: list[Relative] = Field(default_factory=list)
+    reserved_modules: list[str] = Field(default_factory=list)
+    """Python modules that a new file in an import root may not shadow."""
+
+
+class Tests(Record):
+    command: str
+    timeout_seconds: Positive = 600
+    local_ports: bool = False
+    """Whether the tests listen on loopback."""
+    planted: str | None = None
+    """The kind of failing test that verification plants, when the framework allows one."""
+    planted_beside: Relative | None = None
+
+
+class EnvironmentSpec(Record):
+    setup: str = ""
+    python: bool = False
+    """Whether a virtual environment comes first on `PATH`."""
+    tools: list[str] = Field(default_factory=list)
+    variables: dict[str, str] = Field(default_factory=dict)
+    recipe: str = ""
+    """Digest of the set-up command and of the files that it depends on."""
+    packages: list[str] = Field(default_factory=list)
+    """Resolved versions: `name==version` for Python, `path@version` for Node."""
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self)
+
+
+class Leaks(Record):
+    masked: list[str] = Field(default_factory=list)
+    """Copies of the fix that the candidate cannot see: absolute, or relative to the environment."""
+    accepted: list[str] = Field(default_factory=list)
+    """Copies that it can see, and which whoever froze the task accepted."""
+
+
+class TaskSpec(Stored):
+    name: str
+    bundled: bool = False
+    subdir: Relative = ""
+    """The folder of the tree in which set-up and tests run."""
+    source: Source
+    tree: Tree
+    scope: Scope
+    tests: Tests
+    environment: EnvironmentSpec
+    leaks: Leaks = Field(default_factory=Leaks)
+    files: dict[Relative, Sha256]
+    """SHA-256 of every other file of the task, so that the task's digest covers them."""
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self)
+
+    @property
+    def scorer_digest(self) -> str:
+        private = [self.files.get(name) for name in (REFERENCE, HIDDEN_TESTS, TEST_IDS)]
+        return digest_of([PROTOCOL, digest_of(self.scope), digest_of(self.tests), private])
+
+
+class RequiredTests(Stored):
+    fail_to_pass: list[str]
+    pass_to_pass: list[str]
+    visible: list[str]
+    """Tests of the base tree that pass with the reference fix."""
+    absent_before: list[str] = Field(default_factory=list)
+    """Fail-to-pass tests that did not even run before the fix."""
+    unstable: list[str] = Field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Reading history, and making trees and patches with Git's plumbing."""

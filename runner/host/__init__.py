@@ -1,0 +1,1 @@
+"""This machine's folders and files: where things live, atomic writes, locks and digests."""

@@ -1,0 +1,128 @@
+"""Writing, locking and removing files so that a crash or a hostile tree does no harm."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.formats.errors import BadInput
+
+
+def write_atomic(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """Replace `path` whole or not at all. `durable` also waits for the disk."""
+    partial = partial_name(path)
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def partial_name(path: Path) -> Path:
+    """A fresh name beside `path`, for work that is renamed into place when it is whole."""
+    return path.with_name(f".{path.name[:80]}.{secrets.token_hex(4)}.partial")
+
+
+def require_new(path: Path) -> None:
+    """Refuse an output path that exists, or that cannot be made."""
+    if os.path.lexists(path):
+        raise BadInput(f"{path} already exists. Name a new one; nothing is ever overwritten.")
+    parent = next(folder for folder in path.parents if os.path.lexists(folder))
+    if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
+        raise BadInput(f"Cannot make {path}: {parent} is not a folder that you can write.")
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `path` only if the block ends well."""
+    require_new(path)
+    partial = partial_name(path)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        require_new(path)
+        partial.rename(path)
+    finally:
+        remove(partial)
+
+
+def try_lock(path: Path, *, wait: bool = False) -> int | None:
+    """A descriptor that holds an exclusive lock until it is closed or the process dies; None if taken."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BaseException as error:
+        os.close(descriptor)
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
+    return descriptor
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold an exclusive lock, blocking until it is free."""
+    descriptor = try_lock(path, wait=True)
+    assert descriptor is not None
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorname", None) == "SQLITE_FULL"
+
+
+def remove(path: str | Path) -> None:
+    """Remove a file or a tree, however deep or unreadable, following no link."""
+    try:
+        mode = os.lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not stat.S_ISDIR(mode):
+        _unflag(path)
+        os.unlink(path)
+        return
+    # Each subfolder is moved up to the top before it is emptied, so no path grows and nothing recurses.
+    open_up(path)
+    pending = [os.fspath(path)]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                open_up(entry.path)
+                pending.append(os.path.join(path, secrets.token_hex(8)))
+                os.rename(entry.path, pending[-1])
+            else:
+                _unflag(entry.path)
+                os.unlink(entry.path)
+        if folder != os.fspath(path):
+            os.rmdir(folder)
+    os.rmdir(path)
+
+
+def open_up(folder: str | Path) -> None:
+    """Give the owner full rights to a folder, whatever was done to it."""
+    _unflag(folder)
+    os.chmod(folder, 0o700)
+
+
+def _unflag(path: str | Path) -> None:
+    """On macOS an owner can mark a file immutable, which blocks its removal."""
+    if lchflags := getattr(os, "lchflags", None):
+        with contextlib.suppress(OSError):
+            lchflags(path, 0)

@@ -1,0 +1,1 @@
+"""Test reports, scope and the five gates."""

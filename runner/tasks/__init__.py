@@ -1,0 +1,1 @@
+"""Making tasks from history, and checking that they can be trusted."""
