@@ -1,0 +1,24 @@
+"""Reads a test report, telling JUnit XML from TAP by its content."""
+
+import re
+
+from runner.formats.loading import marked_encoding
+from runner.scoring.junit import read_junit
+from runner.scoring.report import MAX_REPORT_BYTES, Outcome, Report
+from runner.scoring.tap import read_tap
+
+__all__ = ["MAX_REPORT_BYTES", "Outcome", "Report", "read_report"]
+
+_XML = re.compile(r"\s*<(?:\?xml|!|testsuite)")
+_DECLARED_LATIN = re.compile(rb"""<\?xml[^>]{0,80}encoding=["'](?:iso-8859-1|windows-1252)""", re.IGNORECASE)
+
+
+def read_report(data: bytes) -> Report:
+    """Never raises: a report that cannot be trusted comes back with a `problem` and no outcomes."""
+    if len(data) > MAX_REPORT_BYTES:
+        return Report(problem=f"it is larger than the limit of {MAX_REPORT_BYTES:,} bytes")
+    encoding = marked_encoding(data) or ("cp1252" if _DECLARED_LATIN.match(data) else "utf-8-sig")
+    text = data.decode(encoding, errors="backslashreplace")
+    if not text or text.isspace():
+        return Report(problem="it is empty")
+    return read_junit(text) if _XML.match(text) else read_tap(text)
