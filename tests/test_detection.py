@@ -1,0 +1,139 @@
+import json
+import shlex
+
+import pytest
+
+from runner.tasks.detect import detect, language_of, project_folder
+from runner.tasks.project import Project
+
+PROJECT = '[project]\nname = "kettle"\nversion = "1"\n'
+
+
+def project(files):
+    return Project(set(files), lambda path: files[path].encode())
+
+
+def python(files):
+    return detect(project({"tests/test_a.py": "def test_a(): pass", **files}), "python")
+
+
+def node(script, files=None, **manifest):
+    manifest["scripts"] = script if isinstance(script, dict) else {"test": script}
+    return detect(project({"package.json": json.dumps(manifest), **(files or {})}), "node")
+
+
+@pytest.mark.parametrize(
+    ("files", "installed"),
+    [
+        (
+            {"pyproject.toml": PROJECT + 'optional-dependencies = {test = ["mock"], docs = ["sphinx"]}'},
+            ["-e", ".[test]", "pytest"],
+        ),
+        (
+            {
+                "pyproject.toml": PROJECT
+                + '[dependency-groups]\ndev = ["ruff"]\nbase = ["mock", "kettle[fast]"]\n'
+                'tests = ["pytest<9", {include-group = "base"}, {include-group = "tests"}]'
+            },
+            ["-e", ".[fast]", "mock", "pytest<9"],
+        ),
+        (
+            {
+                "pyproject.toml": PROJECT + '[dependency-groups]\ndev = ["ruff", "sphinx-x", "pytest"]',
+                "uv.lock": '[[package]]\nname = "pytest"\nversion = "8.1.0"',
+            },
+            ["-e", ".", "pytest==8.1.0"],
+        ),
+        (
+            {"requirements.txt": "", "requirements/test.txt": "", "requirements-dev.txt": ""},
+            ["-r", "requirements/test.txt", "-r", "requirements.txt", "pytest"],
+        ),
+        (
+            {
+                "setup.py": "",
+                "ci/deps.txt": "",
+                "tox.ini": "[testenv]\nextras = a, b\n"
+                "deps =\n mock # why\n py27: six\n -r{toxinidir}/ci/deps.txt",
+            },
+            ["-e", ".[a,b]", "-r", "ci/deps.txt", "mock", "pytest"],
+        ),
+        (
+            {"setup.py": "MORE = {'tests': ['mock']}\nsetup(extras_require=MORE, tests_require=['six'])"},
+            ["-e", ".[tests]", "pytest", "six"],
+        ),
+        (
+            {"pyproject.toml": '[tool.poetry.group.test.dependencies]\nmock = "^5"'},
+            ["-e", ".", "mock", "pytest"],
+        ),
+        ({"pytest.ini": "\ufeff[pytest]\r\naddopts = --cov=kettle\r\n"}, ["pytest", "pytest-cov"]),
+        ({"pyproject.toml": "[broken", "setup.cfg": "nonsense", "tox.ini": "[testenv"}, ["pytest"]),
+    ],
+)
+def test_python_test_dependencies_are_found_wherever_they_are_declared(files, installed):
+    assert shlex.split(python(files).setup)[4:] == installed
+
+
+def test_a_unittest_suite_is_collected_by_the_names_that_unittest_uses():
+    found = detect(project({"tests.py": "import unittest"}), "python")
+    assert found.framework == "unittest"
+    assert "python_files=test*.py" in found.test
+
+
+def test_linting_and_auditing_are_left_out_of_a_node_test_command_and_building_is_kept():
+    scripts = {
+        "pretest": "npm run lint && npm run build",
+        "lint": "eslint .",
+        "build": "tsc -p .",
+        "test": "npm run -s unit && npm audit",
+        "unit": "cross-env TZ=UTC nyc --reporter=text mocha -R spec --bail 'test/**/*.js' | tee log",
+    }
+    assert node(scripts, devDependencies={"mocha": "^10"}).test == (
+        "node_modules/.bin/tsc -p . >&2 && TZ=UTC node_modules/.bin/mocha 'test/**/*.js' --exit --no-bail "
+        "--reporter xunit --reporter-options output={report}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "versions", "framework", "word"),
+    [
+        ("c8 node --test --test-reporter spec test/", {}, "node --test", "--test-reporter=tap"),
+        ("tape test/*.js | tap-spec", {"tape": "5"}, "tape", "test/*.js"),
+        ("tap --100", {"tap": "^16.0.0"}, "tap", "--no-coverage"),
+        ("tap", {"tap": "^21.0.0"}, "tap", "--disable-coverage"),
+        (
+            "node --experimental-vm-modules node_modules/jest/bin/jest.js",
+            {},
+            "jest",
+            "--experimental-vm-modules",
+        ),
+        ("house-script test", {"vitest": "3"}, "vitest", "run"),
+    ],
+)
+def test_each_node_runner_is_recognised(script, versions, framework, word):
+    found = node(script, devDependencies=versions)
+    assert found.framework == framework
+    assert word in shlex.split(found.test)
+
+
+def test_a_git_dependency_is_installed_only_when_a_test_names_it():
+    versions = {"tape": "5", "bench-kit": "github:a/b", "test-kit": "a/c#main", "eslint": "9"}
+    setup = node("tape test/*.js", {"test/a.js": "require('test-kit')"}, devDependencies=versions).setup
+    assert shlex.split(setup)[:6] == [
+        *("npm", "pkg", "delete", "devDependencies[bench-kit]", "devDependencies[eslint]", "&&")
+    ]
+
+
+def test_a_node_project_that_needs_no_package_has_no_set_up():
+    assert node("node --test", devDependencies={"prettier": "3"}).setup == ""
+
+
+def test_nothing_is_guessed_for_an_unknown_runner():
+    assert node({"test": "npm test && make check"}) is None
+
+
+def test_the_changed_tests_choose_the_project_in_a_repository_that_holds_several():
+    tree = project(dict.fromkeys(["package.json", "api/pyproject.toml", "api/tests/demo/setup.py"], ""))
+    tests = ["api/tests/demo/test_a.py"]
+    assert language_of(tree, tests, []) == "python"
+    assert project_folder(tree, "python", tests) == "api"
+    assert language_of(tree, ["test/cases.json"], ["index.js"]) == "node"
