@@ -1,0 +1,168 @@
+"""Searches what a candidate can read for a task's answer. It compares content, never version numbers."""
+
+import contextlib
+import functools
+import os
+import re
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_MAX_FILE_BYTES = 8 << 20
+_TELLING_LINE = 16
+"""A shorter line, spaces aside, could be anyone's."""
+_TELLING_ALONE = 160
+"""This much of an answer gives it away even in a file that is no copy of the one that it changes."""
+_KINSHIP = 0.3
+_WINDOW = 3
+_FAMILIES = (
+    {".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".map"},
+    {".py", ".pyi", ".pyx"},
+    {".c", ".h", ".cc", ".cpp", ".hpp"},
+)
+_PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
+_ARCHIVES = (".whl", ".zip", ".egg")
+_ASIDE = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
+_SPACE = b" \t\r\f\v;"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one changed file holds after the commit and did not before."""
+
+    path: str
+    lines: frozenset[bytes]
+    """New lines that are long enough to tell."""
+    seams: frozenset[bytes]
+    """Each change with its neighbours, by which short lines and deletions are known."""
+    body: frozenset[bytes]
+    """All the file's telling lines, by which a copy of it is known."""
+
+
+@dataclass(frozen=True)
+class Leak:
+    path: Path
+    of: str
+    whole: bool
+
+
+def answer_of(path: str, before: bytes, after: bytes) -> Answer | None:
+    if _PROSE.search(path) or b"\0" in after:
+        return None
+    old, new = _code(before), _code(after)
+    body = frozenset(line for line in new if len(line) >= _TELLING_LINE)
+    known = b"".join(old)
+    lines = frozenset(line for line in body - set(old) if line not in known)
+    seams = frozenset(seam for seam in _windows(new) - _windows(old) if len(seam) >= _TELLING_LINE)
+    return Answer(path, lines, seams, body) if lines or seams else None
+
+
+def share_held(answer: Answer, data: bytes) -> float:
+    """How much of the answer a file gives away, from 0 to 1."""
+    code = _code(data)
+    size = sum(map(len, answer.lines))
+    shared = len(answer.body.intersection(code))
+    if shared >= max(min(3, len(answer.body)), _KINSHIP * len(answer.body), 1):
+        held = sum(map(len, answer.lines.intersection(code))) / size if size else 0
+        return held if size else len(answer.seams & _windows(code)) / len(answer.seams)
+    if size < _TELLING_ALONE or (not shared and len(data) < 500 * len(code)):
+        return 0
+    # A bundle holds the code among much else, perhaps on one line.
+    held = _characters_in(answer, b"".join(code))
+    return held / size if held >= max(_TELLING_ALONE, size / 2) else 0
+
+
+def quoted_in(prompt: str, answers: Sequence[Answer]) -> bool:
+    """Whether a prompt spells out most of the fix."""
+    text = prompt.encode().translate(None, _SPACE + b"\n")
+    held = sum(_characters_in(answer, text) for answer in answers)
+    return held > sum(len(line) for answer in answers for line in answer.lines) / 2
+
+
+def scan(answers: Sequence[Answer], *, environment: Sequence[Path], toolchains: Sequence[Path]) -> list[Leak]:
+    """Environments are searched in every file of the same language; toolchains, being large, by file name."""
+    by_suffix: dict[str, list[Answer]] = {}
+    by_name: dict[str, list[Answer]] = {}
+    for answer in answers:
+        suffix = _suffix(answer.path)
+        for kin in next((family for family in _FAMILIES if suffix in family), {suffix}):
+            by_suffix.setdefault(kin, []).append(answer)
+        by_name.setdefault(os.path.basename(answer.path), []).append(answer)
+    searches = [(path, by_suffix.get(_suffix(path), [])) for root in environment for path in _files(root)]
+    searches += [(p, by_name.get(os.path.basename(p), [])) for root in toolchains for p in _known_files(root)]
+    leaks: dict[str, Leak] = {}
+    for path, wanted in searches:
+        for data, sought in _contents(path, wanted, by_name):
+            for answer in sought:
+                if path not in leaks and (share := share_held(answer, data)):
+                    leaks[path] = Leak(Path(path), answer.path, whole=share == 1)
+    return [leaks[path] for path in sorted(leaks)]
+
+
+def package_of(path: Path) -> Path:
+    """The installed package that a file belongs to, or the file itself."""
+    for folder in (path, *path.parents):
+        home = folder.parent.parent if folder.parent.name.startswith("@") else folder.parent
+        if home.name in ("node_modules", "site-packages", "dist-packages", "_vendor", "vendor"):
+            return folder
+    return path
+
+
+def with_compiled(path: Path) -> list[Path]:
+    """A file, and the bytecode that says the same."""
+    return [path, *sorted(path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))]
+
+
+def _code(data: bytes) -> list[bytes]:
+    """Lines without what a formatter may change, and without comments and imports."""
+    lines = data.translate(bytes.maketrans(b"'", b'"'), _SPACE).split(b"\n")
+    return [line for line in lines if line and not _ASIDE.match(line)]
+
+
+def _windows(lines: list[bytes]) -> set[bytes]:
+    return {b"\n".join(lines[start : start + _WINDOW]) for start in range(max(1, len(lines) - _WINDOW + 1))}
+
+
+def _characters_in(answer: Answer, text: bytes) -> int:
+    text = text.replace(b"'", b'"')
+    return sum(len(line) for line in answer.lines if line in text)
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1]
+
+
+def _files(root: Path) -> Iterator[str]:
+    if root.is_file():
+        yield str(root)
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        yield from (f"{folder}/{name}" for name in names)
+
+
+@functools.lru_cache(maxsize=32)
+def _known_files(root: Path) -> list[str]:
+    return list(_files(root))
+
+
+def _contents(
+    path: str, wanted: list[Answer], by_name: dict[str, list[Answer]]
+) -> Iterator[tuple[bytes, list[Answer]]]:
+    if not wanted and not path.endswith(_ARCHIVES):
+        return
+    # What the runner cannot open, the candidate cannot either.
+    with contextlib.suppress(OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+        status = os.lstat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return
+        if path.endswith(_ARCHIVES):
+            with zipfile.ZipFile(path) as archive:
+                for member in archive.infolist():
+                    sought = by_name.get(os.path.basename(member.filename))
+                    if sought and member.file_size <= _MAX_FILE_BYTES:
+                        yield archive.read(member), sought
+        elif status.st_size <= _MAX_FILE_BYTES:
+            yield Path(path).read_bytes(), wanted

@@ -1,0 +1,80 @@
+import zipfile
+
+import pytest
+
+from runner.tasks.leaks import answer_of, package_of, quoted_in, scan
+
+BEFORE = """\
+function boil (kettle, litres) {
+  const seconds = litres * kettle.secondsPerLitre
+  kettle.switchOn({ seconds, light: 'red' })
+  kettle.whistle({ loudness: kettle.loudness })
+  return kettle.temperatureAfter(seconds)
+}
+"""
+FIRST = (
+    "  if (litres > kettle.capacity) throw new RangeError('the kettle would overflow with that much water')\n"
+)
+SECOND = (
+    "  if (litres < kettle.minimum) throw new RangeError('the element would burn with so little water')\n"
+)
+
+
+def fixed(*lines):
+    return BEFORE.replace("  const", "".join(lines) + "  const")
+
+
+def found(tmp_path, files, after=None, where="environment"):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    answer = answer_of("lib/boil.js", BEFORE.encode(), (after or fixed(FIRST, SECOND)).encode())
+    leaks = scan([answer], **{"environment": [], "toolchains": [], where: [tmp_path]})
+    return {str(leak.path.relative_to(tmp_path)): leak.whole for leak in leaks}
+
+
+def test_a_copy_leaks_by_its_content_whole_or_in_part(tmp_path):
+    files = {
+        "later/boil.js": fixed(FIRST, SECOND),
+        "reformatted/index.cjs": fixed(FIRST, SECOND).replace("'", '"').replace("\n", ";\r\n\t"),
+        "bundle/all.min.js": fixed(FIRST, SECOND).replace("\n", ";") * 3,
+        "backport/boil.js": fixed(FIRST),
+        "earlier/boil.js": BEFORE,
+        "stranger/other.js": FIRST,
+    }
+    assert found(tmp_path, files) == {
+        "later/boil.js": True,
+        "reformatted/index.cjs": True,
+        "bundle/all.min.js": True,
+        "backport/boil.js": False,
+    }
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        BEFORE.replace("  kettle.whistle({ loudness: kettle.loudness })\n", ""),
+        BEFORE.replace("  return", "  wait()\n  return"),
+    ],
+)
+def test_a_deletion_or_a_short_line_is_known_by_its_neighbours(tmp_path, after):
+    assert found(tmp_path, {"new/boil.js": after, "old/boil.js": BEFORE}, after) == {"new/boil.js": True}
+
+
+def test_a_toolchain_is_searched_inside_its_archives_too(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bundled.whl", "w") as archive:
+        archive.writestr("vendor/boil.js", fixed(FIRST, SECOND))
+    files = {"npm/boil.js": fixed(FIRST, SECOND), "broken.zip": "no archive"}
+    assert found(tmp_path, files, where="toolchains") == {"bundled.whl": True, "npm/boil.js": True}
+
+
+def test_a_prompt_leaks_when_it_spells_out_most_of_the_fix():
+    answers = [answer_of("boil.js", BEFORE.encode(), fixed(FIRST, SECOND).encode())]
+    assert quoted_in(f"Add this:\n\n```\n{FIRST}{SECOND}```", answers)
+    assert not quoted_in("Throw a RangeError when litres > kettle.capacity.", answers)
+
+
+def test_a_leak_is_traced_to_its_package(tmp_path):
+    package = tmp_path / "node_modules/tool/node_modules/@tea/kettle"
+    assert package_of(package / "lib/boil.js") == package
+    assert package_of(tmp_path / "boil.js") == tmp_path / "boil.js"
