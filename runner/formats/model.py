@@ -8,6 +8,7 @@ from runner.formats.base import Positive, Record
 
 DEFAULT_MODEL = "qwen3:8b"
 DEFAULT_MODEL_URL = "http://127.0.0.1:11434"
+STALL_SECONDS = 600
 
 Provider = Literal["ollama", "hosted"]
 
@@ -27,6 +28,8 @@ class ModelOptions(Record):
     context_length: Positive | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     """Set on every request, over the agent's own: temperature, top_p, seed and so on."""
+    stall_seconds: Positive = STALL_SECONDS
+    """How long the server may be silent before a request counts as failed."""
 
 
 class ModelPin(Record):
@@ -43,6 +46,7 @@ class ModelPin(Record):
     """SHA-256 of each file of the model. Empty when its folder was not readable."""
     context_length: Positive | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    stall_seconds: Positive = STALL_SECONDS
 
 
 class Budgets(Record):
@@ -51,6 +55,7 @@ class Budgets(Record):
     timeout_seconds: Positive = 1800
     max_requests: Positive = 200
     max_tokens: Positive | None = None
+    """Input and output, summed over all requests."""
     max_tool_calls: Positive | None = None
 
 

@@ -1,0 +1,18 @@
+"""The agents that a contract can name."""
+
+from collections.abc import Mapping
+
+from runner.agents.base import Agent
+from runner.agents.claude_code import ClaudeCode
+from runner.agents.codex import Codex
+from runner.agents.command import Command
+from runner.agents.mini_swe_agent import MiniSweAgent
+from runner.agents.reference import Reference
+
+AGENTS: Mapping[str, Agent] = {
+    "reference": Reference(),
+    "command": Command(),
+    "codex": Codex(),
+    "claude-code": ClaudeCode(),
+    "mini-swe-agent": MiniSweAgent(),
+}

@@ -1,0 +1,37 @@
+"""Anthropic's Claude Code, over the Messages API."""
+
+from typing import Final
+
+from runner.agents.base import Briefing, Invocation
+
+_MODEL_VARIABLES = (
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+
+
+class ClaudeCode:
+    tools: Final = ("claude",)
+    model_use: Final = "required"
+
+    def invocation(self, briefing: Briefing) -> Invocation:
+        model = briefing.model
+        assert model is not None
+        env = {
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": model.token,
+            **dict.fromkeys(_MODEL_VARIABLES, model.name),
+            "API_TIMEOUT_MS": str(briefing.timeout_seconds * 1000),
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            # Without this it refuses to skip its permission prompts as uid 0.
+            "IS_SANDBOX": "1",
+        }
+        if model.context_length:
+            env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(model.context_length)
+        flags = ["--print", "--bare", "--verbose", "--output-format", "stream-json", "--model", model.name]
+        flags += ["--dangerously-skip-permissions", "--no-session-persistence", "--strict-mcp-config"]
+        return Invocation([str(briefing.programs["claude"]), *flags], env=env, stdin=briefing.prompt.encode())

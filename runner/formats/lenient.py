@@ -1,0 +1,29 @@
+"""Reads JSON that other programs wrote, where a value of the wrong type counts as absent."""
+
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def parsed(data: str | bytes) -> Json:
+    try:
+        return mapping(json.loads(data))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 1 << 53 else None

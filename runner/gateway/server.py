@@ -1,0 +1,239 @@
+"""The gateway: admits, forwards and meters each request, and decides whose fault a failure is."""
+
+import hmac
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+
+import anyio
+from anyio.abc import ByteStream
+
+from runner.formats.errors import Stop
+from runner.formats.loading import dump_json
+from runner.formats.model import Budgets, ModelPin, Usage
+from runner.gateway import context
+from runner.gateway.connection import Connection, Gone, Head
+from runner.gateway.meter import Meter
+from runner.gateway.policy import Admitted, Refusal, admit, route
+from runner.gateway.records import ExchangeLog
+from runner.gateway.trajectory import Trajectory
+from runner.gateway.upstream import Exchange, Upstream
+from runner.host.files import write_atomic
+from runner.identity.model_server import api_key, client_for
+
+MAX_IN_FLIGHT = 8
+MAX_NOTES = 20
+
+
+class Gateway:
+    def __init__(
+        self, pin: ModelPin, budgets: Budgets, upstream: Upstream, log: ExchangeLog, trajectory: Trajectory
+    ) -> None:
+        self.token = secrets.token_hex(24)
+        self.halted = anyio.Event()
+        """Set when the agent should be killed: there is a stop, or a budget is passed."""
+        self.stop: Stop | None = None
+        self.notes: list[str] = []
+        self._pin = pin
+        self._upstream = upstream
+        self._log = log
+        self._trajectory = trajectory
+        self._meter = Meter(budgets)
+        self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
+        self._control_seconds = min(pin.stall_seconds, max(10, min(120, budgets.timeout_seconds)))
+        self._opening = True
+        self._failed: Exchange | None = None
+        self._judged = False
+        self._judging = anyio.Lock()
+
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
+
+    @property
+    def exceeded(self) -> list[str]:
+        return [f"{name}: {explanation}." for name, explanation in self._meter.passed.items()]
+
+    async def handle(self, stream: ByteStream) -> None:
+        """Serve one connection and close it. Nothing that a client does makes this raise."""
+        try:
+            await self._serve(Connection(stream))
+        except Gone:
+            pass
+        finally:
+            if self.stop or self._meter.passed:
+                self.halted.set()
+            await anyio.aclose_forcefully(stream)
+
+    async def _serve(self, connection: Connection) -> None:
+        head, body = None, b""
+        try:
+            head = await connection.head()
+            self._authorize(head)
+            wire = route(head.method, head.path)
+            async with self._slots:
+                body = await connection.body(head)
+                await self._forward(admit(wire, body, self._pin), head, connection)
+        except Refusal as refusal:
+            self.usage.refused += 1
+            self._log.refused(head, body, refusal)
+            await connection.fail(refusal.status, refusal.reason)
+
+    def _authorize(self, head: Head) -> None:
+        offered = (
+            head.headers.get("authorization", "").rpartition(" ")[2],
+            head.headers.get("x-api-key", ""),
+        )
+        if not any(hmac.compare_digest(token.encode(), self.token.encode()) for token in offered):
+            raise Refusal(401, "The request lacks this run's token. Send $REPLAY_MODEL_TOKEN as the API key.")
+
+    def _require_open(self) -> None:
+        if self.stop:
+            raise Refusal(403, f"The run has stopped ({self.stop.code}). {self.stop.message}")
+        if self._failed:
+            raise Refusal(403, f"Nothing is forwarded after a failed request: {self._failed.failure}.")
+        if not self._meter.may_open():
+            raise Refusal(403, f"A budget is spent. {' '.join(self.exceeded)}")
+
+    async def _forward(self, request: Admitted, head: Head, connection: Connection) -> None:
+        self._require_open()
+        exchange = Exchange(request)
+        if context.may_be_shortened(request, self._pin):
+            exchange.overflowed = await context.will_be_shortened(request, self._pin, self._upstream)
+            if exchange.overflowed and self._opening:
+                self._set_stop(context.too_small(request, self._pin))
+            self._require_open()
+        self._meter.open(exchange)
+        try:
+            held = await self._relay(exchange, head, connection)
+        finally:
+            self._account(exchange)
+        await self.judge_failure()
+        if self._meter.passed:
+            await connection.fail(403, f"A budget is spent. {' '.join(self.exceeded)}")
+        elif exchange.streamed and (exchange.failure is None or exchange.reply.error):
+            await connection.end()
+        elif held is not None and exchange.status and (exchange.failure is None or exchange.status >= 400):
+            await connection.respond(exchange.status, exchange.content_type, held)
+        else:
+            await connection.fail(502, f"The model server failed: {exchange.failure}.")
+
+    async def _relay(self, exchange: Exchange, head: Head, connection: Connection) -> bytes | None:
+        """Pass a stream on as it comes. An unstreamed answer is returned instead."""
+        started = False
+        async with aclosing(self._upstream.forward(exchange, head.headers)) as pieces:
+            async for piece in pieces:
+                if not exchange.streamed:
+                    return piece
+                self._opening = self._opening and not (exchange.reply.pieces or exchange.reply.calls)
+                self._meter.check()
+                if "max_tokens" in self._meter.passed:
+                    break
+                # A tool call over the budget is withheld, but the stream is read on for its usage.
+                if not self._meter.passed:
+                    if not started:
+                        started = True
+                        await connection.start(200, exchange.content_type)
+                    await connection.write(piece)
+        return None
+
+    def _account(self, exchange: Exchange) -> None:
+        reply, limit = exchange.reply, self._pin.context_length
+        if context.was_too_long(exchange):
+            exchange.overflowed = True
+            if self._opening:
+                self._set_stop(context.too_small(exchange.request, self._pin))
+        elif exchange.failure or self._was_left_waiting(exchange):
+            exchange.failure = exchange.failure or "the server was silent when the agent ended"
+            self._failed = self._failed or exchange
+        if limit and (reply.input_tokens or 0) + (reply.output_tokens or 0) > limit:
+            exchange.overflowed = True
+        self._opening = self._opening and not reply.complete
+        self._meter.close(exchange)
+        self._note_changes(exchange.request)
+        self._log.forwarded(exchange)
+        self._trajectory.add(exchange)
+
+    def _was_left_waiting(self, exchange: Exchange) -> bool:
+        """An agent's time can run out on a hung server before the gateway would call that a stall."""
+        since = exchange.waiting_since
+        return since is not None and not exchange.reply.complete and time.monotonic() - since > 0.5
+
+    async def judge_failure(self) -> None:
+        """Stop if the first failure was the server's fault: a rate limit, or a control request fails too."""
+        if self._failed is None:
+            return
+        async with self._judging:
+            if self._judged or self.stop:
+                return
+            wire, failure = self._failed.request.wire, self._failed.failure
+            if self._failed.status == 429:
+                message = f"The model server limited the rate of requests: {failure}."
+                self._set_stop(
+                    Stop("model-unavailable", message, "Wait or raise the limit, then run a new attempt.")
+                )
+            elif not self._meter.passed:
+                control = await self._upstream.control(wire, self._control_seconds)
+                self._log.control(wire.path, control)
+                if control:
+                    message = (
+                        f"A model request failed: {failure}. So did the runner's control request: {control}."
+                    )
+                    fix = f"Check the server at {self._pin.url}, then run a new attempt."
+                    self._set_stop(Stop("model-unavailable", message, fix))
+            if not self.stop:
+                self._note(
+                    f"A model request failed: {failure}. The server is not shown to be at fault, "
+                    "so this is no stop; nothing more was forwarded."
+                )
+            self._judged = True
+
+    def _set_stop(self, stop: Stop) -> None:
+        # An agent that has passed a budget is rejected already, and must not gain by a stop.
+        if not self.stop and not self._meter.passed:
+            self.stop = stop
+
+    def _note_changes(self, request: Admitted) -> None:
+        wire = request.wire
+        if request.dropped:
+            self._note(f"The gateway took these keys out of requests: {ascii(request.dropped)[1:-1]}.")
+        if lost := [name for name in self._pin.parameters if wire.parameters.get(name, name) is None]:
+            self._note(f"{wire.path} cannot carry the contract's {', '.join(lost)}, so it was not applied.")
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes and len(self.notes) < MAX_NOTES:
+            self.notes.append(note)
+
+    def summarize(self) -> None:
+        usage = self.usage
+        for amount, note in (
+            (usage.refused, "Requests that the gateway refused: {}; exchanges.jsonl has the reasons."),
+            (usage.context_overflows, "Requests that overflowed the model's context: {}."),
+            (self._meter.unreported, "Answers with no token counts: {}; the usage lacks them."),
+            (self._log.shortened, "exchanges.jsonl reached its size limit, and leaves some things out."),
+        ):
+            if amount:
+                self.notes.append(note.format(amount))
+
+
+@asynccontextmanager
+async def open_gateway(
+    model: ModelPin, budgets: Budgets, folder: Path, *, agent: str, agent_version: str, prompt: str
+) -> AsyncIterator[Gateway]:
+    """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block."""
+    key = api_key(model)
+    client = client_for(model, model.stall_seconds)
+    trajectory = Trajectory(agent, agent_version, model.name, prompt)
+    log = ExchangeLog(folder / "exchanges.jsonl")
+    gateway = Gateway(model, budgets, Upstream(client, model, key), log, trajectory)
+    try:
+        yield gateway
+        # The agent may have ended before its last request's failure was judged.
+        await gateway.judge_failure()
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.aclose()
+        gateway.summarize()
+        write_atomic(folder / "trajectory.json", dump_json(trajectory.document(gateway.usage)))

@@ -1,0 +1,118 @@
+"""`trajectory.json`: what the gateway witnessed, in Harbor's Agent Trajectory Interchange Format."""
+
+from collections import Counter
+
+from runner.formats.errors import BadInput
+from runner.formats.lenient import Json, mappings
+from runner.formats.loading import parse_json, printable
+from runner.formats.model import Usage
+from runner.gateway.upstream import Exchange
+from runner.gateway.wires.base import PartialCall, Turn
+
+MAX_TEXT = 1 << 20
+MAX_TOTAL_TEXT = 32 << 20
+MAX_STEPS = 20_000
+
+
+class Trajectory:
+    """Agent steps come from the server's answers alone, never from what the agent says that they were."""
+
+    def __init__(self, agent: str, version: str, model: str, prompt: str) -> None:
+        self._agent: Json = {"name": agent, "version": version, "model_name": model}
+        self._prompt = prompt
+        self._steps: list[Json] = []
+        self._seen: Counter[int] = Counter()
+        self._unanswered: dict[str, Json] = {}
+        self._room = MAX_TOTAL_TEXT
+        self._entries = 0
+        self._shortened = False
+
+    def add(self, exchange: Exchange) -> None:
+        request = exchange.request
+        if tools := mappings(request.body.get("tools")):
+            self._agent.setdefault("tool_definitions", tools)
+        earlier, self._seen = self._seen, Counter()
+        for turn in request.wire.turns(request.body):
+            key = hash(turn)
+            self._seen[key] += 1
+            if turn.role != "assistant" and self._seen[key] > earlier[key] and self._has_room():
+                self._add_turn(turn, exchange.at)
+        if self._has_room():
+            self._add_reply(exchange)
+
+    def document(self, usage: Usage) -> Json:
+        steps = self._steps or [{"source": "user", "message": printable(self._prompt)}]
+        notes = "Witnessed by the gateway. A tool's result appears only if the agent sent it to the model."
+        if self._shortened:
+            notes += " Parts are left out for size."
+        return {
+            "schema_version": "ATIF-v1.8",
+            "agent": self._agent,
+            "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+            "final_metrics": {
+                "total_prompt_tokens": usage.input_tokens,
+                "total_completion_tokens": usage.output_tokens,
+                "total_cached_tokens": usage.cached_tokens,
+                "total_steps": len(steps),
+            },
+            "notes": notes,
+        }
+
+    def _add_turn(self, turn: Turn, at: str) -> None:
+        text = self._clip(turn.text)
+        # In Ollama's format a result need not name its call; they then come in order.
+        call_id = turn.call_id or next(iter(self._unanswered), "")
+        if turn.role == "tool" and (step := self._unanswered.pop(call_id, None)):
+            results = step.setdefault("observation", {"results": []})["results"]
+            results.append({"source_call_id": call_id, "content": text})
+        else:
+            source = "system" if turn.role == "system" else "user"
+            self._steps.append({"timestamp": at, "source": source, "message": text})
+
+    def _add_reply(self, exchange: Exchange) -> None:
+        reply = exchange.reply
+        step: Json = {"timestamp": exchange.at, "source": "agent", "message": self._clip("".join(reply.text))}
+        if reply.reasoning:
+            step["reasoning_content"] = self._clip("".join(reply.reasoning))
+        for call in reply.calls:
+            if self._has_room():
+                entry = self._call(call)
+                step.setdefault("tool_calls", []).append(entry)
+                self._unanswered[entry["tool_call_id"]] = step
+        counts = {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "cached_tokens": reply.cached_tokens,
+        }
+        step["metrics"] = {name: tokens for name, tokens in counts.items() if tokens is not None}
+        extra = {
+            "failure": exchange.failure,
+            "context_overflow": exchange.overflowed,
+            "cut": not reply.complete,
+        }
+        if extra := {name: value for name, value in extra.items() if value}:
+            step["extra"] = extra
+        self._steps.append(step)
+
+    def _call(self, call: PartialCall) -> Json:
+        text = self._clip("".join(call.arguments)) or "{}"
+        try:
+            arguments = parse_json(text, "arguments")
+        except BadInput:
+            arguments = None
+        return {
+            "tool_call_id": printable(call.id[:200]) or f"call-{self._entries}",
+            "function_name": printable(call.name[:200]),
+            "arguments": arguments if isinstance(arguments, dict) else {"input": text},
+        }
+
+    def _has_room(self) -> bool:
+        self._entries += 1
+        self._shortened |= self._entries > MAX_STEPS
+        return self._entries <= MAX_STEPS
+
+    def _clip(self, text: str) -> str:
+        kept = text[: min(MAX_TEXT, self._room)]
+        self._room -= len(kept)
+        self._shortened |= len(kept) < len(text)
+        return printable(kept)

@@ -1,0 +1,212 @@
+"""A model server with scripted answers, which looks like Ollama and speaks all four wire formats.
+
+    with ScriptedModel([run("echo fixed > file"), say("Done.")]) as model:
+        ...  # lock with --model model.name --model-url model.url
+        assert len(model.inferences) == 2
+
+The step is the number of model turns in the request, so any number of agents can share one server. Past
+the script's end the last step repeats. A script may also be a function from a `Request` to a `Step`.
+"""
+
+import contextlib
+import hashlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.scripted_wires import OLLAMA, RENDER, frame, tool_calls
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str = ""
+    commands: tuple[str, ...] = ()
+    """Each becomes a call of the agent's shell tool."""
+    input_tokens: int = 100
+    cached_tokens: int = 0
+    output_tokens: int = 10
+    reports_usage: bool = True
+    status: int = 200
+    """Any other status is an error whose message is `text`."""
+    fault: str | None = None
+    """After the first event: `cut` drops the connection, `end` ends early, `stall` waits for `release`."""
+
+
+def say(text="Done.", **options):
+    return Step(text, **options)
+
+
+def run(*commands, **options):
+    return Step(commands=commands, **options)
+
+
+def fail(status, message="scripted failure"):
+    return Step(message, status=status)
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def is_control(self):
+        """Whether this is the gateway's own request after a failure."""
+        return self.conversation == [{"role": "user", "content": "Say OK."}]
+
+    @property
+    def conversation(self):
+        items = self.body.get("messages") or self.body.get("input")
+        return items if isinstance(items, list) else []
+
+    @property
+    def turn(self):
+        ours = [
+            item.get("role") == "assistant" or item.get("type") == "function_call"
+            for item in self.conversation
+        ]
+        return sum(now and not before for before, now in zip([False, *ours], ours, strict=False))
+
+
+class ScriptedModel:
+    """`control` answers the gateway's control requests. `routes` limits which of Ollama's it offers."""
+
+    def __init__(
+        self,
+        script=None,
+        *,
+        name="scripted:latest",
+        context_length=131072,
+        models_dir=None,
+        control=None,
+        routes=("/api/version", "/api/tags", "/api/show", "/api/ps"),
+    ):
+        self.script = script or [say()]
+        self.name = name
+        self.context_length = context_length
+        self.control = control or say("OK")
+        self.routes = routes
+        self.version = "0.24.0"
+        self.digest = hashlib.sha256(name.encode()).hexdigest()
+        self.requests = []
+        self.sent = []
+        """The step of each answer that was sent to its end."""
+        self.stalled = threading.Event()
+        self.release = threading.Event()
+        if models_dir is not None:
+            self._write_files(models_dir)
+
+    @property
+    def inferences(self):
+        return [request for request in self.requests if request.path in RENDER and not request.is_control]
+
+    def __enter__(self):
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.release.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def step_for(self, request):
+        if request.is_control:
+            return self.control
+        if callable(self.script):
+            return self.script(request)
+        return self.script[min(request.turn, len(self.script) - 1)]
+
+    def describe(self, path):
+        entry = {"name": self.name, "model": self.name, "digest": self.digest}
+        return {
+            "/api/version": {"version": self.version},
+            "/api/tags": {"models": [entry]},
+            "/api/show": {"capabilities": ["completion", "tools"]},
+            "/api/ps": {"models": [{**entry, "context_length": self.context_length}]},
+        }[path]
+
+    def _write_files(self, folder):
+        weights = b"scripted weights"
+        digest = hashlib.sha256(weights).hexdigest()
+        manifest = json.dumps({"schemaVersion": 2, "layers": [{"digest": f"sha256:{digest}"}]}).encode()
+        self.blob = folder / "blobs" / f"sha256-{digest}"
+        self.manifest = folder.joinpath("manifests", "example.test", "library", *self.name.split(":"))
+        for path, data in ((self.blob, weights), (self.manifest, manifest)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        self.digest = hashlib.sha256(manifest).hexdigest()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def serve(self):
+        model = self.server.model
+        data = self.rfile.read(int(self.headers.get("content-length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.command, self.path, headers, json.loads(data or "{}"))
+        model.requests.append(request)
+        self.close_connection = True
+        with contextlib.suppress(ConnectionError):
+            if self.path in RENDER:
+                self.infer(model, request)
+            elif self.path in model.routes:
+                self.send_json(200, model.describe(self.path))
+            else:
+                self.send_json(404, {"error": "not found"})
+
+    do_GET = do_POST = do_DELETE = serve
+
+    def infer(self, model, request):
+        step, body = model.step_for(request), request.body
+        if step.status != 200:
+            self.send_json(step.status, {"error": {"message": step.text}})
+            return
+        events, whole = RENDER[self.path](step, tool_calls(step, body, request.turn), body)
+        if body.get("stream", self.path == OLLAMA):
+            kind = "application/x-ndjson" if self.path == OLLAMA else "text/event-stream"
+            first, *rest = (frame(self.path, event) for event in events)
+        else:
+            kind, data = "application/json", json.dumps(whole).encode()
+            first, rest = data[:10], [data[10:]]
+        self.send_head(200, kind, ("transfer-encoding", "chunked"))
+        self.send_chunk(first)
+        if step.fault == "cut":
+            return
+        if step.fault == "stall":
+            model.stalled.set()
+            model.release.wait()
+        if step.fault != "end":
+            if not request.is_control:
+                model.sent.append(step)
+            for piece in rest:
+                self.send_chunk(piece)
+        self.send_chunk(b"")
+
+    def send_json(self, status, value):
+        data = json.dumps(value).encode()
+        self.send_head(status, "application/json", ("content-length", str(len(data))))
+        self.wfile.write(data)
+
+    def send_head(self, status, kind, framing):
+        self.send_response(status)
+        for header in (("content-type", kind), ("connection", "close"), framing):
+            self.send_header(*header)
+        self.end_headers()
+
+    def send_chunk(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
