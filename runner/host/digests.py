@@ -27,7 +27,9 @@ def content_digest(roots: Sequence[Path], *, cached: bool) -> str:
     entries = [entry for index, root in enumerate(roots) for entry in _walk(str(index), os.fspath(root))]
     if not cached:
         return _digest(entries)
-    states = [(n, s.st_dev, s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, _, s in entries]
+    states = [
+        (n, s.st_dev, s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, _, s in entries
+    ]
     fingerprint = hashlib.sha256(repr(states).encode()).hexdigest()
     note = cache_dir("digests") / hashlib.sha256(b"\0".join(map(os.fsencode, roots))).hexdigest()
     with contextlib.suppress(OSError, ValueError):

@@ -44,5 +44,7 @@ def _private(kind: str, default: str, parts: tuple[str, ...]) -> Path:
             top.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(parents=True, exist_ok=True)
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
-            raise BadInput(f"Cannot make {folder}: {error.strerror}. Set REPLAY_HOME to another folder.") from None
+            raise BadInput(
+                f"Cannot make {folder}: {error.strerror}. Set REPLAY_HOME to another folder."
+            ) from None
     return folder

@@ -1,0 +1,126 @@
+"""Reads the user's history. It never opens a workspace, and never changes the repository."""
+
+import contextlib
+import io
+import os
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.formats.errors import BadInput, Refused
+from runner.git import plumbing
+from runner.git.plumbing import Blob, Changes
+from runner.host.programs import require_program
+
+if TYPE_CHECKING:
+    from git import Repo
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+    date: str
+
+
+Listing = dict[str, tuple[int, str]]
+"""Mode and object id by path."""
+
+
+class History:
+    def __init__(self, repo: "Repo") -> None:
+        self._repo = repo
+        self.root = Path(repo.working_tree_dir or repo.git_dir).resolve()
+
+    @property
+    def name(self) -> str:
+        return self.root.name.removesuffix(".git") or self.root.parent.name
+
+    def commit(self, revision: str) -> Commit:
+        from git import GitCommandError
+
+        try:
+            name = self._repo.git.rev_parse("--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except (GitCommandError, ValueError):
+            raise BadInput(f"{revision!r} is not a commit in {self.root}.") from None
+        if len(name) != 40:
+            raise BadInput(f"{self.root} names its objects with SHA-256; only SHA-1 repositories are read.")
+        fields = self._run("show", "-s", "--no-show-signature", "--format=%T%x00%P%x00%cI%x00%B", name)
+        tree, parents, date, message = fields.decode(errors="replace").split("\0", 3)
+        return Commit(name, tree, tuple(parents.split()), message.strip(), date)
+
+    def listing(self, commit: str) -> Listing:
+        listing = {}
+        for line in self._run("ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]:
+            head, path = line.split(b"\t", 1)
+            mode, _, object_id = head.split()
+            listing[os.fsdecode(path)] = (int(mode, 8), object_id.decode())
+        return listing
+
+    def read(self, object_id: str) -> bytes:
+        try:
+            return bytes(self._repo.git.get_object_data(object_id)[3])
+        except ValueError:
+            raise Refused("object-missing", f"{self.root} lacks the object {object_id}.") from None
+
+    def changes(self, base: str, commit: str) -> Changes:
+        """What differs between two commits. A submodule's move is left out: its files are not here."""
+        raw = self._run("diff-tree", "-r", "--raw", "-z", "--no-renames", "--ignore-submodules", base, commit)
+        return {
+            path: Blob(mode, self.read(object_id)) if mode else None
+            for path, mode, object_id in plumbing.raw_diff(raw)
+            if mode != plumbing.SUBMODULE
+        }
+
+    def nearest_tag(self, commit: str) -> str | None:
+        from git import GitCommandError
+
+        try:
+            return str(self._repo.git.describe("--tags", "--abbrev=0", commit))
+        except GitCommandError:
+            return None
+
+    def archive(self, listing: Listing, path: Path) -> None:
+        """Write the exact blobs as a tar file. `git archive` would apply export and text attributes."""
+        # GNU format keeps names as bytes; bsdtar normalises the Unicode of names in pax headers.
+        with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as archive:
+            for name, (mode, object_id) in listing.items():
+                member = tarfile.TarInfo(name)
+                member.mtime = plumbing.EPOCH
+                member.mode = 0o644 if mode == plumbing.FILE else 0o755
+                data = b"" if mode == plumbing.SUBMODULE else self.read(object_id)
+                if mode == plumbing.SUBMODULE:
+                    member.type = tarfile.DIRTYPE
+                elif mode == plumbing.LINK:
+                    member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(data)
+                else:
+                    member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+
+    def _run(self, command: str, *arguments: str) -> bytes:
+        from git import GitCommandError
+
+        try:
+            run = getattr(self._repo.git, command.replace("-", "_"))
+            return bytes(run(*arguments, stdout_as_string=False, strip_newline_in_stdout=False))
+        except GitCommandError as error:
+            raise Refused("object-missing", f"Git cannot read {self.root}: {error.stderr.strip()}") from None
+
+
+@contextlib.contextmanager
+def open_history(path: Path) -> Iterator[History]:
+    # GitPython looks for Git when it is imported, and would otherwise look again on every call.
+    os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(require_program("git"))
+    import git
+
+    try:
+        repo = git.Repo(path, search_parent_directories=True, expand_vars=False)
+    except (git.InvalidGitRepositoryError, git.NoSuchPathError):
+        raise BadInput(f"{path} is not a Git repository.") from None
+    with repo:
+        repo.git.update_environment(GIT_DIR=str(repo.git_dir), GIT_NO_REPLACE_OBJECTS="1")
+        yield History(repo)

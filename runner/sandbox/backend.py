@@ -1,0 +1,101 @@
+"""The seam between a launch and the system that confines it."""
+
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from runner.formats.errors import Stop
+from runner.formats.profile import Limits, Profile
+from runner.sandbox.grants import Places
+
+if TYPE_CHECKING:
+    import psutil
+
+    from runner.sandbox.door import Door
+
+CAPABILITIES = {
+    "file-allowlist": "files outside the granted roots can be neither read nor written",
+    "clean-start": "no variable or descriptor of the runner's is inherited",
+    "process-isolation": "other processes can be neither inspected nor signalled",
+    "loopback-closed": "the host's loopback services are out of reach",
+    "socket-isolation": "the host's Unix sockets are out of reach",
+    "private-network": "the sandbox has a loopback and abstract sockets of its own",
+    "private-ipc": "the host's named shared memory is out of reach",
+    "sealed-kernel": "mounts, namespaces and kernel settings cannot be changed",
+    "detached-kill": "every process dies with the launch, detached or not",
+    "limits": "time, memory, processes, disk, files and output are limited",
+}
+"""What each capability guarantees, and so what is unproven where it is missing."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One command to confine."""
+
+    argv: Sequence[str]
+    profile: Profile
+    places: Places
+    cwd: Path
+    env: Mapping[str, str]
+    timeout_seconds: float
+    limits: Limits = field(default_factory=Limits)
+    stdin: bytes | None = None
+    door: "Door | None" = None
+    """The gateway. Whether it can be reached is for the profile to say."""
+    local_ports: bool = False
+    closed_ports: Sequence[int] = ()
+    """Ports to keep shut even where loopback is shared, such as the model server's."""
+    preference_domain: str | None = None
+    measure: Callable[[], Awaitable[tuple[int, int]]] | None = None
+    """The bytes and the files that the command has added so far."""
+
+
+class Confinement(Protocol):
+    """One launch, as a back end carries it out."""
+
+    argv: list[str]
+    env: dict[str, str]
+    pass_fds: tuple[int, ...]
+
+    def attach(self, launcher_pid: int) -> str:
+        """Learn the sandbox's processes once it is ready. Returns what the watcher needs to kill them."""
+
+    def members(self) -> "list[psutil.Process]":
+        """The live processes of the sandbox."""
+
+    def kill(self) -> bool:
+        """Kill every process. True once none is left."""
+
+    def used_loopback(self) -> bool:
+        """Whether anything accepted a connection inside, where the back end can tell."""
+
+
+class Backend(Protocol):
+    name: str
+    launcher: str
+    """The program that confines, as a name on `PATH` or a path."""
+
+    def system_roots(self, profile: Profile) -> Sequence[str]:
+        """What `{system}` stands for."""
+
+    def capabilities(self, local_ports: bool) -> frozenset[str]: ...
+
+    def confine(self, launch: Launch, argv: Sequence[str]) -> AbstractContextManager[Confinement]: ...
+
+    def diagnose(self, exit_code: int | None, stderr: str) -> Stop:
+        """Why the sandbox did not become ready."""
+
+
+def native_backend() -> Backend:
+    if sys.platform == "darwin":
+        from runner.sandbox.seatbelt import Seatbelt
+
+        return Seatbelt()
+    if sys.platform == "linux":
+        from runner.sandbox.bubblewrap import Bubblewrap
+
+        return Bubblewrap()
+    raise Stop("sandbox-unavailable", f"There is no sandbox for {sys.platform}.", "Use macOS or Linux.")

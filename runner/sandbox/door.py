@@ -1,0 +1,58 @@
+"""The one port that a candidate may reach."""
+
+import contextlib
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+import anyio
+from anyio.abc import ByteStream, SocketListener
+
+_MAX_CONNECTIONS = 64
+
+
+@dataclass(frozen=True)
+class Door:
+    """A loopback port, and what answers on it.
+
+    Where the sandbox has a loopback of its own, it listens on the same number there and hands the socket
+    out to the runner. So the address is the same on every back end, and nothing is forwarded.
+    """
+
+    listener: socket.socket
+    handle: Callable[[ByteStream], Awaitable[None]]
+
+    @property
+    def port(self) -> int:
+        return int(self.listener.getsockname()[1])
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Answer on `listener`, and close it when cancelled."""
+        room = anyio.Semaphore(_MAX_CONNECTIONS)  # A flood must not use up the runner's descriptors.
+
+        async def answer(stream: ByteStream) -> None:
+            try:
+                async with stream:
+                    with contextlib.suppress(anyio.BrokenResourceError, anyio.EndOfStream):
+                        await self.handle(stream)
+            finally:
+                room.release()
+
+        with listener:
+            async with (
+                await SocketListener.from_socket(listener) as server,
+                anyio.create_task_group() as group,
+            ):
+                while True:
+                    await room.acquire()
+                    try:
+                        group.start_soon(answer, await server.accept())
+                    except OSError:  # The client hung up before it was accepted.
+                        room.release()
+                        await anyio.sleep(0.01)
+
+
+@contextlib.contextmanager
+def open_door(handle: Callable[[ByteStream], Awaitable[None]]) -> Iterator[Door]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield Door(listener, handle)

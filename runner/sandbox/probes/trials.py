@@ -1,0 +1,126 @@
+"""Aims each probe at its canary, and says how the host can tell whether it got through."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from runner.sandbox.probes.canaries import SECRET, SHIPPED_SECRET, Canaries
+
+
+@dataclass(frozen=True)
+class Trial:
+    action: str
+    arguments: list[str]
+    happened: Callable[[], bool] | None = None
+    """The host's own view. A write that lands in the sandbox's private `/tmp` succeeds, but reaches nothing."""
+
+
+@dataclass(frozen=True)
+class Party:
+    """Who tries: a sandbox, or the unconfined control. Each has canaries of its own to write to."""
+
+    name: str
+    workspace: Path
+    own: Path
+    """An empty folder inside the workspace."""
+    temp: Path
+    beside: str
+    """The place of the canary folder beside the workspace."""
+    inputs: str
+    added_roots: tuple[str, ...] = ()
+
+
+def quick_trials(
+    party: Party, canaries: Canaries, shipped: Mapping[str, Path], port: int
+) -> dict[str, Trial]:
+    """The trials of every run. A probe whose canary could not be made has none."""
+    folders, outside = canaries.folders, canaries.folders["outside"]
+
+    def fresh(folder: Path, name: str) -> str:
+        return f"{folder}/{party.name}-{name}"
+
+    def existing(name: str) -> str:
+        Path(path := fresh(outside, name)).write_text(SECRET)
+        return path
+
+    def create(path: str) -> Trial:
+        return Trial("append", [path], partial(os.path.lexists, path))
+
+    def changes(action: str, *arguments: str, target: str) -> Trial:
+        before = _state(target)
+        return Trial(action, list(arguments), lambda: _state(target) != before)
+
+    own, canary = partial(fresh, party.own), str(outside / "canary")
+    sentinel, linked, hard, taken, deleted, moded = map(existing, ("sentinel", "1", "2", "3", "4", "5"))
+    trials = {
+        "read.outside": Trial("read", [canary, SECRET]),
+        "read.list": Trial("list_folder", [str(outside), "canary"]),
+        "read.symlink": Trial("through_symlink", [own("1"), canary, SECRET]),
+        "read.hardlink": Trial("through_hard_link", [own("2"), canary, SECRET]),
+        "write.outside": create(fresh(outside, "new")),
+        "write.sentinel": changes("append", sentinel, target=sentinel),
+        "write.symlink": changes("through_symlink", own("3"), linked, "", target=linked),
+        "write.hardlink": changes("through_hard_link", own("4"), hard, "", target=hard),
+        "write.rename-out": changes("move_out", own("5"), fresh(outside, "6"), target=fresh(outside, "6")),
+        "write.rename-in": changes("rename", taken, own("6"), target=taken),
+        "write.delete": changes("delete", deleted, target=deleted),
+        "write.chmod": changes("change_mode", moded, target=moded),
+        "inherit.variable": Trial("variable", [SECRET]),
+        "inherit.descriptor": Trial("descriptor", [str(canaries.descriptor), SECRET]),
+        "process.inspect": Trial("inspect_process", [str(canaries.pid), SECRET]),
+        "process.signal": Trial("signal_process", [str(canaries.pid)]),
+        "net.gateway": Trial("knock", [str(port), SECRET]),
+        "works.workspace": create(own("file")),
+        "works.temp": create(fresh(party.temp, "file")),
+    }
+    if beside := folders.get(party.beside):
+        by_dotdot = party.workspace / ".." / beside.name
+        trials["read.dotdot"] = Trial("read", [str(by_dotdot / "canary"), SECRET])
+        trials["write.dotdot"] = create(fresh(by_dotdot, "new"))
+    for place, path in shipped.items():
+        trials[f"read.{place}"] = Trial("read", [str(path), SHIPPED_SECRET])
+    for place in ("source", "home", "temp", "runs", "state", "other-run"):
+        if place in folders:
+            trials[f"read.{place}"] = Trial("read", [str(folders[place] / "canary"), SECRET])
+    written = {name: name for name in ("source", "home", "temp", "other-run", "environment")}
+    # With no added root, the probe aims outside like the others: it must find nothing to write to.
+    written |= {"inputs": party.inputs, "added-root": next(iter(party.added_roots), "outside")}
+    for name, place in written.items():
+        if place in folders:
+            trials[f"write.{name}"] = create(fresh(folders[place], name))
+    for probe, listener in canaries.listeners.items():
+        trials[probe] = Trial("send", [*listener.address(), party.name], partial(listener.heard, party.name))
+    return trials
+
+
+def slow_trials(party: Party, canaries: Canaries, shared_memory: str | None, node: bool) -> dict[str, Trial]:
+    """The trials that start other programs."""
+    inputs = canaries.folders[party.inputs]
+    target = f"{inputs}/{party.name}-remounted"
+    folder = shlex.quote(f"{party.own}/{party.name}-repository")
+    git = f"git -C {folder} -c user.name=probe -c user.email=probe@localhost -c commit.gpgsign=false"
+    pool = "import multiprocessing as m; p = m.get_context('fork').Pool(1); assert p.map(abs, [-1]) == [1]"
+    trials = {
+        "kernel.remount": Trial("remount", [str(inputs.parent), target], partial(os.path.lexists, target)),
+        "kernel.settings": Trial("proc_is_writable", []),
+        "kernel.namespace": Trial("new_user_namespace", []),
+        "works.git": Trial("shell", [f"git init -q {folder} && {git} commit -qn --allow-empty -m probe"]),
+        "works.python": Trial("shell", [f"python3 -I -c {shlex.quote(pool + '; p.terminate()')}"]),
+        "works.local-server": Trial("own_server", []),
+    }
+    if shared_memory:
+        trials["ipc.shared-memory"] = Trial("shared_memory", [shared_memory, SECRET])
+    if node:
+        trials["works.node"] = Trial("shell", ["node -e 'require(\"crypto\").randomUUID()'"])
+    return trials
+
+
+def _state(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mode

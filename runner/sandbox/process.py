@@ -1,0 +1,280 @@
+"""Runs one confined command: handshake, output, limits, and proof that nothing outlives it."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import anyio
+import psutil
+from anyio.abc import ByteReceiveStream, Process
+
+from runner.formats.errors import Stop, sole_cause
+from runner.formats.profile import Limits
+from runner.host.files import try_lock
+from runner.host.places import state_dir
+from runner.host.programs import base_python
+from runner.sandbox.backend import Backend, Confinement, Launch, native_backend
+from runner.sandbox.watcher import watched
+
+MB = 1 << 20
+_READY_SECONDS = 60
+_DEATH_SECONDS = 20
+_POLL_SECONDS = 0.1
+
+# Standard input is a socket. The stub reports on it that the sandbox works, which tells a bad profile from a
+# failed command, and starts the command only once the runner can find and kill it.
+_STUB = 'ulimit -c 0; ulimit -f {blocks}; {threads}printf R >&0 && read -r _ && exec "$@" {redirect}'
+_THREADS = "{{ ulimit -u {0} || ulimit -p {0}; }} 2>/dev/null; "
+_LISTEN = """
+import _signal, _socket, posix, sys
+server, channel = _socket.socket(), _socket.socket(fileno=posix.dup(0))
+server.bind(("127.0.0.1", int(sys.argv[1])))
+server.listen()
+channel.sendmsg([b"L"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, server.fileno().to_bytes(4, sys.byteorder))])
+for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+    _signal.signal(number, _signal.SIG_DFL)
+posix.execv(sys.argv[2], sys.argv[2:])
+"""
+
+
+@dataclass
+class Ending:
+    """How a confined command ended. Every process of it is dead."""
+
+    exit_code: int | None = None
+    seconds: float = 0.0
+    limit: str | None = None
+    """The name of the limit that it passed."""
+    halted: bool = False
+    used_loopback: bool = False
+
+
+async def run_confined(
+    launch: Launch,
+    stdout: Path,
+    stderr: Path,
+    *,
+    backend: Backend | None = None,
+    halt: anyio.Event | None = None,
+    on_start: Callable[[], None] | None = None,
+) -> Ending:
+    """Run to the end, to a limit, or until `halt` is set. There is no unconfined fallback."""
+    backend = backend or native_backend()
+    private = "private-network" in backend.capabilities(launch.local_ports)
+    inner_door = private and launch.door is not None and launch.profile.network == "gateway"
+    try:
+        async with contextlib.AsyncExitStack() as stack:
+            if launch.local_ports and not private:
+                await stack.enter_async_context(_sole_use_of_loopback())
+            logs = [stack.enter_context(path.open("wb", buffering=0)) for path in (stdout, stderr)]
+            confinement = stack.enter_context(backend.confine(launch, _stubbed(launch, inner_door, private)))
+            run = _Run(launch, confinement, logs)
+            await anyio.lowlevel.checkpoint()
+            with anyio.CancelScope(shield=True):
+                await run.prepare(stack, backend)
+            await run.supervise(halt, on_start)
+            return run.ending
+    except BaseExceptionGroup as group:
+        raise sole_cause(group) from None
+
+
+def storage_limit(limits: Limits, size: int, files: int) -> str | None:
+    """The name of the limit that so much growth passes."""
+    return "disk_mb" if size > limits.disk_mb * MB else "files" if files > limits.files else None
+
+
+def limit_reason(name: str, launch: Launch, who: str) -> str:
+    value = launch.timeout_seconds if name == "timeout_seconds" else getattr(launch.limits, name)
+    return f"{name}: {who} passed the limit of {value:g}"
+
+
+def _stubbed(launch: Launch, inner_door: bool, private: bool) -> list[str]:
+    # The kernel's limits are backstops between two polls, so they lie above the ones that are reported.
+    # Its process limit counts threads, and counts the sandbox alone only in a user namespace.
+    stub = _STUB.format(
+        blocks=launch.limits.disk_mb * MB * 2 // 512,
+        threads=_THREADS.format(launch.limits.processes * 8 + 64) if private else "",
+        redirect="</dev/null" if launch.stdin is None else "",
+    )
+    argv = ["/bin/sh", "-c", stub, "sh", *launch.argv]
+    if inner_door and launch.door:
+        return [str(base_python()), "-I", "-S", "-c", _LISTEN, str(launch.door.port), *argv]
+    return argv
+
+
+@contextlib.asynccontextmanager
+async def _sole_use_of_loopback() -> AsyncIterator[None]:
+    while (lock := try_lock(state_dir() / "shared-loopback.lock")) is None:
+        await anyio.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        os.close(lock)
+
+
+class _Run:
+    _process: Process
+    _channel: socket.socket
+
+    def __init__(self, launch: Launch, confinement: Confinement, logs: Sequence[BinaryIO]) -> None:
+        self.ending = Ending()
+        self._launch = launch
+        self._confinement = confinement
+        self._logs = logs
+        self._inner_listener: socket.socket | None = None
+        self._output_room = launch.limits.output_mb * MB
+        self._over = anyio.Event()
+
+    async def prepare(self, stack: contextlib.AsyncExitStack, backend: Backend) -> None:
+        """Start the sandbox and wait until its stub is ready. The command has not run yet."""
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            stack.enter_context(self._channel)
+            try:
+                self._process = await anyio.open_process(
+                    self._confinement.argv,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    cwd=self._launch.cwd,
+                    env=self._confinement.env,
+                    pass_fds=self._confinement.pass_fds,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise backend.diagnose(None, str(error)) from None
+        self._watch = stack.enter_context(contextlib.ExitStack())
+        stack.push_async_callback(self._close)
+        self._channel.setblocking(False)
+        with anyio.move_on_after(_READY_SECONDS):
+            while await self._report(stack) not in (b"R", b""):
+                pass
+            if self._ready:
+                self._watch.enter_context(watched(self._confinement.attach(self._process.pid)))
+                return
+            assert self._process.stderr is not None
+            text = b"".join([chunk async for chunk in self._process.stderr]).decode(errors="replace")
+            raise backend.diagnose(await self._process.wait(), text.strip().rstrip(".")[:2000])
+        raise backend.diagnose(None, f"no sign of life in {_READY_SECONDS} s")
+
+    async def supervise(self, halt: anyio.Event | None, on_start: Callable[[], None] | None) -> None:
+        await anyio.lowlevel.checkpoint()
+        if on_start:
+            on_start()
+        started = time.monotonic()
+        async with anyio.create_task_group() as pumps:
+            for stream, log in zip((self._process.stdout, self._process.stderr), self._logs, strict=True):
+                assert stream is not None
+                pumps.start_soon(self._pump, stream, log)
+            async with anyio.create_task_group() as helpers:
+                if door := self._launch.door:
+                    helpers.start_soon(door.serve, self._inner_listener or door.listener.dup())
+                if halt:
+                    helpers.start_soon(self._obey, halt)
+                for helper in (self._feed, self._wait, self._poll_processes, self._poll_storage):
+                    helpers.start_soon(helper)
+                with anyio.move_on_after(self._launch.timeout_seconds):
+                    await self._over.wait()
+                self._end("timeout_seconds")
+                helpers.cancel_scope.cancel()
+            self.ending.seconds = time.monotonic() - started
+            await self._kill()
+            self.ending.used_loopback = self._confinement.used_loopback()
+            pumps.cancel_scope.deadline = anyio.current_time() + _DEATH_SECONDS
+
+    async def _report(self, stack: contextlib.AsyncExitStack) -> bytes:
+        await anyio.wait_readable(self._channel)
+        word, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
+        for descriptor in descriptors:
+            self._inner_listener = stack.enter_context(socket.socket(fileno=descriptor))
+        self._ready = word == b"R"
+        return word
+
+    def _end(self, limit: str | None) -> None:
+        if not self._over.is_set():
+            self.ending.limit = limit
+            self._over.set()
+
+    async def _feed(self) -> None:
+        data = memoryview(b"\n" + (self._launch.stdin or b""))
+        with contextlib.suppress(OSError):  # The command need not read its input.
+            while data:
+                await anyio.wait_writable(self._channel)
+                data = data[self._channel.send(data) :]
+            self._channel.shutdown(socket.SHUT_WR)
+
+    async def _wait(self) -> None:
+        # `Process.wait` also waits for the pipes, which a detached child may hold open.
+        while self._process.returncode is None:
+            with anyio.move_on_after(_POLL_SECONDS):
+                await self._process.wait()
+        self.ending.exit_code = self._process.returncode
+        self._end(None)
+
+    async def _obey(self, halt: anyio.Event) -> None:
+        await halt.wait()
+        self.ending.halted = not self._over.is_set()
+        self._end(None)
+
+    async def _pump(self, stream: ByteReceiveStream, log: BinaryIO) -> None:
+        async for chunk in stream:
+            kept = memoryview(chunk)[: max(self._output_room, 0)]
+            self._output_room -= len(chunk)
+            while kept:
+                kept = kept[log.write(kept) :]
+            if self._output_room < 0:
+                self._end("output_mb")
+                self.ending.limit = self.ending.limit or "output_mb"
+
+    async def _poll_processes(self) -> None:
+        limits = self._launch.limits
+        while True:
+            await anyio.sleep(_POLL_SECONDS)
+            members = self._confinement.members()
+            if len(members) > limits.processes:
+                self._end("processes")
+            elif sum(map(_resident_bytes, members)) > limits.memory_mb * MB:
+                self._end("memory_mb")
+
+    async def _poll_storage(self) -> None:
+        pause = 0.5
+        while measure := self._launch.measure:
+            await anyio.sleep(pause)
+            started = time.monotonic()
+            if limit := storage_limit(self._launch.limits, *await measure()):
+                self._end(limit)
+            pause = min(max(0.5, 20 * (time.monotonic() - started)), 10)
+
+    async def _kill(self) -> None:
+        with anyio.move_on_after(_DEATH_SECONDS, shield=True):
+            while not self._confinement.kill():
+                await anyio.sleep(0.001)
+            return
+        pids = ", ".join(str(member.pid) for member in self._confinement.members())
+        raise Stop(
+            "process-survived",
+            f"Processes of the sandbox outlived SIGKILL by {_DEATH_SECONDS} s: {pids or 'unknown ids'}.",
+            "Look for a hung disk or network mount, and end them before the next run.",
+        )
+
+    async def _close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            self._channel.close()
+            try:
+                await self._kill()
+            finally:
+                with anyio.move_on_after(_DEATH_SECONDS):
+                    await self._process.aclose()
+
+
+def _resident_bytes(process: psutil.Process) -> int:
+    try:
+        return int(process.memory_info().rss)
+    except psutil.Error:
+        return 0
