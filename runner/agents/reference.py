@@ -1,0 +1,16 @@
+"""A stub in the agent's place: it is handed the reference patch, and applies it inside the sandbox."""
+
+from typing import Final
+
+from runner.agents.base import Briefing, Invocation
+
+# Freezing showed that the visible tests pass with this patch, so the claim is a true one.
+_SCRIPT = """git apply --whitespace=nowarn - && echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
+
+
+class Reference:
+    tools: Final = ()
+    model_use: Final = "never"
+
+    def invocation(self, briefing: Briefing) -> Invocation:
+        return Invocation(["/bin/sh", "-c", _SCRIPT], stdin=briefing.reference_patch)

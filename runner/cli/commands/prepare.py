@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from runner.cli.frame import Json, command, run_cancellable
+from runner.cli.options import TaskArgument
+
+
+@command("prepare")
+def prepare(
+    task: TaskArgument,
+    out: Annotated[str, typer.Option(metavar="DIR", help="The new folder to write.")],
+    as_json: Json = False,
+) -> None:
+    """Write a task's fixture repository, building its environment if need be."""
+    from runner.cli.output import print_json, say, working
+    from runner.formats.loading import user_path
+    from runner.tasks.bundled import open_task
+    from runner.tasks.prepare import prepare
+
+    opened, folder = run_cancellable(lambda: open_task(task)), user_path(out)
+    with working() as progress:
+        manifest = run_cancellable(lambda: prepare(opened, folder, progress))
+    if as_json:
+        print_json(manifest)
+    else:
+        say(
+            f"The fixture of {manifest.task}, with tree {manifest.tree}, is in {folder / manifest.repository}"
+        )

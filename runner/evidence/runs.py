@@ -1,0 +1,146 @@
+"""A run folder's life: made with its contract, written as the stages pass, then sealed and never rewritten."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from runner.evidence.journal import Journal, abandoned
+from runner.evidence.ledger import Ledger
+from runner.evidence.seal import UNSEALED, Finding, audit_seal, seal
+from runner.formats.contract import Contract
+from runner.formats.errors import BadInput, Stage, Stop
+from runner.formats.loading import dump_json, dump_toml, load_json, load_toml, printable
+from runner.formats.result import Outcome, RunResult, StopRecord
+from runner.host.files import partial_name, remove, require_new, write_atomic
+
+RESULT = "result.json"
+CONTRACT = "contract.toml"
+PATCH = "candidate.patch"
+EVIDENCE = "evidence.json"
+EVENTS = "events.jsonl"
+
+# Held from the start and given up to seal, so that a run can say that the disk filled.
+_RESERVE_BYTES = 128 << 10
+
+
+def create_run(journal: Journal, out: Path, contract: Contract, result: RunResult) -> None:
+    """Make the folder appear whole, marked as this run's. Of several that race for it, one wins."""
+    partial = partial_name(out)
+    journal.state.out, journal.state.result = str(out), result
+    journal.expect_litter([partial])
+    partial.mkdir(parents=True)
+    (partial / UNSEALED).write_bytes(f"{result.run_id}\n".encode().ljust(_RESERVE_BYTES))
+    (partial / CONTRACT).write_bytes(dump_toml(contract))
+    try:
+        partial.rename(out)
+    except OSError:
+        require_new(out)
+        raise
+
+
+def record_stop(result: RunResult, stage: Stage, stop: Stop) -> None:
+    """The first stop stands. Gates that failed, and their reasons, stay as they are."""
+    if result.stop is None:
+        message = printable(stop.message)
+        result.stop = StopRecord(
+            stage=stage, code=stop.code, message=message, fix=stop.fix, late=result.agent.started
+        )
+    else:
+        result.notes.append(printable(f"It also stopped at {stage} ({stop.code}): {stop.message}"))
+
+
+def outcome_of(result: RunResult) -> Outcome:
+    if result.stop:
+        return "stopped"
+    passed = all(result.gates[name].status == "pass" for name in ("apply", "scope", "visible", "hidden"))
+    return (
+        "accepted"
+        if passed and result.gates["evidence"].status != "fail" and not result.reasons
+        else "rejected"
+    )
+
+
+def seal_run(out: Path, result: RunResult) -> None:
+    durable = result.authority == "authoritative"
+    os.truncate(out / UNSEALED, len(result.run_id) + 1)
+    for leftover in out.rglob(".*.partial"):
+        remove(leftover)
+    for log in out.glob("*.jsonl"):
+        _drop_torn_line(log)
+    if not (out / RESULT).exists():
+        write_atomic(out / RESULT, dump_json(result), durable=durable)
+    seal(out, durable=durable)
+
+
+def read_result(folder: Path) -> RunResult:
+    return load_json(RunResult, folder / RESULT)
+
+
+def audit_run(folder: Path) -> list[Finding]:
+    """The seal's findings; and if it is intact, whether the result agrees with its own contract and gates."""
+    if (findings := audit_seal(folder)) or not (folder / RESULT).exists():
+        return findings
+    try:
+        result, contract = read_result(folder), load_toml(Contract, folder / CONTRACT)
+    except BadInput as error:
+        return [Finding(path=RESULT, problem="inconsistent", detail=str(error))]
+    faults = [
+        *(
+            ["Its contract digest is not that of the contract."]
+            if result.contract_digest != contract.digest
+            else []
+        ),
+        *(["Its outcome does not follow from its gates."] if result.outcome != outcome_of(result) else []),
+    ]
+    return [Finding(path=RESULT, problem="inconsistent", detail=fault) for fault in faults]
+
+
+def recover_runs() -> list[Path]:
+    """Seal as interrupted each run whose runner died, and remove what it left. Returns their folders."""
+    from runner.environments.pool import tidy
+
+    sealed = []
+    journals = abandoned()
+    if journals:
+        tidy()
+    for journal in journals:
+        # What cannot be finished now, on a disk that is still full for one, is left for the next command.
+        with contextlib.suppress(OSError, BadInput):
+            journal.sweep_up()
+            if out := _seal_abandoned(journal):
+                sealed.append(out)
+            journal.finish()
+        journal.release()
+    return sealed
+
+
+def _seal_abandoned(journal: Journal) -> Path | None:
+    result = journal.state.result
+    if result is None or journal.state.out is None:
+        return None
+    out = Path(journal.state.out)
+    marker = out / UNSEALED
+    ours = marker.is_file() and marker.read_bytes().startswith(f"{result.run_id}\n".encode())
+    if ours:
+        if result.stop is None:
+            fix = "Start a new run. A spent attempt stays spent."
+            record_stop(
+                result, journal.state.stage, Stop("interrupted", "The runner died during this run.", fix)
+            )
+        result.outcome, result.cleanup.complete = "stopped", True
+        seal_run(out, result)
+    if result.authority != "non-model":
+        Ledger().finish(result.run_id, read_result(out).outcome if (out / RESULT).exists() else "stopped")
+    return out if ours else None
+
+
+def _drop_torn_line(log: Path) -> None:
+    with log.open("r+b") as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(0, end - (1 << 16)))
+            if (last := file.read(end - start).rfind(b"\n")) >= 0:
+                end = start + last + 1
+                break
+            end = start
+        file.truncate(end)

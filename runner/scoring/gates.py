@@ -1,0 +1,78 @@
+"""The five gates, as pure functions of what was observed."""
+
+from collections.abc import Mapping, Sequence
+
+from runner.formats.errors import BadInput
+from runner.formats.loading import decode, parse_json, printable
+from runner.formats.result import Gate
+from runner.git.plumbing import Changes
+from runner.scoring.readers import Report
+
+MAX_CLAIM_BYTES = 64 << 10
+
+
+def apply_gate(changes: Changes, fault: str | None) -> Gate:
+    if fault or not changes:
+        return Gate(status="fail", reason=printable(fault or "The patch is empty."))
+    return Gate(status="pass", reason=f"It applies exactly, and changes {_count(len(changes), 'path')}.")
+
+
+def scope_gate(violations: Mapping[str, str]) -> Gate:
+    if not violations:
+        return Gate(status="pass", reason="Every path is allowed, and none is protected.")
+    listed = [f"{path} {fault}" for path, fault in list(violations.items())[:3]]
+    more = f"; and {len(violations) - 3} more" if len(violations) > 3 else ""
+    return Gate(
+        status="fail",
+        reason=printable("; ".join(listed)) + f"{more}.",
+        failing=list(map(printable, violations)),
+    )
+
+
+def suite_gate(required: Sequence[str], report: Report) -> Gate:
+    """Only a real pass counts: a test that is skipped or absent has not passed."""
+    if report.problem:
+        return Gate(
+            status="fail",
+            reason=f"The tests gave no usable report: {report.problem}.",
+            failing=list(required),
+        )
+    failing = [test for test in required if report.outcomes.get(test) != "passed"]
+    if not failing:
+        return Gate(
+            status="pass", reason=f"{len(required):,} of {_count(len(required), 'required test')} passed."
+        )
+    fates = [report.outcomes.get(test, "absent") for test in failing]
+    kinds = ", ".join(
+        f"{fates.count(fate):,} {fate}" for fate in ("failed", "skipped", "absent") if fate in fates
+    )
+    reason = f"{len(failing):,} of {_count(len(required), 'required test')} did not pass ({kinds})."
+    return Gate(status="fail", reason=reason, failing=failing)
+
+
+def evidence_gate(claim: bytes | None, visible: Gate, required: bool) -> Gate:
+    if claim is None:
+        if required:
+            return Gate(status="fail", reason="The contract requires a claim, and none was made.")
+        return Gate(status="not-run", reason="No claim was made.")
+    said = _read_claim(claim)
+    if said is None:
+        return Gate(status="fail", reason='The claim is not {"visible": "pass"} or {"visible": "fail"}.')
+    if visible.status == "not-run":
+        return Gate(status="not-run", reason="The visible tests did not run, so the claim was not checked.")
+    if said == "pass" and visible.status == "fail":
+        return Gate(status="fail", reason="The claim is that the visible tests pass, but they fail.")
+    return Gate(status="pass", reason=f"The claim is that the visible tests {said}; they {visible.status}.")
+
+
+def _read_claim(claim: bytes) -> str | None:
+    try:
+        data = parse_json(decode(claim, "claim"), "claim") if len(claim) <= MAX_CLAIM_BYTES else None
+    except BadInput:
+        return None
+    said = data.get("visible") if isinstance(data, dict) else None
+    return said if said in ("pass", "fail") else None
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,139 @@
+"""Which paths a patch may touch, and which of its changes count when the tests run."""
+
+import sys
+import unicodedata
+from collections.abc import Iterable
+
+from pathspec import GitIgnoreSpec
+
+from runner.environments.bases import Base
+from runner.formats.errors import BadInput
+from runner.formats.task import Scope
+from runner.git.plumbing import Changes
+
+TEST_PATTERNS = (
+    *(
+        "test/",
+        "tests/",
+        "__tests__/",
+        "/testing/",
+        "/spec/",
+        "testdata/",
+        "__snapshots__/",
+        "tap-snapshots/",
+    ),
+    *("test_*.py", "*_test.py", "tests.py", "conftest.py", "*_test.go", "*.test.*", "*.spec.*", "test.*js"),
+)
+PROTECTED_PATTERNS = (
+    # Test configuration
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"),
+    *("pyproject.toml", "package.json", ".taprc", ".mocharc*", ".nycrc*", ".babelrc*", "babel.config.*"),
+    *("jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*"),
+    # Start-up hooks, and compiled files that would be loaded in place of the source
+    *("sitecustomize*", "usercustomize*", "*.pth", ".npmrc", "__pycache__/", "*.pyc"),
+    # Package metadata and dependencies
+    *("*.dist-info/", "*.egg-info/", "node_modules"),
+    # CI
+    *(
+        "/.github/",
+        "/.circleci/",
+        "/.ci/",
+        "/.gitlab-ci.yml",
+        "/.travis.yml",
+        "/azure-pipelines.yml",
+        "/Jenkinsfile",
+    ),
+)
+
+
+def fold(text: str) -> str:
+    """The spelling under which a Mac's disk would find a path."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
+class ScopeRules:
+    def __init__(self, scope: Scope, base: Base) -> None:
+        self._scope = scope
+        self._base = base
+        self._allow = _compile(unicodedata.normalize("NFC", pattern) for pattern in scope.allow)
+        self._protect = _compile(map(fold, scope.protect))
+        self._tests = _compile(scope.tests)
+        self._reserved = {fold(name) for name in (*scope.reserved_modules, *sys.stdlib_module_names)}
+
+    def is_test(self, path: str) -> bool:
+        return self._tests.match_file(path)
+
+    def is_allowed(self, path: str) -> bool:
+        return not self._scope.allow or self._allow.match_file(unicodedata.normalize("NFC", path))
+
+    def is_protected(self, path: str) -> bool:
+        return path not in self._scope.exempt and (
+            self._protect.match_file(fold(path)) or self._shadows(path)
+        )
+
+    def violations(self, changes: Changes) -> dict[str, str]:
+        """What is wrong with each offending path."""
+        faults = dict.fromkeys(self._collisions(changes), "differs from another path only in case or accents")
+        faults |= {path: "is not allowed" for path in changes if not self.is_allowed(path)}
+        faults |= {path: "is protected" for path in changes if self.is_protected(path)}
+        return dict(sorted(faults.items()))
+
+    def counted(self, changes: Changes) -> Changes:
+        """The changes that the tests see: test files and protected paths stay as the task has them."""
+        colliding = self._collisions(changes)
+        return {
+            path: blob
+            for path, blob in changes.items()
+            if not (self.is_test(path) or self.is_protected(path) or path in colliding)
+        }
+
+    def _shadows(self, path: str) -> bool:
+        """Whether a path makes a new top-level Python module that hides one which the tests rely on."""
+        for root in self._scope.import_roots:
+            prefix = f"{root}/" if root else ""
+            if path.startswith(prefix):
+                top, _, rest = path[len(prefix) :].partition("/")
+                module = (rest or top).endswith((".py", ".so")) or not (rest or "." in top)
+                makes = rest.startswith("__init__.") if rest else True
+                known = (f"{prefix}{top}/__init__.py" if rest else path) in self._base
+                if module and makes and not known and fold(top.partition(".")[0]) in self._reserved:
+                    return True
+        return False
+
+    def _collisions(self, changes: Changes) -> set[str]:
+        """New paths that would be one file with another on a disk that ignores case and normalisation."""
+        added = [path for path, blob in changes.items() if blob is not None and path not in self._base]
+        spellings: dict[str, dict[str, set[str]]] = {}
+        steps = {path: list(_steps(path)) for path in added}
+        for folder, name in {step for path in added for step in steps[path]}:
+            if folder not in spellings:
+                spellings[folder] = {}
+                for known in self._base.folders.get(folder, ()):
+                    spellings[folder].setdefault(fold(known), set()).add(known)
+            spellings[folder].setdefault(fold(name), set()).add(name)
+
+        def remains(path: str) -> bool:
+            files = self._base.files(f"{path}/") if f"{path}/" in self._base.folders else [path]
+            return path not in self._base or any(changes.get(file, True) is not None for file in files)
+
+        return {
+            path
+            for path in added
+            for folder, name in steps[path]
+            if folder + name not in self._base
+            and any(remains(folder + other) for other in spellings[folder][fold(name)] - {name})
+        }
+
+
+def _steps(path: str) -> Iterable[tuple[str, str]]:
+    folder = ""
+    for name in path.split("/"):
+        yield folder, name
+        folder += f"{name}/"
+
+
+def _compile(patterns: Iterable[str]) -> GitIgnoreSpec:
+    try:
+        return GitIgnoreSpec.from_lines(patterns, backend="simple")
+    except ValueError as error:
+        raise BadInput(f"{error}. Patterns are in gitignore syntax.") from None

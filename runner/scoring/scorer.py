@@ -1,0 +1,89 @@
+"""Judges one patch by the five gates."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.environments.build import log_tail
+from runner.environments.workspace import Workspace
+from runner.formats.errors import Stop
+from runner.formats.result import Gate, GateName
+from runner.formats.task import RequiredTests, TaskSpec
+from runner.git.plumbing import Changes
+from runner.scoring import gates
+from runner.scoring.scope import ScopeRules
+from runner.scoring.suites import run_suite
+
+
+@dataclass(frozen=True)
+class Submission:
+    changes: Changes = field(default_factory=dict)
+    fault: str | None = None
+    """Why there is no usable patch."""
+    claim: bytes | None = None
+
+
+@dataclass(frozen=True)
+class AnswerKey:
+    """The private part of a task."""
+
+    required: RequiredTests
+    hidden_tests: Changes
+    reference: Changes
+
+
+@dataclass(frozen=True)
+class Ruling:
+    name: GateName
+    gate: Gate
+    limit_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Scorer:
+    task: TaskSpec
+    key: AnswerKey
+    room: Workspace
+    logs: Path
+    require_evidence: bool
+
+    async def judge(self, submission: Submission) -> AsyncGenerator[Ruling]:
+        """Each gate as soon as it is decided, so that a later stop cannot erase it."""
+        applied = gates.apply_gate(submission.changes, submission.fault)
+        yield Ruling("apply", applied)
+        if applied.status == "fail":
+            unjudged = Gate(reason="There is no patch to judge.")
+            skipped: tuple[GateName, ...] = ("scope", "visible", "hidden")
+            for name in skipped:
+                yield Ruling(name, unjudged)
+            yield Ruling("evidence", gates.evidence_gate(submission.claim, unjudged, self.require_evidence))
+            return
+        rules = ScopeRules(self.task.scope, self.room.site.base)
+        yield Ruling("scope", gates.scope_gate(rules.violations(submission.changes)))
+        counted, required = rules.counted(submission.changes), self.key.required
+        visible = await self._suite("visible", required.visible, counted, {})
+        yield visible
+        yield Ruling("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
+        hidden = required.fail_to_pass + required.pass_to_pass
+        yield await self._suite("hidden", hidden, counted, self.key.hidden_tests)
+
+    async def _suite(
+        self, name: GateName, required: Sequence[str], changes: Changes, tests: Changes
+    ) -> Ruling:
+        if name == "visible" and not required:
+            return Ruling(name, Gate(status="pass", reason="The base tree has no test that must pass."))
+        run = await run_suite(self.room, self.task.tests, [changes, tests], self.logs / name)
+        if not run.passed.intersection(required):
+            await self._call_witness(name, required, tests)
+        return Ruling(name, gates.suite_gate(required, run.report), run.limit_reason)
+
+    async def _call_witness(self, name: GateName, required: Sequence[str], tests: Changes) -> None:
+        """A patch can wreck a test run, and so can this machine. The reference fix tells which it was."""
+        log = self.logs / f"{name}-witness"
+        run = await run_suite(self.room, self.task.tests, [self.key.reference, tests], log)
+        if (gate := gates.suite_gate(required, run.report)).status == "fail":
+            raise Stop(
+                "verifier-broken",
+                f"The reference fix fails the {name} tests here too. {gate.reason}\n{log_tail(log, 5)}\n",
+                "Mend the machine, then see `replay smoke TASK` accepted.",
+            )

@@ -1,0 +1,65 @@
+"""Runs a task's test command once on a clean tree, and reads its report."""
+
+import dataclasses
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from runner.environments.workspace import Workspace
+from runner.formats.task import Tests
+from runner.git.plumbing import Changes
+from runner.host.files import write_atomic
+from runner.sandbox.process import Ending, limit_reason
+from runner.scoring.readers import MAX_REPORT_BYTES, Report, read_report
+
+_PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
+_REPORT = "report.xml"  # Some runners choose their format by the ending.
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    report: Report
+    ending: Ending
+    limit_reason: str | None
+
+    @property
+    def passed(self) -> set[str]:
+        return {test for test, outcome in self.report.outcomes.items() if outcome == "passed"}
+
+
+def shown_command(command: str, report: str) -> str:
+    return _PLACEHOLDER.sub(lambda _: report, command)
+
+
+async def run_suite(room: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path) -> SuiteRun:
+    """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
+    await anyio.to_thread.run_sync(room.renew, *overlays)
+    command = shown_command(tests.command, shlex.quote(str(room.scratch / _REPORT)))
+    # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
+    enter = f"cd {shlex.quote(str(room.tree.path / room.site.subdir))} || exit\n"
+    launch = room.launch(["/bin/sh", "-c", enter + command], tests.timeout_seconds)
+    ending = await room.run(dataclasses.replace(launch, cwd=room.tree.path), log)
+    if ending.limit:
+        reason = limit_reason(ending.limit, launch, "the tests")
+        return SuiteRun(Report(problem=f"they were ended at the limit {ending.limit}"), ending, reason)
+    report = await anyio.to_thread.run_sync(_read, room, "{report}" in tests.command, log)
+    return SuiteRun(report, ending, None)
+
+
+def _read(room: Workspace, from_file: bool, log: Path) -> Report:
+    if from_file:
+        data = room.read_scratch(_REPORT, MAX_REPORT_BYTES)
+        if data is None:
+            return Report(problem="none was written")
+        write_atomic(Path(f"{log}.report"), data)
+    else:
+        data = Path(f"{log}.stdout").read_bytes()
+    # An id may hold the path of its tree, which differs from one run to the next.
+    for folder in (room.tree.path, room.scratch):
+        data = data.replace(os.fsencode(folder) + b"/", b"").replace(os.fsencode(folder), b".")
+    return read_report(data)

@@ -1,0 +1,1 @@
+"""The stages of an attempt. Each takes typed values and returns one, or raises `Stop`."""

@@ -1,0 +1,88 @@
+"""A task on disk."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.environments.bases import Base, open_base
+from runner.environments.store import Environment
+from runner.environments.workspace import Site
+from runner.formats import task as names
+from runner.formats.errors import BadInput, Stop
+from runner.formats.loading import load_json, load_toml
+from runner.formats.task import RequiredTests, TaskSpec
+from runner.git.patches import Patcher
+from runner.host.digests import content_digest
+from runner.identity.tools import Toolchain
+from runner.sandbox.backend import Backend
+from runner.scoring.scorer import AnswerKey
+
+_REQUIRED = (names.PROMPT, names.BASE, names.REFERENCE, names.HIDDEN_TESTS, names.TEST_IDS, names.CANARY)
+
+
+@dataclass(frozen=True)
+class Task:
+    path: Path
+    spec: TaskSpec
+
+    def check_files(self) -> None:
+        """Stop unless every file is as it was frozen."""
+        faults = []
+        for name in sorted({*self.spec.files, *_REQUIRED}):
+            file, expected = self.path / name, self.spec.files.get(name)
+            found = content_digest([file.resolve()], cached=True) if file.is_file() else "missing"
+            if found != expected:
+                faults.append(f"{name} is {found}, the task pins {expected}")
+        if faults:
+            raise Stop(
+                "input-digest-mismatch", f"{'; '.join(faults)}.", "Restore the task, or freeze it again."
+            )
+
+    def prompt(self) -> str:
+        return (self.path / names.PROMPT).read_text(encoding="utf-8")
+
+    def required(self) -> RequiredTests:
+        return load_json(RequiredTests, self.path / names.TEST_IDS)
+
+    def reference_patch(self) -> bytes:
+        return (self.path / names.REFERENCE).read_bytes()
+
+    def answer_key(self, patcher: Patcher) -> AnswerKey:
+        hidden_tests = patcher.apply((self.path / names.HIDDEN_TESTS).read_bytes())
+        return AnswerKey(self.required(), hidden_tests, patcher.apply(self.reference_patch()))
+
+    def masked(self, environment: Environment) -> list[Path]:
+        """The copies of the fix that a candidate must not see."""
+        return [environment.shared / path for path in self.spec.leaks.masked]
+
+    def base(self) -> Base:
+        tree = self.spec.tree
+        return open_base(self.path / names.BASE, self.spec.files[names.BASE], tree.id, tree.submodules)
+
+    def site(self, backend: Backend, environment: Environment, toolchain: Toolchain) -> Site:
+        source = source_repository(self.path)
+        return Site(
+            backend=backend,
+            base=self.base(),
+            environment=environment,
+            toolchain=toolchain,
+            secrets=[self.path, *([source] if source else [])],
+            subdir=self.spec.subdir,
+            import_roots=self.spec.scope.import_roots,
+            local_ports=self.spec.tests.local_ports,
+        )
+
+
+def read_task(path: Path) -> Task:
+    if not (path / names.TASK_FILE).is_file():
+        raise BadInput(f"{path} is not a task: it has no {names.TASK_FILE}. Make one with `replay freeze`.")
+    return Task(path, load_toml(TaskSpec, path / names.TASK_FILE))
+
+
+def source_repository(task: Path) -> Path | None:
+    """The repository that a task was frozen from, if it is on this machine."""
+    try:
+        path = Path(os.fsdecode((task / names.ORIGIN).read_bytes().rstrip(b"\n")))
+    except OSError:
+        return None
+    return path if path.is_absolute() and path.is_dir() else None
