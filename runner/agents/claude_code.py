@@ -10,6 +10,11 @@ _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
+_TIMEOUT_VARIABLES = (
+    "API_TIMEOUT_MS",
+    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
+)
 
 
 class ClaudeCode:
@@ -23,7 +28,9 @@ class ClaudeCode:
             "ANTHROPIC_BASE_URL": model.url,
             "ANTHROPIC_API_KEY": model.token,
             **dict.fromkeys(_MODEL_VARIABLES, model.name),
-            "API_TIMEOUT_MS": str(briefing.timeout_seconds * 1000),
+            # A slow local model is silent for minutes, and what counts as a stall is the gateway's to say.
+            **dict.fromkeys(_TIMEOUT_VARIABLES, str(briefing.timeout_seconds * 1000)),
+            "API_FORCE_IDLE_TIMEOUT": "0",
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

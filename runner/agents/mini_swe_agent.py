@@ -1,9 +1,22 @@
 """mini-swe-agent, over the Chat Completions API."""
 
-import json
 from typing import Final
 
 from runner.agents.base import Briefing, Invocation
+
+_SETTINGS = """\
+run:
+  task: {task}
+agent:
+  cost_limit: 0
+model:
+  model_name: {model}
+  cost_tracking: ignore_errors
+  model_kwargs:
+    api_base: {url}
+    max_retries: 0
+    timeout: {seconds}
+"""
 
 
 class MiniSweAgent:
@@ -13,12 +26,26 @@ class MiniSweAgent:
     def invocation(self, briefing: Briefing) -> Invocation:
         model = briefing.model
         assert model is not None
-        settings = {
-            "run": {"task": briefing.prompt},
-            "model": {"model_name": f"openai/{model.name}", "model_kwargs": {"api_base": f"{model.url}/v1"}},
-        }
-        return Invocation(
-            [str(briefing.programs["mini"]), "-y", "--exit-immediately", "-c", "mini.yaml"],
-            env={"OPENAI_API_KEY": model.token},
-            home_files={"replay.yaml": json.dumps(settings)},
+        settings = _SETTINGS.format(
+            task=_quoted(briefing.prompt),
+            model=_quoted(f"openai/{model.name}"),
+            url=_quoted(f"{model.url}/v1"),
+            seconds=briefing.timeout_seconds,
         )
+        flags = ["--yolo", "--exit-immediately", "-c", "mini.yaml", "-c", str(briefing.home / "replay.yaml")]
+        return Invocation(
+            [str(briefing.programs["mini"]), *flags],
+            env={
+                "OPENAI_API_KEY": model.token,
+                "MSWEA_CONFIGURED": "1",
+                "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1",
+                # Otherwise LiteLLM downloads a price list as it is imported.
+                "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            },
+            home_files={"replay.yaml": settings},
+        )
+
+
+def _quoted(text: str) -> str:
+    """A YAML string. Python's escapes are YAML's too; JSON's surrogate pairs are not."""
+    return '"' + text.encode("unicode_escape").decode().replace('"', '\\"') + '"'

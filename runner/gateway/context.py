@@ -15,6 +15,8 @@ from runner.identity.ollama import raise_context
 
 BYTES_PER_TOKEN = 4
 
+_TEMPLATE_TOKENS = 64
+
 _TOO_LONG = re.compile(
     r"context.length.exceeded|maximum context length|prompt is too long"
     r"|exceeds? (the )?(model's |available |maximum )*context",
@@ -23,39 +25,69 @@ _TOO_LONG = re.compile(
 
 
 def estimated_tokens(request: Admitted) -> int:
-    turns = list(request.wire.turns(request.body))
-    texts = [turn.text for turn in turns] + [call.arguments for turn in turns for call in turn.calls]
-    size = sum(len(text.encode(errors="replace")) for text in texts)
-    return (size + len(json.dumps(_tools(request.body.get("tools"))))) // BYTES_PER_TOKEN
-
-
-def may_be_shortened(request: Admitted, pin: ModelPin) -> bool:
-    """A token takes at least a byte, so a request shorter than the context fits."""
     return (
-        pin.provider == "ollama" and pin.context_length is not None and len(request.data) > pin.context_length
-    )
+        _size(list(request.wire.turns(request.body))) + len(json.dumps(_tools(request)))
+    ) // BYTES_PER_TOKEN
 
 
-async def will_be_shortened(request: Admitted, pin: ModelPin, upstream: Upstream) -> bool:
-    """Ask Ollama to render the conversation behind a marker, with its own template and tokenizer.
+class ContextWatch:
+    """Asks Ollama whether a request fits, but only when its size leaves that in doubt."""
 
-    It drops the oldest messages first, so the marker survives only if everything fits. Nothing is
-    generated. Where the server cannot render, an estimate decides.
-    """
-    marker = secrets.token_hex(4)
-    turns = [Turn("user", marker), *request.wire.turns(request.body)]
-    body = {
-        "model": pin.name,
-        "messages": [_message(turn) for turn in turns],
-        "tools": _tools(request.body.get("tools")),
-        "stream": False,
-        "options": {"num_predict": 1},
-        "_debug_render_only": True,
-    }
-    rendered = mapping((await upstream.ask(OLLAMA, body)).get("_debug_info")).get("rendered_template")
-    if isinstance(rendered, str):
-        return marker not in rendered
-    return estimated_tokens(request) > (pin.context_length or 0)
+    def __init__(self, pin: ModelPin, upstream: Upstream) -> None:
+        self._pin = pin
+        self._upstream = upstream
+        self._renders: bool | None = None
+        self._fitted: tuple[Admitted, int] | None = None
+
+    def remember(self, exchange: Exchange) -> None:
+        tokens = exchange.reply.input_tokens
+        whole = exchange.reply.complete and not exchange.overflowed
+        self._fitted = (exchange.request, tokens) if tokens and whole else None
+
+    async def overflows(self, request: Admitted) -> bool:
+        limit = self._pin.context_length
+        # A token takes at least a byte. Hosted servers refuse what does not fit, and so need no watch.
+        if self._pin.provider != "ollama" or limit is None or len(request.data) <= limit:
+            return False
+        turns = list(request.wire.turns(request.body))
+        if self._most_tokens(request, turns) <= limit:
+            return False
+        dropped = await self._drops_a_message(request, turns)
+        return estimated_tokens(request) > limit if dropped is None else dropped
+
+    def _most_tokens(self, request: Admitted, turns: list[Turn]) -> int:
+        """An upper bound, which is close when the request only adds to one whose tokens were counted."""
+        if self._fitted:
+            earlier, tokens = self._fitted
+            before = list(earlier.wire.turns(earlier.body))
+            if turns[: len(before)] == before and earlier.body.get("tools") == request.body.get("tools"):
+                return tokens + max(0, len(request.data) - len(earlier.data)) + _TEMPLATE_TOKENS
+        return len(request.data)
+
+    async def _drops_a_message(self, request: Admitted, turns: list[Turn]) -> bool | None:
+        """Have Ollama render the conversation behind a marker, with its own template and tokenizer.
+
+        It drops the oldest messages first, so the marker survives only if everything fits. Nothing is
+        generated. None if the server cannot do this.
+        """
+        if self._renders is None:
+            self._renders = "model_info" in await self._upstream.ask("/api/show", {"model": self._pin.name})
+        if not self._renders:
+            return None
+        marker = secrets.token_hex(4)
+        # Some templates heed a system message only at the start.
+        place = next((index for index, turn in enumerate(turns) if turn.role != "system"), 0)
+        body = {
+            "model": self._pin.name,
+            "messages": [_message(turn) for turn in (*turns[:place], Turn("user", marker), *turns[place:])],
+            "tools": _tools(request),
+            "stream": False,
+            "options": {"num_predict": 1},
+            "_debug_render_only": True,
+        }
+        answer = await self._upstream.ask(OLLAMA.path, body)
+        rendered = mapping(answer.get("_debug_info")).get("rendered_template")
+        return marker not in rendered if isinstance(rendered, str) else None
 
 
 def was_too_long(exchange: Exchange) -> bool:
@@ -74,13 +106,18 @@ def too_small(request: Admitted, pin: ModelPin) -> Stop:
     )
 
 
+def _size(turns: list[Turn]) -> int:
+    texts = [turn.text for turn in turns] + [call.arguments for turn in turns for call in turn.calls]
+    return sum(len(text.encode(errors="replace")) for text in texts)
+
+
 def _message(turn: Turn) -> Json:
     calls = [{"function": {"name": call.name, "arguments": parsed(call.arguments)}} for call in turn.calls]
     return {"role": turn.role, "content": turn.text, "tool_calls": calls}
 
 
-def _tools(tools: object) -> list[Json]:
-    functions = [mapping(tool.get("function")) or tool for tool in mappings(tools)]
+def _tools(request: Admitted) -> list[Json]:
+    functions = [mapping(tool.get("function")) or tool for tool in mappings(request.body.get("tools"))]
     return [
         {
             "type": "function",

@@ -60,6 +60,5 @@ def _unreported_tokens(exchange: Exchange) -> int:
     reply = exchange.reply
     tokens = estimated_tokens(exchange.request) if reply.input_tokens is None else 0
     if reply.output_tokens is None:
-        pieces = [*reply.text, *reply.reasoning, *(piece for call in reply.calls for piece in call.arguments)]
-        tokens += max(reply.pieces, sum(map(len, pieces)) // BYTES_PER_TOKEN)
+        tokens += max(reply.pieces, reply.characters // BYTES_PER_TOKEN)
     return tokens

@@ -24,7 +24,8 @@ from runner.host.files import write_atomic
 from runner.identity.model_server import api_key, client_for
 
 MAX_IN_FLIGHT = 8
-MAX_NOTES = 20
+
+_SILENT_SECONDS = 0.5
 
 
 class Gateway:
@@ -43,8 +44,12 @@ class Gateway:
         self._meter = Meter(budgets)
         self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
         self._control_seconds = min(pin.stall_seconds, max(10, min(120, budgets.timeout_seconds)))
+        self._context = context.ContextWatch(pin, upstream)
+        self._in_flight: set[anyio.CancelScope] = set()
         self._opening = True
+        """Whether the model has yet to say anything, and so cannot have shaped a request."""
         self._failed: Exchange | None = None
+        self._dropped: set[str] = set()
         self._judged = False
         self._judging = anyio.Lock()
 
@@ -99,26 +104,40 @@ class Gateway:
 
     async def _forward(self, request: Admitted, head: Head, connection: Connection) -> None:
         self._require_open()
-        exchange = Exchange(request)
-        if context.may_be_shortened(request, self._pin):
-            exchange.overflowed = await context.will_be_shortened(request, self._pin, self._upstream)
-            if exchange.overflowed and self._opening:
-                self._set_stop(context.too_small(request, self._pin))
-            self._require_open()
-        self._meter.open(exchange)
-        try:
-            held = await self._relay(exchange, head, connection)
-        finally:
-            self._account(exchange)
+        exchange, held = Exchange(request), None
+        with anyio.CancelScope() as scope:
+            self._in_flight.add(scope)
+            try:
+                await self._check_context(exchange)
+                self._require_open()
+                self._meter.open(exchange)
+                try:
+                    held = await self._relay(exchange, head, connection)
+                finally:
+                    self._account(exchange)
+            finally:
+                self._in_flight.discard(scope)
+                self._watch_for_failure(exchange)
         await self.judge_failure()
+        await self._finish(exchange, held, connection)
+
+    async def _check_context(self, exchange: Exchange) -> None:
+        exchange.waiting_since = time.monotonic()
+        exchange.overflowed = await self._context.overflows(exchange.request)
+        exchange.waiting_since = None
+        if exchange.overflowed and self._opening:
+            self._set_stop(context.too_small(exchange.request, self._pin))
+
+    async def _finish(self, exchange: Exchange, held: bytes | None, connection: Connection) -> None:
+        reply = exchange.reply
         if self._meter.passed:
             await connection.fail(403, f"A budget is spent. {' '.join(self.exceeded)}")
-        elif exchange.streamed and (exchange.failure is None or exchange.reply.error):
+        elif exchange.streamed and (reply.complete or reply.error):
             await connection.end()
         elif held is not None and exchange.status and (exchange.failure is None or exchange.status >= 400):
             await connection.respond(exchange.status, exchange.content_type, held)
         else:
-            await connection.fail(502, f"The model server failed: {exchange.failure}.")
+            await connection.fail(502, f"The model server failed: {(self._failed or exchange).failure}.")
 
     async def _relay(self, exchange: Exchange, head: Head, connection: Connection) -> bytes | None:
         """Pass a stream on as it comes. An unstreamed answer is returned instead."""
@@ -145,50 +164,59 @@ class Gateway:
             exchange.overflowed = True
             if self._opening:
                 self._set_stop(context.too_small(exchange.request, self._pin))
-        elif exchange.failure or self._was_left_waiting(exchange):
-            exchange.failure = exchange.failure or "the server was silent when the agent ended"
-            self._failed = self._failed or exchange
         if limit and (reply.input_tokens or 0) + (reply.output_tokens or 0) > limit:
             exchange.overflowed = True
         self._opening = self._opening and not reply.complete
         self._meter.close(exchange)
+        self._context.remember(exchange)
         self._note_changes(exchange.request)
         self._log.forwarded(exchange)
         self._trajectory.add(exchange)
 
-    def _was_left_waiting(self, exchange: Exchange) -> bool:
-        """An agent's time can run out on a hung server before the gateway would call that a stall."""
+    def _watch_for_failure(self, exchange: Exchange) -> None:
+        # An agent's time can run out on a hung server before the gateway would call that a stall.
         since = exchange.waiting_since
-        return since is not None and not exchange.reply.complete and time.monotonic() - since > 0.5
+        left_waiting = since and not exchange.reply.complete and time.monotonic() - since > _SILENT_SECONDS
+        if self._failed or context.was_too_long(exchange) or not (exchange.failure or left_waiting):
+            return
+        self._failed = exchange
+        # Or an agent could keep the server too busy for the control request, and so gain a stop.
+        for scope in self._in_flight:
+            scope.cancel()
 
     async def judge_failure(self) -> None:
-        """Stop if the first failure was the server's fault: a rate limit, or a control request fails too."""
+        """Stop if the first failure was the server's fault. If it was not, say so in a note."""
         if self._failed is None:
             return
         async with self._judging:
-            if self._judged or self.stop:
+            if self._judged or self.stop or self._meter.passed:
                 return
-            wire, failure = self._failed.request.wire, self._failed.failure
-            if self._failed.status == 429:
-                message = f"The model server limited the rate of requests: {failure}."
-                self._set_stop(
-                    Stop("model-unavailable", message, "Wait or raise the limit, then run a new attempt.")
-                )
-            elif not self._meter.passed:
-                control = await self._upstream.control(wire, self._control_seconds)
-                self._log.control(wire.path, control)
-                if control:
-                    message = (
-                        f"A model request failed: {failure}. So did the runner's control request: {control}."
-                    )
-                    fix = f"Check the server at {self._pin.url}, then run a new attempt."
-                    self._set_stop(Stop("model-unavailable", message, fix))
-            if not self.stop:
+            if stop := await self._server_fault(self._failed):
+                self._set_stop(stop)
+            elif self._failed.failure:
                 self._note(
-                    f"A model request failed: {failure}. The server is not shown to be at fault, "
+                    f"A model request failed: {self._failed.failure}. The runner's control request succeeded, "
                     "so this is no stop; nothing more was forwarded."
                 )
             self._judged = True
+
+    async def _server_fault(self, failed: Exchange) -> Stop | None:
+        if failed.status == 429:
+            return Stop(
+                "model-unavailable",
+                f"The model server limited the rate of requests: {failed.failure}.",
+                "Wait or raise the limit, then run a new attempt.",
+            )
+        control = await self._upstream.control(failed.request.wire, self._control_seconds)
+        self._log.control(failed.request.wire.path, control)
+        if control is None:
+            return None
+        return Stop(
+            "model-unavailable",
+            f"A model request failed: {failed.failure or 'the server was silent when the agent ended'}. "
+            f"So did the runner's control request: {control}.",
+            f"Check the server at {self._pin.url}, then run a new attempt.",
+        )
 
     def _set_stop(self, stop: Stop) -> None:
         # An agent that has passed a budget is rejected already, and must not gain by a stop.
@@ -197,19 +225,20 @@ class Gateway:
 
     def _note_changes(self, request: Admitted) -> None:
         wire = request.wire
-        if request.dropped:
-            self._note(f"The gateway took these keys out of requests: {ascii(request.dropped)[1:-1]}.")
+        if len(self._dropped) < 20:
+            self._dropped.update(request.dropped)
         if lost := [name for name in self._pin.parameters if wire.parameters.get(name, name) is None]:
             self._note(f"{wire.path} cannot carry the contract's {', '.join(lost)}, so it was not applied.")
 
     def _note(self, note: str) -> None:
-        if note not in self.notes and len(self.notes) < MAX_NOTES:
+        if note not in self.notes:
             self.notes.append(note)
 
     def summarize(self) -> None:
         usage = self.usage
         for amount, note in (
             (usage.refused, "Requests that the gateway refused: {}; exchanges.jsonl has the reasons."),
+            (ascii(sorted(self._dropped))[1:-1], "The gateway took these keys out of requests: {}."),
             (usage.context_overflows, "Requests that overflowed the model's context: {}."),
             (self._meter.unreported, "Answers with no token counts: {}; the usage lacks them."),
             (self._log.shortened, "exchanges.jsonl reached its size limit, and leaves some things out."),

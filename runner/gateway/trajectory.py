@@ -1,5 +1,6 @@
 """`trajectory.json`: what the gateway witnessed, in Harbor's Agent Trajectory Interchange Format."""
 
+import json
 from collections import Counter
 
 from runner.formats.errors import BadInput
@@ -7,9 +8,8 @@ from runner.formats.lenient import Json, mappings
 from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage
 from runner.gateway.upstream import Exchange
-from runner.gateway.wires.base import PartialCall, Turn
+from runner.gateway.wires.base import MAX_KEPT_CHARACTERS, PartialCall, Turn
 
-MAX_TEXT = 1 << 20
 MAX_TOTAL_TEXT = 32 << 20
 MAX_STEPS = 20_000
 
@@ -71,6 +71,7 @@ class Trajectory:
 
     def _add_reply(self, exchange: Exchange) -> None:
         reply = exchange.reply
+        self._shortened |= reply.characters > MAX_KEPT_CHARACTERS
         step: Json = {"timestamp": exchange.at, "source": "agent", "message": self._clip("".join(reply.text))}
         if reply.reasoning:
             step["reasoning_content"] = self._clip("".join(reply.reasoning))
@@ -98,7 +99,9 @@ class Trajectory:
         text = self._clip("".join(call.arguments)) or "{}"
         try:
             arguments = parse_json(text, "arguments")
-        except BadInput:
+            # NaN and lone surrogates pass Python's parser, and would spoil the file for stricter ones.
+            json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+        except (BadInput, ValueError):
             arguments = None
         return {
             "tool_call_id": printable(call.id[:200]) or f"call-{self._entries}",
@@ -112,7 +115,7 @@ class Trajectory:
         return self._entries <= MAX_STEPS
 
     def _clip(self, text: str) -> str:
-        kept = text[: min(MAX_TEXT, self._room)]
+        kept = text[: min(MAX_KEPT_CHARACTERS, self._room)]
         self._room -= len(kept)
         self._shortened |= len(kept) < len(text)
         return printable(kept)

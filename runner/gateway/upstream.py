@@ -1,6 +1,7 @@
 """The gateway's side towards the model server. The provider's key is used here and goes no further."""
 
 import json
+import math
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -19,9 +20,12 @@ from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
 from runner.identity.model_server import describe, redact
 
-MAX_REPLY_BYTES = 64 << 20
+MAX_HELD_BYTES = 16 << 20
+"""For one line of a stream, or a whole unstreamed answer."""
 MAX_KEPT_BYTES = 1 << 20
 
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
+_CLOSING_SECONDS = 2
 _PASSED_HEADERS = ("anthropic-beta", "anthropic-version")
 
 
@@ -63,14 +67,15 @@ class Upstream:
         exchange.waiting_since = time.monotonic()
         pending = bytearray()
         try:
-            async with self._post(exchange.request.wire, exchange.request.data, headers) as response:
+            async with self._post(exchange.request.wire.path, exchange.request.data, headers) as response:
                 self._read_head(exchange, response)
-                async for chunk in response.aiter_bytes():
+                chunks = response.aiter_bytes()
+                while chunk := await _next_chunk(chunks, exchange.reply):
                     exchange.size += len(chunk)
-                    if exchange.size > MAX_REPLY_BYTES:
-                        exchange.failure = f"the answer was longer than {MAX_REPLY_BYTES:,} bytes"
-                        return
                     pending += chunk
+                    if len(pending) > MAX_HELD_BYTES:
+                        exchange.failure = f"the answer has a part longer than {MAX_HELD_BYTES:,} bytes"
+                        return
                     if exchange.streamed and b"\n" in chunk:
                         end = pending.rindex(b"\n") + 1
                         lines, pending = bytes(pending[:end]), pending[end:]
@@ -97,7 +102,14 @@ class Upstream:
         # OpenAI's newer models refuse `max_tokens`, and Ollama knows no other.
         hosted_chat = wire is CHAT and self._pin.provider == "hosted"
         limit = {"max_completion_tokens" if hosted_chat else "max_tokens": 16}
-        pin = self._pin.model_copy(update={"parameters": {}})
+        # A parameter that the server refuses is no fault of the agent's, so the control carries them too;
+        # but not tables, such as a budget for thinking, which could clash with so low a limit.
+        parameters = {
+            name: value
+            for name, value in self._pin.parameters.items()
+            if name not in _TOKEN_LIMITS and not isinstance(value, dict)
+        }
+        pin = self._pin.model_copy(update={"parameters": parameters})
         exchange = Exchange(admit(wire, json.dumps(with_parameters(wire, body, limit)).encode(), pin))
         with anyio.move_on_after(seconds):
             async for _ in self.forward(exchange, {}):
@@ -105,25 +117,25 @@ class Upstream:
             return exchange.failure
         return f"there was no whole answer in {seconds:g} s"
 
-    async def ask(self, wire: Wire, body: Json) -> Json:
+    async def ask(self, path: str, body: Json) -> Json:
         """The answer to an unstreamed request of the runner's own; empty if there was none."""
         try:
-            async with self._post(wire, json.dumps(body).encode(), {}) as response:
+            async with self._post(path, json.dumps(body).encode(), {}) as response:
                 return parsed(await response.aread()) if response.is_success else {}
         except httpx.HTTPError:
             return {}
 
     @asynccontextmanager
-    async def _post(self, wire: Wire, data: bytes, given: Mapping[str, str]) -> AsyncIterator[httpx.Response]:
+    async def _post(self, path: str, data: bytes, given: Mapping[str, str]) -> AsyncIterator[httpx.Response]:
         headers = {"content-type": "application/json"}
-        if wire is MESSAGES:
+        if path == MESSAGES.path:
             headers["anthropic-version"] = "2023-06-01"
             headers |= {name: given[name] for name in _PASSED_HEADERS if _is_plain(given.get(name, ""))}
-        if self._key and wire is MESSAGES and self._pin.provider == "hosted":
+        if self._key and path == MESSAGES.path and self._pin.provider == "hosted":
             headers["x-api-key"] = self._key
         elif self._key:
             headers["authorization"] = f"Bearer {self._key}"
-        async with self._client.stream("POST", wire.path, content=data, headers=headers) as response:
+        async with self._client.stream("POST", path, content=data, headers=headers) as response:
             yield response
 
     def _read_head(self, exchange: Exchange, response: httpx.Response) -> None:
@@ -162,6 +174,13 @@ class Upstream:
 
     def _clean(self, text: str) -> str:
         return redact(text.encode(errors="replace"), self._key).decode()
+
+
+async def _next_chunk(chunks: AsyncIterator[bytes], reply: Reply) -> bytes:
+    """Empty at the end. A server that leaves a finished stream open is not waited for."""
+    with anyio.move_on_after(_CLOSING_SECONDS if reply.complete else math.inf):
+        return await anext(chunks, b"")
+    return b""
 
 
 def _is_plain(header: str) -> bool:

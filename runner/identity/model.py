@@ -84,7 +84,7 @@ def model_notes(pin: ModelPin) -> list[str]:
 async def context_warning(pin: ModelPin, agent: str) -> str | None:
     """A warning when the agent's usual opening request would not fit, or would leave little room."""
     opening = OPENING_TOKENS.get(agent)
-    if opening is None or pin.context_length is None or pin.context_length >= 2 * opening:
+    if opening is None or pin.context_length is None or pin.context_length >= 1.5 * opening:
         return None
     effect = "expect the stop context-too-small" if pin.context_length < opening else "it will soon overflow"
     fix = raise_context(pin.name, opening) if pin.provider == "ollama" else "Choose a larger model."

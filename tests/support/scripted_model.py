@@ -29,6 +29,8 @@ class Step:
     reports_usage: bool = True
     status: int = 200
     """Any other status is an error whose message is `text`."""
+    repeats: int = 1
+    """How many times a Chat or Ollama stream says its text."""
     fault: str | None = None
     """After the first event: `cut` drops the connection, `end` ends early, `stall` waits for `release`."""
 
@@ -91,6 +93,8 @@ class ScriptedModel:
         self.routes = routes
         self.version = "0.24.0"
         self.digest = hashlib.sha256(name.encode()).hexdigest()
+        self.hang_up = False
+        """Set it to close every connection unanswered, as a dying server does."""
         self.requests = []
         self.sent = []
         """The step of each answer that was sent to its end."""
@@ -117,7 +121,7 @@ class ScriptedModel:
 
     def step_for(self, request):
         if request.is_control:
-            return self.control
+            return self.control(request) if callable(self.control) else self.control
         if callable(self.script):
             return self.script(request)
         return self.script[min(request.turn, len(self.script) - 1)]
@@ -161,6 +165,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, json.loads(data or "{}"))
         model.requests.append(request)
         self.close_connection = True
+        if model.hang_up:
+            return
         with contextlib.suppress(ConnectionError):
             if self.path in RENDER:
                 self.infer(model, request)
@@ -193,6 +199,8 @@ class _Handler(BaseHTTPRequestHandler):
         if step.fault != "end":
             if not request.is_control:
                 model.sent.append(step)
+            for _ in range(step.repeats - 1):
+                self.send_chunk(b"".join(rest[:2]))
             for piece in rest:
                 self.send_chunk(piece)
         self.send_chunk(b"")

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 from runner.formats.lenient import Json, count, mapping, mappings, string
 
+MAX_KEPT_CHARACTERS = 1 << 20
+
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -42,6 +44,7 @@ class Reply:
     """The calls by whatever their later pieces refer to them."""
     pieces: int = 0
     """Streamed pieces so far. Each took at least one token."""
+    characters: int = 0
     input_tokens: int | None = None
     input_parts: dict[str, int] = field(default_factory=dict)
     """For a format that reports the input as several counts."""
@@ -52,8 +55,10 @@ class Reply:
 
     def add(self, target: list[str], piece: object) -> None:
         if text := string(piece):
-            target.append(text)
+            if self.characters < MAX_KEPT_CHARACTERS:
+                target.append(text)
             self.pieces += 1
+            self.characters += len(text)
 
     def start_call(self, key: str, call_id: object, name: object) -> PartialCall:
         call = self.open_calls[key] = PartialCall(string(call_id), string(name))

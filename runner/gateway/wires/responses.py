@@ -36,6 +36,8 @@ def _read(event: Json, reply: Reply) -> None:
             reply.add(reply.text, event.get("delta"))
         case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
             reply.add(reply.reasoning, event.get("delta"))
+        case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
+            reply.add([], event.get("delta"))
         case "response.output_item.added" | "response.output_item.done":
             _read_item(mapping(event.get("item")), reply)
         case "response.completed" | "response.incomplete" | "response.failed":

@@ -1,0 +1,178 @@
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from support.gateway import gateway_to
+from support.scripted_model import ScriptedModel, fail, say
+from support.scripted_wires import CHAT, MESSAGES, PATHS, RESPONSES
+
+FAULTS = {
+    "500": (fail(500, "out of memory"), "HTTP 500 (out of memory)"),
+    "cut": (say(fault="cut"), "the answer was cut"),
+    "ended early": (say(fault="end"), "no proper end"),
+}
+
+
+def succeeds(session, path, *arguments, **more):
+    with contextlib.suppress(httpx.RemoteProtocolError):
+        return session.ask(path, *arguments, **more).is_success
+    return False
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_failure_that_the_control_request_shares_is_a_stop(tmp_path, path, fault):
+    step, message = FAULTS[fault]
+    with ScriptedModel([step], control=step) as model, gateway_to(model, tmp_path) as session:
+        assert not succeeds(session, path)
+        session.wait_until_halted()
+    assert session.gateway.stop.code == "model-unavailable"
+    assert message in session.gateway.stop.message
+    assert [(request.path, request.is_control) for request in model.requests] == [(path, False), (path, True)]
+    assert session.gateway.usage.requests == 1
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(
+    ("step", "message"), [*FAULTS.values(), (fail(400, "bad role"), "HTTP 400 (bad role)")]
+)
+def test_a_failure_of_the_agents_request_alone_is_no_stop_and_no_retry_is_forwarded(
+    tmp_path, step, message, stream
+):
+    steps = iter([step, say()])
+    with ScriptedModel(lambda _: next(steps)) as model, gateway_to(model, tmp_path) as session:
+        assert not succeeds(session, CHAT, stream=stream)
+        assert session.ask(CHAT).status_code == 403
+    assert len(model.inferences) == 1
+    assert session.gateway.stop is None
+    assert not session.gateway.halted.is_set()
+    assert message in session.gateway.notes[0]
+
+
+def test_a_rate_limit_is_a_stop_without_a_control_request(tmp_path):
+    with ScriptedModel([fail(429, "slow down")]) as model, gateway_to(model, tmp_path) as session:
+        assert [session.ask(RESPONSES).status_code for _ in range(2)] == [429, 403]
+    assert session.gateway.stop.code == "model-unavailable"
+    assert "slow down" in session.gateway.stop.message
+    assert len(model.requests) == 1
+
+
+def test_a_server_that_has_gone_is_a_stop(tmp_path):
+    with ScriptedModel() as model, gateway_to(model, tmp_path) as session:
+        model.hang_up = True
+        assert session.ask(CHAT).status_code == 502
+    assert "there was no answer" in session.gateway.stop.message
+
+
+def test_a_stalled_server_is_a_stop(tmp_path):
+    stall = say(fault="stall")
+    with (
+        ScriptedModel([stall], control=stall) as model,
+        gateway_to(model, tmp_path, stall_seconds=1) as session,
+    ):
+        assert not succeeds(session, MESSAGES)
+    assert session.gateway.stop.code == "model-unavailable"
+    assert "stalled for 1 s" in session.gateway.stop.message
+
+
+@pytest.mark.parametrize(("control", "stopped"), [(fail(503), True), (say(), False)])
+def test_an_agent_that_ends_while_the_server_is_silent_stops_only_if_the_server_is_down(
+    tmp_path, control, stopped
+):
+    with (
+        ScriptedModel([say(fault="stall")], control=control) as model,
+        gateway_to(model, tmp_path) as session,
+        session.client.stream("POST", CHAT, json=session.body(CHAT)),
+    ):
+        # The gateway heeds only a silence of half a second or more.
+        time.sleep(0.7)
+    assert (session.gateway.stop is not None) == stopped
+    assert len(session.exchanges("control")) == 1
+    assert session.trajectory()["steps"][-1]["extra"] == {"cut": True}
+
+
+def test_other_requests_are_dropped_before_the_control_so_that_they_cannot_crowd_it_out(tmp_path):
+    def script(request):
+        return fail(400) if request.conversation[0]["content"] == "bad" else say(fault="stall")
+
+    with ScriptedModel(script) as model, gateway_to(model, tmp_path) as session, ThreadPoolExecutor() as pool:
+        busy = pool.submit(succeeds, session, CHAT)
+        assert model.stalled.wait(60)
+        assert session.ask(CHAT, "bad").status_code == 400
+        assert busy.result(60) is False
+    assert session.gateway.stop is None
+
+
+def test_a_parameter_that_the_server_refuses_is_not_held_against_the_agent(tmp_path):
+    def script(request):
+        return fail(400, "temperature is not supported") if "temperature" in request.body else say()
+
+    with (
+        ScriptedModel(script, control=script) as model,
+        gateway_to(model, tmp_path, parameters={"temperature": 0}) as session,
+    ):
+        session.ask(CHAT)
+    assert "temperature is not supported" in session.gateway.stop.message
+
+
+def test_an_agent_that_has_passed_a_budget_cannot_gain_a_stop(tmp_path):
+    with (
+        ScriptedModel([say(fault="stall")], control=fail(500)) as model,
+        gateway_to(model, tmp_path, {"max_requests": 1}) as session,
+        session.client.stream("POST", CHAT, json=session.body(CHAT)),
+    ):
+        assert session.ask(CHAT).status_code == 403
+        time.sleep(0.7)
+    assert session.gateway.exceeded
+    assert session.gateway.stop is None
+
+
+def test_an_opening_request_that_cannot_fit_stops_before_it_is_forwarded(tmp_path):
+    with ScriptedModel() as model, gateway_to(model, tmp_path, context_length=1000) as session:
+        assert session.ask(RESPONSES, "word " * 2000).status_code == 403
+        session.wait_until_halted()
+    assert session.gateway.stop.code == "context-too-small"
+    assert "OLLAMA_CONTEXT_LENGTH=32768" in session.gateway.stop.fix
+    assert model.inferences == []
+
+
+def test_a_later_overflow_is_counted_and_is_no_stop(tmp_path):
+    with ScriptedModel() as model, gateway_to(model, tmp_path, context_length=1000) as session:
+        for words in (300, 2000, 300):
+            assert session.ask(RESPONSES, "word " * words).status_code == 200
+    assert session.gateway.stop is None
+    assert [record["context_overflow"] for record in session.exchanges("forwarded")] == [False, True, False]
+    assert session.gateway.notes == ["Requests that overflowed the model's context: 1."]
+
+
+def test_an_answer_that_runs_past_the_context_counts_as_an_overflow(tmp_path):
+    script = [say(input_tokens=990, output_tokens=20)]
+    with ScriptedModel(script) as model, gateway_to(model, tmp_path, context_length=1000) as session:
+        session.ask(CHAT)
+    assert (session.gateway.usage.context_overflows, session.gateway.stop) == (1, None)
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["prompt is too long: 9 tokens > 8 maximum", "This model's maximum context length is 8 tokens."],
+)
+def test_a_providers_refusal_of_the_opening_request_for_its_length_is_context_too_small(tmp_path, message):
+    with (
+        ScriptedModel([fail(400, message)]) as model,
+        gateway_to(model, tmp_path, provider="hosted") as session,
+    ):
+        session.ask(MESSAGES)
+    assert session.gateway.stop.code == "context-too-small"
+
+
+def test_an_agent_may_shorten_its_conversation_after_a_provider_refuses_a_later_one(tmp_path):
+    steps = iter([say(), fail(400, "prompt is too long"), say()])
+    with (
+        ScriptedModel(lambda _: next(steps)) as model,
+        gateway_to(model, tmp_path, provider="hosted") as session,
+    ):
+        assert [session.ask(MESSAGES).status_code for _ in range(3)] == [200, 400, 200]
+    assert (session.gateway.usage.context_overflows, session.gateway.stop) == (1, None)
