@@ -3,7 +3,7 @@
 import hmac
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
@@ -30,7 +30,13 @@ _SILENT_SECONDS = 0.5
 
 class Gateway:
     def __init__(
-        self, pin: ModelPin, budgets: Budgets, upstream: Upstream, log: ExchangeLog, trajectory: Trajectory
+        self,
+        pin: ModelPin,
+        budgets: Budgets,
+        upstream: Upstream,
+        log: ExchangeLog,
+        trajectory: Trajectory,
+        on_forward: Callable[[], None] | None,
     ) -> None:
         self.token = secrets.token_hex(24)
         self.halted = anyio.Event()
@@ -41,6 +47,7 @@ class Gateway:
         self._upstream = upstream
         self._log = log
         self._trajectory = trajectory
+        self._on_forward = on_forward
         self._meter = Meter(budgets)
         self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
         self._control_seconds = min(pin.stall_seconds, max(10, min(120, budgets.timeout_seconds)))
@@ -111,6 +118,8 @@ class Gateway:
                 await self._check_context(exchange)
                 self._require_open()
                 self._meter.open(exchange)
+                if self._on_forward and self.usage.requests == 1:
+                    self._on_forward()
                 try:
                     held = await self._relay(exchange, head, connection)
                 finally:
@@ -249,14 +258,24 @@ class Gateway:
 
 @asynccontextmanager
 async def open_gateway(
-    model: ModelPin, budgets: Budgets, folder: Path, *, agent: str, agent_version: str, prompt: str
+    model: ModelPin,
+    budgets: Budgets,
+    folder: Path,
+    *,
+    agent: str,
+    agent_version: str,
+    prompt: str,
+    on_forward: Callable[[], None] | None = None,
 ) -> AsyncIterator[Gateway]:
-    """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block."""
+    """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block.
+
+    `on_forward` is called once, just before the first request goes to the server.
+    """
     key = api_key(model)
     client = client_for(model, model.stall_seconds)
     trajectory = Trajectory(agent, agent_version, model.name, prompt)
     log = ExchangeLog(folder / "exchanges.jsonl")
-    gateway = Gateway(model, budgets, Upstream(client, model, key), log, trajectory)
+    gateway = Gateway(model, budgets, Upstream(client, model, key), log, trajectory, on_forward)
     try:
         yield gateway
         # The agent may have ended before its last request's failure was judged.

@@ -42,7 +42,7 @@ def real_ollama(program, weights, folder):
         "OLLAMA_MODELS": str(folder / "models"),
         "OLLAMA_CONTEXT_LENGTH": "4096",
         "OLLAMA_NO_CLOUD": "1",
-        # On a CPU it makes a long prompt several times slower.
+        # On a CPU it more than doubles the time of a long prompt.
         "OLLAMA_FLASH_ATTENTION": "0",
     }
     with (folder / "ollama.log").open("wb") as log:
