@@ -1,0 +1,46 @@
+"""Plans, and the templates that are all a plan may name."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from runner.formats.base import Positive, Record, Stored
+from runner.formats.contract import LockOptions
+
+MAX_PROMPT_CHARACTERS = 20_000
+MAX_ATTEMPTS = 10_000
+_MAX_NAME_CHARACTERS = 48
+
+
+def _name(value: str) -> str:
+    if not (value[:1].isalnum() and all(each.isalnum() or each in "._-" for each in value)):
+        raise ValueError("must start with a letter or digit, and hold only those and . _ -")
+    if len(value.encode()) > _MAX_NAME_CHARACTERS:
+        raise ValueError(f"must be at most {_MAX_NAME_CHARACTERS} bytes long")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+"""Safe as part of a file's name."""
+
+
+class Template(LockOptions, Stored):
+    """An approved agent: the options of `lock`."""
+
+
+class PlanAgent(Record):
+    id: Name
+    """The name under which reports show it."""
+    template: str
+    """The name of a file in the templates folder, without `.toml`."""
+    prompt: Annotated[str, Field(strict=True, max_length=MAX_PROMPT_CHARACTERS)] | None = None
+    """Added to each task's prompt as it is."""
+
+
+class Plan(Stored):
+    """Every agent tries every task `attempts` times."""
+
+    tasks: list[str] = Field(min_length=1)
+    """Task folders, relative to the plan, or names of bundled tasks."""
+    attempts: Annotated[Positive, Field(le=MAX_ATTEMPTS)] = 1
+    agents: list[PlanAgent] = Field(min_length=1)
