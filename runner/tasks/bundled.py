@@ -48,6 +48,10 @@ async def open_task(name: str | os.PathLike[str]) -> Task:
     return await _frozen(path) if (path / FIXTURE_FILE).is_file() else read_task(path)
 
 
+def bundled_names() -> list[str]:
+    return sorted(path.parent.name for path in data_dir("fixtures").glob(f"*/{FIXTURE_FILE}"))
+
+
 def read_overlay(folder: Path) -> Changes:
     """The files below a folder. Installers compile the Python ones, and those copies are passed over."""
     files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != ".DS_Store")

@@ -1,0 +1,62 @@
+import os
+from typing import Annotated
+
+import typer
+
+from runner.cli.frame import FAULT, OK, Json, command, run_cancellable
+from runner.cli.options import SharedLoopback
+
+
+@command("calibrate")
+def calibrate(
+    out: Annotated[str, typer.Option(metavar="DIR", help="The new folder to write.")],
+    tasks: Annotated[
+        list[str] | None, typer.Argument(metavar="[TASK]...", help="[default: the bundled tasks]")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="[default: the cores, at most 4]")
+    ] = None,
+    accept_shared_loopback: SharedLoopback = False,
+    as_json: Json = False,
+) -> int:
+    """Check the scorer with patches whose verdicts are known."""
+    from runner.cli.output import print_json, print_table, say, status, working
+    from runner.formats.calibration import CALIBRATION, Calibration
+    from runner.formats.loading import user_path
+    from runner.formats.result import GATES
+    from runner.host.files import require_new
+    from runner.host.places import data_dir
+    from runner.tasks.bundled import bundled_names, open_task
+    from runner.tasks.calibrate import calibrate, calibration_sha256
+
+    folder = user_path(out)
+    require_new(folder)
+    names = tasks or [str(data_dir("fixtures") / name) for name in bundled_names()]
+    with working() as progress:
+
+        async def work() -> Calibration:
+            return await calibrate(
+                [await open_task(name) for name in names],
+                folder,
+                jobs=jobs or min(4, os.cpu_count() or 1),
+                accept_shared_loopback=accept_shared_loopback,
+                progress=progress,
+            )
+
+        found = run_cancellable(work)
+    if as_json:
+        print_json(found)
+    else:
+        rows = [(c.task, c.candidate, *map(status, c.gates.values()), status(c.outcome)) for c in found.cases]
+        print_table(("task", "candidate", *GATES, "outcome"), rows)
+        say()
+        for line in found.not_run:
+            say(f"Not run: {line}.", "yellow")
+        for line in found.surprises:
+            say(f"Surprise: {line}.", "red")
+        ran = len(found.cases) - len(found.not_run)
+        say(f"{ran - len(found.surprises)} of {ran} cases ended as declared.", "bold")
+        say(found.note)
+        say(f"Failure samples ({len(found.samples)}): {folder / 'failures'}")
+        say(f"{calibration_sha256(found)}  {folder / CALIBRATION}")
+    return FAULT if found.surprises else OK
