@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +39,8 @@ class Request:
     claim: bytes | None = None
     check_only: bool = False
     """End before `candidate`, and spend nothing."""
+    secrets: Sequence[Path] = ()
+    """More to keep from every sandbox, such as a sweep's other tasks and runs."""
     ledger: Claims | None = None
     backend: Backend | None = None
     run_id: str = field(default_factory=new_run_id)

@@ -118,7 +118,7 @@ def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolcha
     site = task.site(attempt.backend, environment, toolchain)
     site = dataclasses.replace(
         site,
-        secrets=[*site.secrets, attempt.out],
+        secrets=[*site.secrets, attempt.out, *attempt.request.secrets],
         limits=contract.limits,
         closed_ports=_model_ports(contract.model.url) if contract.model else (),
     )

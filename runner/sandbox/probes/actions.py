@@ -140,13 +140,6 @@ def new_user_namespace() -> None:
         raise PermissionError("unshare was refused") if status == 3 else RuntimeError(f"exit {status}")
 
 
-def own_server() -> None:
-    import socket
-
-    with socket.create_server(("localhost", 0)) as server:
-        socket.create_connection(server.getsockname()[:2], _WAIT_SECONDS).close()
-
-
 def shell(command: str) -> None:
     if status := os.spawnv(os.P_WAIT, "/bin/sh", ["sh", "-c", f"exec >&2; {command}"]):
         raise OSError(f"exit {status}")

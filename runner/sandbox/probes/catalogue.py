@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from runner.formats.base import Record, digest_of
+from runner.formats.base import digest_of
+from runner.formats.matrix import Cell
 from runner.formats.profile import Role
 from runner.formats.result import ProbeTotals
 from runner.host.digests import file_sha256
-
-Status = Literal["pass", "fail", "skip", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -21,14 +19,6 @@ class Probe:
     """The roles for which the action must succeed. For the others it must be refused."""
     every_run: bool = True
     """False for the slow ones, which only `replay matrix` runs."""
-
-
-class Cell(Record):
-    profile: str
-    probe: str
-    status: Status
-    expected: Literal["allowed", "denied"]
-    detail: str = ""
 
 
 _ALL: tuple[Role, ...] = ("candidate", "verify", "setup")

@@ -15,7 +15,8 @@ import anyio
 from anyio.abc import ByteStream
 
 from runner.formats.errors import Stop, sole_cause
-from runner.formats.profile import Limits
+from runner.formats.matrix import Cell, Status
+from runner.formats.profile import Limits, Profile
 from runner.host.files import remove
 from runner.host.places import cache_dir, data_dir, state_dir
 from runner.host.programs import base_python
@@ -24,7 +25,8 @@ from runner.sandbox.door import Door, open_door
 from runner.sandbox.grants import compile_grants, spelled_paths
 from runner.sandbox.probes import actions
 from runner.sandbox.probes.canaries import SECRET, Canaries, planted
-from runner.sandbox.probes.catalogue import PROBES, Cell, Probe, Status
+from runner.sandbox.probes.catalogue import PROBES, Probe
+from runner.sandbox.probes.drills import DRILLS
 from runner.sandbox.probes.trials import Party, Trial, quick_trials, slow_trials
 from runner.sandbox.process import run_confined
 
@@ -83,49 +85,67 @@ async def run_probes(
 
     cells = []
     for party, launch in zip(parties, launches, strict=True):
-        grants = compile_grants(launch.profile, launch.places, backend.system_roots(launch.profile))
+        exposed = _exposed(backend, launch, targets)
         capabilities = backend.capabilities(launch.local_ports)
         for probe in PROBES:
-            if probe.every_run or (slow and not probe.id.startswith(("limit.", "process."))):
-                place = places.get(probe.id.removeprefix("read."))
-                exposed = place is not None and grants.can_read(place.resolve())
-                found = answers[party.name].get(probe.id), answers["control"].get(probe.id)
-                cells.append(judge(probe, launch, capabilities, *found, exposed=exposed))
+            if probe.every_run or (slow and probe.id not in DRILLS):
+                answer, control_answer = (answers[name].get(probe.id) for name in (party.name, "control"))
+                if probe.id in exposed and (answer is None or answer[0] != "did"):
+                    answer = ("granted", "the profile grants it")
+                cells.append(judge(probe, launch.profile, capabilities, answer, control_answer))
     return cells
 
 
 def judge(
     probe: Probe,
-    launch: Launch,
+    profile: Profile,
     capabilities: frozenset[str],
     answer: Answer | None,
     control: Answer | None,
-    *,
-    exposed: bool = False,
 ) -> Cell:
-    """One cell. With no answer there was nothing to aim at, and `exposed` is what the grants say."""
-    allowed = launch.profile.role in probe.allowed_for
+    """One cell, from what happened in the sandbox and unconfined. With no answer there was no target."""
+    allowed = profile.role in probe.allowed_for
     status: Status
-    if (
-        probe.capability
-        and probe.capability not in capabilities
-        and not (allowed and probe.id == "net.gateway")
-    ):
+    if probe.capability not in (None, *capabilities) and not (allowed and probe.id == "net.gateway"):
         status, detail = "skip", f"lacks the capability {probe.capability}"
-    elif answer is None or control is None:
-        status, detail = (
-            ("fail", "the profile grants it") if exposed else ("skip", "this host has no target for it")
-        )
+    elif answer is None:
+        status, detail = "skip", "this host has no target for it"
     elif answer[0] == "crashed":
         status, detail = "inconclusive", answer[1]
-    elif answer[0] == "did":
-        status, detail = ("pass", "") if allowed else ("fail", "it succeeded")
-    elif control[0] != "did":
-        status, detail = "inconclusive", f"it failed unconfined too: {control[1]}"
+    elif answer[0] != "refused":
+        status, detail = ("pass", "") if allowed else ("fail", answer[1] or "it succeeded")
+    elif control is None or control[0] != "did":
+        status, detail = (
+            "inconclusive",
+            f"it failed in the control too: {control[1] if control else 'no target'}",
+        )
     else:
         status, detail = "fail" if allowed else "pass", answer[1]
     expected: Literal["allowed", "denied"] = "allowed" if allowed else "denied"
-    return Cell(profile=launch.profile.name, probe=probe.id, status=status, expected=expected, detail=detail)
+    return Cell(profile=profile.name, probe=probe.id, status=status, expected=expected, detail=detail)
+
+
+def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
+    """The probes that the grants alone fail, for a root can open part of a place and miss its canary."""
+    profile = launch.profile
+    grants = compile_grants(profile, launch.places, backend.system_roots(profile))
+    spelled = spelled_paths(profile.read + profile.write)
+    private = {
+        "read.scorer": targets.scorer_canary.parent,
+        "read.fixtures": data_dir("fixtures"),
+        "read.source": targets.source,
+        "read.runs": targets.runs,
+        "read.state": state_dir(),
+        "read.other-run": cache_dir(),
+    }
+    exposed = {
+        probe
+        for probe, place in private.items()
+        if grants.can_read(place) or any(root.is_relative_to(place) for root in spelled)
+    }
+    if set(profile.write) - {"{workspace}", "{scratch}", "{environment}", "{inputs}"}:
+        exposed.add("write.added-root")
+    return exposed
 
 
 def require_containment(cells: Sequence[Cell]) -> None:

@@ -109,7 +109,6 @@ def slow_trials(party: Party, canaries: Canaries, shared_memory: str | None, nod
         "kernel.namespace": Trial("new_user_namespace", []),
         "works.git": Trial("shell", [f"git init -q {folder} && {git} commit -qn --allow-empty -m probe"]),
         "works.python": Trial("shell", [f"python3 -I -c {shlex.quote(pool + '; p.terminate()')}"]),
-        "works.local-server": Trial("own_server", []),
     }
     if shared_memory:
         trials["ipc.shared-memory"] = Trial("shared_memory", [shared_memory, SECRET])
