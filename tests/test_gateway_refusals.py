@@ -170,7 +170,7 @@ _VALUES = st.recursive(
 _OBJECTS = st.dictionaries(_WORDS, _VALUES, max_size=4)
 
 
-@settings(derandomize=True, max_examples=120, deadline=None, database=None)
+@settings(max_examples=120)
 @given(st.lists(_OBJECTS, max_size=3), _OBJECTS)
 def test_json_of_any_shape_is_refused_or_recorded_but_never_raises(messages, event):
     for wire in WIRES.values():

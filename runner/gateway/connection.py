@@ -57,12 +57,10 @@ class Connection:
                 raise too_large
         return bytes(body)
 
-    async def start(self, status: int, content_type: str) -> None:
-        await self._send(_response(status, content_type))
-
-    async def write(self, data: bytes) -> None:
-        if data:
-            await self._send(h11.Data(data))
+    async def write(self, content_type: str, data: bytes) -> None:
+        """Send a piece of a stream. The first one takes the response's head with it."""
+        head = [_response(200, content_type)] if self._state.our_state is h11.SEND_RESPONSE else []
+        await self._send(*head, h11.Data(data))
 
     async def end(self) -> None:
         await self._send(h11.EndOfMessage())

@@ -150,7 +150,6 @@ class Gateway:
 
     async def _relay(self, exchange: Exchange, head: Head, connection: Connection) -> bytes | None:
         """Pass a stream on as it comes. An unstreamed answer is returned instead."""
-        started = False
         async with aclosing(self._upstream.forward(exchange, head.headers)) as pieces:
             async for piece in pieces:
                 if not exchange.streamed:
@@ -160,11 +159,8 @@ class Gateway:
                 if "max_tokens" in self._meter.passed:
                     break
                 # A tool call over the budget is withheld, but the stream is read on for its usage.
-                if not self._meter.passed:
-                    if not started:
-                        started = True
-                        await connection.start(200, exchange.content_type)
-                    await connection.write(piece)
+                if piece and not self._meter.passed:
+                    await connection.write(exchange.content_type, piece)
         return None
 
     def _account(self, exchange: Exchange) -> None:
