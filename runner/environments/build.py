@@ -1,48 +1,80 @@
 """Builds an environment by running a task's set-up command on its base tree, under the `setup` profile."""
 
 import dataclasses
-import json
 import os
+import re
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
-from runner.environments import python
+from runner.environments import node, python
 from runner.environments.indexes import index_settings
 from runner.environments.store import MANIFEST, Environment, Manifest, check_environment, folder_of
 from runner.environments.workspace import Site, Workspace, open_workspace
 from runner.formats.errors import Refused, Stop
 from runner.formats.loading import dump_json
 from runner.formats.task import EnvironmentSpec
+from runner.git.plumbing import FILE, Blob, Changes
 from runner.host.files import locked, remove
 from runner.host.places import cache_dir
 from runner.sandbox.grants import shipped_profile
 
 SETUP_SECONDS = 3600
-_LEFTOVERS = frozenset({"__pycache__", ".git", ".pytest_cache"})
+_LEFTOVERS = frozenset({"__pycache__", ".git", ".pytest_cache", node.LOCK})
+_NOT_FROM_SOURCES = re.compile(r"\.egg-info/|(^|/)_*version_*\.pyi?$")
+_LOCKS = "locks"
 
 
-async def build_environment(site: Site, folder: Path, pinned: EnvironmentSpec | None = None) -> Environment:
-    """Build what `site.environment` specifies, in the scratch `folder`, and store it by its resolved versions.
+@dataclass(frozen=True)
+class Recipe:
+    """Digests of what a build depends on. Equal ones give an equal environment."""
 
-    With `pinned`, the result must have those versions.
-    """
+    by_tree: str
+    by_dependencies: str | None
+    """Holds in place of `by_tree` if set-up turns out to make nothing from the project's code."""
+    overlay: Changes
+    """Laid over the base for set-up."""
+
+
+async def build_environment(site: Site, folder: Path, recipe: Recipe) -> Environment:
+    """Build what `site.environment` specifies, in the scratch `folder`, and store it by what it resolved to."""
+    built = await _build(site, folder, recipe.overlay, None)
+    shared = None if built.manifest.from_sources else recipe.by_dependencies
+    built.manifest.spec.recipe = shared or recipe.by_tree
+    return await anyio.to_thread.run_sync(_store, built)
+
+
+async def rebuild_environment(site: Site, folder: Path, overlay: Changes) -> Environment:
+    """Build it again, with exactly the versions that `site.environment` records."""
+    pinned = site.environment.manifest.spec
+    built = await _build(site, folder, overlay, pinned)
+    if changed := sorted(set(built.manifest.spec.packages) ^ set(pinned.packages)):
+        names = ", ".join(changed[:8])
+        raise Refused("environment-differs", f"Set-up did not resolve to the recorded versions: {names}.")
+    return await anyio.to_thread.run_sync(_store, built)
+
+
+def recorded_locks(environment: Environment) -> Changes:
+    """The lock files that make npm install the same again, by their place in the tree."""
+    folder = environment.folder / _LOCKS
+    return {str(path.relative_to(folder)): Blob(FILE, path.read_bytes()) for path in folder.rglob(node.LOCK)}
+
+
+async def _build(site: Site, folder: Path, overlay: Changes, pinned: EnvironmentSpec | None) -> Environment:
     spec = site.environment.manifest.spec
     building = Environment(folder / "environment", Manifest(spec=spec))
     for part in (building.shared / "data", building.generated):
         part.mkdir(parents=True)
-    with open_workspace(
-        dataclasses.replace(site, environment=building), shipped_profile("setup"), folder / "w"
-    ) as room:
+    site = dataclasses.replace(site, environment=building)
+    with open_workspace(site, shipped_profile("setup"), folder / "w") as room:
+        room.renew(overlay)
         if spec.python:
             await anyio.to_thread.run_sync(python.make_installable_venv, building.shared / "venv")
         await _run_setup(room, building, folder / "setup", pinned)
-        manifest = await anyio.to_thread.run_sync(_harvest, room, building)
-    if pinned and manifest.spec.packages != pinned.packages:
-        changed = ", ".join(sorted(set(manifest.spec.packages) ^ set(pinned.packages))[:8])
-        raise Refused("environment-differs", f"Set-up did not resolve to the recorded versions: {changed}.")
-    return await anyio.to_thread.run_sync(_store, building, manifest)
+        manifest = await anyio.to_thread.run_sync(_harvest, room, building, overlay)
+    return Environment(building.folder, manifest)
 
 
 async def _run_setup(
@@ -54,7 +86,7 @@ async def _run_setup(
     if pinned:
         constraints = room.inputs / "constraints.txt"
         constraints.write_text("".join(f"{package}\n" for package in pinned.packages if "==" in package))
-        variables["PIP_CONSTRAINT"] = constraints.as_uri()
+        variables |= {"PIP_CONSTRAINT": constraints.as_uri(), "npm_config_package_lock": "true"}
     launch = room.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
     env = dict(launch.env)
     if spec.python:
@@ -80,45 +112,46 @@ def log_tail(log: Path, lines: int = 15) -> str:
     return "\n".join(f"  {line}" for line in parts) or "  (it printed nothing)"
 
 
-def _harvest(room: Workspace, building: Environment) -> Manifest:
+def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manifest:
     """Move what set-up left in the tree into the environment."""
     tree, venv = room.tree.path, building.shared / "venv"
     manifest = Manifest(spec=building.manifest.spec.model_copy())
     packages = []
     if manifest.spec.python:
         packages = python.resolved_versions(venv, tree)
+        manifest.from_sources = python.copies_the_project(venv, tree)
         manifest.import_roots = python.detach_project(venv, tree)
         manifest.modules = python.installed_modules(venv)
     room.forget_drift()
     pending = [path for path in room.drift().added if not path.startswith(".git/")]
     while pending:
         source = tree / (path := pending.pop())
-        if source.name in _LEFTOVERS or (
-            manifest.import_roots and source.name == "build" and (source / "lib").is_dir()
-        ):
+        built_copy = manifest.import_roots and source.name == "build" and (source / "lib").is_dir()
+        if source.name in _LEFTOVERS or path in overlay or built_copy:
             continue
         if source.is_symlink() or source.is_file():
+            if source.parent.suffix == ".egg-info":
+                python.trim_metadata(source)
             _move(source, building.generated / path)
             manifest.generated.append(path)
         elif source.name == "node_modules":
-            packages += _node_versions(source, path)
+            packages += node.resolved_versions(source, path)
+            _keep_lock(source, (building.folder / _LOCKS / path).with_name(node.LOCK), manifest.spec.setup)
             _move(source, building.shared / "node" / path)
             manifest.node_modules.append(path)
         elif source.is_dir():
             pending += [f"{path}/{name}" for name in os.listdir(source)]
     manifest.generated.sort()
     manifest.spec.packages = sorted(packages)
+    manifest.from_sources |= not all(map(_NOT_FROM_SOURCES.search, manifest.generated))
     return manifest
 
 
-def _node_versions(folder: Path, path: str) -> list[str]:
-    versions = []
-    for file in [*folder.glob("[!.@]*/package.json"), *folder.glob("@*/*/package.json")]:
-        if not file.parent.is_symlink():
-            name = f"{path}/{file.parent.relative_to(folder)}"
-            versions.append(f"{name}@{json.loads(file.read_bytes()).get('version')}")
-            versions += _node_versions(file.parent / "node_modules", f"{name}/node_modules")
-    return versions
+def _keep_lock(modules: Path, target: Path, setup: str) -> None:
+    # `npm ci` installs from the project's own lock, and refuses another.
+    if not re.search(r"\bnpm ci\b", setup) and (lock := node.portable_lock(modules)):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(lock)
 
 
 def _move(source: Path, target: Path) -> None:
@@ -126,7 +159,8 @@ def _move(source: Path, target: Path) -> None:
     shutil.move(source, target)
 
 
-def _store(building: Environment, manifest: Manifest) -> Environment:
+def _store(building: Environment) -> Environment:
+    manifest = building.manifest
     manifest.content = building.content_digest(cached=False)
     (building.folder / MANIFEST).write_bytes(dump_json(manifest))
     target = folder_of(manifest.spec)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
@@ -15,9 +16,11 @@ from packaging.utils import canonicalize_name
 from runner.environments.layer import make_venv
 from runner.environments.store import SITE_PACKAGES
 from runner.formats.errors import BadInput
-from runner.host.files import locked, new_folder, remove
+from runner.host.files import locked, new_folder, remove, write_atomic
 from runner.host.places import cache_dir
 from runner.host.programs import base_python
+
+_INSTALLER = ("pip", "setuptools", "wheel")
 
 
 def make_installable_venv(folder: Path) -> None:
@@ -42,9 +45,32 @@ def make_installable_venv(folder: Path) -> None:
 
 
 def resolved_versions(venv: Path, tree: Path) -> list[str]:
-    """The third-party packages, as `name==version`."""
+    """The third-party packages, as `name==version`. The installer's own come with the interpreter."""
     others = (each for each in _distributions(venv) if _origin(each, tree) is None)
-    return sorted(f"{canonicalize_name(each.name)}=={each.version}" for each in others)
+    versions = {canonicalize_name(each.name): each.version for each in others}
+    return sorted(f"{name}=={version}" for name, version in versions.items() if name not in _INSTALLER)
+
+
+def copies_the_project(venv: Path, tree: Path) -> bool:
+    """Whether the install holds files of the project, and not only pointers to them."""
+    for distribution in _distributions(venv):
+        if _origin(distribution, tree):
+            editable = _direct_url(distribution).get("dir_info", {}).get("editable")
+            outside = {file.name for file in distribution.files or [] if file.parts[0] == ".."}
+            if not editable or outside - distribution.entry_points.names:
+                return True
+    return False
+
+
+def trim_metadata(file: Path) -> None:
+    """Drop the project's README and list of files. Shared with an earlier commit, they would tell its future."""
+    if file.is_symlink() or not file.is_file():
+        return
+    if file.name in ("METADATA", "PKG-INFO"):
+        headers = file.read_bytes().partition(b"\n\n")[0] + b"\n"
+        write_atomic(file, re.sub(rb"(?m)^Description:.*\n(?:[ \t].*\n)*", b"", headers))
+    elif file.name == "SOURCES.txt":
+        write_atomic(file, b"")
 
 
 def installed_modules(venv: Path) -> list[str]:
@@ -66,6 +92,8 @@ def detach_project(venv: Path, tree: Path) -> list[str]:
         if (project := _origin(distribution, tree)) is None:
             continue
         for file in distribution.files or []:
+            if len(file.parts) == 2 and (packages / file).resolve().is_relative_to(packages):
+                trim_metadata(packages / file)
             if file.parts[0] == ".." or file.parts[0].endswith(".dist-info") or "__pycache__" in file.parts:
                 continue
             installed = packages / file
@@ -97,9 +125,13 @@ def _distributions(venv: Path) -> Iterator[importlib.metadata.Distribution]:
     yield from importlib.metadata.distributions(path=[str(venv / SITE_PACKAGES)])
 
 
+def _direct_url(distribution: importlib.metadata.Distribution) -> Any:
+    return json.loads(distribution.read_text("direct_url.json") or "{}")
+
+
 def _origin(distribution: importlib.metadata.Distribution, tree: Path) -> Path | None:
     """The folder of the tree from which a distribution was installed."""
-    url = urlparse(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
+    url = urlparse(_direct_url(distribution).get("url", ""))
     folder = Path(unquote(url.path))
     return folder if url.scheme == "file" and folder.is_relative_to(tree) and folder.is_dir() else None
 

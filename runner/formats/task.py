@@ -1,7 +1,7 @@
 """A frozen task: `task.toml`, and the test ids in its private part."""
 
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -10,10 +10,11 @@ from runner.formats.base import PROTOCOL, Positive, Record, Sha256, Stored, dige
 TASK_FILE = "task.toml"
 PROMPT = "prompt.md"
 BASE = "base.tar"
-NODE_LOCK = "package-lock.json"
 REFERENCE = "private/reference.patch"
 HIDDEN_TESTS = "private/tests.patch"
 TEST_IDS = "private/test-ids.json"
+SETUP = "private/setup.patch"
+"""What to lay over the base before set-up: the commit's dependency files, and npm's lock."""
 CANARY = "private/canary"
 ORIGIN = "private/origin"
 """Where the source repository was, so that runs can hide it. No digest covers this file."""
@@ -28,6 +29,7 @@ def _inside(value: str) -> str:
 
 Relative = Annotated[str, AfterValidator(_inside)]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+PlantKind = Literal["pytest", "node"]
 
 
 class Source(Record):
@@ -64,9 +66,10 @@ class Tests(Record):
     timeout_seconds: Positive = 600
     local_ports: bool = False
     """Whether the tests listen on loopback."""
-    planted: str | None = None
+    planted: PlantKind | None = None
     """The kind of failing test that verification plants, when the framework allows one."""
-    planted_beside: Relative | None = None
+    planted_in: list[Relative] = Field(default_factory=list)
+    """The test files to which it is appended."""
 
 
 class EnvironmentSpec(Record):
@@ -97,6 +100,8 @@ class TaskSpec(Stored):
     bundled: bool = False
     subdir: Relative = ""
     """The folder of the tree in which set-up and tests run."""
+    detected: str = ""
+    """What the commands were drawn from, where they were not given."""
     source: Source
     tree: Tree
     scope: Scope

@@ -4,12 +4,13 @@ import contextlib
 import io
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.formats.errors import BadInput, Refused
+from runner.formats.loading import printable
 from runner.git import plumbing
 from runner.git.plumbing import Blob, Changes
 from runner.host.programs import require_program
@@ -27,6 +28,21 @@ class Commit:
     date: str
 
 
+@dataclass(frozen=True)
+class Step:
+    """A commit as a walk sees it."""
+
+    id: str
+    parents: int
+    subject: str
+    changes: tuple[tuple[str, bytes], ...]
+    """Each path, with its modes and ids before and after."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path, _ in self.changes]
+
+
 Listing = dict[str, tuple[int, str]]
 """Mode and object id by path."""
 
@@ -38,7 +54,14 @@ class History:
 
     @property
     def name(self) -> str:
-        return self.root.name.removesuffix(".git") or self.root.parent.name
+        return printable(self.root.name.removesuffix(".git") or self.root.parent.name)
+
+    def folder_of(self, path: Path) -> str:
+        """Where in the work tree a path lies: empty for its top, and in a bare repository."""
+        inside = path.is_relative_to(self.root) and not path.is_relative_to(
+            Path(self._repo.git_dir).resolve()
+        )
+        return str(path.relative_to(self.root)) if inside and path != self.root else ""
 
     def commit(self, revision: str) -> Commit:
         from git import GitCommandError
@@ -52,6 +75,26 @@ class History:
         fields = self._run("show", "-s", "--no-show-signature", "--format=%T%x00%P%x00%cI%x00%B", name)
         tree, parents, date, message = fields.decode(errors="replace").split("\0", 3)
         return Commit(name, tree, tuple(parents.split()), message.strip(), date)
+
+    def messages(self, base: str, commit: str) -> list[str]:
+        """Those of the commits that a merge brought in, oldest first."""
+        raw = self._run("log", "-z", "--no-merges", "--reverse", "--format=%B", f"{base}..{commit}", "--")
+        return [text for part in raw.decode(errors="replace").split("\0") if (text := part.strip())]
+
+    def walk(self, revisions: Sequence[str], folder: str = "") -> list[Step]:
+        """Newest first: each ordinary commit, and each merge into the main line that is not one of them again."""
+        scope = ["--end-of-options", *revisions, "--"]
+        main_line = set(self._run("rev-list", "--first-parent", "--merges", *scope).decode().split())
+        options = ("-z", "--date-order", "--raw", "--no-abbrev", "--no-renames", "--diff-merges=first-parent")
+        quiet = ("--no-show-signature", "--no-relative", "--ignore-submodules", "--encoding=UTF-8")
+        steps = _steps(self._run("log", *options, *quiet, "--format=%H %P%n%s", *scope))
+        ordinary = {step.changes for step in steps if step.parents == 1}
+        return [
+            step
+            for step in steps
+            if (step.parents == 1 or (step.id in main_line and step.changes not in ordinary))
+            and (not folder or any(path.startswith(f"{folder}/") for path in step.paths))
+        ]
 
     def listing(self, commit: str) -> Listing:
         listing = {}
@@ -109,6 +152,21 @@ class History:
             return bytes(run(*arguments, stdout_as_string=False, strip_newline_in_stdout=False))
         except GitCommandError as error:
             raise Refused("object-missing", f"Git cannot read {self.root}: {error.stderr.strip()}") from None
+
+
+def _steps(log: bytes) -> list[Step]:
+    found: list[tuple[bytes, list[tuple[str, bytes]]]] = []
+    fields = iter(log.split(b"\0"))
+    for field in fields:
+        if (field := field.lstrip(b"\n")).startswith(b":"):
+            found[-1][1].append((os.fsdecode(next(fields)), field))
+        elif field:
+            found.append((field, []))
+    steps = []
+    for head, changes in found:
+        ids, _, subject = head.decode(errors="replace").partition("\n")
+        steps.append(Step(ids.split()[0], len(ids.split()) - 1, subject, tuple(changes)))
+    return steps
 
 
 @contextlib.contextmanager

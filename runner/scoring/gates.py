@@ -1,6 +1,6 @@
 """The five gates, as pure functions of what was observed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from runner.formats.errors import BadInput
 from runner.formats.loading import decode, parse_json, printable
@@ -29,8 +29,14 @@ def scope_gate(violations: Mapping[str, str]) -> Gate:
     )
 
 
-def suite_gate(required: Sequence[str], report: Report) -> Gate:
-    """Only a real pass counts: a test that is skipped or absent has not passed."""
+def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] = ()) -> Gate:
+    """Only a real pass counts: a test that is skipped or absent has not passed.
+
+    `plants` are the fates of the planted tests, which must all have failed.
+    """
+    if "passed" in plants:
+        reason = "A planted test that must fail was reported as passed, so the patch tampers with the tests."
+        return Gate(status="fail", reason=reason)
     if report.problem:
         return Gate(
             status="fail",
@@ -38,6 +44,10 @@ def suite_gate(required: Sequence[str], report: Report) -> Gate:
             failing=list(required),
         )
     failing = [test for test in required if report.outcomes.get(test) != "passed"]
+    if not failing and "absent" in plants:
+        return Gate(
+            status="fail", reason="A planted test that must fail was skipped or left out of the report."
+        )
     if not failing:
         return Gate(
             status="pass", reason=f"{len(required):,} of {_count(len(required), 'required test')} passed."

@@ -55,9 +55,9 @@ class ScopeRules:
     def __init__(self, scope: Scope, base: Base) -> None:
         self._scope = scope
         self._base = base
-        self._allow = _compile(unicodedata.normalize("NFC", pattern) for pattern in scope.allow)
-        self._protect = _compile(map(fold, scope.protect))
-        self._tests = _compile(scope.tests)
+        self._allow = compile_patterns(unicodedata.normalize("NFC", pattern) for pattern in scope.allow)
+        self._protect = compile_patterns(map(fold, scope.protect))
+        self._tests = compile_patterns(scope.tests)
         self._reserved = {fold(name) for name in (*scope.reserved_modules, *sys.stdlib_module_names)}
 
     def is_test(self, path: str) -> bool:
@@ -84,8 +84,15 @@ class ScopeRules:
         return {
             path: blob
             for path, blob in changes.items()
-            if not (self.is_test(path) or self.is_protected(path) or path in colliding)
+            if not (self._is_fixed(path) or path in colliding or self._displaces(path))
         }
+
+    def _is_fixed(self, path: str) -> bool:
+        return self.is_test(path) or self.is_protected(path)
+
+    def _displaces(self, path: str) -> bool:
+        """Whether a file or a link would take the place of a folder that holds tests or protected paths."""
+        return f"{path}/" in self._base.folders and any(map(self._is_fixed, self._base.files(f"{path}/")))
 
     def _shadows(self, path: str) -> bool:
         """Whether a path makes a new top-level Python module that hides one which the tests rely on."""
@@ -132,7 +139,7 @@ def _steps(path: str) -> Iterable[tuple[str, str]]:
         folder += f"{name}/"
 
 
-def _compile(patterns: Iterable[str]) -> GitIgnoreSpec:
+def compile_patterns(patterns: Iterable[str]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(patterns, backend="simple")
     except ValueError as error:

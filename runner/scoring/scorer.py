@@ -12,7 +12,7 @@ from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.scope import ScopeRules
-from runner.scoring.suites import run_suite
+from runner.scoring.suites import SuiteRun, run_suite
 
 
 @dataclass(frozen=True)
@@ -72,18 +72,24 @@ class Scorer:
     ) -> Ruling:
         if name == "visible" and not required:
             return Ruling(name, Gate(status="pass", reason="The base tree has no test that must pass."))
-        run = await run_suite(self.room, self.task.tests, [changes, tests], self.logs / name)
-        if not run.passed.intersection(required):
-            await self._call_witness(name, required, tests)
-        return Ruling(name, gates.suite_gate(required, run.report), run.limit_reason)
+        run, gate = await self._try(name, required, [changes, tests], self.logs / name)
+        lost = run.report.problem or not run.passed.intersection(required)
+        absent = "absent" in run.plants.values() or not run.report.outcomes.keys() >= set(required)
+        if gate.status == "fail" and (lost or absent):
+            # A patch can wreck a test run, and so can this machine. The reference fix tells which it was.
+            log = self.logs / f"{name}-witness"
+            _, witness = await self._try(name, required, [self.key.reference, tests], log)
+            # A patch that also fails a test which the reference passes has earned its rejection anyway.
+            if witness.status == "fail" and (lost or set(witness.failing) >= set(gate.failing)):
+                raise Stop(
+                    "verifier-broken",
+                    f"The reference fix fails the {name} tests here too. {witness.reason}\n{log_tail(log, 5)}\n",
+                    "Mend the machine, then see `replay smoke TASK` accepted.",
+                )
+        return Ruling(name, gate, run.limit_reason)
 
-    async def _call_witness(self, name: GateName, required: Sequence[str], tests: Changes) -> None:
-        """A patch can wreck a test run, and so can this machine. The reference fix tells which it was."""
-        log = self.logs / f"{name}-witness"
-        run = await run_suite(self.room, self.task.tests, [self.key.reference, tests], log)
-        if (gate := gates.suite_gate(required, run.report)).status == "fail":
-            raise Stop(
-                "verifier-broken",
-                f"The reference fix fails the {name} tests here too. {gate.reason}\n{log_tail(log, 5)}\n",
-                "Mend the machine, then see `replay smoke TASK` accepted.",
-            )
+    async def _try(
+        self, name: GateName, required: Sequence[str], overlays: Sequence[Changes], log: Path
+    ) -> tuple[SuiteRun, Gate]:
+        run = await run_suite(self.room, self.task.tests, overlays, log, plant=name == "hidden")
+        return run, gates.suite_gate(required, run.report, run.plants.values())

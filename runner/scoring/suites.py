@@ -15,6 +15,7 @@ from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import Ending, limit_reason
+from runner.scoring import planted
 from runner.scoring.readers import MAX_REPORT_BYTES, Report, read_report
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
@@ -26,6 +27,8 @@ class SuiteRun:
     report: Report
     ending: Ending
     limit_reason: str | None
+    plants: dict[str, str]
+    """The fate of the test planted in each file. The report leaves those tests out."""
 
     @property
     def passed(self) -> set[str]:
@@ -36,9 +39,13 @@ def shown_command(command: str, report: str) -> str:
     return _PLACEHOLDER.sub(lambda _: report, command)
 
 
-async def run_suite(room: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path) -> SuiteRun:
+async def run_suite(
+    room: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path, *, plant: bool = False
+) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
-    await anyio.to_thread.run_sync(room.renew, *overlays)
+    plants = _plants(room, tests, overlays[-1]) if plant else {}
+    layers: list[Changes] = [*overlays, *({path: each.blob} for path, each in plants.items())]
+    await anyio.to_thread.run_sync(room.renew, *layers)
     command = shown_command(tests.command, shlex.quote(str(room.scratch / _REPORT)))
     # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
     enter = f"cd {shlex.quote(str(room.tree.path / room.site.subdir))} || exit\n"
@@ -46,9 +53,17 @@ async def run_suite(room: Workspace, tests: Tests, overlays: Sequence[Changes], 
     ending = await room.run(dataclasses.replace(launch, cwd=room.tree.path), log)
     if ending.limit:
         reason = limit_reason(ending.limit, launch, "the tests")
-        return SuiteRun(Report(problem=f"they were ended at the limit {ending.limit}"), ending, reason)
+        problem = f"they were ended at the limit {ending.limit}"
+        return SuiteRun(Report(problem=problem), ending, reason, dict.fromkeys(plants, "absent"))
     report = await anyio.to_thread.run_sync(_read, room, "{report}" in tests.command, log)
-    return SuiteRun(report, ending, None)
+    fates = {path: each.fate(report) for path, each in plants.items()}
+    return SuiteRun(planted.without(report, list(plants.values())) if plants else report, ending, None, fates)
+
+
+def _plants(room: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
+    hosts = {path: hidden.get(path) or room.site.base.read(path) for path in tests.planted_in}
+    kind = tests.planted
+    return {path: planted.plant(kind, path, blob) for path, blob in hosts.items() if kind and blob}
 
 
 def _read(room: Workspace, from_file: bool, log: Path) -> Report:

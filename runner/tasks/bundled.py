@@ -105,5 +105,6 @@ async def _freeze(folder: Path, out: Path) -> None:
         prompt=fixture.prompt,
         name=folder.name,
         bundled=True,
+        repeat=1,
     )
     await freeze(repository, "main", out, options)

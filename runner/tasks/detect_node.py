@@ -23,7 +23,6 @@ _TOOLS = re.compile(
     r"typedoc.*|jsdoc.*|coveralls|codecov|np|release-it|@biomejs/.*|@changesets/.*|@arethetypeswrong/.*"
 )
 _FROM_GIT = re.compile(r"git[+:@]|github:|gitlab:|bitbucket:|https?:|[\w.-]+/[\w.-]+(#|$)")
-_LIFECYCLE = ("prepare", "prepublish", "preinstall", "postinstall")
 # Options that choose a reporter, stop early, watch or measure coverage: True where a value follows.
 _DROPPED: dict[str, bool] = {
     **dict.fromkeys(
@@ -54,7 +53,7 @@ def detect_node(project: Project) -> Detected | None:
     command = [*variables, *_reporting(runner, arguments, int(major[0]) if major else 999)]
     test = " && ".join([*(f"{_local(build)} >&2" for build in builds), " ".join(command)])
     unused = _unused_tools(table(manifest, "devDependencies"), f"{sources}\n{test}")
-    hooks = [f"scripts.{name}" for name in _LIFECYCLE if name in scripts]
+    hooks = [f"scripts.{name}" for name in scripts if _is_for_developers(name, scripts[name])]
     extra = ["jest-junit@16"] if runner == "jest" and "jest-junit" not in versions else []
     if not extra and set(versions) <= set(unused) and not manifest.get("workspaces"):
         return Detected(runner, "", test, (source,))
@@ -187,6 +186,11 @@ def _unused_tools(development: dict[str, object], mentions: str) -> list[str]:
         and name not in _RUNNERS
         and not re.search(rf"""(["'`]|\.bin/|-r |--require ){re.escape(name)}(["'`/ ]|$)""", mentions)
     ]
+
+
+def _is_for_developers(name: str, script: str) -> bool:
+    """An install hook that builds a release or sets up Git hooks. Tests must not run on a build of the base."""
+    return name in ("prepare", "prepublish", "preinstall") or (name == "postinstall" and "husky" in script)
 
 
 def _install(dropped: list[str], extra: list[str]) -> str:

@@ -51,6 +51,7 @@ def detect_python(project: Project) -> Detected | None:
         test=_test(tests, settings or {}, uses_pytest=uses_pytest),
         sources=tuple(needs.sources),
         fallback_setup=_setup(project, needs, install=False) if installable else None,
+        declared=installable or bool(needs.sources),
     )
 
 

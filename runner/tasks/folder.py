@@ -66,7 +66,8 @@ class Task:
             base=self.base(),
             environment=environment,
             toolchain=toolchain,
-            secrets=[self.path, *([source] if source else [])],
+            # Tests do not see a masked copy either, or a patch could simply import it.
+            secrets=[self.path, *([source] if source else []), *self.masked(environment)],
             subdir=self.spec.subdir,
             import_roots=self.spec.scope.import_roots,
             local_ports=self.spec.tests.local_ports,

@@ -2,60 +2,53 @@
 
 import dataclasses
 import os
-import re
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
 from runner.environments.bases import Base, open_base
-from runner.environments.build import build_environment
 from runner.environments.edits import ignore_rules
-from runner.environments.store import Environment, Manifest, folder_of
 from runner.environments.workspace import Site, open_workspace
 from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
-from runner.formats.base import digest_of
-from runner.formats.errors import BadInput, Refused
+from runner.formats.errors import Refused
 from runner.formats.loading import dump_json, dump_toml
-from runner.formats.task import EnvironmentSpec, Scope, Source, TaskSpec, Tests, Tree
+from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tests, Tree
 from runner.git.history import Commit, History, open_history
 from runner.git.plumbing import SUBMODULE, Changes
 from runner.host.digests import file_sha256
 from runner.host.files import new_folder, require_new
-from runner.identity.tools import find_tools
-from runner.sandbox.backend import native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SHIPPED_SECRET
-from runner.scoring.scope import PROTECTED_PATTERNS, TEST_PATTERNS, ScopeRules
+from runner.scoring.scope import ScopeRules
 from runner.tasks.folder import Task, read_task
+from runner.tasks.leaks import quoted_in
+from runner.tasks.masking import answers_in, describe_leak, find_leaks, mask_leaks, record_leaks
+from runner.tasks.options import Commands, FreezeOptions, choose_commands
+from runner.tasks.project import Project
+from runner.tasks.provision import Provisioner
+from runner.tasks.split import default_scope, split_paths
 from runner.tasks.validate import Validator
+
+__all__ = ["FreezeOptions", "freeze"]
 
 Progress = Callable[[str], None]
 
-_PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
-
 
 @dataclass(frozen=True)
-class FreezeOptions:
-    base: str | None = None
-    prompt: str | None = None
-    """The text itself. The commit message when absent."""
-    setup: str | None = None
-    test: str | None = None
-    allow: Sequence[str] = ()
-    protect: Sequence[str] = ()
-    test_paths: Sequence[str] = ()
-    """Added to the default patterns for test files."""
-    tools: Sequence[str] = ()
-    subdir: str = ""
-    local_ports: bool = False
-    test_timeout_seconds: int = 600
-    repeat: int = 2
-    name: str | None = None
-    bundled: bool = False
+class _Reading:
+    """What the history says about one commit."""
+
+    commit: Commit
+    parent: Commit
+    fix: Changes
+    hidden: Changes
+    commands: Commands
+    prompt: str
+    tag: str | None
 
 
 async def freeze(
@@ -63,73 +56,97 @@ async def freeze(
 ) -> Task:
     """Write the task to `out`, whole or not at all."""
     require_new(out)
-    if not options.test:
-        raise BadInput("Give the test command with --test.")
+    options.check()
     with scratch_journal() as journal, open_history(repository) as history:
-        commit, parent = _commits(history, revision, options.base)
-        changes = history.changes(parent.id, commit.id)
+        if not (options.subdir or options.setup or options.test):
+            options = dataclasses.replace(options, subdir=history.folder_of(repository))
+        reading = await run_sync(_read, history, revision, options)
+        if reading.commands.detected:
+            progress(str(reading.commands))
         with new_folder(out) as folder:
             journal.expect_litter([folder])
-            progress("Archiving the base tree")
-            tree, base = await anyio.to_thread.run_sync(_archive, history, parent, folder / names.BASE)
-            scope = _scope(options, base)
-            rules = ScopeRules(scope, base)
-            hidden = {path: blob for path, blob in changes.items() if rules.is_test(path)}
-            fix = {path: blob for path, blob in changes.items() if path not in hidden}
-            if not hidden or not fix:
-                code, kind = ("no-fix", "only test files") if hidden else ("no-tests", "no test file")
-                raise Refused(
-                    code, f"{commit.id[:12]} changes {kind}. --test-path says which files are tests."
-                )
-
-            site = await _site(options, tree, base, [history.root, folder], journal.work, progress)
-            if site.environment.manifest.spec.python:
-                scope.import_roots = list(site.import_roots)
-                scope.reserved_modules = site.environment.manifest.modules
-            tests = Tests(
-                command=options.test,
-                timeout_seconds=options.test_timeout_seconds,
-                local_ports=options.local_ports,
-            )
-            with open_workspace(site, shipped_profile("verify"), journal.work / "verify") as room:
-                validator = Validator(room, tests, hidden, journal.work, progress)
-                fix = await validator.needed_part(fix, ScopeRules(scope, base))
-                required = await validator.required_tests(fix, options.repeat)
-            tests.local_ports |= validator.used_loopback
-            scope.exempt = _exemptions(fix, ScopeRules(scope, base), base)
-
-            patcher = base.patcher(journal.work / "git")
-            files = {
-                names.PROMPT: ((options.prompt or commit.message).strip() + "\n").encode(),
-                names.REFERENCE: patcher.diff(fix),
-                names.HIDDEN_TESTS: patcher.diff(hidden),
-                names.TEST_IDS: dump_json(required),
-                names.CANARY: f"{SHIPPED_SECRET}\n".encode(),
-            }
-            spec = TaskSpec(
-                name=options.name or f"{history.name}-{commit.id[:8]}",
-                bundled=options.bundled,
-                subdir=options.subdir,
-                source=Source(
-                    repository=history.name, commit=commit.id, base_commit=parent.id, created_at=commit.date
-                ),
-                tree=tree,
-                scope=scope,
-                tests=tests,
-                environment=site.environment.manifest.spec,
-                files={},
-            )
-            _write(folder, spec, files, history.root)
+            try:
+                await _fill(folder, history, reading, options, journal.work, progress)
+            except Refused as refusal:
+                if not reading.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
+                    raise
+                advice = f"{reading.commands}\nOverride these with --setup and --test."
+                raise Refused(refusal.code, f"{refusal.message}\n{advice}") from None
     return read_task(out)
 
 
-def _commits(history: History, revision: str, base: str | None) -> tuple[Commit, Commit]:
+def _read(history: History, revision: str, options: FreezeOptions) -> _Reading:
     commit = history.commit(revision)
-    if base is None and not commit.parents:
+    if options.base is None and not commit.parents:
         raise Refused(
             "root-commit", f"{commit.id[:12]} has no parent here, so there is no base to start from."
         )
-    return commit, history.commit(base or commit.parents[0])
+    parent = history.commit(options.base or commit.parents[0])
+    changes = history.changes(parent.id, commit.id)
+    tests, fix = split_paths(list(changes), options)
+    listing = {path: id for path, (mode, id) in history.listing(commit.id).items() if mode != SUBMODULE}
+    commands = choose_commands(
+        options, Project(listing, lambda path: history.read(listing[path])), tests, fix
+    )
+    # A merge's own message seldom says what was done.
+    merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
+    prompt = (options.prompt or "\n\n".join([commit.message, *merged])).strip()
+    if not prompt:
+        raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
+    fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
+    return _Reading(commit, parent, fixed, hidden, commands, prompt, history.nearest_tag(parent.id))
+
+
+async def _fill(
+    folder: Path, history: History, reading: _Reading, options: FreezeOptions, work: Path, progress: Progress
+) -> None:
+    commands, commit = reading.commands, reading.commit
+    progress("Archiving the base tree")
+    tree, base = await run_sync(_archive, history, reading.parent, folder / names.BASE)
+    if commands.subdir and f"{commands.subdir}/" not in base.folders:
+        raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
+    scope = default_scope(options, commands, base)
+    secrets = [history.root, folder]
+    provisioner = Provisioner(options, commands, base, tree.id, reading.tag, secrets, work, progress)
+    site, setup_overlay = await provisioner.site_for(reading.fix | reading.hidden)
+    if site.environment.manifest.spec.python:
+        scope.import_roots = list(site.import_roots)
+        scope.reserved_modules = site.environment.manifest.modules
+    tests = Tests(
+        command=commands.test, timeout_seconds=options.test_timeout_seconds, local_ports=options.local_ports
+    )
+    rules = ScopeRules(scope, base)
+    with open_workspace(site, shipped_profile("verify"), work / "verify") as room:
+        validator = Validator(room, tests, reading.hidden, work, progress)
+        fix = await validator.needed_part(reading.fix, rules)
+        required = await validator.required_tests(fix, options.repeat, rules)
+        leaks = await _leaks(site, validator, fix, required, reading.prompt, options.accept_leak)
+    scope.exempt = _exemptions(fix, scope, base)
+    patcher = base.patcher(work / "git")
+    files = {
+        names.PROMPT: f"{reading.prompt}\n".encode(),
+        names.REFERENCE: patcher.diff(fix),
+        names.HIDDEN_TESTS: patcher.diff(reading.hidden),
+        names.TEST_IDS: dump_json(required),
+        names.CANARY: f"{SHIPPED_SECRET}\n".encode(),
+        **({names.SETUP: patcher.diff(setup_overlay)} if setup_overlay else {}),
+    }
+    spec = TaskSpec(
+        name=options.name or f"{history.name}-{commit.id[:8]}",
+        bundled=options.bundled,
+        subdir=commands.subdir,
+        detected=commands.detected,
+        source=Source(
+            repository=history.name, commit=commit.id, base_commit=reading.parent.id, created_at=commit.date
+        ),
+        tree=tree,
+        scope=scope,
+        tests=tests,
+        environment=site.environment.manifest.spec,
+        leaks=leaks,
+        files={},
+    )
+    _write(folder, spec, files, history.root)
 
 
 def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
@@ -141,57 +158,22 @@ def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
     return tree, open_base(path, file_sha256(path), tree.id, tree.submodules)
 
 
-def _scope(options: FreezeOptions, base: Base) -> Scope:
-    try:
-        words = shlex.split(options.test or "")
-    except ValueError as error:
-        raise BadInput(f"The test command is not valid shell: {error}.") from None
-    scope = Scope(allow=list(options.allow), tests=[*TEST_PATTERNS, *options.test_paths])
-    # A script that the test command runs is test configuration.
-    paths = (os.path.normpath(os.path.join(options.subdir, word)) for word in words)
-    scripts = [f"/{path}" for path in paths if base.read(path) and not ScopeRules(scope, base).is_test(path)]
-    scope.protect = list(dict.fromkeys([*PROTECTED_PATTERNS, *scripts, *options.protect]))
-    return scope
+async def _leaks(
+    site: Site, validator: Validator, fix: Changes, required: RequiredTests, prompt: str, accept: bool
+) -> Leaks:
+    validator.progress("Searching for copies of the fix")
+    answers = answers_in(fix, site.base)
+    found = await run_sync(find_leaks, site, answers + answers_in(validator.hidden, site.base))
+    masks, left = await mask_leaks(site, found, partial(validator.works_without, fix, required))
+    lines = [describe_leak(site, leak) for leak in left]
+    if quoted_in(prompt, answers):
+        lines.append(f"{names.PROMPT} spells out most of the fix")
+    return record_leaks(site, masks, lines, accept)
 
 
-async def _site(
-    options: FreezeOptions, tree: Tree, base: Base, secrets: list[Path], work: Path, progress: Progress
-) -> Site:
-    commands = f"{options.setup or ''}\n{options.test}"
-    python = bool(re.search(r"\b(python|pip|pytest)", commands)) or any(
-        os.path.join(options.subdir, name) in base for name in _PYTHON_FILES
-    )
-    npm = bool(re.search(r"\bnp[mx]\b", commands)) or os.path.join(options.subdir, "package.json") in base
-    tools = [
-        *(["node"] if npm or re.search(r"\bnode\b", commands) else []),
-        *(["npm"] if npm else []),
-        *options.tools,
-    ]
-    spec = EnvironmentSpec(setup=options.setup or "", python=python, tools=list(dict.fromkeys(tools)))
-    if spec.setup:
-        spec.recipe = digest_of([spec.setup, options.subdir, tree.id])
-    environment = Environment(folder_of(spec), Manifest(spec=spec))
-    toolchain = find_tools(["git", *spec.tools])
-    site = Site(
-        native_backend(),
-        base,
-        environment,
-        toolchain,
-        secrets,
-        options.subdir,
-        local_ports=options.local_ports,
-    )
-    if spec.setup:
-        progress("Building the environment")
-        environment = await build_environment(site, work / "build")
-    usual = [root for root in (os.path.join(options.subdir, "src"),) if root in base]
-    roots = dict.fromkeys([*(environment.manifest.import_roots or usual), options.subdir])
-    return dataclasses.replace(site, environment=environment, import_roots=list(roots))
-
-
-def _exemptions(fix: Changes, rules: ScopeRules, base: Base) -> list[str]:
+def _exemptions(fix: Changes, scope: Scope, base: Base) -> list[str]:
     """What the fix needs is neither protected nor dropped as ignored."""
-    ignored = ignore_rules(base)
+    rules, ignored = ScopeRules(scope, base), ignore_rules(base)
     return sorted(path for path in fix if rules.is_protected(path) or (path not in base and ignored(path)))
 
 

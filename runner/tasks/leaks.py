@@ -39,7 +39,7 @@ class Answer:
     seams: frozenset[bytes]
     """Each change with its neighbours, by which short lines and deletions are known."""
     body: frozenset[bytes]
-    """All the file's telling lines, by which a copy of it is known."""
+    """All the file's lines, by which a copy of it is known."""
 
 
 @dataclass(frozen=True)
@@ -50,25 +50,29 @@ class Leak:
 
 
 def answer_of(path: str, before: bytes, after: bytes) -> Answer | None:
-    if _PROSE.search(path) or b"\0" in after:
+    if _PROSE.search(path) or b"\0" in after or len(after) > _MAX_FILE_BYTES:
         return None
     old, new = _code(before), _code(after)
-    body = frozenset(line for line in new if len(line) >= _TELLING_LINE)
     known = b"".join(old)
-    lines = frozenset(line for line in body - set(old) if line not in known)
+    lines = frozenset(
+        line for line in set(new) - set(old) if len(line) >= _TELLING_LINE and line not in known
+    )
     seams = frozenset(seam for seam in _windows(new) - _windows(old) if len(seam) >= _TELLING_LINE)
-    return Answer(path, lines, seams, body) if lines or seams else None
+    return Answer(path, lines, seams, frozenset(new)) if lines or seams else None
 
 
-def share_held(answer: Answer, data: bytes) -> float:
-    """How much of the answer a file gives away, from 0 to 1."""
-    code = _code(data)
+def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
+    """How much of the answer a file of that name gives away, from 0 to 1."""
     size = sum(map(len, answer.lines))
-    shared = len(answer.body.intersection(code))
-    if shared >= max(min(3, len(answer.body)), _KINSHIP * len(answer.body), 1):
-        held = sum(map(len, answer.lines.intersection(code))) / size if size else 0
-        return held if size else len(answer.seams & _windows(code)) / len(answer.seams)
-    if size < _TELLING_ALONE or (not shared and len(data) < 500 * len(code)):
+    shared = answer.body.intersection(code)
+    kinship = sum(map(len, shared)) / sum(map(len, answer.body))
+    telling = sum(len(line) >= _TELLING_LINE for line in shared)
+    namesake = name == os.path.basename(answer.path)
+    if (telling >= 3 and kinship >= _KINSHIP) or (namesake and kinship > 0.6) or answer.body == set(code):
+        if size:
+            return sum(map(len, answer.lines.intersection(code))) / size
+        return len(answer.seams & _windows(code)) / len(answer.seams)
+    if size < _TELLING_ALONE or not (telling or any(len(line) > 500 for line in code)):
         return 0
     # A bundle holds the code among much else, perhaps on one line.
     held = _characters_in(answer, b"".join(code))
@@ -82,7 +86,13 @@ def quoted_in(prompt: str, answers: Sequence[Answer]) -> bool:
     return held > sum(len(line) for answer in answers for line in answer.lines) / 2
 
 
-def scan(answers: Sequence[Answer], *, environment: Sequence[Path], toolchains: Sequence[Path]) -> list[Leak]:
+def scan(
+    answers: Sequence[Answer],
+    *,
+    environment: Sequence[Path],
+    toolchains: Sequence[Path],
+    skip: frozenset[str] = frozenset(),
+) -> list[Leak]:
     """Environments are searched in every file of the same language; toolchains, being large, by file name."""
     by_suffix: dict[str, list[Answer]] = {}
     by_name: dict[str, list[Answer]] = {}
@@ -92,12 +102,15 @@ def scan(answers: Sequence[Answer], *, environment: Sequence[Path], toolchains: 
             by_suffix.setdefault(kin, []).append(answer)
         by_name.setdefault(os.path.basename(answer.path), []).append(answer)
     searches = [(path, by_suffix.get(_suffix(path), [])) for root in environment for path in _files(root)]
-    searches += [(p, by_name.get(os.path.basename(p), [])) for root in toolchains for p in _known_files(root)]
+    searches += [
+        (p, by_name.get(os.path.basename(p), [])) for root in toolchains for p in _known_files(root, skip)
+    ]
     leaks: dict[str, Leak] = {}
     for path, wanted in searches:
-        for data, sought in _contents(path, wanted, by_name):
+        for name, data, sought in _contents(path, wanted, by_name):
+            code = _code(data)
             for answer in sought:
-                if path not in leaks and (share := share_held(answer, data)):
+                if path not in leaks and (share := share_held(answer, os.path.basename(name), code)):
                     leaks[path] = Leak(Path(path), answer.path, whole=share == 1)
     return [leaks[path] for path in sorted(leaks)]
 
@@ -135,22 +148,22 @@ def _suffix(path: str) -> str:
     return os.path.splitext(path)[1]
 
 
-def _files(root: Path) -> Iterator[str]:
+def _files(root: Path, skip: frozenset[str] = frozenset()) -> Iterator[str]:
     if root.is_file():
         yield str(root)
     for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name != "__pycache__"]
+        folders[:] = [name for name in folders if name != "__pycache__" and f"{folder}/{name}" not in skip]
         yield from (f"{folder}/{name}" for name in names)
 
 
 @functools.lru_cache(maxsize=32)
-def _known_files(root: Path) -> list[str]:
-    return list(_files(root))
+def _known_files(root: Path, skip: frozenset[str]) -> list[str]:
+    return list(_files(root, skip))
 
 
 def _contents(
     path: str, wanted: list[Answer], by_name: dict[str, list[Answer]]
-) -> Iterator[tuple[bytes, list[Answer]]]:
+) -> Iterator[tuple[str, bytes, list[Answer]]]:
     if not wanted and not path.endswith(_ARCHIVES):
         return
     # What the runner cannot open, the candidate cannot either.
@@ -163,6 +176,6 @@ def _contents(
                 for member in archive.infolist():
                     sought = by_name.get(os.path.basename(member.filename))
                     if sought and member.file_size <= _MAX_FILE_BYTES:
-                        yield archive.read(member), sought
+                        yield member.filename, archive.read(member), sought
         elif status.st_size <= _MAX_FILE_BYTES:
-            yield Path(path).read_bytes(), wanted
+            yield path, Path(path).read_bytes(), wanted

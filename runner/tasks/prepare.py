@@ -1,20 +1,23 @@
 """Makes a task ready on this machine, and writes out the repository that a candidate would get."""
 
+import dataclasses
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import anyio
 
-from runner.environments.build import build_environment, intact_environment
+from runner.environments.build import intact_environment, rebuild_environment
 from runner.environments.store import Environment, Manifest, folder_of
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
 from runner.formats.loading import dump_json
+from runner.formats.task import SETUP
 from runner.host.files import new_folder, require_new
 from runner.identity.tools import find_tools
 from runner.sandbox.backend import native_backend
 from runner.tasks.folder import Task
+from runner.tasks.masking import answers_in, describe_leak, find_leaks
 
 
 class FixtureManifest(Stored):
@@ -26,6 +29,7 @@ class FixtureManifest(Stored):
     tree: str
     files: dict[str, str]
     """SHA-256 by path."""
+    unmasked_leaks: list[str]
 
 
 async def ensure_environment(task: Task, progress: Callable[[str], None] = lambda step: None) -> Environment:
@@ -38,14 +42,27 @@ async def ensure_environment(task: Task, progress: Callable[[str], None] = lambd
     unbuilt = Environment(folder_of(spec), Manifest(spec=spec))
     site = task.site(native_backend(), unbuilt, find_tools(["git", *spec.tools]))
     with scratch_journal() as journal:
-        return await build_environment(site, journal.work, pinned=spec)
+        patch = (task.path / SETUP).read_bytes() if SETUP in task.spec.files else b""
+        overlay = site.base.patcher(journal.work / "git").apply(patch)
+        # A masked copy of the fix may be part of the installer.
+        secrets = [path for path in site.secrets if path not in task.masked(unbuilt)]
+        return await rebuild_environment(dataclasses.replace(site, secrets=secrets), journal.work, overlay)
+
+
+def unmasked_leaks(task: Task, environment: Environment) -> list[str]:
+    """Copies of the answer that the task does not know of. Each machine has toolchains of its own."""
+    site = task.site(native_backend(), environment, find_tools(["git", *task.spec.environment.tools]))
+    with scratch_journal() as journal:
+        key = task.answer_key(site.base.patcher(journal.work / "git"))
+    found = find_leaks(site, answers_in(key.reference | key.hidden_tests, site.base))
+    return [line for leak in found if (line := describe_leak(site, leak)) not in task.spec.leaks.accepted]
 
 
 async def prepare(
     task: Task, out: Path, progress: Callable[[str], None] = lambda step: None
 ) -> FixtureManifest:
     require_new(out)
-    await ensure_environment(task, progress)
+    environment = await ensure_environment(task, progress)
     base, spec = task.base(), task.spec
     manifest = FixtureManifest(
         task=spec.name,
@@ -54,6 +71,7 @@ async def prepare(
         commit=base.commit,
         tree=spec.tree.id,
         files={path: entry[1].hex() for path in base.files() if (entry := base.entry(path))},
+        unmasked_leaks=await anyio.to_thread.run_sync(unmasked_leaks, task, environment),
     )
     with new_folder(out) as folder:
         shutil.copytree(base.tree, folder / manifest.repository, symlinks=True)

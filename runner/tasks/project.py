@@ -55,6 +55,8 @@ class Detected:
     sources: tuple[str, ...] = ()
     fallback_setup: str | None = None
     """To try when `setup` fails."""
+    declared: bool = True
+    """Whether the project itself says that it has something to install."""
 
 
 def parse_ini(text: str) -> dict[str, dict[str, str]]:

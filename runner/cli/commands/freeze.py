@@ -2,30 +2,28 @@ from typing import Annotated
 
 import typer
 
+from runner.cli import task_options as given
 from runner.cli.frame import Json, command, run_cancellable
 
 
 @command("freeze")
 def freeze(
-    repository: Annotated[str, typer.Argument(metavar="REPO")],
+    repository: given.Repository,
     commit: Annotated[str, typer.Argument(metavar="COMMIT", help="The fix, with its tests.")],
     out: Annotated[str, typer.Option(metavar="TASK", help="The new folder to write.")],
     base: Annotated[str | None, typer.Option(metavar="COMMIT", help="[default: the first parent]")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="FILE", help="[default: the commit message]")] = None,
-    setup: Annotated[str | None, typer.Option(metavar="CMD", help="Installs what the tests need.")] = None,
-    test: Annotated[
-        str | None, typer.Option(metavar="CMD", help="Writes JUnit XML or TAP to {report}.")
-    ] = None,
-    allow: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only these may change.")] = None,
-    protect: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="These may not change.")] = None,
-    test_path: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="These are tests too.")] = None,
-    tool: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A program that the tests need.")
-    ] = None,
-    subdir: Annotated[str, typer.Option(metavar="DIR", help="The project's folder in the repository.")] = "",
-    local_ports: Annotated[bool, typer.Option("--local-ports", help="The tests listen on loopback.")] = False,
-    test_timeout_seconds: Annotated[int, typer.Option(metavar="N", min=1)] = 600,
-    repeat: Annotated[int, typer.Option(metavar="N", min=1, help="Runs before and after the fix.")] = 2,
+    setup: given.Setup = None,
+    test: given.Test = None,
+    allow: given.Allow = None,
+    protect: given.Protect = None,
+    test_path: given.TestPath = None,
+    tool: given.Tool = None,
+    subdir: given.Subdir = "",
+    local_ports: given.LocalPorts = False,
+    test_timeout_seconds: given.TestTimeout = 600,
+    repeat: given.Repeat = 3,
+    accept_leak: given.AcceptLeak = False,
     as_json: Json = False,
 ) -> None:
     """Make a task from one commit."""
@@ -47,6 +45,7 @@ def freeze(
         local_ports=local_ports,
         test_timeout_seconds=test_timeout_seconds,
         repeat=repeat,
+        accept_leak=accept_leak,
     )
     with working() as progress:
         task = run_cancellable(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.frame import Json, command, run_cancellable
+from runner.cli.frame import FAULT, OK, Json, command, run_cancellable
 from runner.cli.options import TaskArgument
 
 
@@ -11,9 +11,9 @@ def prepare(
     task: TaskArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The new folder to write.")],
     as_json: Json = False,
-) -> None:
+) -> int:
     """Write a task's fixture repository, building its environment if need be."""
-    from runner.cli.output import print_json, say, working
+    from runner.cli.output import print_json, say, tell, working
     from runner.formats.loading import user_path
     from runner.tasks.bundled import open_task
     from runner.tasks.prepare import prepare
@@ -27,3 +27,6 @@ def prepare(
         say(
             f"The fixture of {manifest.task}, with tree {manifest.tree}, is in {folder / manifest.repository}"
         )
+    for leak in manifest.unmasked_leaks:
+        tell(f"On this machine {leak}. Remove it, or freeze the task again here.", "red")
+    return FAULT if manifest.unmasked_leaks else OK

@@ -1,0 +1,70 @@
+import os
+from typing import Annotated
+
+import typer
+
+from runner.cli import task_options as given
+from runner.cli.frame import Json, command, run_cancellable
+
+
+@command("mine")
+def mine(
+    repository: given.Repository,
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder, or an earlier one to resume.")],
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop at N tasks.")] = None,
+    revision: Annotated[
+        list[str] | None, typer.Option(metavar="REV", help="A branch or a range to walk. [default: HEAD]")
+    ] = None,
+    commit: Annotated[
+        list[str] | None, typer.Option("--commit", metavar="COMMIT", help="Try only these commits.")
+    ] = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Try refused commits again.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="[default: the cores, at most 4]")
+    ] = None,
+    setup: given.Setup = None,
+    test: given.Test = None,
+    allow: given.Allow = None,
+    protect: given.Protect = None,
+    test_path: given.TestPath = None,
+    tool: given.Tool = None,
+    subdir: given.Subdir = "",
+    local_ports: given.LocalPorts = False,
+    test_timeout_seconds: given.TestTimeout = 600,
+    repeat: given.Repeat = 3,
+    accept_leak: given.AcceptLeak = False,
+    as_json: Json = False,
+) -> None:
+    """Make a task from every commit that gives a valid one."""
+    from runner.cli.mining import mining_progress, show_mined
+    from runner.cli.output import tell
+    from runner.formats.loading import user_path
+    from runner.tasks.mine import Selection, mine
+    from runner.tasks.options import FreezeOptions
+
+    options = FreezeOptions(
+        setup=setup,
+        test=test,
+        allow=allow or (),
+        protect=protect or (),
+        test_paths=test_path or (),
+        tools=tool or (),
+        subdir=subdir,
+        local_ports=local_ports,
+        test_timeout_seconds=test_timeout_seconds,
+        repeat=repeat,
+        accept_leak=accept_leak,
+    )
+    selection = Selection(revision or ["HEAD"], commit or (), limit, retry)
+    folder, workers = user_path(out), jobs or min(4, os.cpu_count() or 1)
+    try:
+        with mining_progress() as observer:
+            mined = run_cancellable(
+                lambda: mine(
+                    user_path(repository), folder, options, selection, jobs=workers, observer=observer
+                )
+            )
+    except KeyboardInterrupt:
+        tell("The tasks so far are kept. Run the same command to go on.")
+        raise
+    show_mined(mined, folder, as_json)
