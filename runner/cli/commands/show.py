@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,27 +8,66 @@ from runner.cli.frame import Json, command, run_cancellable
 
 @command("show")
 def show(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A task, a contract or a run.")],
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A task, contract, run or sweep, or an archive.")
+    ],
     as_json: Json = False,
 ) -> None:
-    """Describe a task, a contract or a run."""
-    from runner.cli.attempts import show_result
+    """Describe a task, a contract, a run or a sweep."""
     from runner.cli.describe import show_contract, show_task
-    from runner.cli.output import print_json
-    from runner.evidence.runs import RESULT, read_result
+    from runner.evidence.archives import opened
+    from runner.evidence.runs import RESULT
     from runner.formats.contract import Contract
     from runner.formats.loading import load_toml, user_path
+    from runner.formats.sweep import is_sweep
     from runner.formats.task import TASK_FILE
     from runner.tasks.bundled import open_task
 
     place = user_path(path)
     if place.name in (RESULT, TASK_FILE):
         path = str(place := place.parent)
-    if place.is_file():
-        show_contract(load_toml(Contract, place), place, as_json)
-    elif not (place / RESULT).is_file():
-        show_task(run_cancellable(lambda: open_task(path)), as_json)
-    elif as_json:
-        print_json(read_result(place))
+    with opened(place) as content:
+        if content.is_file():
+            show_contract(load_toml(Contract, place), place, as_json)
+        elif (content / RESULT).is_file():
+            _show_run(content, place, as_json)
+        elif is_sweep(content):
+            _show_sweep(content, place, as_json)
+        else:
+            show_task(run_cancellable(lambda: open_task(path)), as_json)
+
+
+def _show_run(folder: Path, place: Path, as_json: bool) -> None:
+    from runner.cli.attempts import show_result
+    from runner.cli.output import print_json
+    from runner.cli.reporting import show_reviews
+    from runner.evidence.reviews import read_reviews
+    from runner.evidence.runs import read_result
+
+    result = read_result(folder)
+    if as_json:
+        print_json(result)
     else:
-        show_result(read_result(place), place)
+        show_result(result, place)
+        show_reviews(read_reviews(place, result.run_id))
+
+
+def _show_sweep(folder: Path, place: Path, as_json: bool) -> None:
+    from runner.cli.output import print_json, print_table, say
+    from runner.evidence.seal import SUMS
+    from runner.formats.sweep import read_calibrations, read_sweep
+
+    sweep = read_sweep(folder)
+    calibrations = {digest: each.status for digest, each in read_calibrations(folder, sweep).items()}
+    runs = [cell.run_path(folder, number) for cell in sweep.cells for number in range(1, sweep.attempts + 1)]
+    sealed = sum((run / SUMS).exists() for run in runs)
+    if as_json:
+        figures = {"path": str(place), "planned": len(runs), "sealed": sealed, "calibration": calibrations}
+        print_json(figures | sweep.model_dump(mode="json"))
+        return
+    print_table(("task", "calibration"), [(task.name, calibrations[task.digest]) for task in sweep.tasks])
+    say()
+    rows = [(agent.id, agent.options.agent, agent.options.model or "") for agent in sweep.agents]
+    print_table(("id", "agent", "model"), rows)
+    say()
+    say(f"{sealed:,} of {len(runs):,} attempts are sealed. For the figures: replay report {place}")

@@ -1,0 +1,58 @@
+"""Finds the tasks, runs, sweeps and calibrations at or below a folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from runner.evidence.runs import EVENTS, RESULT
+from runner.evidence.seal import MANIFEST, SUMS, UNSEALED
+from runner.formats import sweep
+from runner.formats.calibration import CALIBRATION
+from runner.formats.task import HIDDEN_TESTS, TASK_FILE
+
+Kind = Literal["task", "run", "sweep", "calibration"]
+
+_MAX_DEPTH = 6
+
+
+def kind_of(folder: Path) -> Kind | None:
+    """A run is known by any of its files, so that a damaged one is audited and not overlooked."""
+    if (folder / TASK_FILE).is_file():
+        return "task"
+    if sweep.is_sweep(folder) or (folder / sweep.PLAN / SUMS).is_file():
+        return "sweep"
+    if (folder / CALIBRATION).is_file() or (folder / sweep.STATUS_FILE).is_file():
+        return "calibration"
+    marked = any((folder / name).exists() for name in (RESULT, UNSEALED, SUMS))
+    return "run" if marked or ((folder / MANIFEST).exists() and (folder / EVENTS).exists()) else None
+
+
+def survey(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
+    """A sweep is followed by its runs. A calibration's runs are controls, and are not listed."""
+    kind = kind_of(folder)
+    if kind:
+        yield kind, folder
+    if kind == "sweep":
+        yield from (("run", run) for run in subfolders(folder / sweep.RUNS))
+    elif kind is None and depth < _MAX_DEPTH:
+        for child in subfolders(folder):
+            yield from survey(child, depth + 1)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [child for child in children if child.is_dir() and not child.name.startswith(".")]
+
+
+def sealed_parts(folder: Path) -> list[Path]:
+    """The sealed folders of a sweep, besides its runs."""
+    return [folder / sweep.PLAN, *subfolders(folder / sweep.CALIBRATION)]
+
+
+def hidden_material(folder: Path) -> list[str]:
+    """What a folder gives away of its tasks' private parts."""
+    signs = {
+        f"**/{HIDDEN_TESTS}": "hidden tests with their reference fix",
+        "**/tests/hidden.*": "the output of hidden tests",
+    }
+    return [meaning for pattern, meaning in signs.items() if any(folder.glob(pattern))]

@@ -1,0 +1,1 @@
+"""From sealed runs to a report: finding and auditing them, the statistics, and each output format."""

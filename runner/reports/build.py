@@ -1,0 +1,162 @@
+"""Sorts audited runs into groups that may be compared, and works out each group's figures."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import get_args
+
+from runner.evidence.ledger import Entry, Ledger
+from runner.formats.loading import printable
+from runner.formats.result import Authority
+from runner.reports.figures import agent_row, compare
+from runner.reports.missing import missing_attempts
+from runner.reports.model import Group, Report, RunRow
+from runner.reports.naming import Names, conditions_of, differing, name_all
+from runner.reports.sources import Sealed, Sources
+from runner.reports.text import counted, one_line, shareable_stop
+
+_CAVEATS = (
+    "A public history may have been in a model's training data, and a model can recall a fix that it has seen.",
+    "Accepted means that the gates passed; it does not replace review.",
+    "Hashes show that a copy is intact, not who made it.",
+)
+_Conditions = tuple[tuple[str, str], ...]
+
+
+def build_report(sources: Sources, ledger: Ledger) -> Report:
+    runs = list(sources.runs.values())
+    planned = [contract for _, cells in sources.sweeps for contract in cells.values()]
+    names = name_all([*(run.contract for run in runs), *planned])
+    unranked = _unranked(runs, sources.calibrated)
+    sorted_runs: dict[tuple[Authority, bool, _Conditions], list[Sealed]] = defaultdict(list)
+    for run in runs:
+        conditions = tuple(conditions_of(run.contract).items())
+        sorted_runs[run.result.authority, not unranked[run.result.task.digest], conditions].append(run)
+    groups = []
+    notes = list(names.notes)
+    for authority in get_args(Authority):
+        keys = sorted(
+            (key for key in sorted_runs if key[0] == authority), key=lambda key: (not key[1], key[2])
+        )
+        differences = differing(dict(key[2]) for key in keys) if keys else []
+        if differences:
+            notes.append(
+                f"The {authority} runs differ in {', '.join(differences)}, so are not ranked together."
+            )
+        for key in keys:
+            shown = {name: value for name, value in key[2] if name in differences}
+            groups.append(_group(sorted_runs[key], shown, unranked, names))
+    entries: Sequence[Entry] = ledger.entries() if ledger.path.exists() else ()
+    notes += _ledger_notes(runs, ledger.id if entries else None)
+    notes += [
+        f"{names.tasks[digest]} failed calibration, so the sweep did not attempt it."
+        for digest in dict.fromkeys(contract.task.digest for contract in planned)
+        if digest not in unranked and sources.calibrated.get(digest) is False
+    ]
+    return Report(
+        groups=groups,
+        missing=missing_attempts(sources, entries, names),
+        left_out=sources.left_out,
+        notes=[*notes, *_CAVEATS],
+    )
+
+
+def run_row(run: Sealed, names: Names) -> RunRow:
+    result = run.result
+    failed = [name for name, gate in result.gates.items() if gate.status == "fail"]
+    reasons = [one_line(reason.partition(":")[0]) for reason in result.reasons]
+    return RunRow(
+        run_id=result.run_id,
+        path=printable(str(run.shown)),
+        task=names.tasks[run.contract.task.digest],
+        task_digest=run.contract.task.digest,
+        agent=names.agent(run.contract),
+        model=result.agent.model,
+        attempt=result.attempt,
+        started_at=result.started_at,
+        outcome=result.outcome,
+        gates={name: gate.status for name, gate in result.gates.items()},
+        failures=list(dict.fromkeys([*failed, *reasons])),
+        stop=shareable_stop(result.stop),
+        seconds=result.agent.seconds,
+        input_tokens=result.usage.input_tokens,
+        output_tokens=result.usage.output_tokens,
+        reviews=list(run.reviews),
+    )
+
+
+def _unranked(runs: Sequence[Sealed], calibrated: dict[str, bool]) -> dict[str, str]:
+    """Why each task ranks nobody, by digest; empty text when it ranks."""
+    words = {True: "", False: "failed calibration", None: "uncalibrated"}
+    reasons = {run.result.task.digest: words[calibrated.get(run.result.task.digest)] for run in runs}
+    return reasons | {run.result.task.digest: "bundled" for run in runs if run.result.task.bundled}
+
+
+def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, str], names: Names) -> Group:
+    rows = sorted(
+        (run_row(run, names) for run in runs),
+        key=lambda row: (row.task, row.agent, row.attempt, row.started_at),
+    )
+    tasks = {row.task: unranked[row.task_digest] for row in rows}
+    ranked = not any(tasks.values())
+    by_agent: dict[str, list[RunRow]] = defaultdict(list)
+    for row in rows:
+        by_agent[row.agent].append(row)
+    k = statistics.median_low(Counter((row.agent, row.task) for row in rows if not row.stop).values() or [1])
+    agents = [agent_row(by_agent[agent], k) for agent in sorted(by_agent)]
+    uneven = [f"{row.agent} ran {row.tasks}" for row in agents if row.tasks < len(tasks)]
+    # An order is a ranking, so the order is by name unless the rates can be compared.
+    if ranked and not uneven:
+        agents.sort(key=lambda row: -(row.rate or 0))
+    return Group(
+        authority=runs[0].result.authority,
+        ranked=ranked,
+        conditions=conditions,
+        tasks=tasks,
+        k=k,
+        agents=agents,
+        comparisons=compare({row.agent: by_agent[row.agent] for row in agents}) if ranked else [],
+        notes=_group_notes(runs, tasks, uneven),
+        runs=rows,
+    )
+
+
+def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence[str]) -> list[str]:
+    notes = []
+    reasons = Counter(reason for reason in tasks.values() if reason)
+    if reasons:
+        listed = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
+        hint = " Add the folder that `replay calibrate` writes." if "uncalibrated" in reasons else ""
+        notes.append(f"These tasks rank nobody ({listed}).{hint}")
+    if uneven:
+        notes.append(
+            f"The agents did not run the same tasks (of {len(tasks)}, {', '.join(uneven)}), "
+            "so their rates cannot be compared with each other."
+        )
+    if len(tasks) == 1:
+        notes.append("There is one task, so an interval speaks of that task alone.")
+    if leaky := {run.result.task.digest for run in runs if run.result.task.accepted_leaks}:
+        notes.append(
+            f"In {counted(len(leaky), 'task')} an agent could see a copy of the fix: an accepted leak."
+        )
+    return notes
+
+
+def _ledger_notes(runs: Sequence[Sealed], local: str | None) -> list[str]:
+    ledgers = {run.result.ledger.id for run in runs if run.result.ledger}
+    spent = Counter(
+        (run.result.contract_digest, run.result.attempt)
+        for run in runs
+        if run.result.ledger and run.result.authority == "authoritative"
+    )
+    notes = []
+    if ledgers - {local}:
+        notes.append(
+            "Some runs were recorded in a ledger that is not on this machine. Of their missing attempts, only "
+            "those made earlier on the same task and model can be seen here."
+        )
+    if repeated := sum(count > 1 for count in spent.values()):
+        notes.append(
+            f"{counted(repeated, 'attempt')} ran more than once, under different ledgers. All are counted."
+        )
+    return notes

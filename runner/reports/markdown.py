@@ -1,0 +1,34 @@
+"""A report for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from runner.reports.model import Report
+from runner.reports.text import one_line
+from runner.reports.wording import Table, blocks
+
+MARK = "<!-- replay report -->"
+
+_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$]|^[#+=-]|(?<=^\d)[.)]|#$")
+# GitHub finds mentions, references, addresses and emoji after it has removed the backslashes.
+_LIVE = re.compile(r"@|#(?=\d)|:(?=//|[\w+\\-]{1,80}:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+
+
+def escape(text: str) -> str:
+    return _LIVE.sub(r"\g<0>&#8288;", _SYNTAX.sub(r"\\\g<0>", one_line(text).strip()))
+
+
+def render_markdown(report: Report) -> str:
+    parts = [MARK, "## Replay report"]
+    for block in blocks(report):
+        if isinstance(block, Table):
+            rule = "|" + " --- |" * len(block.headers)
+            header = f"| {' | '.join(block.headers)} |"
+            parts.append("\n".join([header, rule, *map(_row, block.rows)]))
+        else:
+            parts.append(("### " if block.role == "heading" else "- ") + escape(block.text))
+    return re.sub(r"(?m)^(- .*\n)\n(?=- )", r"\1", "\n\n".join(parts)) + "\n"
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(escape, cells))} |"

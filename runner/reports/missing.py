@@ -1,0 +1,60 @@
+"""The attempts that are known to exist, or were planned, and that a report was not given."""
+
+from collections.abc import Iterator, Sequence
+
+from runner.evidence.ledger import Entry
+from runner.formats.contract import Contract
+from runner.formats.result import Authority, EarlierRun
+from runner.reports.model import Missing
+from runner.reports.naming import Names
+from runner.reports.sources import Sources
+from runner.reports.text import one_line
+
+_MAX_PLANNED = 1000
+
+
+def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) -> list[Missing]:
+    """A ledger's entries count whatever their task, since leaving out a whole task is cherry-picking too."""
+    runs = sources.runs.values()
+    contracts = {run.result.contract_digest: run.contract for run in runs}
+    planned = {c.digest: c for _, cells in sources.sweeps for c in cells.values()}
+    contracts |= planned
+    models = {contract.model.name for contract in contracts.values() if contract.model}
+    known: dict[str, tuple[EarlierRun | Entry, str, str]] = {
+        earlier.run_id: (earlier, run.result.task.digest, run.result.agent.model or "")
+        for run in runs
+        for earlier in (run.result.ledger.earlier_runs if run.result.ledger else ())
+    }
+    known |= {
+        entry.run_id: (entry, entry.task_digest, entry.model) for entry in ledger if entry.model in models
+    }
+    missing = []
+    made = {(run.result.contract_digest, run.result.attempt, run.result.authority) for run in runs}
+    for run_id, (entry, task, model) in known.items():
+        made.add((entry.contract_digest, entry.attempt, entry.authority))
+        if run_id not in sources.runs:
+            contract = contracts.get(entry.contract_digest)
+            missing.append(
+                Missing(
+                    task=names.tasks.get(task, f"another task ({task[:8]})"),
+                    agent=names.agent(contract) if contract else f"another contract on {one_line(model)}",
+                    source="ledger",
+                    **entry.model_dump(include={"attempt", "authority", "run_id", "outcome"}),
+                )
+            )
+    spending = {digest for digest, _, authority in made if authority == "authoritative"}
+    for digest, contract in contracts.items():
+        # A sweep does not attempt a task that failed calibration.
+        if digest in spending or (digest in planned and sources.calibrated.get(contract.task.digest, True)):
+            missing += _unmade(contract, digest, made, names, "sweep" if digest in planned else "contract")
+    return missing
+
+
+def _unmade(
+    contract: Contract, digest: str, made: set[tuple[str, int, Authority]], names: Names, source: str
+) -> Iterator[Missing]:
+    authority: Authority = "authoritative" if contract.model else "non-model"
+    task, agent = names.tasks[contract.task.digest], names.agent(contract)
+    for attempt in range(1, min(contract.attempts, _MAX_PLANNED) + 1):
+        if (digest, attempt, authority) not in made:
+            yield Missing(task=task, agent=agent, attempt=attempt, authority=authority, source=source)

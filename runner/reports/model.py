@@ -1,0 +1,136 @@
+"""A report's figures: what `report --json` prints, and what every other format is made from."""
+
+from pydantic import Field
+
+from runner.evidence.reviews import Review
+from runner.formats.base import Record, Stored
+from runner.formats.errors import Stage
+from runner.formats.result import Authority, GateName, GateStatus, Outcome, StopRecord
+from runner.reports.statistics import Interval
+
+
+class Rate(Record):
+    accepted: int
+    judged: int
+    rate: float | None
+    interval: Interval | None
+    """95%, widened because attempts of one task are alike."""
+
+
+class PassAtK(Record):
+    k: int
+    rate: float
+    tasks: int
+    """The tasks with at least k judged attempts, over which it is the mean."""
+
+
+class StopCount(Record):
+    stage: Stage
+    code: str
+    count: int
+    late: int
+
+
+class AgentRow(Rate):
+    agent: str
+    model: str | None
+    tasks: int
+    with_late_stops: Rate
+    """Counting as a rejection each stop that came after the agent had started."""
+    pass_at_k: list[PassAtK]
+    failures: dict[str, int]
+    """Rejections by gate, budget or limit. One run can count under several."""
+    stops: list[StopCount]
+    median_seconds: float | None
+    """The agent's own time, over judged attempts."""
+    median_tokens: float | None
+    input_tokens: int
+    """Of all its runs, stopped ones included."""
+    output_tokens: int
+    reviewed: int
+    median_review_minutes: float | None
+    failure_types: dict[str, int]
+
+
+class Comparison(Record):
+    """Two agents on the tasks that both were judged on. `first` has the higher mean."""
+
+    first: str
+    second: str
+    tasks: int
+    unpaired_tasks: int
+    wins: int
+    losses: int
+    difference: float | None
+    interval: Interval | None
+    p: float
+    p_adjusted: float
+    p_adjusted_with_late_stops: float
+    winner: str | None
+    verdict: str
+
+
+class RunRow(Record):
+    run_id: str
+    path: str
+    task: str
+    task_digest: str
+    agent: str
+    model: str | None
+    attempt: int
+    started_at: str
+    outcome: Outcome
+    gates: dict[GateName, GateStatus]
+    failures: list[str]
+    stop: StopRecord | None
+    seconds: float | None
+    input_tokens: int
+    output_tokens: int
+    reviews: list[Review]
+
+
+class Group(Record):
+    """Runs that may stand in one table: one authority, equal conditions, and tasks that rank or do not."""
+
+    authority: Authority
+    ranked: bool
+    conditions: dict[str, str]
+    """Only those in which it differs from another group of its authority."""
+    tasks: dict[str, str]
+    """Why each task ranks nobody, by name; empty text when it ranks."""
+    k: int
+    """The usual number of attempts of an agent at a task."""
+    agents: list[AgentRow]
+    comparisons: list[Comparison]
+    notes: list[str]
+    runs: list[RunRow]
+
+
+class Missing(Record):
+    """An attempt that is known of, and is not in the report."""
+
+    task: str
+    agent: str
+    attempt: int
+    authority: Authority
+    run_id: str | None = None
+    outcome: Outcome | None = None
+    source: str
+    """`ledger`, `sweep` or `contract`."""
+
+
+class LeftOut(Record):
+    path: str
+    problem: str
+
+
+class Report(Stored):
+    groups: list[Group]
+    missing: list[Missing] = Field(default_factory=list)
+    left_out: list[LeftOut] = Field(default_factory=list)
+    """What failed its audit, and is in no figure."""
+    notes: list[str] = Field(default_factory=list)
+
+    @property
+    def run_count(self) -> int:
+        return sum(len(group.runs) for group in self.groups)

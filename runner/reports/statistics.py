@@ -1,0 +1,105 @@
+"""The statistics of a report. Tasks are the independent unit: attempts of one task are not."""
+
+import functools
+import math
+import operator
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+ALPHA = 0.05
+_Z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
+
+
+class Tally(NamedTuple):
+    """One agent's attempts at one task."""
+
+    accepted: int
+    judged: int
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def wilson(rate: float, size: float) -> Interval:
+    spread = _Z * _Z / size
+    half = _Z * math.sqrt(rate * (1 - rate) / size + spread / (4 * size))
+    low, high = ((rate + spread / 2 + side) / (1 + spread) for side in (-half, half))
+    return Interval(0.0 if rate == 0 else low, 1.0 if rate == 1 else high)
+
+
+def effective_size(tallies: Sequence[Tally]) -> float:
+    """How many independent attempts these are worth, after Korn and Graubard.
+
+    With one attempt for each task, or with a single task, that is all of them.
+    """
+    tasks, judged = len(tallies), sum(tally.judged for tally in tallies)
+    if tasks in (1, judged):
+        return judged
+    rate = sum(tally.accepted for tally in tallies) / judged
+    least = judged**2 / sum(tally.judged**2 for tally in tallies)
+    if rate in (0, 1):
+        return least
+    clustered = sum((won - rate * tried) ** 2 for won, tried in tallies) / judged**2 * tasks / (tasks - 1)
+    design_effect = max(1.0, clustered / (rate * (1 - rate) / (judged - 1)))
+    return max(least, judged / design_effect * (t_critical(judged - 1) / t_critical(tasks - 1)) ** 2)
+
+
+def pass_at_k(tally: Tally, k: int) -> float:
+    """The chance that at least one of k attempts, drawn from those made, is accepted."""
+    return 1 - math.comb(tally.judged - tally.accepted, k) / math.comb(tally.judged, k)
+
+
+def mean_interval(differences: Sequence[float]) -> Interval | None:
+    """Student's interval for the mean; None when the differences show no spread to estimate."""
+    if len(differences) < 2 or (deviation := statistics.stdev(differences)) < 1e-12:
+        return None
+    half = t_critical(len(differences) - 1) * deviation / math.sqrt(len(differences))
+    mean = statistics.fmean(differences)
+    return Interval(max(-1.0, mean - half), min(1.0, mean + half))
+
+
+def sign_flip_p(differences: Sequence[float]) -> float:
+    """The exact two-sided permutation test of paired differences in rate.
+
+    Differences are put on a grid, so that sums can be counted. It loses nothing for up to 8 attempts at up
+    to 200 tasks, or 6 attempts at more.
+    """
+    grid = 840 if len(differences) <= 200 else 60
+    steps = [step for difference in differences if (step := round(difference * grid))]
+    unit = math.gcd(*steps) or 1
+    tail = min(sum(step for step in steps if step > 0), -sum(step for step in steps if step < 0)) // unit
+    chances = [1.0] + [0.0] * tail
+    for step in steps:
+        shifted = [0.0] * (abs(step) // unit) + chances
+        chances = [chance / 2 for chance in map(operator.add, chances, shifted)]
+    return min(1.0, 2 * sum(chances))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false winner among all the pairs stays at the level."""
+    adjusted, highest = [0.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+@functools.cache
+def t_critical(degrees: int) -> float:
+    """The two-sided critical value of Student's t, by bisection on the angle of its closed form."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_within(middle, degrees) < 1 - ALPHA else (low, middle)
+    return math.sqrt(degrees) * math.tan(low)
+
+
+def _t_within(angle: float, degrees: int) -> float:
+    odd, cosine = degrees % 2, math.cos(angle)
+    term, total = cosine**odd, 0.0
+    for power in range(odd, degrees - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total

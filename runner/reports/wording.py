@@ -1,0 +1,178 @@
+"""A report's figures as words and tables, shared by the terminal, Markdown and the page."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from runner.reports.model import AgentRow, Comparison, Group, Rate, Report
+from runner.reports.statistics import Interval
+from runner.reports.text import counted, one_line
+
+MAX_ROWS = 20
+NONE = "-"
+_TITLES = {
+    "authoritative": "Authoritative runs",
+    "exploratory": "Exploratory runs",
+    "non-model": "Non-model runs",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    role: Literal["heading", "finding", "warning", "note"]
+
+
+def blocks(report: Report) -> Iterator[Line | Table]:
+    """The whole report in order, for a format that is read from top to bottom."""
+    for group in report.groups:
+        yield Line(f"{title(group)}: {extent(group)}", "heading")
+        yield agents_table(group)
+        yield from (Line(note, "warning") for note in group.notes)
+        yield from (table for table in (stops_table(group), reviews_table(group)) if table.rows)
+        yield from (Line(f"{each.verdict} {evidence(each)}", "finding") for each in group.comparisons)
+    for heading, table in (
+        (f"Missing from this report: {counted(len(report.missing), 'attempt')}", missing_table(report)),
+        (f"Left out of every figure: {len(report.left_out):,}", left_out_table(report)),
+    ):
+        if table.rows:
+            yield Line(heading, "heading")
+            yield Table(table.headers, table.rows[:MAX_ROWS])
+            if len(table.rows) > MAX_ROWS:
+                yield Line(f"{len(table.rows) - MAX_ROWS:,} more rows are in --json and --html.", "warning")
+    yield Line("Before you rely on this", "heading")
+    yield from (Line(note, "note") for note in report.notes)
+
+
+def title(group: Group) -> str:
+    conditions = ", ".join(f"{name} {value}" for name, value in group.conditions.items())
+    return (
+        _TITLES[group.authority]
+        + ("" if group.ranked else ", unranked")
+        + (conditions and f" ({conditions})")
+    )
+
+
+def extent(group: Group) -> str:
+    sizes = {"run": group.runs, "task": group.tasks, "agent": group.agents}
+    return ", ".join(counted(len(items), noun) for noun, items in sizes.items())
+
+
+def agents_table(group: Group) -> Table:
+    headers = ("agent", "accepted", "95% interval", f"pass@{group.k}", "failures", "stops", "time", "tokens")
+    rows = [
+        (
+            row.agent,
+            fraction(row),
+            span(row.interval),
+            passes(row, group.k),
+            tallied(row.failures),
+            f"{sum(stop.count for stop in row.stops):,}",
+            duration(row.median_seconds),
+            amount(row.median_tokens),
+        )
+        for row in group.agents
+    ]
+    return Table(headers, rows)
+
+
+def stops_table(group: Group) -> Table:
+    rows = [
+        (row.agent, stop.stage, one_line(stop.code), f"{stop.count:,}", f"{stop.late:,}", _strictly(row))
+        for row in group.agents
+        for stop in row.stops
+    ]
+    return Table(("agent", "stopped at", "code", "stops", "late", "with late stops as rejections"), rows)
+
+
+def reviews_table(group: Group) -> Table:
+    rows = [
+        (row.agent, f"{row.reviewed:,}", amount(row.median_review_minutes), tallied(row.failure_types))
+        for row in group.agents
+        if row.reviewed
+    ]
+    return Table(("agent", "runs reviewed", "median minutes", "failure types"), rows)
+
+
+def missing_table(report: Report) -> Table:
+    """Each attempt that was made has a row; those that were only planned are counted by agent."""
+    rows: list[Sequence[str]] = [
+        (each.agent, each.task, f"{each.attempt}", each.authority, each.outcome or "unfinished", each.run_id)
+        for each in report.missing
+        if each.run_id
+    ]
+    planned = Counter((e.agent, e.authority, e.source) for e in report.missing if not e.run_id)
+    for (agent, authority, source), count in planned.items():
+        tasks = {each.task for each in report.missing if each.agent == agent and not each.run_id}
+        where = tasks.pop() if len(tasks) == 1 else counted(len(tasks), "task")
+        rows.append((agent, where, f"{count:,} in all", authority, "no run", f"planned by the {source}"))
+    return Table(("agent", "task", "attempt", "authority", "outcome", "run"), rows)
+
+
+def left_out_table(report: Report) -> Table:
+    return Table(("name", "problem"), [(PurePath(each.path).name, each.problem) for each in report.left_out])
+
+
+def evidence(comparison: Comparison) -> str:
+    if comparison.difference is None:
+        return ""
+    low, high = comparison.interval or (None, None)
+    spread = "" if low is None or high is None else f" (95%: {100 * low:+z.0f} to {100 * high:+z.0f})"
+    unpaired = f" {counted(comparison.unpaired_tasks, 'unpaired task')} left out." * bool(
+        comparison.unpaired_tasks
+    )
+    p = "< 0.001" if comparison.p_adjusted < 0.001 else f"= {comparison.p_adjusted:.3f}"
+    return (
+        f"{100 * comparison.difference:+z.0f} points{spread}; ahead on {comparison.wins:,} of "
+        f"{counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; adjusted p {p}.{unpaired}"
+    )
+
+
+def fraction(rate: Rate) -> str:
+    return f"{rate.accepted:,}/{rate.judged:,}" + ("" if rate.rate is None else f" ({percent(rate.rate)})")
+
+
+def percent(value: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{value:.0%}" if value in (0, 1) else f"{min(0.99, max(0.01, value)):.0%}"
+
+
+def span(interval: Interval | None) -> str:
+    return f"{percent(interval.low)} to {percent(interval.high)}" if interval else NONE
+
+
+def passes(row: AgentRow, k: int) -> str:
+    for each in row.pass_at_k:
+        if each.k == k:
+            return percent(each.rate) + (
+                f" ({counted(each.tasks, 'task')})" if each.tasks < row.tasks else ""
+            )
+    return NONE
+
+
+def tallied(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{one_line(name)} {count:,}" for name, count in counts.items()) or NONE
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NONE
+    if seconds < 120:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return f"{seconds / 60:.1f} min"
+
+
+def amount(value: float | None) -> str:
+    return NONE if value is None else f"{value:,.1f}".removesuffix(".0")
+
+
+def _strictly(row: AgentRow) -> str:
+    return f"{fraction(row.with_late_stops)}, {span(row.with_late_stops.interval)}".removesuffix(f", {NONE}")
