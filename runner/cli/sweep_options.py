@@ -10,4 +10,6 @@ MaxTasks = Annotated[int, typer.Option(metavar="N", min=1, help="Refuse a plan w
 PauseAfter = Annotated[
     int, typer.Option(metavar="N", min=1, help="Pause after this many stops in a row with one code.")
 ]
-JobArgument = Annotated[int, typer.Argument(metavar="JOB", help="The number that `submit` printed.")]
+AnyJob = Annotated[
+    int | None, typer.Argument(metavar="[JOB]", help="The number that `submit` printed. [default: all]")
+]

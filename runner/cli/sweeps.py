@@ -70,10 +70,12 @@ def event_line(event: Mapping[str, Any]) -> Text | None:
             return plain(f"Nothing runs on {event['worker']}: {event['message']}", "yellow")
         case "stage-passed":
             return status("ok") + plain(f" {event['stage']:<10} {event['seconds']:6.2f} s", "default")
+        case "run-ended" if event["outcome"]:
+            return status(event["outcome"])
         case "stopped":
             return plain(f"stop {event['stage']} ({event['code']}): {event['message']}", "yellow")
         case str(name) if name.startswith("job-"):
-            return plain(f"{name.removeprefix('job-')} {event.get('message') or ''}".strip(), "bold")
+            return plain(f"Job {event['job']} is {name[4:]}. {event.get('message') or ''}".strip(), "bold")
     return None
 
 
@@ -113,7 +115,7 @@ def live_progress() -> Iterator["Listener"]:
                 bar.stop()
 
 
-def show_summary(summary: Mapping[str, Any], folder: Path | str) -> None:
+def show_counts(summary: Mapping[str, Any]) -> None:
     outcomes = ("accepted", "rejected", "stopped")
     rows = [(name, *(counts[each] for each in outcomes)) for name, counts in summary["agents"].items()]
     print_table(("agent", *outcomes), rows)
@@ -124,6 +126,10 @@ def show_summary(summary: Mapping[str, Any], folder: Path | str) -> None:
         say(f"{task} failed calibration, so it was skipped and ranks nobody: {'; '.join(surprises)}", "red")
     if count := summary["spent_elsewhere"]:
         say(f"{count:,} attempts were spent outside this folder, and were not run again.", "yellow")
+
+
+def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
+    show_counts(summary)
     if cause := summary["cause"]:
         say(f"Paused ({cause['code']}): {cause['message']}", "yellow")
     say(f"{summary['state']}: {progress_words(summary)}", "bold")

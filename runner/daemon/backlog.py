@@ -28,9 +28,8 @@ class Backlog:
         """Reads every result so far, and seals any attempt that a dead coordinator had let a worker claim."""
         self._sweep = sweep
         plan = sweep.plan
-        planned = len(plan.cells) * plan.attempts
         agents = {agent.id: Counts() for agent in plan.agents}
-        self.summary = Summary(planned=planned, remaining=planned, agents=agents)
+        self.summary = Summary(planned=plan.planned, remaining=plan.planned, agents=agents)
         self._by_url: dict[str | None, deque[Slot]] = {}
         slots = [
             Slot(attempt, place, cell)

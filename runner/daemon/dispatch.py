@@ -10,9 +10,9 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.daemon.backlog import Backlog, Slot
-from runner.daemon.orders import Fault, Order, Reply
+from runner.daemon.orders import Fault, Order, Reply, unless_interrupted
 from runner.daemon.pool import Pool, Worker, server_key
-from runner.daemon.sweeps import OpenSweep, open_sweep
+from runner.daemon.sweeps import OpenSweep, lock_plan, open_sweep
 from runner.daemon.tally import Pace, Streaks, Summary
 from runner.formats.base import digest_of
 from runner.formats.defaults import PAUSE_AFTER
@@ -35,7 +35,10 @@ async def run_sweep(
     pause_after: int = PAUSE_AFTER,
 ) -> Summary:
     """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish."""
-    async with open_sweep(folder, proposal) as sweep:
+    locked = await unless_interrupted(lambda: lock_plan(folder, proposal), interrupt)
+    if locked is None:
+        return Summary(state="interrupted", planned=proposal.planned, remaining=proposal.planned)
+    async with open_sweep(folder, proposal, locked) as sweep:
         backlog = await run_sync(Backlog, sweep)
         return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after).run()
 

@@ -14,9 +14,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from runner.daemon import worker
 from runner.daemon.orders import Order, Reply
 from runner.daemon.pool import Pool
-from runner.daemon.recovery import await_seals
+from runner.daemon.recovery import recovered_reply
 from runner.evidence.events import Observer
-from runner.evidence.runs import read_result
 
 _MAX_LINE_BYTES = 16 << 20
 _GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
@@ -66,11 +65,7 @@ class LocalWorker:
         if reply is None:
             await self.close()
             reply = Reply.failure("worker-lost", f"{self.name} died with status {self._process.returncode}.")
-        if order.kind == "attempt" and order.out and reply.outcome is None and order.out.exists():
-            await await_seals([order.out])
-            if (result := read_result(order.out)).run_id == order.run_id:
-                return Reply.of(result)
-        return reply
+        return reply if reply.outcome else await recovered_reply(order) or reply
 
     async def _relay(self, interrupt: anyio.Event) -> None:
         await interrupt.wait()

@@ -1,8 +1,9 @@
 """What a worker can be asked to do, and how it does it. Local and cluster workers share this code."""
 
 import dataclasses
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import anyio
 from anyio.to_thread import run_sync
@@ -22,6 +23,8 @@ from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import is_disk_full, new_folder
 from runner.stages.attempt import Request, new_run_id
 from runner.tasks.folder import Task, read_task
+
+T = TypeVar("T")
 
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
 
@@ -74,6 +77,9 @@ class Reply(Record):
         return cls(fault=Fault(code=code, message=printable(message)))
 
 
+INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
+
+
 def fault_of(raised: Exception) -> Reply:
     error = sole_cause(raised)
     if isinstance(error, Stop):
@@ -84,30 +90,33 @@ def fault_of(raised: Exception) -> Reply:
     return Reply.failure(code, f"{type(error).__name__}: {error}.")
 
 
+async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.Event) -> T | None:
+    finished: list[T] = []
+
+    async def finish() -> None:
+        finished.append(await work())
+        group.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(finish)
+        await interrupt.wait()
+        group.cancel_scope.cancel()
+    return finished[0] if finished else None
+
+
 async def carry_out(
     order: Order, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
 ) -> Reply:
     # A coordinator needs an order's shape, but never the supervisor.
     from runner.supervisor import run_attempt
 
-    reply = Reply.failure("interrupted", "It was interrupted.")
-
-    async def unless_interrupted() -> None:
-        nonlocal reply
-        reply = await _make_ready(order)
-        group.cancel_scope.cancel()
-
     try:
-        if order.kind == "attempt":
-            run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
-            return Reply.of(run.result)
-        async with anyio.create_task_group() as group:
-            group.start_soon(unless_interrupted)
-            await interrupt.wait()
-            group.cancel_scope.cancel()
+        if order.kind != "attempt":
+            return await unless_interrupted(lambda: _make_ready(order), interrupt) or INTERRUPTED
+        run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)
-    return reply
+    return Reply.of(run.result)
 
 
 async def _make_ready(order: Order) -> Reply:

@@ -1,16 +1,18 @@
 """Gives a sealed result to each attempt whose runner is gone."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 
+from runner.daemon.orders import Order, Reply
 from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Ledger
-from runner.evidence.runs import create_run, record_stop, recover_runs, seal_run
+from runner.evidence.runs import create_run, read_result, record_stop, recover_runs, seal_run
 from runner.evidence.seal import UNSEALED
-from runner.formats.errors import Stage, Stop
+from runner.formats.errors import BadInput, Stage, Stop
 from runner.formats.result import LedgerRecord, RunResult
 from runner.stages.attempt import Request
 
@@ -30,6 +32,17 @@ async def await_seals(runs: Sequence[Path]) -> None:
         f"The run {runs[0]} is not sealed, and cannot be recovered from here.",
         "Wait for its runner to end, free some disk space, or use the REPLAY_HOME that started it.",
     )
+
+
+async def recovered_reply(order: Order) -> Reply | None:
+    """How this very attempt ended, if a process that has since died began it."""
+    if order.kind != "attempt" or not order.out or not order.out.exists():
+        return None
+    await await_seals([order.out])
+    with contextlib.suppress(BadInput):
+        if (result := read_result(order.out)).run_id == order.run_id:
+            return Reply.of(result)
+    return None
 
 
 def seal_lost(

@@ -37,6 +37,9 @@ from runner.sandbox.grants import spelled_paths
 from runner.stages.attempt import Request
 from runner.tasks.folder import Task, read_task, source_repository
 
+Locked = dict[tuple[str, str], Contract]
+"""By task key and agent id."""
+
 _LOCK = ".lock"
 
 
@@ -88,9 +91,8 @@ def check_folder(folder: Path, proposal: Proposal) -> Sweep | None:
 
 
 @contextlib.asynccontextmanager
-async def open_sweep(folder: Path, proposal: Proposal) -> AsyncIterator[OpenSweep]:
+async def open_sweep(folder: Path, proposal: Proposal, locked: Locked) -> AsyncIterator[OpenSweep]:
     """Seal the plan, or take up its earlier sweep. One process at a time holds a folder."""
-    locked = {} if check_folder(folder, proposal) else await _lock_all(folder, proposal)
     folder.mkdir(parents=True, exist_ok=True)
     if (lock := try_lock(folder / _LOCK)) is None:
         raise BadInput(f"Another process is running the sweep in {folder}.")
@@ -108,7 +110,10 @@ async def open_sweep(folder: Path, proposal: Proposal) -> AsyncIterator[OpenSwee
         os.close(lock)
 
 
-async def _lock_all(folder: Path, proposal: Proposal) -> dict[tuple[str, str], Contract]:
+async def lock_plan(folder: Path, proposal: Proposal) -> Locked:
+    """A new sweep's contracts. One that resumes keeps those that it sealed."""
+    if check_folder(folder, proposal):
+        return {}
     tasks = {planned.key: read_task(Path(planned.path)) for planned in proposal.tasks}
     for planned in proposal.tasks:
         if tasks[planned.key].spec.digest != planned.digest:
@@ -160,7 +165,7 @@ def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
                     raise BadInput(f"The profile {profile.name} grants {root}, which exposes {secret}.")
 
 
-def _seal_plan(folder: Path, proposal: Proposal, contracts: dict[tuple[str, str], Contract]) -> Sweep:
+def _seal_plan(folder: Path, proposal: Proposal, contracts: Locked) -> Sweep:
     cells = [
         Cell(task=task, agent=agent, contract_digest=contract.digest)
         for (task, agent), contract in contracts.items()

@@ -50,6 +50,10 @@ class Proposal(Record):
     tasks: list[PlannedTask]
     agents: list[PlannedAgent]
 
+    @property
+    def planned(self) -> int:
+        return len(self.tasks) * len(self.agents) * self.attempts
+
 
 class Cell(Record):
     """One agent on one task."""

@@ -46,8 +46,7 @@ def sweep(
     if not dispatch:
         _preview(proposal, folder, jobs or 1, per_server, as_json)
         return OK
-    most = len(proposal.tasks) * len(proposal.agents) * proposal.attempts
-    workers = _workers(scheduler, jobs and min(jobs, most), per_server)
+    workers = _workers(scheduler, jobs and min(jobs, proposal.planned), per_server)
     summary = anyio.run(_dispatch, proposal, folder, workers, pause_after)
     with contextlib.suppress(OSError):  # The terminal may have closed hours ago.
         if as_json:
@@ -88,7 +87,7 @@ def _preview(proposal: "Proposal", folder: Path, jobs: int, per_server: int, as_
     from runner.formats.model import DEFAULT_MODEL
 
     resumes = check_folder(folder, proposal) is not None
-    planned = len(proposal.tasks) * len(proposal.agents) * proposal.attempts
+    planned = proposal.planned
     seconds = worst_case_seconds(proposal, jobs, per_server)
     if as_json:
         figures = {"planned": planned, "jobs": jobs, "per_server": per_server, "worst_case_seconds": seconds}

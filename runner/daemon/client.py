@@ -1,0 +1,48 @@
+"""Calls the daemon's routes."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+
+from runner.daemon.address import short_address, socket_path
+from runner.formats.errors import BadInput, Stop
+
+
+def call(method: str, route: str, body: object = None) -> dict[str, Any]:
+    with _request(method, route, body) as response:
+        answer: dict[str, Any] = json.loads(response.read())
+        return answer
+
+
+def events(job: int | None, *, follow: bool) -> Iterator[dict[str, Any]]:
+    route = "/v1/events" if job is None else f"/v1/jobs/{job}/events"
+    with _request("GET", f"{route}?follow={json.dumps(follow)}") as response:
+        yield from map(json.loads, response.iter_lines())
+
+
+def daemon_gone() -> Stop:
+    return Stop("interrupted", "The daemon ended.", "Start `replay serve` again; its queue is kept.")
+
+
+@contextlib.contextmanager
+def _request(method: str, route: str, body: object = None) -> Iterator[httpx.Response]:
+    path, content = socket_path(), None if body is None else json.dumps(body)
+    try:
+        with (
+            short_address(path) as address,
+            httpx.Client(transport=httpx.HTTPTransport(uds=address, verify=False), timeout=None) as client,
+            client.stream(method, f"http://replay{route}", content=content) as response,
+        ):
+            if response.is_error:
+                message = json.loads(response.read())["error"]["message"]
+                if response.is_client_error:
+                    raise BadInput(message)
+                raise Stop("internal-error", f"The daemon failed: {message}", "See its log.")
+            yield response
+    except httpx.ConnectError:
+        raise BadInput(f"No daemon is listening on {path}. Start one with `replay serve`.") from None
+    except httpx.TransportError:
+        raise daemon_gone() from None

@@ -1,0 +1,72 @@
+"""The daemon's process: one for each home, on a socket that only its owner can open."""
+
+import contextlib
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import anyio
+import uvicorn
+
+from runner.daemon.address import short_address, socket_path
+from runner.daemon.api import build_api
+from runner.daemon.intake import Policy
+from runner.daemon.local import local_pool
+from runner.daemon.queue import Queue
+from runner.daemon.service import Service
+from runner.formats.errors import BadInput
+from runner.host.files import try_lock
+from runner.host.places import state_dir
+
+_GOODBYE_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's: the routes must go on answering while the workers drain."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def open_daemon(jobs: int, per_server: int, policy: Policy) -> AsyncIterator[Service]:
+    """The routes answer for as long as the block lasts."""
+    async with contextlib.AsyncExitStack() as stack:
+        if (lock := try_lock(state_dir() / "daemon.lock")) is None:
+            raise BadInput(f"A daemon is already serving {state_dir()}. See `replay status`.")
+        stack.callback(os.close, lock)
+        queue = stack.enter_context(contextlib.closing(Queue(state_dir() / "queue.sqlite")))
+        service = Service(queue, await stack.enter_async_context(local_pool(jobs, per_server)), policy)
+        listener = stack.enter_context(_listening())
+        config = uvicorn.Config(
+            build_api(service),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            timeout_graceful_shutdown=_GOODBYE_SECONDS,
+        )
+        server = _Server(config)
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, [listener])
+            yield service
+            server.should_exit = True
+
+
+@contextlib.contextmanager
+def _listening() -> Iterator[socket.socket]:
+    path = socket_path()
+    # The folder guards the socket until its own mode is set, and on systems that ignore that mode.
+    path.parent.chmod(0o700)
+    path.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        with short_address(path) as address:
+            listener.bind(address)
+        try:
+            path.chmod(0o600)
+            listener.listen()
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
