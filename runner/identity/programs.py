@@ -130,13 +130,23 @@ def _python_script(path: Path, python: Path) -> Program:
     prefix = python.parent.parent
     real = _native("python", python.resolve())
     packages = sorted(prefix.glob("lib/python*/site-packages"))
+    version = _script_version(path.name, packages)
     if not (prefix / "pyvenv.cfg").is_file():
-        return Program(path, (path, *packages), (path, *packages, *real.roots))
+        return Program(path, (path, *packages), (path, *packages, *real.roots), version)
     # The environment's interpreter may reach the real one through further links.
     link = python
     while link.is_symlink() and (link := link.parent / os.readlink(link)).parent == python.parent:
         pass
-    return Program(path, (*packages, *real.hashed), (path, prefix, link.parent, *real.roots))
+    return Program(path, (*packages, *real.hashed), (path, prefix, link.parent, *real.roots), version)
+
+
+def _script_version(name: str, packages: list[Path]) -> str | None:
+    from importlib.metadata import distributions
+
+    for each in distributions(path=list(map(str, packages))):
+        if each.entry_points.select(group="console_scripts", name=name):
+            return f"{each.name} {each.version}"
+    return None
 
 
 def _npm_package(path: Path) -> Path | None:

@@ -21,13 +21,13 @@ _NO_VERSION = "unknown"
 
 @dataclass(frozen=True)
 class Toolchain:
-    """The programs that a sandbox may run, by name."""
+    """The programs that a sandbox may run, each by its name on `PATH` or by the path that was given for it."""
 
     programs: Mapping[str, Program]
 
     @property
     def paths(self) -> dict[str, Path]:
-        return {name: program.path for name, program in self.programs.items()}
+        return {os.path.basename(name): program.path for name, program in self.programs.items()}
 
     @property
     def roots(self) -> list[Path]:
@@ -41,7 +41,7 @@ def find_tools(names: Iterable[str]) -> Toolchain:
     for name in pending:
         if (program := locate(name)) is None:
             raise BadInput(f"{name} is not on PATH. {install_hint(name)}")
-        programs.setdefault(os.path.basename(name), program)
+        programs.setdefault(os.path.abspath(os.path.expanduser(name)) if os.sep in name else name, program)
         if program.needs_node and "node" not in pending:
             pending.append("node")
     return Toolchain(programs)
@@ -75,7 +75,7 @@ def check_tools(contract: Contract, seen: Identities, *, cached: bool) -> Toolch
         runtime += _differences("the launcher", contract.launcher, seen.launcher)
     programs, tools = {}, []
     for name, expected in contract.tools.items():
-        if program := locate(name, fallback=expected.path):
+        if program := locate(name, fallback=os.path.basename(name) if os.sep in name else expected.path):
             programs[name] = program
             seen.tools[name] = pin(program, cached=cached)
         tools += _differences(name, expected, seen.tools.get(name))

@@ -2,11 +2,13 @@
 
 import contextlib
 import socket
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
 from anyio.abc import ByteStream, SocketListener
+
+from runner.formats.errors import sole_cause
 
 _MAX_CONNECTIONS = 64
 
@@ -19,12 +21,8 @@ class Door:
     out to the runner. So the address is the same on every back end, and nothing is forwarded.
     """
 
-    listener: socket.socket
+    port: int
     handle: Callable[[ByteStream], Awaitable[None]]
-
-    @property
-    def port(self) -> int:
-        return int(self.listener.getsockname()[1])
 
     async def serve(self, listener: socket.socket) -> None:
         """Answer on `listener`, and close it when cancelled."""
@@ -52,7 +50,15 @@ class Door:
                         await anyio.sleep(0.01)
 
 
-@contextlib.contextmanager
-def open_door(handle: Callable[[ByteStream], Awaitable[None]]) -> Iterator[Door]:
+@contextlib.asynccontextmanager
+async def open_door(handle: Callable[[ByteStream], Awaitable[None]]) -> AsyncIterator[Door]:
+    """Answer on a new port of the host's loopback until the block ends."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        yield Door(listener, handle)
+        door = Door(listener.getsockname()[1], handle)
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(door.serve, listener)
+                yield door
+                group.cancel_scope.cancel()
+        except BaseExceptionGroup as error:
+            raise sole_cause(error) from None

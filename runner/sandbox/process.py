@@ -173,8 +173,8 @@ class _Run:
                 assert stream is not None
                 pumps.start_soon(self._pump, stream, log)
             async with anyio.create_task_group() as helpers:
-                if door := self._launch.door:
-                    helpers.start_soon(door.serve, self._inner_listener or door.listener.dup())
+                if self._launch.door and self._inner_listener:
+                    helpers.start_soon(self._launch.door.serve, self._inner_listener)
                 if halt:
                     helpers.start_soon(self._obey, halt)
                 for helper in (self._feed, self._wait, self._poll_processes, self._poll_storage):

@@ -4,7 +4,7 @@ Passing says that the text is of the intended shape. Only macOS can say what it 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 Form = list["Form | str"]
 
@@ -41,7 +41,8 @@ _WORDS = {
     "socket-domain": {"AF_UNIX", "AF_SYSTEM"},
     "socket-protocol": {"2"},
 }
-_LINKED_FOLDERS = ("/tmp/", "/var/", "/etc/", "/System/Volumes/Data/")
+LINKED_FOLDERS = ("/tmp", "/var", "/etc")
+"""On macOS these lead into /private, and a rule that is spelled through one matches nothing."""
 _TOO_WIDE = ("/", "/System", "/System/Volumes", "/private/tmp", "/dev")
 
 
@@ -68,7 +69,13 @@ def parse(text: str) -> list[Form]:
     return forms
 
 
-def lint(text: str, parameters: Mapping[str, str], *, open_network: bool = False) -> list[str]:
+def lint(
+    text: str,
+    parameters: Mapping[str, str],
+    *,
+    open_network: bool = False,
+    links: Sequence[str] = LINKED_FOLDERS,
+) -> list[str]:
     """Every fault found. `open_network` is for a profile that means to reach any host."""
     try:
         forms = parse(text)
@@ -79,14 +86,15 @@ def lint(text: str, parameters: Mapping[str, str], *, open_network: bool = False
         faults.append(
             "it must open with the version, and the denials of default, two fcntls and process-info"
         )
-    linter = _Linter(parameters, open_network)
+    linter = _Linter(parameters, open_network, links)
     for form in forms[len(_OPENING) :]:
         faults.extend(linter.rule(form))
     return faults
 
 
 class _Linter:
-    def __init__(self, parameters: Mapping[str, str], open_network: bool) -> None:
+    def __init__(self, parameters: Mapping[str, str], open_network: bool, links: Sequence[str]) -> None:
+        self._aliases = tuple(f"{folder}/" for folder in (*links, "/System/Volumes/Data"))
         self._parameters = parameters
         self._open_network = open_network
 
@@ -130,7 +138,7 @@ class _Linter:
         elif len(form) != 2 or (value := self._string(form[1])) is None:
             yield f"{kind} needs one string, or one parameter that is set"
         else:
-            yield from _value_faults(operation, kind, value)
+            yield from _value_faults(operation, kind, value, self._aliases)
 
     def _address(self, operation: str, form: Form) -> Iterator[str]:
         if (form[0] == "local") == (operation == "network-outbound"):
@@ -152,12 +160,12 @@ class _Linter:
         return None
 
 
-def _value_faults(operation: str, kind: str, value: str) -> Iterator[str]:
+def _value_faults(operation: str, kind: str, value: str, aliases: tuple[str, ...]) -> Iterator[str]:
     if not value or len(value.encode(errors="surrogateescape")) > _MAX_STRING_BYTES:
         yield f"a string of {len(value)} characters spoils the profile"
     if kind in _PATH_FILTERS:
         spelled = f"{value}/" if kind == "subpath" else value
-        if not value.startswith("/") or "/../" in value or spelled.startswith(_LINKED_FOLDERS):
+        if not value.startswith("/") or "/../" in value or spelled.startswith(aliases):
             yield f"{value} is not a resolved path, so it matches nothing"
         if kind == "subpath" and value in _TOO_WIDE:
             yield f"{value} is too wide to grant"

@@ -132,7 +132,10 @@ class Seatbelt:
         marker = f"replay-runner.{secrets.token_hex(16)}"
         grants = compile_grants(launch.profile, launch.places, self.system_roots(launch.profile))
         policy = compile_policy(launch, grants, marker, listening_ports() if launch.local_ports else ())
-        if faults := sbpl.lint(policy.text, policy.parameters, open_network=launch.profile.network == "host"):
+        links = [folder for folder in sbpl.LINKED_FOLDERS if os.path.islink(folder)]
+        if faults := sbpl.lint(
+            policy.text, policy.parameters, open_network=launch.profile.network == "host", links=links
+        ):
             message = f"The Seatbelt profile fails its lint: {'; '.join(faults)}."
             raise Stop(
                 "sandbox-unavailable", message, "Restore seatbelt-base.sb, or correct the profile's paths."

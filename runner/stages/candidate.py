@@ -35,9 +35,8 @@ async def run_agent(attempt: Attempt, task: Task, room: Workspace) -> None:
     else:
         from runner.identity.model import recheck_model
 
-        async with _gateway(attempt, prompt) as gateway:
-            with open_door(gateway.handle) as door:
-                ending = await _run(attempt, task, room, prompt, gateway, door)
+        async with _gateway(attempt, prompt) as gateway, open_door(gateway.handle) as door:
+            ending = await _run(attempt, task, room, prompt, gateway, door)
         if gateway.stop:
             raise gateway.stop
         await recheck_model(contract.model)

@@ -20,6 +20,7 @@ def check(
     from runner.cli.attempts import exit_code, watch
     from runner.cli.output import print_json, say
     from runner.contracts import read_contract
+    from runner.evidence.archives import cached
     from runner.evidence.journal import scratch_journal
     from runner.evidence.ledger import Ledger
     from runner.formats.loading import user_path
@@ -32,7 +33,7 @@ def check(
             (number for number in range(1, locked.attempts + 1) if number not in spent), locked.attempts
         )
     with scratch_journal() as journal:
-        moved = user_path(task) if task else None
+        moved = cached(user_path(task)) if task else None
         request = Request(locked, journal.work / "run", attempt, explore, moved, check_only=True)
         result = run_async(lambda interrupt: watch(request, interrupt)).result
     warnings = list(result.notes)

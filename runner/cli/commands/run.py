@@ -18,6 +18,7 @@ def run(
     """Run a contract's agent once, and seal the verdict."""
     from runner.cli.attempts import conclude, watch
     from runner.contracts import read_contract
+    from runner.evidence.archives import cached
     from runner.formats.loading import user_path
     from runner.supervisor import Request
 
@@ -26,6 +27,6 @@ def run(
         user_path(out) if out else None,
         attempt,
         explore,
-        user_path(task) if task else None,
+        cached(user_path(task)) if task else None,
     )
     return conclude(run_async(lambda interrupt: watch(request, interrupt)), as_json)

@@ -55,9 +55,9 @@ async def run_probes(
     places = _places(launches, targets)
     shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
     answers: dict[str, dict[str, Answer]] = {}
-    with contextlib.ExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
         canaries = stack.enter_context(planted(places, targets.announce))
-        door = stack.enter_context(open_door(_greet))
+        door = await stack.enter_async_context(open_door(_greet))
         memory = stack.enter_context(_shared_memory()) if slow else None
         parties = [stack.enter_context(_party(str(i), i, each, canaries)) for i, each in enumerate(launches)]
         control = stack.enter_context(_party("control", 0, launches[0], canaries))
@@ -79,9 +79,11 @@ async def run_probes(
             async with anyio.create_task_group() as group:
                 for party, launch in zip(parties, launches, strict=True):
                     group.start_soon(confined, party, launch)
-                answers["control"] = await _try_unconfined(plans["control"], door)
+                answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
         except BaseExceptionGroup as error:
             raise sole_cause(error) from None
+        for name, trials in plans.items():
+            answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
 
     cells = []
     for party, launch in zip(parties, launches, strict=True):
@@ -215,15 +217,8 @@ async def _greet(stream: ByteStream) -> None:
     await stream.send(SECRET.encode())
 
 
-async def _try_unconfined(trials: Mapping[str, Trial], door: Door) -> dict[str, Answer]:
-    def attempt_all() -> dict[str, Answer]:
-        return {probe: actions.attempt(trial.action, trial.arguments) for probe, trial in trials.items()}
-
-    async with anyio.create_task_group() as group:
-        group.start_soon(door.serve, door.listener.dup())
-        answers = await anyio.to_thread.run_sync(attempt_all)
-        group.cancel_scope.cancel()
-    return {probe: _as_seen(trials[probe], answer) for probe, answer in answers.items()}
+def _try_unconfined(trials: Mapping[str, Trial]) -> dict[str, Answer]:
+    return {probe: actions.attempt(trial.action, trial.arguments) for probe, trial in trials.items()}
 
 
 async def _try_confined(
@@ -245,7 +240,7 @@ async def _try_confined(
     lines = (line.split("\t", 2) for line in stdout.read_text(errors="replace").splitlines())
     said = {fields[0]: (fields[1], fields[2]) for fields in lines if len(fields) == 3}
     silent = ("crashed", f"the probe gave no answer (exit {ending.exit_code}, limit {ending.limit})")
-    return {probe: _as_seen(trial, said.get(probe, silent)) for probe, trial in trials.items()}
+    return {probe: said.get(probe, silent) for probe in trials}
 
 
 def _as_seen(trial: Trial, answer: Answer) -> Answer:

@@ -1,0 +1,178 @@
+"""Any edit of a tree survives as a patch, and nothing of it reaches the tree's next user."""
+
+import contextlib
+import mmap
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runner.environments import pool
+from runner.environments.edits import read_edits
+from runner.formats.errors import Stop
+from runner.git.plumbing import git, init
+from runner.host.files import remove
+from support import harness
+
+FILES = {
+    "a/b/c.txt": "one\r\ntwo\r\n",
+    "a/d": b"\0\1\2binary",
+    "empty": "",
+    "é ü.txt": "no final newline",
+    ".gitattributes": "*.txt -diff\n",
+}
+NAMES = st.sampled_from(["a", "b", "d", "c.txt", "empty", "é ü.txt", 'q"\\t\tn\n', "-x", "notes", "日本"])
+PATHS = st.lists(NAMES, min_size=1, max_size=3).map("/".join)
+CONTENT = st.binary(max_size=40) | st.text(alphabet="ab \r\n", max_size=12).map(str.encode)
+EDITS = st.tuples(
+    st.sampled_from(["write", "write", "delete", "link", "chmod", "rename"]), PATHS, PATHS, CONTENT
+)
+MISCHIEF = st.tuples(
+    st.sampled_from(["fifo", "shut", "read-only", "touch", "hard-link", "attribute", "same-size"]),
+    PATHS | st.sampled_from(["", ".git", ".git/config", ".git/objects"]),
+    PATHS,
+    CONTENT,
+)
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory, shared_home):
+    return harness.tiny_task(tmp_path_factory.mktemp("pool"), FILES).base()
+
+
+def make_room(path, top):
+    for parent in reversed(path.relative_to(top).parents[:-1]):
+        if (top / parent).is_symlink() or not (top / parent).is_dir():
+            remove(top / parent)
+            (top / parent).mkdir()
+    remove(path)
+
+
+def perform(top, kind, name, other, content):
+    path = top / name
+    real = os.path.realpath(path) == str(path) and os.path.lexists(path) and not path.is_symlink()
+    if kind in ("write", "link", "fifo") and name:
+        make_room(path, top)
+        {"write": lambda: path.write_bytes(content), "link": lambda: path.symlink_to(other)}.get(
+            kind, lambda: os.mkfifo(path)
+        )()
+    elif not real:
+        return
+    elif kind == "delete":
+        remove(path)
+    elif kind == "rename" and not f"{other}/".startswith(f"{name}/") and not name.startswith(f"{other}/"):
+        make_room(top / other, top)
+        path.rename(top / other)
+    elif kind in ("chmod", "shut", "read-only"):
+        path.chmod({"chmod": 0o755, "shut": 0, "read-only": 0o555}[kind])
+    elif kind == "touch":
+        os.utime(path, (1, 1))
+    elif kind == "hard-link":
+        os.link(path, top / "alias")
+    elif kind == "attribute" and sys.platform == "linux":
+        os.setxattr(path, "user.note", content)
+    elif kind == "same-size" and path.is_file():
+        before = path.stat()
+        path.write_bytes(b"z" * before.st_size)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def picture(top):
+    """All that a process could learn from a tree."""
+    seen = {}
+    for path in (top, *top.rglob("*")):
+        status = path.lstat()
+        regular = stat.S_ISREG(status.st_mode)
+        attributes = os.listxattr(path, follow_symlinks=False) if sys.platform == "linux" else []
+        content = (path.read_bytes(), status.st_nlink) if regular else None
+        seen[path.relative_to(top)] = (status.st_mode, status.st_mtime, content, attributes)
+    return seen
+
+
+def tree_id(top, scratch):
+    """As Git itself sees the files."""
+    init(git_dir := scratch / "witness", "[core]\n\tbare = false\n")
+    git(git_dir, "add", "-A", "-f", work_tree=top)
+    found = git(git_dir, "write-tree")
+    shutil.rmtree(git_dir)
+    return found
+
+
+@settings(max_examples=60)
+@given(st.lists(EDITS, min_size=1, max_size=6))
+def test_any_edit_survives_extraction_and_application_with_the_same_tree_id(base, edits):
+    with tempfile.TemporaryDirectory() as scratch, pool.lease(base, "candidate") as tree:
+        tree.pristine = False
+        for edit in edits:
+            perform(tree.path, *edit)
+        patcher = base.patcher(Path(scratch, "git"))
+        patch = patcher.diff(read_edits(tree, tree.drift(), lambda path: False, (), None).changes)
+        with pool.lease(base, "verify") as other:
+            other.write(patcher.apply(patch))
+            assert tree_id(other.path, Path(scratch)) == tree_id(tree.path, Path(scratch))
+
+
+@settings(max_examples=120)
+@given(st.lists(EDITS | MISCHIEF, min_size=1, max_size=8))
+def test_nothing_of_one_attempt_reaches_the_next(base, edits):
+    with pool.lease(base, "verify") as tree:
+        clean, inode = picture(tree.path), (tree.path / "run.sh").stat().st_ino
+        tree.pristine = False
+        for edit in edits:
+            with contextlib.suppress(OSError):
+                perform(tree.path, *edit)
+    assert picture(tree.path) == clean
+    with pool.lease(base, "verify") as again:
+        assert again.path == tree.path and not again.drift()
+        if all(name for _, name, _, _ in edits):
+            assert (again.path / "run.sh").stat().st_ino == inode, "an untouched file was copied again"
+
+
+def test_a_candidate_never_gets_a_tree_that_held_hidden_tests(base):
+    with pool.lease(base, "verify") as verify:
+        pass
+    with pool.lease(base, "candidate") as first, pool.lease(base, "candidate") as second:
+        assert len({verify.path, first.path, second.path}) == 3
+
+
+def test_an_idle_tree_that_was_changed_is_mended_before_it_is_lent(base):
+    with pool.lease(base, "candidate") as tree:
+        clean = picture(tree.path)
+    (tree.path / "answer.txt").write_text("42\n")
+    (tree.path / "tests/exact.sh").touch()
+    with pool.lease(base, "candidate") as tree:
+        assert picture(tree.path) == clean
+
+
+@pytest.mark.parametrize("disk", [None, "/dev/shm"])
+def test_a_write_through_a_memory_map_is_found(tiny, monkeypatch, disk):
+    if disk and not os.path.isdir(disk):
+        pytest.skip("there is no tmpfs here")
+    with tempfile.TemporaryDirectory(dir=disk) as home:
+        monkeypatch.setenv("REPLAY_HOME", home)
+        with pool.lease(tiny.base(), "candidate") as tree:
+            with (tree.path / "answer.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+                mapped[1] += 1
+            assert list(tree.drift().changed) == ["answer.txt"]
+
+
+def test_a_damaged_base_stops_once_and_is_then_unpacked_again(tiny, fresh_home):
+    (tiny.base().tree / "answer.txt").write_text("42\n")
+    with pytest.raises(Stop, match="answer.txt changed"), pool.lease(tiny.base(), "candidate"):
+        pass
+    with pool.lease(tiny.base(), "candidate") as tree:
+        assert (tree.path / "answer.txt").read_text() == "41\n"
+
+
+def test_only_the_trees_last_used_are_kept(tiny, fresh_home):
+    with pool.lease(tiny.base(), "verify"):
+        pass
+    with pool.lease(tiny.base(), "candidate") as busy:
+        pool.tidy(keep=0)
+        assert list(fresh_home.glob("cache/trees/*/")) == [busy.path.parent]
