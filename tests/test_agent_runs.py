@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,23 @@ def test_a_real_agent_does_not_retry_a_failed_request(tiny, agent):
         result = attempt(tiny, model, agent).result
     assert (result.usage.requests, result.usage.refused, result.agent.ended) == (1, 0, "exited")
     assert (result.outcome, result.stop) == ("rejected", None)
+
+
+@pytest.mark.parametrize("context_length", [4096, 32768])
+def test_claude_code_works_in_a_local_models_context_without_compacting_at_once(tiny, context_length):
+    need("claude")
+    script = [run("true", input_tokens=2000)] * 2 + [run(harness.TINY_FIX, input_tokens=3000), say()]
+    with ScriptedModel(script, context_length=context_length) as model:
+        result = attempt(tiny, model, "claude-code").result
+    assert (result.outcome, model.sent) == ("accepted", script)
+
+
+def test_the_example_agent_in_the_docs_solves_a_task(bundled):
+    page = (Path(__file__).parents[1] / "docs" / "agents.md").read_text()
+    example = page.split("```python\n")[1].split("```")[0]
+    with ScriptedModel([run(fixing(bundled)), say()]) as model:
+        result = attempt(bundled, model, command=shlex.join(["python", "-c", example])).result
+    assert (result.outcome, result.usage.requests) == ("accepted", 2)
 
 
 def test_codex_is_accepted_as_authoritative_once_and_the_attempt_is_then_consumed(bundled, tmp_path):

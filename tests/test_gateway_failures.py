@@ -52,6 +52,20 @@ def test_a_failure_of_the_agents_request_alone_is_no_stop_and_no_retry_is_forwar
     assert message in session.gateway.notes[0]
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_no_retry_is_forwarded_after_an_error_inside_a_stream_that_is_still_open(tmp_path, path):
+    with (
+        ScriptedModel([say("overloaded", fault="error")], control=fail(529)) as model,
+        gateway_to(model, tmp_path) as session,
+        session.client.stream("POST", path, json=session.body(path)) as response,
+    ):
+        lines = response.iter_lines()
+        assert any("overloaded" in line for line in lines)
+        assert session.ask(path).status_code == 403
+    assert len(model.inferences) == 1
+    assert "ended in an error (overloaded)" in session.gateway.stop.message
+
+
 def test_a_rate_limit_is_a_stop_without_a_control_request(tmp_path):
     with ScriptedModel([fail(429, "slow down")]) as model, gateway_to(model, tmp_path) as session:
         assert [session.ask(RESPONSES).status_code for _ in range(2)] == [429, 403]

@@ -36,9 +36,19 @@ class ClaudeCode:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             # Without this it refuses to skip its permission prompts as uid 0.
             "IS_SANDBOX": "1",
+            **_context_variables(model.context_length),
         }
-        if model.context_length:
-            env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(model.context_length)
         flags = ["--print", "--bare", "--verbose", "--output-format", "stream-json", "--model", model.name]
         flags += ["--dangerously-skip-permissions", "--no-session-persistence", "--strict-mcp-config"]
         return Invocation([str(briefing.programs["claude"]), *flags], env=env, stdin=briefing.prompt.encode())
+
+
+def _context_variables(tokens: int | None) -> dict[str, str]:
+    """It compacts at the context less 13,000 tokens and less its output limit, of up to 20,000.
+
+    Told of a small context, it would compact on every turn or refuse to start.
+    """
+    if tokens is None or tokens < 32768:
+        return {}
+    output = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(tokens // 8)} if tokens < 65536 else {}
+    return {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(tokens), **output}

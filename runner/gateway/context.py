@@ -15,7 +15,7 @@ from runner.identity.ollama import raise_context
 
 BYTES_PER_TOKEN = 4
 
-_TEMPLATE_TOKENS = 64
+_MARGIN_TOKENS = 64
 
 _TOO_LONG = re.compile(
     r"context.length.exceeded|maximum context length|prompt is too long"
@@ -61,7 +61,7 @@ class ContextWatch:
             earlier, tokens = self._fitted
             before = list(earlier.wire.turns(earlier.body))
             if turns[: len(before)] == before and earlier.body.get("tools") == request.body.get("tools"):
-                return tokens + max(0, len(request.data) - len(earlier.data)) + _TEMPLATE_TOKENS
+                return tokens + max(0, len(request.data) - len(earlier.data)) + _MARGIN_TOKENS
         return len(request.data)
 
     async def _drops_a_message(self, request: Admitted, turns: list[Turn]) -> bool | None:
@@ -75,11 +75,13 @@ class ContextWatch:
         if not self._renders:
             return None
         marker = secrets.token_hex(4)
+        # The padding covers what is lost in translation to Ollama's own format.
+        marked = Turn("user", marker + " x" * _MARGIN_TOKENS)
         # Some templates heed a system message only at the start.
         place = next((index for index, turn in enumerate(turns) if turn.role != "system"), 0)
         body = {
             "model": self._pin.name,
-            "messages": [_message(turn) for turn in (*turns[:place], Turn("user", marker), *turns[place:])],
+            "messages": [_message(turn) for turn in (*turns[:place], marked, *turns[place:])],
             "tools": _tools(request),
             "stream": False,
             "options": {"num_predict": 1},
@@ -117,7 +119,12 @@ def _message(turn: Turn) -> Json:
 
 
 def _tools(request: Admitted) -> list[Json]:
-    functions = [mapping(tool.get("function")) or tool for tool in mappings(request.body.get("tools"))]
+    tools = [
+        tool
+        for entry in mappings(request.body.get("tools"))
+        for tool in mappings(entry.get("tools")) or [entry]
+    ]
+    functions = [mapping(tool.get("function")) or tool for tool in tools]
     return [
         {
             "type": "function",

@@ -52,7 +52,7 @@ class Gateway:
         self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
         self._control_seconds = min(pin.stall_seconds, max(10, min(120, budgets.timeout_seconds)))
         self._context = context.ContextWatch(pin, upstream)
-        self._in_flight: set[anyio.CancelScope] = set()
+        self._in_flight: dict[anyio.CancelScope, Exchange] = {}
         self._opening = True
         """Whether the model has yet to say anything, and so cannot have shaped a request."""
         self._failed: Exchange | None = None
@@ -104,8 +104,12 @@ class Gateway:
     def _require_open(self) -> None:
         if self.stop:
             raise Refusal(403, f"The run has stopped ({self.stop.code}). {self.stop.message}")
-        if self._failed:
-            raise Refusal(403, f"Nothing is forwarded after a failed request: {self._failed.failure}.")
+        # The agent sees an error inside a stream before that stream has ended.
+        erring = (
+            each for each in self._in_flight.values() if each.failure and not context.was_too_long(each)
+        )
+        if failed := self._failed or next(erring, None):
+            raise Refusal(403, f"Nothing is forwarded after a failed request: {failed.failure}.")
         if not self._meter.may_open():
             raise Refusal(403, f"A budget is spent. {' '.join(self.exceeded)}")
 
@@ -113,7 +117,7 @@ class Gateway:
         self._require_open()
         exchange, held = Exchange(request), None
         with anyio.CancelScope() as scope:
-            self._in_flight.add(scope)
+            self._in_flight[scope] = exchange
             try:
                 await self._check_context(exchange)
                 self._require_open()
@@ -125,7 +129,7 @@ class Gateway:
                 finally:
                     self._account(exchange)
             finally:
-                self._in_flight.discard(scope)
+                del self._in_flight[scope]
                 self._watch_for_failure(exchange)
         await self.judge_failure()
         await self._finish(exchange, held, connection)
@@ -185,7 +189,7 @@ class Gateway:
         if self._failed or context.was_too_long(exchange) or not (exchange.failure or left_waiting):
             return
         self._failed = exchange
-        # Or an agent could keep the server too busy for the control request, and so gain a stop.
+        # Otherwise an agent could keep the server too busy for the control request, and so gain a stop.
         for scope in self._in_flight:
             scope.cancel()
 

@@ -18,6 +18,7 @@ from runner.gateway.policy import Admitted, admit, with_parameters
 from runner.gateway.wires.base import Reply, Wire, error_text
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
+from runner.gateway.wires.responses import RESPONSES
 from runner.identity.model_server import describe, redact
 
 MAX_HELD_BYTES = 16 << 20
@@ -84,7 +85,7 @@ class Upstream:
                     exchange.waiting_since = time.monotonic()
         except httpx.HTTPError as error:
             if not exchange.reply.complete:
-                exchange.failure = self._transport_failure(exchange, error)
+                exchange.failure = exchange.failure or self._transport_failure(exchange, error)
                 exchange.waiting_since = None
                 return
         exchange.waiting_since = None
@@ -94,11 +95,8 @@ class Upstream:
 
     async def control(self, wire: Wire, seconds: float) -> str | None:
         """Make a tiny request of the runner's own in this format. Returns how it failed, if it did."""
-        body = {
-            "model": self._pin.name,
-            "stream": True,
-            wire.conversation: [{"role": "user", "content": "Say OK."}],
-        }
+        message = {"role": "user", "content": "Say OK."} | ({"type": "message"} if wire is RESPONSES else {})
+        body = {"model": self._pin.name, "stream": True, wire.conversation: [message]}
         # OpenAI's newer models refuse `max_tokens`, and Ollama knows no other.
         hosted_chat = wire is CHAT and self._pin.provider == "hosted"
         limit = {"max_completion_tokens" if hosted_chat else "max_tokens": 16}
@@ -164,6 +162,8 @@ class Upstream:
                 reply.complete = True
             if not (exchange.request.hide_usage and event.get("usage") and not event.get("choices")):
                 passed.append(line)
+        if reply.error is not None:
+            exchange.failure = _failure(exchange)
         return b"".join(passed)
 
     def _transport_failure(self, exchange: Exchange, error: httpx.HTTPError) -> str:
@@ -178,7 +178,7 @@ class Upstream:
 
 async def _next_chunk(chunks: AsyncIterator[bytes], reply: Reply) -> bytes:
     """Empty at the end. A server that leaves a finished stream open is not waited for."""
-    with anyio.move_on_after(_CLOSING_SECONDS if reply.complete else math.inf):
+    with anyio.move_on_after(_CLOSING_SECONDS if reply.complete or reply.error else math.inf):
         return await anext(chunks, b"")
     return b""
 

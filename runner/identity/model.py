@@ -13,7 +13,7 @@ from runner.identity.model_files import hash_files, listed_files, usual_folders
 from runner.identity.model_server import api_key, is_loopback, server_root
 from runner.identity.ollama import Served, observe, raise_context
 
-OPENING_TOKENS = {"codex": 5000, "claude-code": 2000, "mini-swe-agent": 1500}
+OPENING_TOKENS = {"codex": 5000, "claude-code": 1200, "mini-swe-agent": 1200}
 """Roughly what each agent sends before the model has said anything."""
 
 _NOT_PARAMETERS = frozenset(

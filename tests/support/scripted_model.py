@@ -32,7 +32,8 @@ class Step:
     repeats: int = 1
     """How many times a Chat or Ollama stream says its text."""
     fault: str | None = None
-    """After the first event: `cut` drops the connection, `end` ends early, `stall` waits for `release`."""
+    """After the first event: `cut` drops the connection, `end` ends early, `stall` waits for `release`,
+    and `error` sends `text` as an error event, then waits and ends."""
 
 
 def say(text="Done.", **options):
@@ -57,7 +58,7 @@ class Request:
     @property
     def is_control(self):
         """Whether this is the gateway's own request after a failure."""
-        return self.conversation == [{"role": "user", "content": "Say OK."}]
+        return [item.get("content") for item in self.conversation] == ["Say OK."]
 
     @property
     def conversation(self):
@@ -193,10 +194,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_chunk(first)
         if step.fault == "cut":
             return
-        if step.fault == "stall":
+        if step.fault == "error":
+            self.send_chunk(frame(self.path, {"type": "error", "error": {"message": step.text}}))
+        if step.fault in ("stall", "error"):
             model.stalled.set()
             model.release.wait()
-        if step.fault != "end":
+        if step.fault not in ("end", "error"):
             if not request.is_control:
                 model.sent.append(step)
             for _ in range(step.repeats - 1):
