@@ -77,7 +77,7 @@ class Reply(Record):
         return cls(fault=Fault(code=code, message=printable(message)))
 
 
-INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
+_INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
 
 
 def fault_of(raised: Exception) -> Reply:
@@ -112,7 +112,7 @@ async def carry_out(
 
     try:
         if order.kind != "attempt":
-            return await unless_interrupted(lambda: _make_ready(order), interrupt) or INTERRUPTED
+            return await unless_interrupted(lambda: _make_ready(order), interrupt) or _INTERRUPTED
         run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)

@@ -58,7 +58,8 @@ class Daemon:
 
     def ended(self, number):
         self.http.get(f"/v1/jobs/{number}/events?follow=true")
-        assert (job := self.job(number))["state"] not in LIVE
+        job = self.job(number)
+        assert job["state"] not in LIVE
         return job
 
     def _answers(self):

@@ -7,6 +7,7 @@ import typer
 from runner.cli.frame import OK, Json, command, run_cancellable
 from runner.cli.sweep_options import MaxAgents, MaxTasks, PauseAfter, PerServer
 from runner.formats.defaults import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.formats.errors import BadInput
 
 if TYPE_CHECKING:
     from runner.daemon.pool import Pool
@@ -60,9 +61,20 @@ def sweep(
 def _workers(
     scheduler: str | None, jobs: int | None, per_server: int
 ) -> contextlib.AbstractAsyncContextManager["Pool"]:
-    from runner.daemon.local import local_pool
+    from importlib.util import find_spec
 
-    return local_pool(jobs or 1, per_server)
+    if scheduler is None:
+        from runner.daemon.local import local_pool
+
+        return local_pool(jobs or 1, per_server)
+    if find_spec("distributed") is None:
+        raise BadInput("--scheduler needs Dask. Install replay-runner[cluster].")
+    from runner.cli.output import tell
+    from runner.daemon.cluster import cluster_pool
+
+    if not scheduler.startswith("tls://"):
+        tell("warning: without tls://, whoever reaches the cluster can read its hidden tests.", "yellow")
+    return cluster_pool(scheduler, jobs, per_server)
 
 
 async def _dispatch(
