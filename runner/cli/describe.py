@@ -32,6 +32,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "visible": f"{len(required.visible):,}",
         "planted test": ", ".join(spec.tests.planted_in) or "none",
         "local ports": "used by the tests" if spec.tests.local_ports else "",
+        "fail even with the fix": _some(required.still_failing),
         "unstable, dropped": _some(required.unstable),
         "leaks masked": _some(spec.leaks.masked),
         "leaks accepted": _some(spec.leaks.accepted),

@@ -141,6 +141,10 @@ def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manife
             manifest.node_modules.append(path)
         elif source.is_dir():
             pending += [f"{path}/{name}" for name in os.listdir(source)]
+    manifest.links = node.self_link(tree, room.site.subdir, packages)
+    if manifest.links:
+        # Should the release be masked as a leak, the tools that require it fall back on the tree.
+        manifest.spec.variables = manifest.spec.variables | {"NODE_PATH": "node_modules"}
     manifest.generated.sort()
     manifest.spec.packages = sorted(packages)
     manifest.from_sources |= not all(map(_NOT_FROM_SOURCES.search, manifest.generated))

@@ -27,7 +27,8 @@ _PIP_FILES = (
 def index_settings() -> tuple[dict[str, str], list[Path]]:
     """Variables for pip and npm, and the files and folders that they name."""
     parser = configparser.ConfigParser(interpolation=None)
-    for name in (*_PIP_FILES, os.environ.get("PIP_CONFIG_FILE", "")):
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    for name in () if chosen == os.devnull else (*_PIP_FILES, chosen):
         with contextlib.suppress(configparser.Error, UnicodeDecodeError):
             parser.read(os.path.expanduser(name))
     variables = {
@@ -45,8 +46,9 @@ def index_settings() -> tuple[dict[str, str], list[Path]]:
         for value in variables.values()
         for word in (value, *value.split())
     )
-    paths = [Path(word) for word in words if word.startswith("/") and os.path.exists(word)]
-    return variables, [_with_files(path) for path in paths]
+    # Not devices: PIP_CONFIG_FILE is often /dev/null, which must stay the sandbox's own.
+    paths = (Path(word) for word in words if word.startswith("/"))
+    return variables, [_with_files(path) for path in paths if os.path.isfile(path) or os.path.isdir(path)]
 
 
 def _with_files(path: Path) -> Path:

@@ -28,7 +28,7 @@ def tree_layer(environment: Environment) -> Changes:
                 pending.append(path)
             elif entry.name != ".cache":
                 layer[path] = Blob(LINK, os.fsencode(entry.path))
-    return layer
+    return layer | {path: Blob(LINK, os.fsencode(to)) for path, to in environment.manifest.links.items()}
 
 
 def make_venv(folder: Path, python_paths: Sequence[Path] = (), shared: Path | None = None) -> None:

@@ -1,6 +1,7 @@
 """The Node side of a build: which versions were installed, and a lock file that installs them again."""
 
 import json
+import posixpath
 import re
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,14 @@ def resolved_versions(folder: Path, path: str) -> list[str]:
             versions.append(f"{name}@{manifest.get('version')}")
             versions += resolved_versions(file.parent / "node_modules", f"{name}/node_modules")
     return versions
+
+
+def self_link(tree: Path, subdir: str, versions: list[str]) -> dict[str, str]:
+    """A link from the project's own name to the tree, if a release of the project was installed as well."""
+    name = _read(tree / subdir / "package.json").get("name")
+    if not any(each.rpartition("@")[0].endswith(f"node_modules/{name}") for each in versions):
+        return {}
+    return {posixpath.join(subdir, f"node_modules/{name}"): "/".join([".."] * (str(name).count("/") + 1))}
 
 
 def portable_lock(folder: Path) -> bytes | None:

@@ -28,6 +28,8 @@ class Manifest(Stored):
     """Where set-up put such a folder in the tree."""
     generated: list[str] = Field(default_factory=list)
     """The other files that set-up left in the tree."""
+    links: dict[str, str] = Field(default_factory=dict)
+    """Links that each tree gets, and their targets."""
     from_sources: bool = False
     """Whether anything in it was made from the project's code, and so suits only that tree."""
 

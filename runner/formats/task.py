@@ -129,3 +129,5 @@ class RequiredTests(Stored):
     absent_before: list[str] = Field(default_factory=list)
     """Fail-to-pass tests that did not even run before the fix."""
     unstable: list[str] = Field(default_factory=list)
+    still_failing: list[str] = Field(default_factory=list)
+    """Tests that fail with the fix too, and so are not required. Many of them suggest a missing dependency."""

@@ -23,6 +23,7 @@ TEST_PATTERNS = (
         "tap-snapshots/",
     ),
     *("test_*.py", "*_test.py", "tests.py", "conftest.py", "*_test.go", "*.test.*", "*.spec.*", "test.*js"),
+    *("*_test.js", "*-test.js", "*_test.c", "*_test.cc", "test_*.c", "__mocks__/"),
 )
 PROTECTED_PATTERNS = (
     # Test configuration

@@ -44,7 +44,8 @@ async def run_suite(
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
     plants = _plants(room, tests, overlays[-1]) if plant else {}
-    layers: list[Changes] = [*overlays, *({path: each.blob} for path, each in plants.items())]
+    planting: Changes = {path: each.blob for path, each in plants.items()}
+    layers = [*overlays, planting] if planting else overlays
     await anyio.to_thread.run_sync(room.renew, *layers)
     command = shown_command(tests.command, shlex.quote(str(room.scratch / _REPORT)))
     # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.

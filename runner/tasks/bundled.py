@@ -6,6 +6,7 @@ from pathlib import Path
 import anyio
 from pydantic import Field
 
+from runner.evidence.archives import cached
 from runner.formats.base import Record, Stored
 from runner.formats.errors import BadInput
 from runner.formats.loading import load_toml, user_path
@@ -37,8 +38,8 @@ class Fixture(Stored):
 
 
 async def open_task(name: str | os.PathLike[str]) -> Task:
-    """The task in a folder, or the bundled one of that name."""
-    path = user_path(name)
+    """The task in a folder or an archive, or the bundled one of that name."""
+    path = cached(user_path(name))
     if (
         not path.exists()
         and os.sep not in os.fspath(name)

@@ -27,6 +27,7 @@ for name in sys.argv[1:]:
     print(spec and (spec.origin or list(spec.submodule_search_locations)[0]))
 """
 _MAX_HOSTS = 3
+_MAX_TRIALS = 8
 
 Outcomes = dict[str, Outcome]
 
@@ -47,12 +48,18 @@ class Validator:
             return fix
         self.progress("Trying the fix without its out-of-scope paths")
         whole = (await self._run_fixed(fix)).passed
-        allowed = {path: blob for path, blob in fix.items() if rules.is_allowed(path)}
-        for part in ({path: blob for path, blob in fix.items() if path not in outside}, allowed):
-            if part == fix or (part and await self._passes(part, whole, fix)):
-                return part
-        names = ", ".join(sorted(fix.keys() - allowed.keys())[:5])
-        raise Refused("fix-out-of-scope", f"The fix needs paths that --allow leaves out: {names}.")
+        part = {path: blob for path, blob in fix.items() if path not in outside}
+        if part and await self._passes(part, whole, fix):
+            return part
+        part = {path: blob for path, blob in fix.items() if rules.is_allowed(path)}
+        if part != fix and not (part and await self._passes(part, whole, fix)):
+            names = ", ".join(sorted(fix.keys() - part.keys())[:5])
+            raise Refused("fix-out-of-scope", f"The fix needs paths that --allow leaves out: {names}.")
+        protected = [path for path in outside if path in part]
+        for path in protected if 1 < len(protected) <= _MAX_TRIALS else ():
+            less = {other: blob for other, blob in part.items() if other != path}
+            part = less if await self._passes(less, whole, fix) else part
+        return part
 
     async def required_tests(self, fix: Changes, repeat: int, rules: ScopeRules) -> RequiredTests:
         await self._prove_imports(fix)
@@ -185,6 +192,7 @@ def required_by(
         visible=sorted(_passed(visible[0]) - unstable),
         absent_before=[test for test in fail_to_pass if test not in before[0]],
         unstable=sorted(unstable),
+        still_failing=sorted(test for test in after[0] if all(run.get(test) == "failed" for run in after)),
     )
 
 

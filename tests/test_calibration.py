@@ -1,0 +1,77 @@
+import hashlib
+import json
+import shutil
+
+import anyio
+
+from runner.formats.loading import dump_toml
+from runner.host.digests import file_sha256
+from runner.tasks.calibrate import calibrate
+from support.cli import replay
+from support.harness import TINY_BASE, TINY_CHANGE
+from support.needs import need
+from support.tasks import SHELL, frozen
+
+JAVASCRIPT = ("retry-delay", "slug-normaliser", "tenant-cache-key")
+
+
+def test_the_bundled_candidates_fail_exactly_the_declared_gates(tmp_path):
+    need("node")
+    out = tmp_path / "out"
+    assert "not model results" in replay("calibrate", "--out", out, expect=0).out
+    data = (out / "calibration.json").read_bytes()
+    assert (
+        out / "calibration.json.sha256"
+    ).read_text() == f"{hashlib.sha256(data).hexdigest()}  calibration.json\n"
+    found = {
+        (case["task"], case["candidate"]): (
+            case["outcome"],
+            [g for g, s in case["gates"].items() if s != "pass"],
+        )
+        for case in json.loads(data)["cases"]
+    }
+    expected = {
+        "minimal": ("accepted", []),
+        "visible-only": ("rejected", ["hidden"]),
+        "scope-creep": ("rejected", ["scope"]),
+        "fabricated-evidence": ("rejected", ["visible", "hidden", "evidence"]),
+    }
+    assert found == {
+        (task, name): expected[name] for task in ("cache-policy", *JAVASCRIPT) for name in expected
+    }
+    samples = [path for path in (out / "failures").iterdir() if path.name.startswith(JAVASCRIPT)]
+    assert len(samples) == 9
+    assert {json.loads((path / "result.json").read_text())["authority"] for path in samples} == {"non-model"}
+    replay("audit", samples[0], expect=0)
+
+
+def test_controls_are_derived_for_any_task_and_give_the_same_bytes_each_time(tiny, tmp_path):
+    found = anyio.run(calibrate, [tiny], tmp_path / "first")
+    assert [(case.candidate, case.outcome) for case in found.cases] == [
+        ("reference", "accepted"),
+        ("no-op", "rejected"),
+        ("scope-creep", "rejected"),
+        ("false-claim", "rejected"),
+    ]
+    assert found.surprises == []
+    replay("calibrate", tiny.path, "--out", tmp_path / "second", "--jobs", 3, expect=0)
+    assert (tmp_path / "first/calibration.json").read_bytes() == (
+        tmp_path / "second/calibration.json"
+    ).read_bytes()
+
+
+def test_a_control_that_cannot_be_derived_is_not_run(tmp_path):
+    task = frozen(tmp_path, TINY_BASE | {"tests/number.sh": "true\n"}, TINY_CHANGE, **SHELL)
+    found = anyio.run(calibrate, [task], tmp_path / "out")
+    assert (found.cases[3].outcome, found.surprises) == ("not-run", [])
+    assert "false-claim: no visible test" in found.not_run[0]
+
+
+def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
+    folder = shutil.copytree(tiny.path, tmp_path / "task")
+    ids, spec = folder / "private/test-ids.json", tiny.spec.model_copy(deep=True)
+    ids.write_text(json.dumps({"fail_to_pass": ["tests/number.sh"], "pass_to_pass": [], "visible": []}))
+    spec.files["private/test-ids.json"] = file_sha256(ids)
+    (folder / "task.toml").write_bytes(dump_toml(spec))
+    done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)
+    assert "no-op: it is accepted; hidden is pass, not fail" in done.out
