@@ -9,13 +9,14 @@ from runner.reports.wording import Table, blocks
 
 MARK = "<!-- replay report -->"
 
-_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$]|^[#+=-]|(?<=^\d)[.)]|#$")
+_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$]|^[#+=-](?!$)|#$")
 # GitHub finds mentions, references, addresses and emoji after it has removed the backslashes.
 _LIVE = re.compile(r"@|#(?=\d)|:(?=//|[\w+\\-]{1,80}:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
-    return _LIVE.sub(r"\g<0>&#8288;", _SYNTAX.sub(r"\\\g<0>", one_line(text).strip()))
+    escaped = _SYNTAX.sub(r"\\\g<0>", one_line(text).strip())
+    return _LIVE.sub(r"\g<0>&#8288;", re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped))
 
 
 def render_markdown(report: Report) -> str:

@@ -63,6 +63,7 @@ class Comparison(Record):
     losses: int
     difference: float | None
     interval: Interval | None
+    """Student's 95% interval of the difference. It is not adjusted, and decides nothing."""
     p: float
     p_adjusted: float
     p_adjusted_with_late_stops: float

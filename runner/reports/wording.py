@@ -124,15 +124,12 @@ def left_out_table(report: Report) -> Table:
 def evidence(comparison: Comparison) -> str:
     if comparison.difference is None:
         return ""
-    low, high = comparison.interval or (None, None)
-    spread = "" if low is None or high is None else f" (95%: {100 * low:+z.0f} to {100 * high:+z.0f})"
-    unpaired = f" {counted(comparison.unpaired_tasks, 'unpaired task')} left out." * bool(
-        comparison.unpaired_tasks
-    )
     p = "< 0.001" if comparison.p_adjusted < 0.001 else f"= {comparison.p_adjusted:.3f}"
+    unpaired = counted(comparison.unpaired_tasks, "unpaired task")
     return (
-        f"{100 * comparison.difference:+z.0f} points{spread}; ahead on {comparison.wins:,} of "
-        f"{counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; adjusted p {p}.{unpaired}"
+        f"The gap is {abs(100 * comparison.difference):.0f} points. {comparison.first} is ahead on "
+        f"{comparison.wins:,} of {counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; "
+        f"adjusted p {p}." + (f" {unpaired} left out." if comparison.unpaired_tasks else "")
     )
 
 

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from runner.cli.frame import FAULT, OK, Json, command
+from runner.formats.errors import BadInput
+
+
+@command("export")
+def export(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Tasks, runs and sweeps: folders or archives.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The new folder to write.")],
+    as_json: Json = False,
+) -> int:
+    """Write tasks as SWE-bench instances, and runs as predictions and per-instance reports."""
+    from runner.cli.output import print_json, say, tell
+    from runner.formats.loading import user_path
+    from runner.host.files import require_new
+    from runner.interop.export import INSTANCES, export
+    from runner.reports.saving import refuse_sealed
+    from runner.reports.sources import gather
+    from runner.reports.text import counted
+
+    folder = user_path(out)
+    require_new(folder)
+    refuse_sealed(folder)
+    with gather([user_path(path) for path in paths]) as sources:
+        if not (sources.tasks or sources.runs or sources.left_out):
+            raise BadInput("There is no task or run to export.")
+        done = export(sources, folder)
+    if done.instances:
+        tell(f"warning: {INSTANCES} holds hidden tests and reference fixes.", "yellow")
+    if as_json:
+        print_json({"out": str(folder), **done.model_dump()})
+    else:
+        for line in done.skipped:
+            say(f"Skipped {line}", "yellow")
+        counts = {"instance": done.instances, "prediction": done.predictions, "report": done.reports}
+        say(f"Wrote {', '.join(counted(count, noun) for noun, count in counts.items())} to {folder}")
+    return FAULT if done.skipped else OK

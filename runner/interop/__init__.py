@@ -1,0 +1,1 @@
+"""SWE-bench instances, predictions and reports, in and out."""

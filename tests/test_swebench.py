@@ -1,0 +1,200 @@
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from runner.formats.errors import BadInput, Refused
+from runner.formats.task import RequiredTests
+from runner.host.digests import content_digest
+from runner.interop.export import export
+from runner.interop.instances import import_instances
+from runner.interop.records import read_records
+from runner.interop.spelling import node_ids, select
+from runner.reports.sources import gather
+from runner.scoring.junit import read_junit
+from runner.tasks.folder import read_task, source_repository
+from runner.tasks.freeze import FreezeOptions
+from support import harness
+from support.cli import replay
+from support.reports import copy_runs
+from support.repos import Repo
+
+# It spells ids as pytest's JUnit report does, and needs no package.
+RUNNER = """import glob, runpy, sys
+cases = ""
+for path in sorted(glob.glob("*/test_*.py") + glob.glob("checks/*.py")):
+    for name, passed in runpy.run_path(path)["RESULTS"].items():
+        owner = path[:-3].replace("/", ".")
+        cases += f'<testcase classname="{owner}" name="{name}">{"" if passed else "<failure/>"}</testcase>'
+open(sys.argv[1], "w").write(f"<testsuite>{cases}</testsuite>")
+"""
+BASE = {
+    "run.py": RUNNER,
+    "sums.py": "def total(a, b):\n    return a * b\n",
+    "tests/test_old.py": "from sums import total\nRESULTS = {'test_twos[2 and 2]': total(2, 2) == 4, 'test_x': 1}\n",
+}
+FIX = {"sums.py": "def total(a, b):\n    return a + b\n"}
+TESTS = {"checks/new.py": "from sums import total\nRESULTS = {'test_ones': total(1, 1) == 2}\n"}
+TEST = "python run.py {report}"
+
+
+@pytest.fixture(scope="module")
+def source(shared_home, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("swebench")
+    repo = Repo(folder / "repo")
+    repo.commit(BASE)
+    repo.commit(FIX | TESTS, "Add, do not multiply")
+    options = {"setup": "", "test": TEST, "repeat": 1, "test_paths": ["/checks/"], "allow": ["sums.py"]}
+    task = harness.freeze(repo, folder / "task", name="sums-1", **options)
+    replay("export", task.path, "--out", folder / "exported", expect=0)
+    return repo, task, json.loads((folder / "exported" / "instances.jsonl").read_text())
+
+
+def imported(source, out, records, **options):
+    options = dataclasses.replace(FreezeOptions(repeat=1), **options)
+    return anyio.run(import_instances, records, source[0].path, out, options, lambda step: None)
+
+
+def test_a_task_survives_export_and_import_and_the_clone_is_only_read(source, tmp_path):
+    repo, task, instance = source
+    assert json.loads(instance["FAIL_TO_PASS"]) == ["checks/new.py::test_ones"]
+    before = content_digest([repo.path], cached=False)
+    file = task.path.parent / "exported" / "instances.jsonl"
+    replay("import", file, "--repo", repo.path, "--out", tmp_path / "tasks", "--repeat", 1, expect=0)
+    again = read_task(tmp_path / "tasks" / "sums-1")
+    again.check_files()
+    assert (again.spec.files, again.spec.scorer_digest) == (task.spec.files, task.spec.scorer_digest)
+    assert source_repository(again.path) == repo.path
+    assert content_digest([repo.path], cached=False) == before
+
+
+def test_a_published_instance_requires_just_the_tests_that_it_lists(source, tmp_path):
+    listed = ["tests/test_old.py::test_twos[2", "tests/test_old.py::test_needs_a_network"]
+    instance = {key: value for key, value in source[2].items() if key != "replay"} | {"PASS_TO_PASS": listed}
+    (done,) = imported(source, tmp_path / "out", [instance], setup="", test=TEST).imported
+    required = read_task(tmp_path / "out" / "sums-1").required()
+    assert required.fail_to_pass == ["checks.new::test_ones"]
+    assert required.pass_to_pass == ["tests.test_old::test_twos[2 and 2]"]
+    assert "test_needs_a_network" in done.notes[0]
+
+
+def test_import_says_which_instances_it_could_not_build_and_why(source, tmp_path):
+    instance = source[2]
+    faults = {
+        "commit-missing": {"base_commit": "1" * 40},
+        "patch-fails": {"patch": instance["patch"].replace("a * b", "a / b")},
+        "patches-overlap": {"test_patch": instance["patch"]},
+        "no-tests": {"test_patch": ""},
+        "tests-differ": {"FAIL_TO_PASS": ["checks/new.py::test_absent"]},
+        "bad-record": {"instance_id": "../escaped"},
+        "duplicate": {"instance_id": "NO-TESTS"},
+    }
+    records = [instance | {"instance_id": code} | fault for code, fault in faults.items()]
+    log = imported(source, tmp_path / "out", [*records, instance])
+    assert [each.code for each in log.skipped] == list(faults)
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["sums-1"]
+
+
+def test_predictions_become_runs_and_come_back_with_their_reports(source, tmp_path):
+    _, task, instance = source
+    patches = {
+        "org/right": instance["patch"],
+        "wrong": instance["patch"].replace("a + b", "a - b"),
+        "none": None,
+    }
+    records = [
+        {"instance_id": "sums-1", "model_name_or_path": model, "model_patch": patch}
+        for model, patch in patches.items()
+    ]
+    (tmp_path / "p.json").write_text(json.dumps([*records, records[0] | {"instance_id": "other"}]))
+    log = replay(
+        "import", "p.json", "--tasks", task.path, "--out", "runs", "--json", cwd=tmp_path, expect=1
+    ).json
+    assert [each["outcome"] for each in log["imported"]] == ["accepted", "rejected", "rejected"]
+    assert [(each["instance_id"], each["code"]) for each in log["skipped"]] == [("other", "no-task")]
+    replay("export", "runs", "--out", "back", cwd=tmp_path, expect=0)
+    assert read_records(tmp_path / "back/predictions/org__right.non-model.1.jsonl") == records[:1]
+    right, wrong, none = (
+        json.loads((tmp_path / f"back/reports/{name}.non-model.1/sums-1/report.json").read_text())["sums-1"]
+        for name in ("org__right", "wrong", "none")
+    )
+    assert [each["resolved"] for each in (right, wrong, none)] == [True, False, False]
+    assert not none["patch_exists"]
+    assert wrong["tests_status"]["PASS_TO_PASS"] == {
+        "success": ["tests/test_old.py::test_x"],
+        "failure": ["tests/test_old.py::test_twos[2 and 2]"],
+    }
+
+
+def test_each_try_is_exported_to_a_file_of_its_own(tiny, tmp_path):
+    run = harness.attempt(tiny, harness.TINY_FIX).path
+    copy_runs(run, tmp_path / "runs", "a", "+- +")
+    copy_runs(run, tmp_path / "runs", "a", "+", authority="exploratory")
+    with gather([tmp_path / "runs"]) as sources:
+        done = export(sources, tmp_path / "out")
+    lengths = {file.name: len(read_records(file)) for file in tmp_path.glob("out/predictions/*")}
+    assert sorted((name.split(".", 1)[1], length) for name, length in lengths.items()) == [
+        ("exploratory.1.jsonl", 1),
+        ("non-model.1.jsonl", 2),
+        ("non-model.2.jsonl", 1),
+    ]
+    assert (done.reports, len(done.skipped)) == (0, 4)
+
+
+def test_junit_ids_become_the_node_ids_that_pytest_gives(tmp_path):
+    cases = "import pytest\n@pytest.mark.parametrize('x', ['a b', 'c::d', 'e/f.py', '[g]'])\ndef test_p(x): pass\n"
+    files = {
+        "tests/test_a.py": cases + "class TestOuter:\n    class TestInner:\n        def test_m(self): pass\n",
+        "tests/v1.2/test_b.py": "def test_b(): pass\n",
+        "test_doc.txt": ">>> 1\n1\n",
+    }
+    Repo(tmp_path / "repo").write(files)
+    command = [sys.executable, "-m", "pytest", "-rA", "--junitxml=report.xml"]
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    log = subprocess.run(command, cwd=tmp_path / "repo", env=env, capture_output=True, text=True, check=True)
+    printed = [line.removeprefix("PASSED ") for line in log.stdout.splitlines() if line.startswith("PASSED ")]
+    ours = read_junit((tmp_path / "repo" / "report.xml").read_text()).outcomes
+    assert len(printed) == 7
+    assert sorted(node_ids(ours, files).values()) == sorted(printed)
+
+
+def test_unittest_and_bare_names_are_matched_and_a_test_that_never_failed_is_refused():
+    validated = RequiredTests(
+        fail_to_pass=["tests.m.Case::test_a"], pass_to_pass=["tests.m::test_b"], visible=[]
+    )
+    nodes = node_ids([*validated.fail_to_pass, *validated.pass_to_pass], ["tests/m.py"])
+    assert select(validated, nodes, ["test_a (m.Case)"], ["test_b"]).required == validated
+    with pytest.raises(Refused, match="fails here before"):
+        select(validated, nodes, ["test_b"], [])
+
+
+RECORDS = [{"instance_id": name, "model_patch": "a\u2028b"} for name in "xy"]
+LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        LINES.encode(),
+        LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        json.dumps(RECORDS, indent=1).encode("utf-16"),
+        json.dumps({name: {"model_patch": "a\u2028b"} for name in "xy"}).encode(),
+    ],
+)
+def test_records_are_read_in_each_of_their_shapes(tmp_path, data):
+    (tmp_path / "file").write_bytes(data)
+    assert read_records(tmp_path / "file") == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [(LINES + "{cut", "line 3"), ("PAR1", "Parquet"), ("[1]", "JSON object"), ("", "must hold")],
+)
+def test_a_file_that_holds_no_records_is_bad_input(tmp_path, text, words):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(BadInput, match=words):
+        read_records(tmp_path / "file")
