@@ -1,1 +1,40 @@
-"""Replay tasks from Git history against a sandboxed coding agent."""
+"""Replay tasks from Git history against a sandboxed coding agent, and seal the verdict.
+
+The names here are the public API. They load on first use, so that the command starts quickly.
+"""
+
+from typing import TYPE_CHECKING
+
+from runner.formats.errors import BadInput, Refused, ReplayError, Stop
+
+if TYPE_CHECKING:
+    from runner.api import audit, freeze, lock, run, score
+    from runner.evidence.seal import Finding
+    from runner.formats.contract import Contract
+    from runner.supervisor import Run
+    from runner.tasks.folder import Task
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'runner' has no attribute {name!r}")
+        from runner import api
+
+        return getattr(api, name)
+
+
+__all__ = [
+    "BadInput",
+    "Contract",
+    "Finding",
+    "Refused",
+    "ReplayError",
+    "Run",
+    "Stop",
+    "Task",
+    "audit",
+    "freeze",
+    "lock",
+    "run",
+    "score",
+]

@@ -3,11 +3,18 @@
 import importlib
 import pkgutil
 
+import typer
+
 from runner.cli import commands
 from runner.cli.frame import build_app
 
 
-def main() -> None:
+def app() -> typer.Typer:
+    """Every module in `commands` registers its command when it is imported."""
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
-    build_app()(prog_name="replay")
+    return build_app()
+
+
+def main() -> None:
+    app()(prog_name="replay")

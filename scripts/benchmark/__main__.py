@@ -1,0 +1,49 @@
+"""Measures the runner beside other tools. Each row prints one line of JSON."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmark import attempts, commands, gateway, report
+
+ROWS = ("attempts", "jobs", "identity", "smoke", "score", "gateway", "memory", "help", "report")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all by default")
+    parser.add_argument("--files", type=int, nargs="+", default=[200, 7_000, 70_000], help="repository sizes")
+    parser.add_argument("--repobench", type=Path, metavar="VENV", help="a virtual environment with RepoBench")
+    parser.add_argument("--inspect", type=Path, metavar="VENV", help="a virtual environment with Inspect AI")
+    parser.add_argument("--task", type=Path, help="for the row `score`: a task whose suite takes 2 s or more")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()}")
+
+    with tempfile.TemporaryDirectory(prefix="replay-bench-") as scratch:
+        top = Path(scratch).resolve()
+        os.environ["REPLAY_HOME"] = str(top / "home")
+        measures = {
+            "attempts": lambda folder: (
+                attempts.per_attempt(folder, n, options.repobench) for n in options.files
+            ),
+            "jobs": lambda folder: [attempts.two_jobs(folder)],
+            "identity": lambda folder: [commands.identity()],
+            "smoke": lambda folder: [commands.smoke(folder, options.inspect)],
+            "score": lambda folder: [commands.score(folder, options.task)],
+            "gateway": lambda folder: [gateway.first_byte(folder)],
+            "memory": lambda folder: [commands.memory(folder)],
+            "help": lambda folder: [commands.help_screen(options.repobench)],
+            "report": lambda folder: [report.measure(folder)],
+        }
+        for row in options.rows or ROWS:
+            (top / row).mkdir()
+            for figures in measures[row](top / row):
+                json.dump({"row": row, **figures}, sys.stdout)
+                print(flush=True)
+
+
+main()

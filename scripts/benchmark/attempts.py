@@ -1,0 +1,118 @@
+"""Time per attempt in a sweep, on generated repositories."""
+
+import datetime
+import itertools
+import json
+import random
+import shutil
+import statistics
+from pathlib import Path
+
+from benchmark.timing import REPLAY, Figures, call
+
+from runner.formats.errors import STAGES
+from runner.git import plumbing
+from runner.git.plumbing import FILE, Blob, git
+from runner.host.places import cache_dir
+
+AGENT = "echo 42 > answer.txt"
+TEST = "sh run.sh"
+_RUN = """n=0; bad=0
+for t in tests/*.sh; do
+  n=$((n + 1))
+  if (. "./$t"); then echo "ok $n - $t"; else echo "not ok $n - $t"; bad=1; fi
+done
+echo "1..$n"
+exit $bad
+"""
+_BASE = {"run.sh": _RUN, "answer.txt": "41\n", "tests/number.sh": 'read -r a < answer.txt; [ "$a" -gt 0 ]\n'}
+_FIX = {"answer.txt": "42\n", "tests/exact.sh": 'read -r a < answer.txt; [ "$a" = 42 ]\n'}
+
+
+def per_attempt(folder: Path, files: int, repobench: Path | None) -> Figures:
+    task = generated_task(folder / str(files), files)
+    count = 30 if files < 50_000 else 8
+    for cache in ("bases", "trees"):
+        shutil.rmtree(cache_dir(cache))
+    call(
+        REPLAY, "lock", task, "--agent", "command", "--command", AGENT, "--out", task.parent / "contract.toml"
+    )
+    cold = json.loads(call(REPLAY, "run", task.parent / "contract.toml", "--json"))["stage_seconds"]
+    runs = sweep(task, count, jobs=1)
+    ends = sorted(map(_finished, runs))
+    stages = [json.loads((run / "result.json").read_text())["stage_seconds"] for run in runs]
+    figures: Figures = {
+        "files": files,
+        "seconds": round(statistics.median(b - a for a, b in itertools.pairwise(ends)), 3),
+        "cold_seconds": round(sum(cold.values()), 2),
+        "stage_ms": {name: round(1000 * statistics.median(each[name] for each in stages)) for name in STAGES},
+    }
+    if repobench:
+        trials = 10 if files < 1_000 else 3 if files < 50_000 else 1
+        peer = Path(__file__).with_name("peer_repobench.py")
+        seconds = json.loads(
+            call(repobench / "bin/python", "-I", peer, task, task.parent, trials, AGENT, TEST)
+        )
+        figures["repobench_seconds"] = round(statistics.median(seconds), 3)
+    return figures
+
+
+def two_jobs(folder: Path) -> Figures:
+    task = generated_task(folder, 7_000)
+    rates = {}
+    for jobs in (1, 2):
+        ends = sorted(map(_finished, sweep(task, 44, jobs)))[4:]  # The first ones fill each job's trees.
+        rates[jobs] = (len(ends) - 1) / (ends[-1] - ends[0])
+    return {"one_per_second": round(rates[1], 2), "two_per_second": round(rates[2], 2)}
+
+
+def generated_task(folder: Path, files: int) -> Path:
+    """Files of about 4 KB of words, 50 to a folder."""
+    chance = random.Random(files)
+    words = ["".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=7)) for _ in range(2_000)]
+    lines = [" ".join(chance.choices(words, k=8)) + "\n" for _ in range(5_000)]
+    base = _BASE | {
+        f"src/{n // 1000}/{n // 50}/{n}.txt": "".join(chance.choices(lines, k=64))
+        for n in range(files - len(_BASE))
+    }
+    stream = []
+    for message, contents in (("Start", base), ("Make the answer 42", _FIX)):
+        stream.append(plumbing.import_header(message))
+        stream += [plumbing.import_entry(path, Blob(FILE, text.encode())) for path, text in contents.items()]
+    plumbing.init(repository := folder / "repo.git")
+    git(repository, "fast-import", "--quiet", stdin=b"".join(stream))
+    call(REPLAY, "freeze", repository, "main", "--setup", "", "--test", TEST, "--out", folder / "task")
+    return folder / "task"
+
+
+def sweep(task: Path, attempts: int, jobs: int) -> list[Path]:
+    folder, out = task.parent, task.parent / f"sweep-{jobs}"
+    (folder / "templates").mkdir(exist_ok=True)
+    (folder / "templates/edit.toml").write_text(f'format = 1\nagent = "command"\ncommand = "{AGENT}"\n')
+    plan = (
+        f'format = 1\ntasks = ["task"]\nattempts = {attempts}\n[[agents]]\nid = "edit"\ntemplate = "edit"\n'
+    )
+    (folder / "plan.toml").write_text(plan)
+    call(
+        REPLAY,
+        "sweep",
+        "plan.toml",
+        "--templates",
+        "templates",
+        "--out",
+        out,
+        "--dispatch",
+        "--jobs",
+        jobs,
+        cwd=folder,
+    )
+    results = list((out / "runs").rglob("result.json"))
+    outcomes = [json.loads(path.read_text())["outcome"] for path in results]
+    if outcomes != ["accepted"] * attempts:
+        raise SystemExit(f"Not every attempt in {out} was accepted: {outcomes}")
+    return [path.parent for path in results]
+
+
+def _finished(run: Path) -> float:
+    last = json.loads((run / "events.jsonl").read_text().splitlines()[-1])
+    return datetime.datetime.fromisoformat(last["timestamp"]).timestamp()
