@@ -162,6 +162,14 @@ def test_a_task_whose_only_fail_to_pass_test_is_unstable_is_refused():
         required_by([failed, passed], [passed, passed], [{}, {}], clock_pattern(0, 0))
 
 
+def test_tests_named_after_the_codes_output_are_dropped_since_another_fix_would_rename_them():
+    before = {"fix > works": "failed", "safe > /a+/": "passed", "safe > /b/": "passed", "other > x": "passed"}
+    after = dict.fromkeys(["fix > works", "fix > more", "safe > /a*/", "safe > /b/", "other > x"], "passed")
+    required = required_by([before], [after], [after], clock_pattern(0, 0))
+    assert (required.fail_to_pass, required.pass_to_pass) == (["fix > more", "fix > works"], ["other > x"])
+    assert required.unstable == ["safe > /a*/", "safe > /b/"]
+
+
 def test_only_the_present_makes_an_id_unstable():
     noon = calendar.timegm((2031, 5, 6, 12, 30, 50))
     clock = clock_pattern(noon, noon + 20)

@@ -43,7 +43,9 @@ def recipe_of(spec: EnvironmentSpec, tree: Project, tree_id: str, subdir: str, o
         return Recipe(by_tree, None, overlay)
     paths = {path for path in tree.paths if is_dependency_file(path)} | _named_files(tree, subdir, spec.setup)
     essence = {path: _essence(tree, path) for path in paths}
-    return Recipe(by_tree, digest_of([spec.digest, subdir, essence]), overlay)
+    # A build tool finds a src layout unasked, and the environment records where imports go.
+    has_src = any(path.startswith(posixpath.join(subdir, "src/")) for path in tree.paths)
+    return Recipe(by_tree, digest_of([spec.digest, subdir, essence, has_src]), overlay)
 
 
 def version_variables(project: Project, tag: str | None) -> dict[str, str]:

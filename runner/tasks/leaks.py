@@ -68,7 +68,8 @@ def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
     kinship = sum(map(len, shared)) / sum(map(len, answer.body))
     telling = sum(len(line) >= _TELLING_LINE for line in shared)
     namesake = name == os.path.basename(answer.path)
-    if (telling >= 3 and kinship >= _KINSHIP) or (namesake and kinship > 0.6) or answer.body == set(code):
+    twin = len(answer.body) >= 2 and answer.body == set(code)
+    if (telling >= 3 and kinship >= _KINSHIP) or (namesake and kinship > 0.6) or twin:
         if size:
             return sum(map(len, answer.lines.intersection(code))) / size
         return len(answer.seams & _windows(code)) / len(answer.seams)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.formats.errors import BadInput, Refused
+from runner.scoring.scope import compile_patterns
 from runner.tasks.detect import detect, language_of, project_folder
 from runner.tasks.project import Project
 
@@ -32,6 +33,7 @@ class FreezeOptions:
     bundled: bool = False
 
     def check(self) -> None:
+        compile_patterns([*self.allow, *self.protect, *self.test_paths])
         for name, command in (("set-up", self.setup), ("test", self.test)):
             try:
                 shlex.split(command or "", comments=True)

@@ -181,6 +181,10 @@ def required_by(
 ) -> RequiredTests:
     unstable = _unstable(before) | _unstable(after) | _unstable(visible)
     unstable |= {test for test in _passed(after[0]) | _passed(visible[0]) if clock.search(test)}
+    spelled = _spelled_by_the_source(before[0], after[0], unstable)
+    if _passed(after[0]) - _passed(before[0]) - unstable - spelled:
+        groups = set(map(_group, spelled))
+        unstable |= spelled | {test for test in visible[0] if _group(test) in groups and test not in after[0]}
     passing = _passed(after[0]) - unstable
     fail_to_pass = sorted(passing - _passed(before[0]))
     if not fail_to_pass:
@@ -206,6 +210,21 @@ def clock_pattern(start: float, end: float) -> re.Pattern[str]:
         }
         marks.add(rf"{second // 100}\d\d")
     return re.compile(rf"(?<![\d:])(?:{'|'.join(sorted(marks))})")
+
+
+def _spelled_by_the_source(before: Outcomes, after: Outcomes, unstable: set[str]) -> set[str]:
+    """Tests named after what the code returns, which another correct fix would name differently.
+
+    They show as a group in which the fix alone takes away passing ids and brings new ones.
+    """
+    lost = {_group(test) for test in _passed(before) - after.keys() - unstable}
+    groups = lost & {_group(test) for test in after.keys() - before.keys() - unstable} - {""}
+    return {test for test in after if _group(test) in groups and before.get(test) != "failed"}
+
+
+def _group(test: str) -> str:
+    """A test's parent, or for pytest its name without the parameters."""
+    return test.rpartition(" > ")[0] or (test.partition("[")[0] if test.endswith("]") else "")
 
 
 def _passed(outcomes: Outcomes) -> set[str]:
