@@ -36,7 +36,7 @@ def test_an_agent_with_only_stops_has_no_rate(run, tmp_path):
     copy_runs(run, tmp_path, "a", "e e")
     copy_runs(run, tmp_path, "b", "+ +")
     (group,) = report_on(tmp_path).groups
-    assert [(row.agent, row.rate) for row in group.agents] == [("b", 1), ("a", None)]
+    assert [(row.agent, row.rate) for row in group.agents] == [("a", None), ("b", 1)]
     assert "cannot be compared" in group.comparisons[0].verdict
 
 
@@ -73,7 +73,7 @@ def test_agents_are_compared_only_on_the_tasks_that_both_ran(run, tmp_path):
     assert (comparison.first, comparison.tasks, comparison.unpaired_tasks) == ("a", 2, 4)
     assert comparison.difference == 0.5
     assert [row.agent for row in group.agents] == ["a", "b"]
-    assert "did not run the same tasks" in group.notes[0]
+    assert "(b lacks task-2, task-3, task-4 and 1 more)" in group.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,9 @@ async def import_instances(
             except BadInput as error:
                 log.skip(instance.instance_id, error)
                 continue
+            except GitError as error:
+                log.skip(instance.instance_id, Refused("patch-fails", f"Git cannot commit it: {error}"))
+                continue
             path = staging.rename(out / instance.instance_id)
             log.imported.append(
                 Imported(instance_id=instance.instance_id, path=printable(str(path)), notes=notes)

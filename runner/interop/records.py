@@ -1,6 +1,5 @@
 """SWE-bench's records, read from JSON Lines, a JSON list or an object keyed by id."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,7 @@ MAX_FILE_BYTES = 512 << 20
 
 
 def _listed(value: object) -> object:
-    return json.loads(value or "[]") if isinstance(value, str) else value or []
+    return parse_json(value or "[]", "A list of tests") if isinstance(value, str) else value or []
 
 
 TestIds = Annotated[list[str], BeforeValidator(_listed)]

@@ -8,7 +8,7 @@ from typing import get_args
 from runner.evidence.ledger import Entry, Ledger
 from runner.formats.loading import printable
 from runner.formats.result import Authority
-from runner.reports.figures import agent_row, compare
+from runner.reports.figures import agent_row, compare, tallies
 from runner.reports.missing import missing_attempts
 from runner.reports.model import Group, Report, RunRow
 from runner.reports.naming import Names, conditions_of, differing, name_all
@@ -104,7 +104,7 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
         by_agent[row.agent].append(row)
     k = statistics.median_low(Counter((row.agent, row.task) for row in rows if not row.stop).values() or [1])
     agents = [agent_row(by_agent[agent], k) for agent in sorted(by_agent)]
-    uneven = [f"{row.agent} ran {row.tasks}" for row in agents if row.tasks < len(tasks)]
+    uneven = _uneven(by_agent)
     # An order is a ranking, so the order is by name unless the rates can be compared.
     if ranked and not uneven:
         agents.sort(key=lambda row: -(row.rate or 0))
@@ -121,6 +121,17 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
     )
 
 
+def _uneven(by_agent: dict[str, list[RunRow]]) -> list[str]:
+    """For each agent, the tasks on which only others were judged."""
+    judged = {agent: tallies(runs).keys() for agent, runs in sorted(by_agent.items())}
+    every = set().union(*judged.values())
+    lacking = {agent: sorted(every - tasks) for agent, tasks in judged.items() if every - tasks}
+    return [
+        f"{agent} lacks {', '.join(tasks[:3])}" + (f" and {len(tasks) - 3:,} more" if tasks[3:] else "")
+        for agent, tasks in lacking.items()
+    ]
+
+
 def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence[str]) -> list[str]:
     notes = []
     reasons = Counter(reason for reason in tasks.values() if reason)
@@ -130,7 +141,7 @@ def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence
         notes.append(f"These tasks rank nobody ({listed}).{hint}")
     if uneven:
         notes.append(
-            f"The agents did not run the same tasks (of {len(tasks)}, {', '.join(uneven)}), "
+            f"The agents were not judged on the same tasks ({'; '.join(uneven)}), "
             "so their rates cannot be compared with each other."
         )
     if len(tasks) == 1:

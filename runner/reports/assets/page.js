@@ -75,7 +75,8 @@ function steps(list) {
     const skipped = step.number - (list[index - 1]?.number ?? 0) - 1;
     const gap = skipped && make("p", "caution", `${skipped} steps are only in trajectory.json.`);
     const parts = step.parts.map(([kind, text]) => make("pre", kind, text));
-    const item = make("li", "", gap, make("b", "", step.source), parts);
+    const said = step.source === "agent" ? [make("b", "", "agent"), ...parts] : fold(step.source, parts);
+    const item = make("li", "", gap, said);
     item.value = step.number;
     return item;
   });
