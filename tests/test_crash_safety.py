@@ -23,12 +23,13 @@ from support.leftovers import processes_in, workspaces_in
 from support.needs import need
 from support.scripted_model import ScriptedModel
 
-ASK = """python3 -I -S -c '
+ASK = r"""python3 -I -S -c '
 import os, socket
-body = ("{\\"model\\": \\"%s\\", \\"messages\\": []}" % os.environ["REPLAY_MODEL"]).encode()
-peer = socket.create_connection(("127.0.0.1", int(os.environ["REPLAY_MODEL_URL"].rpartition(":")[2])))
-head = "POST /v1/chat/completions HTTP/1.1\\r\\nHost: a\\r\\nAuthorization: Bearer %s\\r\\nContent-Length: %d\\r\\n\\r\\n"
-peer.sendall((head % (os.environ["REPLAY_MODEL_TOKEN"], len(body))).encode() + body)
+name, url, token = (os.environ["REPLAY_MODEL" + each] for each in ("", "_URL", "_TOKEN"))
+body = "{\"model\": \"%s\", \"messages\": []}" % name
+head = f"Host: a\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body)}"
+peer = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
+peer.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
 assert b" 200 " in peer.recv(99)'"""
 DETACH = "(sleep 300 >/dev/null 2>&1 &)"
 
@@ -72,7 +73,7 @@ def test_a_stop_spends_the_attempt_but_bad_input_does_not(tmp_path, tiny, model)
 def test_twenty_racing_processes_start_one_agent(tmp_path, tiny, model, fresh_home):
     _, file = locked(tmp_path, tiny, model, f"{ASK} && {TINY_FIX}")
     # Each loads the library and then waits for its input to close, so that all reach the ledger together.
-    code = "import sys, runner.cli.attempts, runner.contracts, runner.cli.main as m; print(flush=True); input(); m.main()"
+    code = "import runner.cli.attempts, runner.contracts, runner.cli.main as m; print(flush=True); input(); m.main()"
     racers = [
         subprocess.Popen(
             [sys.executable, "-c", code, "run", file, "--json"],

@@ -211,7 +211,7 @@ def test_the_reaper_kills_what_is_still_listed_when_its_input_ends():
 
 
 def test_the_watcher_acts_when_the_runner_is_killed():
-    code = "import os, sys\nfrom runner.sandbox.watcher import watched\nwith watched(sys.argv[1]): os.kill(os.getpid(), 9)"
+    code = "import os, sys, runner.sandbox.watcher as w\nwith w.watched(sys.argv[1]): os.kill(os.getpid(), 9)"
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as sandbox:
         subprocess.run([sys.executable, "-c", code, f"pid {sandbox.pid}"])
         assert sandbox.wait(60) == -9

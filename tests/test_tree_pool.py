@@ -164,7 +164,7 @@ def test_a_write_through_a_memory_map_is_found(tiny, monkeypatch, disk):
 
 def test_a_damaged_base_stops_once_and_is_then_unpacked_again(tiny, fresh_home):
     (tiny.base().tree / "answer.txt").write_text("42\n")
-    with pytest.raises(Stop, match="answer.txt changed"), pool.lease(tiny.base(), "candidate"):
+    with pytest.raises(Stop, match=r"answer\.txt changed"), pool.lease(tiny.base(), "candidate"):
         pass
     with pool.lease(tiny.base(), "candidate") as tree:
         assert (tree.path / "answer.txt").read_text() == "41\n"

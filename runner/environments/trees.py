@@ -7,6 +7,7 @@ process can set a ctime, so an edit that keeps size and mtime is still seen.
 import hashlib
 import os
 import stat
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,6 +53,8 @@ class Tree:
     def reset(self, drift: Drift | None = None) -> None:
         """Make the tree its base again. `drift` must be current: no process may have run since."""
         drift = self.drift() if drift is None else drift
+        for folder in drift.folders:
+            open_up(self._top + folder)
         for path in drift.added:
             remove(self._top + path)
         for path in drift.changed:
@@ -91,7 +94,9 @@ class Tree:
         clock = self.path.with_name("clock")
         clock.touch()
         start = clock.stat().st_ctime_ns
+        clock.touch()
         while clock.stat().st_ctime_ns == start:
+            time.sleep(0.001)
             clock.touch()
 
     def _real_folder(self, folder: str, known: set[str], *, make: bool) -> bool:
@@ -144,11 +149,8 @@ class Tree:
     def _restore(self, path: str) -> None:
         if path and not path.endswith("/"):
             parent, slash, name = path.rpartition("/")
-            open_up(self._top + parent)
             self._restore_file(parent + slash, name)
             return
-        if path:
-            open_up(os.path.dirname((self._top + path).rstrip("/")))
         os.mkdir(self._top + path)
         self.snapshot[path] = {}
         for name, (mode, _) in self.base.folders[path].items():
@@ -170,8 +172,6 @@ class Tree:
     def _renew(self, folder: str) -> None:
         """Move a folder's entries into a new one, shedding whatever attributes or rights it was given."""
         old, new = (self._top + folder).rstrip("/"), str(self.path.with_name("renewed"))
-        open_up(os.path.dirname(old))
-        open_up(old)
         os.mkdir(new)
         entries = self.base.folders[folder]
         for name in entries:
