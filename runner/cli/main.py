@@ -1,7 +1,9 @@
 """The `replay` command."""
 
 import importlib
+import io
 import pkgutil
+import sys
 
 import typer
 
@@ -17,4 +19,7 @@ def app() -> typer.Typer:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     app()(prog_name="replay")

@@ -86,7 +86,8 @@ def read_edits(
         status = os.lstat(tree.path / path)
         is_folder = stat.S_ISDIR(status.st_mode)
         if f"{path}/" not in tree.base.folders and ignored(path + "/" * is_folder):
-            edits.dropped.append(printable(path + "/" * is_folder))
+            if not any(each.startswith(f"{path}/") for each in given):
+                edits.dropped.append(printable(path + "/" * is_folder))
         elif os.path.basename(path).lower() == ".git":
             raise PatchError(f"{printable(path)} is a nested Git repository, which a patch cannot hold.")
         elif not is_folder:

@@ -128,8 +128,7 @@ def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolcha
     borrow = attempt.borrowed.enter_context
     candidate = None
     if attempt.request.patch is None:
-        masked = dataclasses.replace(site, secrets=[*site.secrets, *task.masked(environment)])
-        candidate = borrow(open_workspace(masked, contract.profiles.candidate, work / "c"))
+        candidate = borrow(open_workspace(site, contract.profiles.candidate, work / "c"))
     return Rooms(candidate, borrow(open_workspace(site, contract.profiles.verify, work / "v")))
 
 
