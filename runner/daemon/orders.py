@@ -97,10 +97,13 @@ async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.
         finished.append(await work())
         group.cancel_scope.cancel()
 
-    async with anyio.create_task_group() as group:
-        group.start_soon(finish)
-        await interrupt.wait()
-        group.cancel_scope.cancel()
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(finish)
+            await interrupt.wait()
+            group.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise sole_cause(errors) from None
     return finished[0] if finished else None
 
 
