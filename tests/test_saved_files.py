@@ -87,6 +87,8 @@ def test_a_tilde_and_spaces_work_in_paths(tmp_path, tiny):
         (b'name = "a"\nrole = ', "not valid TOML.*(line 2|end of document)"),
         (b"[budgets]\ntimout_seconds = 1", "`budgets.timout_seconds` .the nearest is `timeout_seconds`"),
         (b"[tools.git]\nsha265 = 1", "`tools.git.sha265` .the nearest is `sha256`"),
+        ("name = \u201ca\u201d".encode(), "line 1.*LEFT DOUBLE QUOTATION MARK"),
+        ("name =\u00a01".encode(), "NO-BREAK SPACE"),
         (b"format = 2", "format 2; this release reads format 1"),
         (b"a = " + b"[" * 100_000, "nested more than 64"),
         (b"a" + b".a" * 400_000 + b" = 1", "nested more than 64"),

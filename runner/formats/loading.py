@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -88,7 +89,7 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     except RecursionError:
         raise _too_deep(source) from None
     except ValueError as error:
-        raise BadInput(f"{source} is not valid TOML: {error}.") from None
+        raise BadInput(f"{source} is not valid TOML: {error}{_found_at(text, str(error))}.") from None
     _check_nesting(data, source)
     return data
 
@@ -107,7 +108,8 @@ def parse_json(text: str, source: object) -> Any:
 def validate(model: type[M], data: object, source: object) -> M:
     """`data` as a `model`, or a message that names each wrong key."""
     if isinstance(data, dict) and "format" in model.model_fields and data.get("format", 1) != 1:
-        raise BadInput(f"{source} has format {data['format']!r}; this release reads format 1.")
+        hint = ", written with no quotes" if isinstance(data["format"], str) else ""
+        raise BadInput(f"{source} has format {data['format']!r}; this release reads format 1{hint}.")
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -137,6 +139,16 @@ def dump_json(value: object) -> bytes:
 def printable(text: str) -> str:
     """`text` with the bytes of a file name that are not UTF-8 spelled out, so that it can be stored."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def _found_at(text: str, message: str) -> str:
+    """The line that a parser's message points to, and the character there if the eye could mistake it."""
+    if not (place := re.search(r"line (\d+), column (\d+)", message)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 : int(place[2])]
+    odd = "" if character.isascii() else f", at the character {unicodedata.name(character, ascii(character))}"
+    return f", in {line.strip()[:60]!r}{odd}"
 
 
 def _too_deep(source: object) -> BadInput:
