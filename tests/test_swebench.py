@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -160,6 +161,27 @@ def test_junit_ids_become_the_node_ids_that_pytest_gives(tmp_path):
     ours = read_junit((tmp_path / "repo" / "report.xml").read_text()).outcomes
     assert len(printed) == 7
     assert sorted(node_ids(ours, files).values()) == sorted(printed)
+
+
+def test_the_eval_script_restores_the_tests_and_logs_an_unexpected_pass_as_passed(source, tmp_path):
+    repo, task, _ = source
+    copy = shutil.copytree(task.path, tmp_path / "task")
+    command = json.dumps(f"{sys.executable} -m pytest checks/new.py test_more.py")
+    (copy / "task.toml").write_text((copy / "task.toml").read_text().replace(json.dumps(TEST), command))
+    with gather([copy]) as sources:
+        export(sources, tmp_path / "out")
+    (instance,) = read_records(tmp_path / "out" / "instances.jsonl")
+    work = Repo(tmp_path / "work")
+    work.git("fetch", "-q", str(repo.path), "main")
+    work.git("checkout", "-q", instance["base_commit"])
+    lucky = "import pytest\n@pytest.mark.xfail(reason='old')\ndef test_lucky(): pass\n"
+    work.write({"checks/new.py": "an agent's own file", "test_more.py": lucky})
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(
+        ["bash", "-c", instance["eval_script"]], cwd=work.path, env=env, capture_output=True
+    )
+    assert b"PASSED test_more.py::test_lucky" in done.stdout.splitlines()
+    assert (work.path / "checks/new.py").read_text() == TESTS["checks/new.py"]
 
 
 def test_unittest_and_bare_names_are_matched_and_a_test_that_never_failed_is_refused():

@@ -162,7 +162,10 @@ def _pytest_grading(task: Task, test_patch: str) -> Json:
         f"cd {shlex.quote(task.spec.subdir or '.')}",
         "export PYTEST_ADDOPTS=-rA",
         ": '>>>>> Start Test Output'",
+        "(",
         shown_command(task.spec.tests.command, '"$(mktemp)"'),
+        # JUnit reports an unexpected pass as a pass, so it can be required; SWE-bench's parser does not know it.
+        ") | sed '/^XPASS /{s/^XPASS/PASSED/;s/ - .*//;}'",
         ": '>>>>> End Test Output'",
     ]
     script = "\n".join(lines) + "\n"
