@@ -27,7 +27,7 @@ async def lock_contract(
     task: Task, options: LockOptions, *, label: str | None = None, prompt: str | None = None
 ) -> Contract:
     """`label` and `prompt` come from a plan. A contract that names a model hashes its tools in full."""
-    _check_agent(options.agent, options.command)
+    check_agent(options.agent, options.command)
     try:
         task.check_files()
     except Stop as stop:
@@ -56,7 +56,7 @@ def write_contract(contract: Contract, path: Path) -> None:
 def read_contract(path: Path) -> Contract:
     """A contract that names an agent which can be run."""
     contract = load_toml(Contract, path)
-    _check_agent(contract.agent.name, contract.agent.command)
+    check_agent(contract.agent.name, contract.agent.command)
     if AGENTS[contract.agent.name].model_use == ("never" if contract.model else "required"):
         raise BadInput(
             f"{path}: the agent {contract.agent.name} {'takes no' if contract.model else 'needs a'} model."
@@ -105,7 +105,7 @@ def _contract(
     )
 
 
-def _check_agent(name: str, command: str | None) -> None:
+def check_agent(name: str, command: str | None) -> None:
     if name not in AGENTS:
         raise BadInput(f"There is no agent {name!r}. The agents are {', '.join(AGENTS)}.")
     if (name == "command") != bool(command and command.strip()):

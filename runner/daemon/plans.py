@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.agents import AGENTS
-from runner.contracts import GIVEN_PATCH
+from runner.contracts import GIVEN_PATCH, check_agent
 from runner.daemon.pool import server_key
 from runner.formats.base import digest_of
 from runner.formats.contract import LockOptions
@@ -119,8 +119,10 @@ def worst_case_seconds(proposal: Proposal, jobs: int, per_server: int) -> int:
 
 def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
     template = load_toml(Template, path)
-    if template.agent not in AGENTS:
-        raise BadInput(f"{path}: `agent` is {template.agent!r}; the agents are {', '.join(AGENTS)}.")
+    try:
+        check_agent(template.agent, template.command)
+    except BadInput as error:
+        raise BadInput(f"{path}: `agent`: {error}") from None
     if template.pin_launcher:
         raise BadInput(f"{path}: `pin_launcher` cannot hold in a sweep, whose workers start each run.")
     if "attempts" in template.model_fields_set and attempts > template.attempts:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,6 +45,13 @@ class Site:
     limits: Limits = field(default_factory=Limits)
     local_ports: bool = False
     closed_ports: Sequence[int] = ()
+
+    @functools.cached_property
+    def hidden(self) -> list[Path]:
+        """The secrets, the runner's own folders, and the interpreter's packages unless a tool needs them."""
+        ours = (cache_dir(), state_dir(), socket_dir(), data_dir("fixtures"))
+        packages = (folder for folder in interpreter_packages() if folder not in self.toolchain.roots)
+        return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
 
 
 class Workspace:
@@ -96,17 +104,15 @@ class Workspace:
         self, argv: Sequence[str], timeout_seconds: float, env: Mapping[str, str] | None = None
     ) -> Launch:
         """A launch in the project's folder. Whoever runs it may change the tree."""
-        site, tools = self.site, self.site.toolchain.roots
+        site = self.site
         self.tree.pristine, self._drift = False, None
-        ours = (cache_dir(), state_dir(), socket_dir(), data_dir("fixtures"))
-        packages = (folder for folder in interpreter_packages() if folder not in tools)
         places = Places(
             workspace=self.tree.path,
             scratch=self.scratch,
             inputs=[self.inputs],
             environment=[site.environment.shared],
-            tools=tools,
-            secrets=[*site.secrets, *ours, *packages],
+            tools=site.toolchain.roots,
+            secrets=site.hidden,
         )
         return Launch(
             argv=argv,

@@ -20,7 +20,7 @@ class Places:
     environment: Sequence[Path] = ()
     tools: Sequence[Path] = ()
     secrets: Sequence[Path] = ()
-    """Cut out of any named root that happens to contain them."""
+    """Resolved paths, cut out of any named root that happens to contain them."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,9 @@ def compile_grants(profile: Profile, places: Places, system: Sequence[str]) -> G
     # A path that the profile spells out is granted as written: if it exposes a secret, the probes say so.
     spelled = expand(root for root in profile.read + profile.write if root not in named)
     hidden: list[str] = []
-    for secret in sorted(_resolved(places.secrets)):
-        if Grants(tuple(read), tuple(write), tuple(hidden)).can_read(secret) and not _containing(
-            spelled, secret
-        ):
+    for secret in sorted(set(map(str, places.secrets))):
+        exposed = Grants(tuple(read), tuple(write), tuple(hidden)).can_read(secret)
+        if exposed and not _containing(spelled, secret) and os.path.exists(secret):
             hidden.append(secret)
     kept: list[str] = []
     for root in sorted(read - set(hidden)):
@@ -80,7 +79,8 @@ def contains(root: str, path: str | Path) -> bool:
 
 
 def _containing(roots: Iterable[str], path: str | Path) -> list[str]:
-    return [root for root in roots if contains(root, path)]
+    path = str(path)
+    return [root for root in roots if path.startswith(root) and contains(root, path)]
 
 
 def _resolved(paths: Iterable[str | Path]) -> set[str]:
