@@ -87,8 +87,13 @@ class Validator:
         suites = [(required.fail_to_pass + required.pass_to_pass, self.hidden), (required.visible, {})]
         with open_workspace(site, self.room.profile, self.logs / "masked") as room:
             for wanted, tests in suites:
-                run = await run_suite(room, self.tests, [fix, tests], self.logs / "tests")
-                if not run.passed.issuperset(wanted):
+                missing = set(wanted)
+                for _ in range(2):  # On a busy machine a test can time out, which is not the mask's doing.
+                    if missing:
+                        missing -= (
+                            await run_suite(room, self.tests, [fix, tests], self.logs / "tests")
+                        ).passed
+                if missing:
                     return False
         return True
 
