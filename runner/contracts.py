@@ -47,6 +47,17 @@ def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = Fals
     return _contract(task, options, AgentPin(name=agent), None, backend, names)
 
 
+def task_pin(task: Task) -> TaskPin:
+    spec = task.spec
+    return TaskPin(
+        name=spec.name,
+        path=str(task.path),
+        digest=spec.digest,
+        scorer_digest=spec.scorer_digest,
+        environment_digest=spec.environment.digest,
+    )
+
+
 def write_contract(contract: Contract, path: Path) -> None:
     require_new(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -87,13 +98,7 @@ def _contract(
         attempts=options.attempts,
         require_evidence=options.require_evidence,
         capabilities=capabilities,
-        task=TaskPin(
-            name=spec.name,
-            path=str(task.path),
-            digest=spec.digest,
-            scorer_digest=spec.scorer_digest,
-            environment_digest=spec.environment.digest,
-        ),
+        task=task_pin(task),
         agent=agent,
         model=model,
         budgets=Budgets(**options.model_dump(include=set(Budgets.model_fields))),

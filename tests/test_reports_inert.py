@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from runner.formats.text import one_line
 from runner.reports.markdown import escape, render_markdown
 from runner.reports.spreadsheet import defuse, render_csv
-from runner.reports.text import one_line
 from support import harness
 from support.cli import replay
 from support.reports import copy_run, report_on

@@ -11,6 +11,7 @@ from runner.cli import frame
 from runner.cli.output import STYLES, console, plain, print_json, print_table, say, status, tell
 from runner.evidence.events import Observer
 from runner.formats.result import RunResult
+from runner.formats.text import counted
 from runner.supervisor import Request, Run, run_attempt
 
 _SHOWN_FAILURES = 10
@@ -60,21 +61,12 @@ def show_result(result: RunResult, folder: Path) -> None:
             say(plain(f"{name} ", "red") + plain(test))
         if len(failing) > _SHOWN_FAILURES:
             say(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
-    for reason in result.reasons:
-        if reason.partition(":")[0] not in result.gates:
-            say(reason, "red")
-    dropped = [path for path in (result.patch.dropped if result.patch else []) if "cache" not in path]
-    if dropped:
-        say(f"Ignored, and so not in the patch: {', '.join(dropped[:_SHOWN_FAILURES])}", "yellow")
-    for note in (
-        *result.notes,
-        *(f"The task has an accepted leak: {leak}" for leak in result.task.accepted_leaks),
-    ):
-        say(note, "yellow")
+    for remark in result.remarks():
+        say(remark, "yellow")
     if result.stop:
         say(result.stop, "yellow")
     who = result.agent.name + (f" on {result.agent.model}" if result.agent.model else "")
-    attempts = f"{result.model_attempts} model attempt{'' if result.model_attempts == 1 else 's'}"
+    attempts = counted(result.model_attempts, "model attempt")
     headline = plain(result.outcome, f"bold {STYLES[result.outcome]}")
     say(headline + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}", "not bold default"))
     say(f"Run folder: {folder}")

@@ -82,21 +82,9 @@ def run_async(work: Callable[["anyio.Event"], Awaitable[T]]) -> T:
 
 def run_cancellable(work: Callable[[], Awaitable[T]]) -> T:
     """Run `work`, cancelling it on a signal. The command then exits as interrupted."""
-    import anyio
+    from runner.host.waiting import unless_interrupted
 
-    async def cancellable(interrupt: anyio.Event) -> list[T]:
-        async def finish() -> None:
-            outcome.append(await work())
-            group.cancel_scope.cancel()
-
-        outcome: list[T] = []
-        async with anyio.create_task_group() as group:
-            group.start_soon(finish)
-            await interrupt.wait()
-            group.cancel_scope.cancel()
-        return outcome
-
-    for outcome in run_async(cancellable):
+    for outcome in run_async(functools.partial(unless_interrupted, work)):
         return outcome
     raise KeyboardInterrupt
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -11,9 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runner.formats.loading import dump_json, printable
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from runner.formats.loading import dump_json
+from runner.formats.text import visible
 
 STYLES = {
     **dict.fromkeys(("pass", "accepted", "ok"), "green"),
@@ -31,7 +29,7 @@ def console(stderr: bool = False) -> Console:
 
 def plain(value: object, style: str = "") -> Text:
     """Text in which escape codes and markup do nothing."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], printable(str(value))), style)
+    return Text(visible(str(value)), style)
 
 
 def status(word: str) -> Text:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from runner.cli.output import print_table, say
 from runner.evidence.reviews import Review
+from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.text import one_line
 from runner.reports.wording import Table, amount, blocks
 
 _STYLES = {"heading": "bold", "finding": "", "warning": "yellow", "note": "dim"}

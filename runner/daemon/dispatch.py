@@ -10,7 +10,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.daemon.backlog import Backlog, Slot
-from runner.daemon.orders import Fault, Order, Reply, unless_interrupted
+from runner.daemon.orders import Fault, Order, Reply
 from runner.daemon.pool import Pool, Worker, server_key
 from runner.daemon.sweeps import OpenSweep, lock_plan, open_sweep
 from runner.daemon.tally import Pace, Streaks, Summary
@@ -18,6 +18,7 @@ from runner.formats.base import digest_of
 from runner.formats.defaults import PAUSE_AFTER
 from runner.formats.loading import load_json
 from runner.formats.sweep import CALIBRATION, STATUS_FILE, PlannedTask, Proposal, TaskCalibration
+from runner.host.waiting import unless_interrupted
 
 Listener = Callable[[Mapping[str, Any], Summary], None]
 """Hears each event of a sweep, and how the sweep stands after it."""
@@ -36,9 +37,9 @@ async def run_sweep(
 ) -> Summary:
     """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish."""
     locked = await unless_interrupted(lambda: lock_plan(folder, proposal), interrupt)
-    if locked is None:
+    if not locked:
         return Summary(state="interrupted", planned=proposal.planned, remaining=proposal.planned)
-    async with open_sweep(folder, proposal, locked) as sweep:
+    async with open_sweep(folder, proposal, locked[0]) as sweep:
         backlog = await run_sync(Backlog, sweep)
         return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after).run()
 

@@ -1,9 +1,8 @@
 """What a worker can be asked to do, and how it does it. Local and cluster workers share this code."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import anyio
 from anyio.to_thread import run_sync
@@ -21,10 +20,9 @@ from runner.formats.loading import dump_json, printable
 from runner.formats.result import Outcome, RunResult
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import is_disk_full, new_folder
+from runner.host.waiting import unless_interrupted
 from runner.stages.attempt import Request, new_run_id
 from runner.tasks.folder import Task, read_task
-
-T = TypeVar("T")
 
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
 
@@ -90,23 +88,6 @@ def fault_of(raised: Exception) -> Reply:
     return Reply.failure(code, f"{type(error).__name__}: {error}.")
 
 
-async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.Event) -> T | None:
-    finished: list[T] = []
-
-    async def finish() -> None:
-        finished.append(await work())
-        group.cancel_scope.cancel()
-
-    try:
-        async with anyio.create_task_group() as group:
-            group.start_soon(finish)
-            await interrupt.wait()
-            group.cancel_scope.cancel()
-    except ExceptionGroup as errors:
-        raise sole_cause(errors) from None
-    return finished[0] if finished else None
-
-
 async def carry_out(
     order: Order, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
 ) -> Reply:
@@ -115,7 +96,7 @@ async def carry_out(
 
     try:
         if order.kind != "attempt":
-            return await unless_interrupted(lambda: _make_ready(order), interrupt) or _INTERRUPTED
+            return next(iter(await unless_interrupted(lambda: _make_ready(order), interrupt)), _INTERRUPTED)
         run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)

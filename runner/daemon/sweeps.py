@@ -9,12 +9,12 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.contracts import lock_contract, read_contract
+from runner.contracts import lock_contract, read_contract, task_pin
 from runner.daemon.orders import Order
 from runner.daemon.plans import differences
 from runner.daemon.recovery import await_seals
 from runner.evidence.seal import UNSEALED, audit_seal, seal
-from runner.formats.contract import Contract, TaskPin
+from runner.formats.contract import Contract
 from runner.formats.errors import BadInput
 from runner.formats.loading import dump_json, dump_toml
 from runner.formats.sweep import (
@@ -139,14 +139,7 @@ async def _lock_agent(agent: PlannedAgent, tasks: dict[str, Task]) -> dict[str, 
         spec = task.spec
         if (needs := (*spec.environment.tools, spec.tests.local_ports)) not in by_needs:
             by_needs[needs] = await lock_contract(task, agent.options, label=agent.id, prompt=agent.prompt)
-        pin = TaskPin(
-            name=spec.name,
-            path=str(task.path),
-            digest=spec.digest,
-            scorer_digest=spec.scorer_digest,
-            environment_digest=spec.environment.digest,
-        )
-        contracts[key] = by_needs[needs].model_copy(update={"task": pin})
+        contracts[key] = by_needs[needs].model_copy(update={"task": task_pin(task)})
     return contracts
 
 

@@ -1,5 +1,6 @@
 """`result.json`: how one attempt ended."""
 
+import re
 from typing import Literal, get_args
 
 from pydantic import Field
@@ -14,6 +15,8 @@ Outcome = Literal["accepted", "rejected", "stopped"]
 GateStatus = Literal["pass", "fail", "not-run"]
 GateName = Literal["apply", "scope", "visible", "hidden", "evidence"]
 GATES: tuple[GateName, ...] = get_args(GateName)
+
+_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache)/$")
 
 
 class StopRecord(Record):
@@ -123,3 +126,13 @@ class RunResult(Stored):
     notes: list[str] = Field(default_factory=list)
     """What a reader should know before relying on this result."""
     stage_seconds: dict[Stage, float] = Field(default_factory=dict)
+
+    def remarks(self) -> list[str]:
+        """What a reader needs beside the gates. Caches that were left out of the patch are not worth a word."""
+        dropped = [path for path in (self.patch.dropped if self.patch else []) if not _CACHE.search(path)]
+        return [
+            *(reason for reason in self.reasons if reason.partition(":")[0] not in self.gates),
+            *self.notes,
+            *(f"The task has an accepted leak: {leak}" for leak in self.task.accepted_leaks),
+            *([f"Ignored, and so not in the patch: {', '.join(dropped[:10])}"] if dropped else []),
+        ]

@@ -10,9 +10,10 @@ from runner.formats.errors import STAGES
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
 from runner.formats.result import RunResult
+from runner.formats.text import visible
 from runner.reports.model import RunRow
+from runner.reports.sharing import shareable_reason
 from runner.reports.sources import Sealed
-from runner.reports.text import shareable_reason, visible
 
 _MAX_FAILING = 100
 _MAX_STEP_TEXT = 4000
@@ -30,7 +31,7 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
         **row.model_dump(include={"run_id", "task", "agent", "attempt", "outcome", "started_at", "reviews"}),
         "authority": result.authority,
         "stop": stop and stop.model_dump(),
-        "notes": _notes(result),
+        "notes": result.remarks(),
         "stages": [[stage, result.stage_seconds.get(stage)] for stage in STAGES],
         "gates": list(_gates(result, min(_MAX_FAILING, budget // 200), hidden_output)),
         "facts": _facts(result),
@@ -43,16 +44,6 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
         "probes": _probes(folder / "probes.json"),
     }
     return mapping(_made_visible(details))
-
-
-def _notes(result: RunResult) -> list[str]:
-    dropped = [path for path in (result.patch.dropped if result.patch else []) if "cache" not in path]
-    return [
-        *(reason for reason in result.reasons if reason.partition(":")[0] not in result.gates),
-        *result.notes,
-        *(f"The task has an accepted leak: {leak}" for leak in result.task.accepted_leaks),
-        *([f"Ignored, and so not in the patch: {', '.join(dropped[:10])}"] if dropped else []),
-    ]
 
 
 def _gates(result: RunResult, listed: int, hidden_output: bool) -> Iterator[Json]:

@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from runner.formats.text import counted
 from runner.reports.model import AgentRow, Comparison, PassAtK, Rate, RunRow, StopCount
 from runner.reports.statistics import (
     ALPHA,
@@ -16,7 +17,6 @@ from runner.reports.statistics import (
     sign_flip_p,
     wilson,
 )
-from runner.reports.text import counted
 
 _USUAL_KS = (1, 2, 3, 5, 10)
 

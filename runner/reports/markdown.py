@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.text import one_line
 from runner.reports.wording import Table, blocks
 
 MARK = "<!-- replay report -->"

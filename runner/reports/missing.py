@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from runner.evidence.ledger import Entry
 from runner.formats.contract import Contract
 from runner.formats.result import Authority, EarlierRun
+from runner.formats.text import one_line
 from runner.reports.model import Missing
 from runner.reports.naming import Names
 from runner.reports.sources import Sources
-from runner.reports.text import one_line
 
 _MAX_PLANNED = 1000
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from runner.agents import AGENTS
 from runner.formats.base import digest_of
 from runner.formats.contract import Contract
-from runner.reports.text import one_line
+from runner.formats.text import one_line
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import jinja2
 from markupsafe import Markup
 
 from runner.formats.lenient import Json
+from runner.formats.text import counted, one_line
 from runner.reports import wording
 from runner.reports.details import run_details
 from runner.reports.model import Group, Report, RunRow
 from runner.reports.sources import Sources
-from runner.reports.text import counted, one_line
 
 MARK = "<!doctype html><!-- replay report -->"
 

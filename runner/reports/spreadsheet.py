@@ -5,8 +5,8 @@ import io
 import re
 
 from runner.formats.result import GATES
+from runner.formats.text import one_line
 from runner.reports.model import Group, Report, RunRow
-from runner.reports.text import one_line
 
 COLUMNS = (
     *("run_id", "authority", "group", "ranked", "task", "task_digest", "agent", "model", "attempt"),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
+from runner.formats.text import counted, one_line
 from runner.reports.model import AgentRow, Comparison, Group, Rate, Report
 from runner.reports.statistics import Interval
-from runner.reports.text import counted, one_line
 
 MAX_ROWS = 20
 NONE = "-"

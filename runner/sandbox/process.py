@@ -1,11 +1,10 @@
 """Runs one confined command: handshake, output, limits, and proof that nothing outlives it."""
 
 import contextlib
-import os
 import socket
 import subprocess
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -16,9 +15,9 @@ from anyio.abc import ByteReceiveStream, Process
 
 from runner.formats.errors import Stop, sole_cause
 from runner.formats.profile import Limits
-from runner.host.files import try_lock
 from runner.host.places import state_dir
 from runner.host.programs import base_python
+from runner.host.waiting import turn_at
 from runner.sandbox.backend import Backend, Confinement, Launch, native_backend
 from runner.sandbox.watcher import watched
 
@@ -71,7 +70,7 @@ async def run_confined(
     try:
         async with contextlib.AsyncExitStack() as stack:
             if launch.local_ports and not private:
-                await stack.enter_async_context(_sole_use_of_loopback())
+                await stack.enter_async_context(turn_at(state_dir() / "shared-loopback.lock"))
             logs = [stack.enter_context(path.open("wb", buffering=0)) for path in (stdout, stderr)]
             confinement = stack.enter_context(backend.confine(launch, _stubbed(launch, inner_door, private)))
             run = _Run(launch, confinement, logs)
@@ -106,16 +105,6 @@ def _stubbed(launch: Launch, inner_door: bool, private: bool) -> list[str]:
     if inner_door and launch.door:
         return [str(base_python()), "-I", "-S", "-c", _LISTEN, str(launch.door.port), *argv]
     return argv
-
-
-@contextlib.asynccontextmanager
-async def _sole_use_of_loopback() -> AsyncIterator[None]:
-    while (lock := try_lock(state_dir() / "shared-loopback.lock")) is None:
-        await anyio.sleep(_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        os.close(lock)
 
 
 class _Run:

@@ -17,11 +17,11 @@ def export(
     """Write tasks as SWE-bench instances, and runs as predictions and per-instance reports."""
     from runner.cli.output import print_json, say, tell
     from runner.formats.loading import user_path
+    from runner.formats.text import counted
     from runner.host.files import require_new
     from runner.interop.export import INSTANCES, export
     from runner.reports.saving import refuse_sealed
     from runner.reports.sources import gather
-    from runner.reports.text import counted
 
     folder = user_path(out)
     require_new(folder)

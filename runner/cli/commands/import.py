@@ -106,7 +106,7 @@ def _find_tasks(places: list[str]) -> list["Task"]:
 
 def _show(log: "ImportLog", folder: str) -> None:
     from runner.cli.output import print_table, say, status
-    from runner.reports.text import one_line
+    from runner.formats.text import one_line
 
     rows = [
         (each.instance_id, status(each.outcome or "ok"), one_line(each.model or ""), "\n".join(each.notes))

@@ -1,0 +1,20 @@
+"""Text from patches, tests and models, made fit to show."""
+
+import re
+
+from runner.formats.loading import printable
+
+# Controls, and the marks that reorder text so that a diff reads differently from how it runs.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], printable(text))
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
