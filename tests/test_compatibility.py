@@ -1,0 +1,54 @@
+"""What format 1 stored must open in every later release. Never regenerate tests/data/format-1."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+import runner
+from runner.contracts import read_contract
+from runner.daemon.orders import Order
+from runner.daemon.queue import Queue
+from runner.evidence.ledger import Ledger
+from runner.evidence.runs import read_result
+from runner.host.places import state_dir
+from support.cli import replay
+
+CONTRACT_DIGEST = "b49b1551b3e7b64cf1ebe431edec8928796768a0fad5142fa1c8cba06c67a129"
+TASK_DIGEST = "e1d7dd50ba8da46f9258e8e09fa80f9afecd6d8dc5d31829bd4a3b8aca46a8b0"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "data/format-1", tmp_path / "stored")
+
+
+def test_a_stored_task_keeps_its_digest_and_still_judges(stored):
+    result = runner.score(stored / "task", (stored / "run/candidate.patch").read_bytes()).result
+    assert (result.outcome, result.task.digest) == ("accepted", TASK_DIGEST)
+
+
+def test_a_stored_contract_keeps_its_digest(stored):
+    assert read_contract(stored / "contract.toml").digest == CONTRACT_DIGEST
+
+
+def test_a_stored_run_audits_and_reports(stored):
+    assert runner.audit(stored / "run") == []
+    (group,) = replay("report", stored / "run", "--json", expect=0).json["groups"]
+    assert (group["authority"], group["agents"][0]["accepted"]) == ("authoritative", 1)
+
+
+def test_a_stored_ledger_keeps_its_attempts_spent(stored, fresh_home):
+    shutil.copy(stored / "ledger.sqlite", state_dir())
+    earlier = read_result(stored / "run")
+    assert Ledger().id == earlier.ledger.id
+    assert Ledger().spent(CONTRACT_DIGEST)[1].run_id == earlier.run_id
+    assert runner.run(stored / "contract.toml").result.stop.code == "attempt-consumed"
+
+
+def test_a_stored_queue_keeps_its_jobs(stored):
+    with contextlib.closing(Queue(stored / "queue.sqlite")) as queue:
+        job = queue.with_key("second")
+        order = Order.model_validate_json(queue.work(job))
+    assert (job.state, order.attempt, order.contract.digest) == ("queued", 2, CONTRACT_DIGEST)
