@@ -1,5 +1,6 @@
 """The `replay` command."""
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -19,6 +20,8 @@ def app() -> typer.Typer:
 
 
 def main() -> None:
+    # Loading the libraries makes many objects and no garbage. Collecting less often starts a command sooner.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

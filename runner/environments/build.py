@@ -11,6 +11,7 @@ import anyio
 
 from runner.environments import node, python
 from runner.environments.indexes import index_settings
+from runner.environments.logs import log_tail
 from runner.environments.store import MANIFEST, Environment, Manifest, check_environment, folder_of
 from runner.environments.workspace import Site, Workspace, open_workspace
 from runner.formats.errors import Refused, Stop
@@ -100,16 +101,6 @@ async def _run_setup(
     if ending.limit or ending.exit_code != 0:
         how = f"passed the limit {ending.limit}" if ending.limit else f"exited with {ending.exit_code}"
         raise Refused("setup-failed", f"The set-up command {how}:\n{log_tail(log)}")
-
-
-def log_tail(log: Path, lines: int = 15) -> str:
-    """The end of what a command printed, for an error message."""
-    parts = []
-    for suffix in ("stdout", "stderr"):
-        with Path(f"{log}.{suffix}").open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            parts += file.read().decode(errors="replace").strip().splitlines()[-lines:]
-    return "\n".join(f"  {line}" for line in parts) or "  (it printed nothing)"
 
 
 def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manifest:

@@ -1,8 +1,6 @@
 """Finds an environment that was built from the same recipe, or builds it once for all who wait."""
 
-import contextlib
-import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 import anyio
@@ -13,14 +11,15 @@ from runner.environments.workspace import Site
 from runner.formats.errors import BadInput
 from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
-from runner.host.files import try_lock, write_atomic
+from runner.host.files import write_atomic
 from runner.host.places import cache_dir
+from runner.host.waiting import turn_at
 
 
 async def shared_environment(
     site: Site, folder: Path, recipe: Recipe, progress: Callable[[str], None]
 ) -> Environment:
-    async with _turn(recipe.by_dependencies or recipe.by_tree):
+    async with turn_at(cache_dir("recipes") / f"{recipe.by_dependencies or recipe.by_tree}.lock"):
         for digest in filter(None, (recipe.by_dependencies, recipe.by_tree)):
             if environment := await anyio.to_thread.run_sync(_built_from, digest):
                 return environment
@@ -36,13 +35,3 @@ def _built_from(digest: str) -> Environment | None:
         return intact_environment(load_json(EnvironmentSpec, cache_dir("recipes") / digest))
     except BadInput:
         return None
-
-
-@contextlib.asynccontextmanager
-async def _turn(digest: str) -> AsyncIterator[None]:
-    while (lock := try_lock(cache_dir("recipes") / f"{digest}.lock")) is None:
-        await anyio.sleep(0.1)
-    try:
-        yield
-    finally:
-        os.close(lock)

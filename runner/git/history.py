@@ -50,7 +50,9 @@ Listing = dict[str, tuple[int, str]]
 class History:
     def __init__(self, repo: "Repo") -> None:
         self._repo = repo
-        self.root = Path(repo.working_tree_dir or repo.git_dir).resolve()
+        # GitPython takes a bare repository that has no config file for the `.git` of the folder above it.
+        tree = repo.working_tree_dir
+        self.root = Path(tree if tree and Path(tree, ".git").exists() else repo.git_dir).resolve()
 
     @property
     def name(self) -> str:

@@ -41,7 +41,7 @@ async def import_instances(
     log = ImportLog()
     with scratch_journal() as journal:
         private = journal.work / "history.git"
-        await run_sync(_clone, origin if (origin / ".git").exists() else clone, private)
+        await run_sync(_clone, origin, private)
         out.mkdir(parents=True)
         for place, instance in each_valid(Instance, records, log, key=lambda each: each.instance_id.lower()):
             staging = partial_name(out / instance.instance_id)

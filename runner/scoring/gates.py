@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from runner.formats.errors import BadInput
 from runner.formats.loading import decode, parse_json, printable
 from runner.formats.result import Gate
+from runner.formats.text import counted
 from runner.git.plumbing import Changes
 from runner.scoring.readers import Report
 
@@ -14,7 +15,7 @@ MAX_CLAIM_BYTES = 64 << 10
 def apply_gate(changes: Changes, fault: str | None) -> Gate:
     if fault or not changes:
         return Gate(status="fail", reason=printable(fault or "The patch is empty."))
-    return Gate(status="pass", reason=f"It applies exactly, and changes {_count(len(changes), 'path')}.")
+    return Gate(status="pass", reason=f"It applies exactly, and changes {counted(len(changes), 'path')}.")
 
 
 def scope_gate(violations: Mapping[str, str]) -> Gate:
@@ -50,13 +51,13 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
         )
     if not failing:
         return Gate(
-            status="pass", reason=f"{len(required):,} of {_count(len(required), 'required test')} passed."
+            status="pass", reason=f"{len(required):,} of {counted(len(required), 'required test')} passed."
         )
     fates = [report.outcomes.get(test, "absent") for test in failing]
     kinds = ", ".join(
         f"{fates.count(fate):,} {fate}" for fate in ("failed", "skipped", "absent") if fate in fates
     )
-    reason = f"{len(failing):,} of {_count(len(required), 'required test')} did not pass ({kinds})."
+    reason = f"{len(failing):,} of {counted(len(required), 'required test')} did not pass ({kinds})."
     return Gate(status="fail", reason=reason, failing=failing)
 
 
@@ -82,7 +83,3 @@ def _read_claim(claim: bytes) -> str | None:
         return None
     said = data.get("visible") if isinstance(data, dict) else None
     return said if said in ("pass", "fail") else None
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.environments.build import log_tail
+from runner.environments.logs import log_tail
 from runner.environments.workspace import Workspace
 from runner.formats.errors import Stop
 from runner.formats.result import Gate, GateName

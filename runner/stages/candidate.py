@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from runner.agents import AGENTS
 from runner.agents.base import Briefing, ModelAccess
-from runner.environments.build import log_tail
+from runner.environments.logs import log_tail
 from runner.environments.workspace import Workspace
 from runner.formats.errors import Stop
 from runner.host.files import write_atomic

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import anyio
 from pydantic import Field
 
 from runner.evidence.archives import cached
@@ -14,8 +13,9 @@ from runner.formats.task import ObjectId
 from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, Changes, git
 from runner.host.digests import content_digest
-from runner.host.files import remove, try_lock
+from runner.host.files import remove
 from runner.host.places import cache_dir, data_dir
+from runner.host.waiting import turn_at
 from runner.tasks.folder import Task, read_task
 
 DEFAULT_TASK = "cache-policy"
@@ -79,13 +79,9 @@ async def _frozen(folder: Path) -> Task:
     out = cache_dir("bundled") / digest[:16] / folder.name
     if not out.exists():
         out.parent.mkdir(exist_ok=True)
-        while (lock := try_lock(out.parent / "lock")) is None:
-            await anyio.sleep(0.05)
-        try:
+        async with turn_at(out.parent / "lock"):
             if not out.exists():
                 await _freeze(folder, out)
-        finally:
-            os.close(lock)
     return read_task(out)
 
 

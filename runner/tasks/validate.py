@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from runner.environments.build import log_tail
+from runner.environments.logs import log_tail
 from runner.environments.workspace import Workspace, open_workspace
 from runner.formats.errors import Refused
 from runner.formats.task import RequiredTests, Tests
