@@ -56,4 +56,6 @@ set_up() {
       { cat .venv/install.log >&2; exit 1; }
     printf '%s\n' "$wanted" > "$stamp"
   fi
+  # An editable install is not compiled, and under PYTHONDONTWRITEBYTECODE it never would be.
+  .venv/bin/python -m compileall -q runner
 }

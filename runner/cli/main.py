@@ -1,5 +1,6 @@
 """The `replay` command."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -20,9 +21,10 @@ def app() -> typer.Typer:
 
 
 def main() -> None:
-    # Loading the libraries makes many objects and no garbage. Collecting less often starts a command sooner.
-    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Loading the libraries makes many objects and no garbage. Collecting less often starts a command sooner.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # Nor need they be collected on the way out.
     app()(prog_name="replay")
