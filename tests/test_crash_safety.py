@@ -110,6 +110,22 @@ def test_ctrl_c_at_any_stage_leaves_a_sealed_interrupted_result(tmp_path, tiny, 
     assert not processes_in(shared_home) and not workspaces_in(shared_home)
 
 
+def test_cancelling_at_any_moment_of_the_probes_is_an_interruption(tmp_path, tiny, caplog):
+    async def cancelled_after(seconds):
+        def arm(event):
+            if (event["event"], event.get("stage")) == ("stage-started", "probes"):
+                scope.deadline = anyio.current_time() + seconds
+
+        with anyio.CancelScope() as scope:
+            await run_attempt(Request(contract, tmp_path / str(seconds)), observer=arm)
+
+    contract = harness.lock(tiny, command="sleep 300")
+    for seconds in (step / 500 for step in range(30)):
+        anyio.run(cancelled_after, seconds)
+        assert read_result(tmp_path / str(seconds)).stop.code == "interrupted"
+    assert not caplog.records
+
+
 def test_cancelling_the_call_seals_the_run_too(tmp_path, tiny):
     async def cancelled():
         with anyio.CancelScope() as scope:

@@ -55,6 +55,7 @@ def test_the_first_run_goes_from_a_repository_to_a_report(tmp_path):
     run_page("first-run.md", tmp_path)
     assert len(list(tmp_path.glob("sweep/runs/**/result.json"))) == 4
     assert "idle" in (tmp_path / "report.html").read_text()
+    assert "the gates agree" in run_page("reports.md", tmp_path)
 
 
 def test_the_contract_example_runs(tmp_path):

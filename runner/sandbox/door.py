@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
-from anyio.abc import ByteStream, SocketListener
+from anyio.abc import ByteStream, SocketStream
 
 from runner.formats.errors import sole_cause
 
@@ -28,26 +28,37 @@ class Door:
         """Answer on `listener`, and close it when cancelled."""
         room = anyio.Semaphore(_MAX_CONNECTIONS)  # A flood must not use up the runner's descriptors.
 
-        async def answer(stream: ByteStream) -> None:
+        async def answer(peer: socket.socket) -> None:
             try:
-                async with stream:
-                    with contextlib.suppress(anyio.BrokenResourceError, anyio.EndOfStream):
-                        await self.handle(stream)
+                if stream := await _stream_of(peer):
+                    async with stream:
+                        with contextlib.suppress(anyio.BrokenResourceError, anyio.EndOfStream):
+                            await self.handle(stream)
             finally:
+                peer.close()
                 room.release()
 
+        # Not asyncio's own accept, which loses a connection that arrives just as it is cancelled.
         with listener:
-            async with (
-                await SocketListener.from_socket(listener) as server,
-                anyio.create_task_group() as group,
-            ):
+            listener.setblocking(False)
+            async with anyio.create_task_group() as group:
                 while True:
                     await room.acquire()
+                    await anyio.wait_readable(listener)
                     try:
-                        group.start_soon(answer, await server.accept())
-                    except OSError:  # The client hung up before it was accepted.
+                        group.start_soon(answer, listener.accept()[0])
+                    except OSError:
                         room.release()
                         await anyio.sleep(0.01)
+
+
+async def _stream_of(peer: socket.socket) -> ByteStream | None:
+    """None if the client has hung up already."""
+    try:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return await SocketStream.from_socket(peer)
+    except (OSError, ValueError):
+        return None
 
 
 @contextlib.asynccontextmanager

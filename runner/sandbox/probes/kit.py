@@ -82,6 +82,7 @@ async def run_probes(
                 answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
         except BaseExceptionGroup as error:
             raise sole_cause(error) from None
+        await anyio.lowlevel.checkpoint()  # A cancelled group can end quietly, with answers missing.
         for name, trials in plans.items():
             answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
 
