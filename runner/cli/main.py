@@ -24,7 +24,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Loading the libraries makes many objects and no garbage. Collecting less often starts a command sooner.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # Nor need they be collected on the way out.
+    atexit.register(gc.freeze)  # Collecting garbage on the way out would only delay the exit.
     app()(prog_name="replay")
