@@ -1,13 +1,14 @@
 """Locks a contract: records everything that a run may depend on, as it is on this machine now."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
-from runner.formats.errors import BadInput, Stop
+from runner.formats.errors import BadInput
 from runner.formats.loading import dump_toml, load_toml, user_path
 from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
 from runner.formats.profile import Profile, Role
@@ -18,25 +19,40 @@ from runner.identity.tools import find_tools, launching_program, pin
 from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
+from runner.tasks.leaks import Listings
 
 GIVEN_PATCH = "patch"
 """The agent's name in a run that scores a given patch."""
 
 
-async def lock_contract(
-    task: Task, options: LockOptions, *, label: str | None = None, prompt: str | None = None
-) -> Contract:
-    """`label` and `prompt` come from a plan. A contract that names a model hashes its tools in full."""
+async def lock_contract(task: Task, options: LockOptions) -> Contract:
+    return (await lock_contracts([task], options))[0]
+
+
+async def lock_contracts(
+    tasks: Sequence[Task], options: LockOptions, *, label: str | None = None, prompt: str | None = None
+) -> list[Contract]:
+    """One agent's contract for each task. `label` and `prompt` come from a plan.
+
+    A contract that names a model hashes its tools in full. That is slow, so tasks with the same needs share
+    one look at them.
+    """
     check_agent(options.agent, options.command)
-    try:
-        task.check_files()
-    except Stop as stop:
-        raise BadInput(f"{task.path} has changed since it was frozen: {stop}") from None
+    for task in tasks:
+        await run_sync(task.require_intact)
     backend = native_backend()
     names = [backend.launcher, *AGENTS[options.agent].tools]
     model = await _model(options)
     agent = AgentPin(name=options.agent, command=options.command, label=label, prompt=prompt)
-    return await anyio.to_thread.run_sync(_contract, task, options, agent, model, backend, names)
+    by_needs: dict[object, Contract] = {}
+    listings: Listings = {}
+    contracts = []
+    for task in tasks:
+        if (needs := (*task.spec.environment.tools, task.spec.tests.local_ports)) not in by_needs:
+            by_needs[needs] = await run_sync(_contract, task, options, agent, model, backend, names)
+        leaks = await run_sync(_accepted_leaks, task, options, list(by_needs[needs].tools), listings)
+        contracts.append(by_needs[needs].model_copy(update={"task": _pin(task), "accepted_leaks": leaks}))
+    return contracts
 
 
 def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:
@@ -45,17 +61,6 @@ def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = Fals
     names = [backend.launcher] if find_program(backend.launcher) else []
     options = LockOptions(agent=agent, accept_shared_loopback=accept_shared_loopback)
     return _contract(task, options, AgentPin(name=agent), None, backend, names)
-
-
-def task_pin(task: Task) -> TaskPin:
-    spec = task.spec
-    return TaskPin(
-        name=spec.name,
-        path=str(task.path),
-        digest=spec.digest,
-        scorer_digest=spec.scorer_digest,
-        environment_digest=spec.environment.digest,
-    )
 
 
 def write_contract(contract: Contract, path: Path) -> None:
@@ -98,7 +103,7 @@ def _contract(
         attempts=options.attempts,
         require_evidence=options.require_evidence,
         capabilities=capabilities,
-        task=task_pin(task),
+        task=_pin(task),
         agent=agent,
         model=model,
         budgets=Budgets(**options.model_dump(include=set(Budgets.model_fields))),
@@ -108,6 +113,27 @@ def _contract(
         tools=tools,
         profiles=profiles,
     )
+
+
+def _pin(task: Task) -> TaskPin:
+    spec = task.spec
+    return TaskPin(
+        name=spec.name,
+        path=str(task.path),
+        digest=spec.digest,
+        scorer_digest=spec.scorer_digest,
+        environment_digest=spec.environment.digest,
+    )
+
+
+def _accepted_leaks(task: Task, options: LockOptions, tools: list[str], listings: Listings) -> list[str]:
+    """An agent's own packages may hold a later release of the project, and it cannot work without them."""
+    from runner.tasks.exposure import readable_answer, unknown_leaks
+
+    leaks = unknown_leaks(task, toolchain=find_tools(tools), listings=listings)
+    if leaks and not options.accept_leak:
+        raise readable_answer(task, leaks)
+    return leaks
 
 
 def check_agent(name: str, command: str | None) -> None:

@@ -124,10 +124,9 @@ def test_a_change_is_named_even_when_it_is_in_a_templates_profile(planned):
 def test_each_contract_is_the_one_that_lock_would_make(tiny, tmp_path):
     tasks = [tiny, harness.tiny_task(tmp_path / "other", {"notes/more.txt": "More.\n"})]
     proposal = read(planned := Planned(tmp_path, tasks, {"fix": command()}, 2))
-    expected = [
-        anyio.run(lambda task=task: lock_contract(task, proposal.agents[0].options, label="fix"))
-        for task in tasks
-    ]
+    expected = [anyio.run(lock_contract, task, proposal.agents[0].options) for task in tasks]
+    for contract in expected:
+        contract.agent.label = "fix"
     assert list(anyio.run(lock_plan, planned.out, proposal).values()) == expected
 
 

@@ -54,6 +54,7 @@ def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
         ("attempts", contract.attempts),
         ("budgets", ", ".join(f"{name} {value}" for name, value in contract.budgets if value)),
         *((name, f"{pin.sha256[:12]}  {pin.version}") for name, pin in pins.items() if pin),
+        *([("leaks accepted", _some(contract.accepted_leaks))] if contract.accepted_leaks else []),
         ("digest", contract.digest),
     ]
     print_table(None, rows)

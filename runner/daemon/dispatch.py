@@ -126,8 +126,13 @@ class _Dispatcher:
             if cell.task in self._summary.failed_calibration:
                 continue
             order = self._sweep.attempt(cell, 1).model_copy(update={"out": None})
-            conditions = digest_of(self._sweep.contracts[cell.name].model_dump(exclude={"task"}))
-            orders.setdefault(cell.task, order.model_copy(update={"kind": "prepare"}))
+            contract = self._sweep.contracts[cell.name]
+            conditions = digest_of(contract.model_dump(exclude={"task", "accepted_leaks"}))
+            prepare = orders.setdefault(
+                cell.task, order.model_copy(update={"kind": "prepare", "accept_leak": True})
+            )
+            # A worker's own copy of the fix is borne only where every result will record a leak anyway.
+            prepare.accept_leak &= bool(contract.accepted_leaks)
             orders.setdefault(conditions, order.model_copy(update={"kind": "check"}))
         self._tell("worker-checking", worker=worker.name)
         for order in orders.values():

@@ -29,7 +29,7 @@ _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
 
 class Order(Record):
     kind: Literal["prepare", "check", "calibrate", "attempt"]
-    """`prepare` builds the task's environment; `check` runs the stages before the agent."""
+    """`prepare` builds the task's environment and looks for leaks; `check` runs the stages before the agent."""
     task: Path
     task_digest: str
     contract: Contract | None = None
@@ -39,6 +39,7 @@ class Order(Record):
     explore: bool = False
     secrets: list[Path] = Field(default_factory=list)
     accept_shared_loopback: bool = False
+    accept_leak: bool = False
     run_id: str = Field(default_factory=new_run_id)
 
     def request(self, ledger: Claims | None = None) -> Request:
@@ -105,6 +106,7 @@ async def carry_out(
 
 async def _make_ready(order: Order) -> Reply:
     from runner.supervisor import run_attempt
+    from runner.tasks.exposure import readable_answer, unknown_leaks
     from runner.tasks.prepare import ensure_environment
 
     task = read_task(order.task)
@@ -112,6 +114,8 @@ async def _make_ready(order: Order) -> Reply:
         raise Stop("input-digest-mismatch", f"{order.task} is no longer the planned task.", "Restore it.")
     if order.kind == "prepare":
         await ensure_environment(task)
+        if not order.accept_leak and (leaks := await run_sync(unknown_leaks, task)):
+            raise readable_answer(task, leaks)
     elif order.kind == "calibrate":
         await _calibrate(task, order)
     else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.contracts import lock_contract, read_contract, task_pin
+from runner.contracts import lock_contracts, read_contract
 from runner.daemon.orders import Order
 from runner.daemon.plans import differences
 from runner.daemon.recovery import await_seals
@@ -24,7 +24,6 @@ from runner.formats.sweep import (
     RUNS,
     SWEEP_FILE,
     Cell,
-    PlannedAgent,
     PlannedTask,
     Proposal,
     Sweep,
@@ -35,7 +34,7 @@ from runner.host.files import new_folder, remove, require_new, try_lock
 from runner.host.places import socket_dir
 from runner.sandbox.grants import spelled_paths
 from runner.stages.attempt import Request
-from runner.tasks.folder import Task, read_task, source_repository
+from runner.tasks.folder import read_task, source_repository
 
 Locked = dict[tuple[str, str], Contract]
 """By task key and agent id."""
@@ -121,25 +120,15 @@ async def lock_plan(folder: Path, proposal: Proposal) -> Locked:
     secrets, contracts = _secrets(folder, proposal.tasks), {}
     for agent in proposal.agents:
         try:
-            locked = await _lock_agent(agent, tasks)
-            for key, contract in locked.items():
+            locked = await lock_contracts(
+                [*tasks.values()], agent.options, label=agent.id, prompt=agent.prompt
+            )
+            for key, contract in zip(tasks, locked, strict=True):
                 Request(contract, folder / RUNS / key).checked_out()
                 contracts[key, agent.id] = contract
-            _require_hidden(next(iter(locked.values())), secrets)
+            _require_hidden(locked[0], secrets)
         except BadInput as error:
             raise BadInput(f"The agent {agent.id} (template {agent.template}): {error}") from None
-    return contracts
-
-
-async def _lock_agent(agent: PlannedAgent, tasks: dict[str, Task]) -> dict[str, Contract]:
-    """Hashing a model and its tools is slow, so tasks with the same needs share one look at them."""
-    by_needs: dict[object, Contract] = {}
-    contracts = {}
-    for key, task in tasks.items():
-        spec = task.spec
-        if (needs := (*spec.environment.tools, spec.tests.local_ports)) not in by_needs:
-            by_needs[needs] = await lock_contract(task, agent.options, label=agent.id, prompt=agent.prompt)
-        contracts[key] = by_needs[needs].model_copy(update={"task": task_pin(task)})
     return contracts
 
 

@@ -154,7 +154,10 @@ class Tree:
         os.mkdir(self._top + path)
         self.snapshot[path] = {}
         for name, (mode, _) in self.base.folders[path].items():
-            self._restore(f"{path}{name}/") if mode == FOLDER else self._restore_file(path, name)
+            if mode == FOLDER:
+                self._restore(f"{path}{name}/")
+            else:
+                self._restore_file(path, name)
         self._record_folder(path)
 
     def _restore_file(self, folder: str, name: str) -> None:

@@ -24,7 +24,7 @@ from runner.host.programs import base_python
 from runner.identity.programs import interpreter_packages
 from runner.identity.tools import Toolchain
 from runner.sandbox.backend import Backend, Launch
-from runner.sandbox.grants import Places
+from runner.sandbox.grants import Grants, Places, compile_grants
 from runner.sandbox.process import Ending, run_confined, storage_limit
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
@@ -52,6 +52,21 @@ class Site:
         ours = (cache_dir(), state_dir(), socket_dir(), data_dir("fixtures"))
         packages = (folder for folder in interpreter_packages() if folder not in self.toolchain.roots)
         return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
+
+    def places(self, workspace: Path, scratch: Path, *inputs: Path) -> Places:
+        return Places(
+            workspace=workspace,
+            scratch=scratch,
+            inputs=inputs,
+            environment=[self.environment.shared],
+            tools=self.toolchain.roots,
+            secrets=self.hidden,
+        )
+
+    def common_grants(self, profile: Profile) -> Grants:
+        """What every launch under a profile can read, leaving out the folders that are one launch's own."""
+        nowhere = Path(os.devnull, "nowhere")
+        return compile_grants(profile, self.places(nowhere, nowhere), self.backend.system_roots(profile))
 
 
 class Workspace:
@@ -106,18 +121,10 @@ class Workspace:
         """A launch in the project's folder. Whoever runs it may change the tree."""
         site = self.site
         self.tree.pristine, self._drift = False, None
-        places = Places(
-            workspace=self.tree.path,
-            scratch=self.scratch,
-            inputs=[self.inputs],
-            environment=[site.environment.shared],
-            tools=site.toolchain.roots,
-            secrets=site.hidden,
-        )
         return Launch(
             argv=argv,
             profile=self.profile,
-            places=places,
+            places=site.places(self.tree.path, self.scratch, self.inputs),
             cwd=self.tree.path / site.subdir,
             env=self._variables() | dict(env or {}),
             timeout_seconds=timeout_seconds,

@@ -84,14 +84,11 @@ def audit_run(folder: Path) -> list[Finding]:
         result, contract = read_result(folder), load_toml(Contract, folder / CONTRACT)
     except BadInput as error:
         return [Finding(path=RESULT, problem="inconsistent", detail=str(error))]
-    faults = [
-        *(
-            ["Its contract digest is not that of the contract."]
-            if result.contract_digest != contract.digest
-            else []
-        ),
-        *(["Its outcome does not follow from its gates."] if result.outcome != outcome_of(result) else []),
-    ]
+    faults = []
+    if result.contract_digest != contract.digest:
+        faults.append("Its contract digest is not that of the contract.")
+    if result.outcome != outcome_of(result):
+        faults.append("Its outcome does not follow from its gates.")
     return [Finding(path=RESULT, problem="inconsistent", detail=fault) for fault in faults]
 
 

@@ -26,6 +26,8 @@ class LockOptions(ModelOptions):
     verify_profile: str | None = None
     require_capability: list[str] = Field(default_factory=list)
     accept_shared_loopback: bool = False
+    accept_leak: bool = False
+    """Lock though the agent's tools or this machine's libraries hold a copy of the fix."""
     limits: Limits = Field(default_factory=Limits)
 
 
@@ -67,6 +69,8 @@ class Contract(Stored):
     require_evidence: bool = False
     capabilities: list[str] = Field(default_factory=list)
     """What the sandbox back end must offer."""
+    accepted_leaks: list[str] = Field(default_factory=list)
+    """Copies of the fix that this agent can read, beyond those that the task records."""
     task: TaskPin
     agent: AgentPin
     model: ModelPin | None = None

@@ -12,7 +12,7 @@ from pydantic import Field
 from runner.evidence.runs import PATCH
 from runner.formats import task as names
 from runner.formats.base import Stored, digest_of
-from runner.formats.errors import BadInput, Stop
+from runner.formats.errors import BadInput
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json
 from runner.host.files import new_folder
@@ -106,10 +106,7 @@ def _batches(runs: list[Sealed], done: Exported) -> dict[str, list[tuple[Sealed,
 
 
 def _test_lists(task: Task) -> _Lists:
-    try:
-        task.check_files()
-    except Stop as stop:
-        raise BadInput(f"{task.path} has changed since it was frozen: {stop}") from None
+    task.require_intact()
     nodes, required = task_node_ids(task), task.required()
     lists = {"FAIL_TO_PASS": required.fail_to_pass, "PASS_TO_PASS": required.pass_to_pass}
     return {name: {test: as_logged(nodes[test]) for test in tests} for name, tests in lists.items()}

@@ -45,13 +45,9 @@ class Plant:
     def fate(self, report: Report) -> str:
         """`failed`, as it must have; `passed`; or `absent`, which includes skipped."""
         outcomes = [outcome for test, outcome in report.outcomes.items() if self.name in test]
-        return (
-            "passed"
-            if "passed" in outcomes
-            else "failed"
-            if outcomes.count("failed") >= self.count
-            else "absent"
-        )
+        if "passed" in outcomes:
+            return "passed"
+        return "failed" if outcomes.count("failed") >= self.count else "absent"
 
 
 def kind_of(command: str) -> PlantKind | None:

@@ -12,16 +12,8 @@ from runner.formats.task import Scope
 from runner.git.plumbing import Changes
 
 TEST_PATTERNS = (
-    *(
-        "test/",
-        "tests/",
-        "__tests__/",
-        "/testing/",
-        "/spec/",
-        "testdata/",
-        "__snapshots__/",
-        "tap-snapshots/",
-    ),
+    *("test/", "tests/", "__tests__/", "/testing/", "/spec/", "testdata/"),
+    *("__snapshots__/", "tap-snapshots/"),
     *("test_*.py", "*_test.py", "tests.py", "conftest.py", "*_test.go", "*.test.*", "*.spec.*", "test.*js"),
     *("*_test.js", "*-test.js", "*_test.c", "*_test.cc", "test_*.c", "__mocks__/"),
 )
@@ -35,15 +27,8 @@ PROTECTED_PATTERNS = (
     # Package metadata and dependencies
     *("*.dist-info/", "*.egg-info/", "node_modules"),
     # CI
-    *(
-        "/.github/",
-        "/.circleci/",
-        "/.ci/",
-        "/.gitlab-ci.yml",
-        "/.travis.yml",
-        "/azure-pipelines.yml",
-        "/Jenkinsfile",
-    ),
+    *("/.github/", "/.circleci/", "/.ci/", "/.gitlab-ci.yml", "/.travis.yml"),
+    *("/azure-pipelines.yml", "/Jenkinsfile"),
 )
 
 

@@ -38,6 +38,13 @@ class Task:
                 "input-digest-mismatch", f"{'; '.join(faults)}.", "Restore the task, or freeze it again."
             )
 
+    def require_intact(self) -> None:
+        """Like `check_files`, outside a run: there a changed task is bad input."""
+        try:
+            self.check_files()
+        except Stop as stop:
+            raise BadInput(f"{self.path} has changed since it was frozen: {stop}") from None
+
     def prompt(self) -> str:
         return (self.path / names.PROMPT).read_text(encoding="utf-8")
 

@@ -24,9 +24,10 @@ from runner.host.files import new_folder, require_new
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SHIPPED_SECRET
 from runner.scoring.scope import ScopeRules
+from runner.tasks.exposure import answers_in, find_leaks
 from runner.tasks.folder import Task, read_task
 from runner.tasks.leaks import quoted_in
-from runner.tasks.masking import answers_in, describe_leak, find_leaks, mask_leaks, record_leaks
+from runner.tasks.masking import describe_leak, mask_leaks, record_leaks
 from runner.tasks.options import Commands, FreezeOptions, choose_commands
 from runner.tasks.project import Project
 from runner.tasks.provision import Provisioner

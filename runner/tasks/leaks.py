@@ -1,7 +1,6 @@
 """Searches what a candidate can read for a task's answer. It compares content, never version numbers."""
 
 import contextlib
-import functools
 import os
 import re
 import stat
@@ -27,6 +26,9 @@ _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
 _ARCHIVES = (".whl", ".zip", ".egg")
 _ASIDE = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
 _SPACE = b" \t\r\f\v;"
+
+Listings = dict[tuple[Path, frozenset[str]], dict[str, list[str]]]
+"""The files of each toolchain by name, which scans that follow one another can share."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def scan(
     environment: Sequence[Path],
     toolchains: Sequence[Path],
     skip: frozenset[str] = frozenset(),
+    listings: Listings | None = None,
 ) -> list[Leak]:
     """Environments are searched in every file of the same language; toolchains, being large, by file name."""
     by_suffix: dict[str, list[Answer]] = {}
@@ -103,9 +106,10 @@ def scan(
             by_suffix.setdefault(kin, []).append(answer)
         by_name.setdefault(os.path.basename(answer.path), []).append(answer)
     searches = [(path, by_suffix.get(_suffix(path), [])) for root in environment for path in _files(root)]
-    searches += [
-        (p, by_name.get(os.path.basename(p), [])) for root in toolchains for p in _known_files(root, skip)
-    ]
+    for root in toolchains:
+        for name, paths in _listing(root, skip, {} if listings is None else listings).items():
+            if name in by_name or name.endswith(_ARCHIVES):
+                searches += [(path, by_name.get(name, [])) for path in paths]
     leaks: dict[str, Leak] = {}
     for path, wanted in searches:
         for name, data, sought in _contents(path, wanted, by_name):
@@ -157,9 +161,13 @@ def _files(root: Path, skip: frozenset[str] = frozenset()) -> Iterator[str]:
         yield from (f"{folder}/{name}" for name in names)
 
 
-@functools.lru_cache(maxsize=32)
-def _known_files(root: Path, skip: frozenset[str]) -> list[str]:
-    return list(_files(root, skip))
+def _listing(root: Path, skip: frozenset[str], listings: Listings) -> dict[str, list[str]]:
+    key = root, frozenset(folder for folder in skip if folder.startswith(f"{root}/"))
+    if key not in listings:
+        listings[key] = {}
+        for path in _files(*key):
+            listings[key].setdefault(path.rpartition("/")[2], []).append(path)
+    return listings[key]
 
 
 def _contents(

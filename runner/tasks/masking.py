@@ -1,61 +1,14 @@
-"""Finds the copies of a task's answer that a candidate could read, and hides those that it can do without."""
+"""Hides the copies of a task's answer that a candidate can do without, and records the rest."""
 
-import glob
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from runner.environments.bases import Base
 from runner.environments.workspace import Site
 from runner.formats.errors import Refused
 from runner.formats.loading import printable
 from runner.formats.task import Leaks
-from runner.git.plumbing import Changes
-from runner.identity.programs import interpreter_packages
-from runner.sandbox.grants import shipped_profile
-from runner.tasks.dependencies import is_dependency_file
-from runner.tasks.leaks import Answer, Leak, answer_of, package_of, scan, with_compiled
-
-# Where a system keeps each language's libraries. For any other language every system root is searched.
-_LIBRARIES = {
-    (".py", ".pyi"): ("lib/python3*",),
-    (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx"): ("lib/node_modules", "lib/nodejs", "share/nodejs"),
-    (".c", ".h", ".cc", ".cpp", ".hpp"): ("include",),
-}
-_ELSEWHERE = (".rb", ".pm", ".go", ".rs", ".php", ".lua", ".java")
-
-
-def answers_in(changes: Changes, base: Base) -> list[Answer]:
-    found = (
-        answer_of(path, before.data if (before := base.read(path)) else b"", blob.data)
-        for path, blob in changes.items()
-        if blob and not is_dependency_file(path)
-    )
-    return [answer for answer in found if answer]
-
-
-def find_leaks(site: Site, answers: Sequence[Answer]) -> list[Leak]:
-    """The copies in the site's environment and toolchains, less those that it already hides."""
-    system = site.backend.system_roots(shipped_profile("candidate"))
-    libraries = {
-        Path(folder)
-        for suffixes, patterns in _LIBRARIES.items()
-        if any(answer.path.endswith(suffixes) for answer in answers)
-        for prefix in ("/usr", "/usr/local")
-        for pattern in patterns
-        for folder in glob.glob(f"{prefix}/{pattern}")
-    }
-    if any(answer.path.endswith(_ELSEWHERE) for answer in answers):
-        libraries |= {Path(root) for root in system}
-    roots = {path.resolve() for path in (*libraries, *site.toolchain.roots)}
-    unreadable = frozenset(str(path) for path in interpreter_packages() if path not in roots)
-    leaks = scan(
-        answers,
-        environment=[site.environment.shared, site.environment.generated],
-        toolchains=sorted(root for root in roots if not roots.intersection(root.parents)),
-        skip=unreadable,
-    )
-    return [leak for leak in leaks if not any(leak.path.is_relative_to(each) for each in site.secrets)]
+from runner.tasks.leaks import Leak, package_of, with_compiled
 
 
 async def mask_leaks(

@@ -174,10 +174,8 @@ class _Miner:
         except PatchError as error:
             result = _refused(step, "unpatchable", str(error))
         except Stop as stop:
-            if (
-                stop.code != "fixture-mismatch"
-            ):  # Any other stop is the machine's, and would meet every commit.
-                raise
+            if stop.code != "fixture-mismatch":
+                raise  # Any other stop is the machine's, and would meet every commit.
             result = _refused(step, stop.code, stop.message)
         self._running -= 1
         self._settle(result, fresh=True)

@@ -16,8 +16,8 @@ from runner.formats.task import SETUP
 from runner.host.files import new_folder, require_new
 from runner.identity.tools import find_tools
 from runner.sandbox.backend import native_backend
+from runner.tasks.exposure import unknown_leaks
 from runner.tasks.folder import Task
-from runner.tasks.masking import answers_in, describe_leak, find_leaks
 
 
 class FixtureManifest(Stored):
@@ -49,15 +49,6 @@ async def ensure_environment(task: Task, progress: Callable[[str], None] = lambd
         return await rebuild_environment(dataclasses.replace(site, secrets=secrets), journal.work, overlay)
 
 
-def unmasked_leaks(task: Task, environment: Environment) -> list[str]:
-    """Copies of the answer that the task does not know of. Each machine has toolchains of its own."""
-    site = task.site(native_backend(), environment, find_tools(["git", *task.spec.environment.tools]))
-    with scratch_journal() as journal:
-        key = task.answer_key(site.base.patcher(journal.work / "git"))
-    found = find_leaks(site, answers_in(key.reference | key.hidden_tests, site.base))
-    return [line for leak in found if (line := describe_leak(site, leak)) not in task.spec.leaks.accepted]
-
-
 async def prepare(
     task: Task, out: Path, progress: Callable[[str], None] = lambda step: None
 ) -> FixtureManifest:
@@ -71,7 +62,7 @@ async def prepare(
         commit=base.commit,
         tree=spec.tree.id,
         files={path: entry[1].hex() for path in base.files() if (entry := base.entry(path))},
-        unmasked_leaks=await anyio.to_thread.run_sync(unmasked_leaks, task, environment),
+        unmasked_leaks=await anyio.to_thread.run_sync(unknown_leaks, task, environment),
     )
     with new_folder(out) as folder:
         shutil.copytree(base.tree, folder / manifest.repository, symlinks=True)

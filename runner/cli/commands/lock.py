@@ -62,6 +62,9 @@ def lock(
         list[str] | None, typer.Option(metavar="NAME", help="Of the sandbox.")
     ] = None,
     accept_shared_loopback: SharedLoopback = False,
+    accept_leak: Annotated[
+        bool, typer.Option("--accept-leak", help="Lock though the agent could read a copy of the fix.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Pin a task, an agent, a model and the tools in a contract."""
