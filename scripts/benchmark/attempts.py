@@ -32,11 +32,11 @@ _FIX = {"answer.txt": "42\n", "tests/exact.sh": 'read -r a < answer.txt; [ "$a" 
 def per_attempt(folder: Path, files: int, repobench: Path | None) -> Figures:
     task = generated_task(folder / str(files), files)
     count = 30 if files < 50_000 else 8
-    for cache in ("bases", "trees"):
-        shutil.rmtree(cache_dir(cache))
     call(
         REPLAY, "lock", task, "--agent", "command", "--command", AGENT, "--out", task.parent / "contract.toml"
     )
+    for cache in ("bases", "trees"):
+        shutil.rmtree(cache_dir(cache))
     cold = json.loads(call(REPLAY, "run", task.parent / "contract.toml", "--json"))["stage_seconds"]
     runs = sweep(task, count, jobs=1)
     ends = sorted(map(_finished, runs))
