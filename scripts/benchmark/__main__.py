@@ -34,7 +34,7 @@ def main() -> None:
             "identity": lambda folder: [commands.identity()],
             "smoke": lambda folder: [commands.smoke(folder, options.inspect)],
             "score": lambda folder: [commands.score(folder, options.task)],
-            "gateway": lambda folder: [gateway.first_byte(folder)],
+            "gateway": lambda folder: (gateway.first_byte(folder, size) for size in gateway.KILOBYTES),
             "memory": lambda folder: [commands.memory(folder)],
             "help": lambda folder: [commands.help_screen(options.repobench)],
             "report": lambda folder: [report.measure(folder)],

@@ -11,10 +11,11 @@ from support.gateway import gateway_to
 from support.scripted_model import ScriptedModel, say
 from support.scripted_wires import RESPONSES
 
-_PROMPT = "About the size of an opening request. " * 550
+KILOBYTES = (20, 200)
+"""About an opening request, and a long conversation."""
 
 
-def first_byte(folder: Path) -> Figures:
+def first_byte(folder: Path, kilobytes: int) -> Figures:
     def milliseconds(client: httpx.Client, body: object) -> float:
         started = time.perf_counter()
         with client.stream("POST", RESPONSES, json=body) as response:
@@ -29,11 +30,12 @@ def first_byte(folder: Path) -> Figures:
         gateway_to(model, folder, {"max_requests": 1000}) as session,
         httpx.Client(base_url=model.url, trust_env=False) as direct,
     ):
-        body = session.body(RESPONSES, _PROMPT)
+        body = session.body(RESPONSES, "Some text." * 100 * kilobytes)
         pairs = [(milliseconds(direct, body), milliseconds(session.client, body)) for _ in range(300)]
         # The server sends one event and then waits, so a gateway that buffers would deliver nothing.
         model.script = [say(fault="stall")]
         with session.client.stream("POST", RESPONSES, json=body, timeout=10) as response:
             streams = bool(next(response.iter_raw())) and not model.release.is_set()
             model.release.set()
-    return {"added_ms": round(statistics.median(b - a for a, b in pairs), 2), "streams": streams}
+    added = statistics.median(b - a for a, b in pairs)
+    return {"kilobytes": kilobytes, "added_ms": round(added, 2), "streams": streams}
