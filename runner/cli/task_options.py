@@ -1,8 +1,13 @@
-"""The options that `freeze` and `mine` share."""
+"""The options that `freeze`, `mine` and `import` share."""
 
-from typing import Annotated
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from runner.tasks.options import FreezeOptions
 
 Repository = Annotated[
     str, typer.Argument(metavar="REPO", help="A Git repository, or a project's folder in one.")
@@ -16,9 +21,11 @@ Test = Annotated[
 Allow = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only these may change.")]
 Protect = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="These may not change.")]
 TestPath = Annotated[
-    list[str] | None, typer.Option(metavar="GLOB", help="These are tests too; !GLOB are not.")
+    list[str] | None, typer.Option("--test-path", metavar="GLOB", help="These are tests too; !GLOB are not.")
 ]
-Tool = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A program that the tests need.")]
+Tool = Annotated[
+    list[str] | None, typer.Option("--tool", metavar="NAME", help="A program that the tests need.")
+]
 Subdir = Annotated[str, typer.Option(metavar="DIR", help="The project's folder in the repository.")]
 LocalPorts = Annotated[bool, typer.Option("--local-ports", help="The tests listen on loopback.")]
 TestTimeout = Annotated[int, typer.Option(metavar="N", min=1, help="For one run of the tests.")]
@@ -26,3 +33,11 @@ Repeat = Annotated[int, typer.Option(metavar="N", min=1, help="Runs before and a
 AcceptLeak = Annotated[
     bool, typer.Option("--accept-leak", help="Keep the task though a copy of its fix cannot be hidden.")
 ]
+
+
+def freeze_options(parameters: Mapping[str, Any]) -> "FreezeOptions":
+    """From those parameters of a command that are named like its fields, and were given."""
+    from runner.tasks.options import FreezeOptions
+
+    names = {field.name for field in dataclasses.fields(FreezeOptions)} & parameters.keys()
+    return FreezeOptions(**{name: parameters[name] for name in names if parameters[name] not in (None, [])})

@@ -1,5 +1,7 @@
 """Defaults that `--help` shows. They stand apart from the models so that showing them loads none."""
 
+REPEAT = 3
+TEST_TIMEOUT_SECONDS = 600
 MAX_AGENTS = 8
 MAX_TASKS = 200
 PAUSE_AFTER = 3

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
 from runner.formats.errors import BadInput, Refused
 from runner.scoring.scope import compile_patterns
 from runner.tasks.detect import detect, language_of, project_folder
@@ -26,8 +27,8 @@ class FreezeOptions:
     tools: Sequence[str] = ()
     subdir: str = ""
     local_ports: bool = False
-    test_timeout_seconds: int = 600
-    repeat: int = 3
+    test_timeout_seconds: int = TEST_TIMEOUT_SECONDS
+    repeat: int = REPEAT
     accept_leak: bool = False
     name: str | None = None
     bundled: bool = False

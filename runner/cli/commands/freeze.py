@@ -4,6 +4,7 @@ import typer
 
 from runner.cli import task_options as given
 from runner.cli.frame import Json, command, run_cancellable
+from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
 
 
 @command("freeze")
@@ -17,12 +18,12 @@ def freeze(
     test: given.Test = None,
     allow: given.Allow = None,
     protect: given.Protect = None,
-    test_path: given.TestPath = None,
-    tool: given.Tool = None,
+    test_paths: given.TestPath = None,
+    tools: given.Tool = None,
     subdir: given.Subdir = "",
     local_ports: given.LocalPorts = False,
-    test_timeout_seconds: given.TestTimeout = 600,
-    repeat: given.Repeat = 3,
+    test_timeout_seconds: given.TestTimeout = TEST_TIMEOUT_SECONDS,
+    repeat: given.Repeat = REPEAT,
     accept_leak: given.AcceptLeak = False,
     as_json: Json = False,
 ) -> None:
@@ -30,23 +31,9 @@ def freeze(
     from runner.cli.describe import show_task
     from runner.cli.output import working
     from runner.formats.loading import read_text, user_path
-    from runner.tasks.freeze import FreezeOptions, freeze
+    from runner.tasks.freeze import freeze
 
-    options = FreezeOptions(
-        base=base,
-        prompt=read_text(user_path(prompt)) if prompt else None,
-        setup=setup,
-        test=test,
-        allow=allow or (),
-        protect=protect or (),
-        test_paths=test_path or (),
-        tools=tool or (),
-        subdir=subdir,
-        local_ports=local_ports,
-        test_timeout_seconds=test_timeout_seconds,
-        repeat=repeat,
-        accept_leak=accept_leak,
-    )
+    options = given.freeze_options(locals() | {"prompt": read_text(user_path(prompt)) if prompt else None})
     with working() as progress:
         task = run_cancellable(
             lambda: freeze(user_path(repository), commit, user_path(out), options, progress)

@@ -5,6 +5,7 @@ import typer
 from runner.cli import task_options as given
 from runner.cli.frame import FAULT, OK, STOPPED, Json, command, run_cancellable
 from runner.cli.options import SharedLoopback
+from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
 from runner.formats.errors import BadInput
 
 if TYPE_CHECKING:
@@ -28,11 +29,11 @@ def import_(
     instance: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only these.")] = None,
     setup: given.Setup = None,
     test: given.Test = None,
-    tool: given.Tool = None,
+    tools: given.Tool = None,
     subdir: given.Subdir = "",
     local_ports: given.LocalPorts = False,
-    test_timeout_seconds: given.TestTimeout = 600,
-    repeat: given.Repeat = 3,
+    test_timeout_seconds: given.TestTimeout = TEST_TIMEOUT_SECONDS,
+    repeat: given.Repeat = REPEAT,
     accept_leak: given.AcceptLeak = False,
     accept_shared_loopback: SharedLoopback = False,
     as_json: Json = False,
@@ -53,16 +54,7 @@ def import_(
         records = [record for record in records if record.get("instance_id") in instance]
         if unknown := sorted(set(instance) - {record["instance_id"] for record in records}):
             raise BadInput(f"{file} has no instance {unknown[0]}.")
-    options = FreezeOptions(
-        setup=setup,
-        test=test,
-        tools=tool or (),
-        subdir=subdir,
-        local_ports=local_ports,
-        test_timeout_seconds=test_timeout_seconds,
-        repeat=repeat,
-        accept_leak=accept_leak,
-    )
+    options = given.freeze_options(locals())
     with working() as progress:
 
         async def work() -> "ImportLog":

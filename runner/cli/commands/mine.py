@@ -5,6 +5,7 @@ import typer
 
 from runner.cli import task_options as given
 from runner.cli.frame import Json, command, run_cancellable
+from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
 
 
 @command("mine")
@@ -26,12 +27,12 @@ def mine(
     test: given.Test = None,
     allow: given.Allow = None,
     protect: given.Protect = None,
-    test_path: given.TestPath = None,
-    tool: given.Tool = None,
+    test_paths: given.TestPath = None,
+    tools: given.Tool = None,
     subdir: given.Subdir = "",
     local_ports: given.LocalPorts = False,
-    test_timeout_seconds: given.TestTimeout = 600,
-    repeat: given.Repeat = 3,
+    test_timeout_seconds: given.TestTimeout = TEST_TIMEOUT_SECONDS,
+    repeat: given.Repeat = REPEAT,
     accept_leak: given.AcceptLeak = False,
     as_json: Json = False,
 ) -> None:
@@ -40,21 +41,8 @@ def mine(
     from runner.cli.output import tell
     from runner.formats.loading import user_path
     from runner.tasks.mine import Selection, mine
-    from runner.tasks.options import FreezeOptions
 
-    options = FreezeOptions(
-        setup=setup,
-        test=test,
-        allow=allow or (),
-        protect=protect or (),
-        test_paths=test_path or (),
-        tools=tool or (),
-        subdir=subdir,
-        local_ports=local_ports,
-        test_timeout_seconds=test_timeout_seconds,
-        repeat=repeat,
-        accept_leak=accept_leak,
-    )
+    options = given.freeze_options(locals())
     selection = Selection(revision or ["HEAD"], commit or (), limit, retry)
     folder, workers = user_path(out), jobs or min(4, os.cpu_count() or 1)
     try:
