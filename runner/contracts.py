@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
@@ -15,11 +16,13 @@ from runner.formats.profile import Profile, Role
 from runner.host.files import require_new, write_atomic
 from runner.host.programs import find_program
 from runner.identity.programs import interpreter
-from runner.identity.tools import find_tools, launching_program, pin
+from runner.identity.tools import Toolchain, find_tools, launching_program, pin
 from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
-from runner.tasks.leaks import Listings
+
+if TYPE_CHECKING:
+    from runner.tasks.leaks import Listings
 
 GIVEN_PATCH = "patch"
 """The agent's name in a run that scores a given patch."""
@@ -44,14 +47,17 @@ async def lock_contracts(
     names = [backend.launcher, *AGENTS[options.agent].tools]
     model = await _model(options)
     agent = AgentPin(name=options.agent, command=options.command, label=label, prompt=prompt)
-    by_needs: dict[object, Contract] = {}
+    by_needs: dict[object, tuple[Contract, Toolchain]] = {}
     listings: Listings = {}
     contracts = []
     for task in tasks:
         if (needs := (*task.spec.environment.tools, task.spec.tests.local_ports)) not in by_needs:
-            by_needs[needs] = await run_sync(_contract, task, options, agent, model, backend, names)
-        leaks = await run_sync(_accepted_leaks, task, options, list(by_needs[needs].tools), listings)
-        contracts.append(by_needs[needs].model_copy(update={"task": _pin(task), "accepted_leaks": leaks}))
+            toolchain = await run_sync(_toolchain, task, options, names)
+            contract = await run_sync(_contract, task, options, agent, model, backend, toolchain)
+            by_needs[needs] = contract, toolchain
+        contract, toolchain = by_needs[needs]
+        leaks = await run_sync(_accepted_leaks, task, options, toolchain, listings)
+        contracts.append(contract.model_copy(update={"task": _pin(task), "accepted_leaks": leaks}))
     return contracts
 
 
@@ -60,7 +66,7 @@ def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = Fals
     backend = native_backend()
     names = [backend.launcher] if find_program(backend.launcher) else []
     options = LockOptions(agent=agent, accept_shared_loopback=accept_shared_loopback)
-    return _contract(task, options, AgentPin(name=agent), None, backend, names)
+    return _contract(task, options, AgentPin(name=agent), None, backend, _toolchain(task, options, names))
 
 
 def write_contract(contract: Contract, path: Path) -> None:
@@ -80,13 +86,17 @@ def read_contract(path: Path) -> Contract:
     return contract
 
 
+def _toolchain(task: Task, options: LockOptions, names: list[str]) -> Toolchain:
+    return find_tools(["git", "bsdtar", *names, *task.spec.environment.tools, *options.tool])
+
+
 def _contract(
     task: Task,
     options: LockOptions,
     agent: AgentPin,
     model: ModelPin | None,
     backend: Backend,
-    names: list[str],
+    toolchain: Toolchain,
 ) -> Contract:
     spec, cached = task.spec, model is None
     profiles = Profiles(
@@ -94,7 +104,6 @@ def _contract(
         verify=_profile(options.verify_profile, "verify"),
     )
     capabilities = _capabilities(options, backend, spec.tests.local_ports)
-    toolchain = find_tools(["git", "bsdtar", *names, *spec.environment.tools, *options.tool])
     tools: dict[str, ToolPin] = {
         name: pin(program, cached=cached) for name, program in toolchain.programs.items()
     }
@@ -126,11 +135,13 @@ def _pin(task: Task) -> TaskPin:
     )
 
 
-def _accepted_leaks(task: Task, options: LockOptions, tools: list[str], listings: Listings) -> list[str]:
+def _accepted_leaks(
+    task: Task, options: LockOptions, toolchain: Toolchain, listings: "Listings"
+) -> list[str]:
     """An agent's own packages may hold a later release of the project, and it cannot work without them."""
     from runner.tasks.exposure import readable_answer, unknown_leaks
 
-    leaks = unknown_leaks(task, toolchain=find_tools(tools), listings=listings)
+    leaks = unknown_leaks(task, toolchain=toolchain, listings=listings)
     if leaks and not options.accept_leak:
         raise readable_answer(task, leaks)
     return leaks

@@ -122,17 +122,16 @@ class _Dispatcher:
     async def _admit(self, worker: Worker) -> None:
         """Build the environments, and rehearse each distinct contract: a fault found here spends nothing."""
         orders: dict[str, Order] = {}
-        for cell in self._sweep.plan.cells:
+        cells, contracts = self._sweep.plan.cells, self._sweep.contracts
+        # A worker's own copy of the fix is borne only where every result will record a leak anyway.
+        unleaked = {cell.task for cell in cells if not contracts[cell.name].accepted_leaks}
+        for cell in cells:
             if cell.task in self._summary.failed_calibration:
                 continue
             order = self._sweep.attempt(cell, 1).model_copy(update={"out": None})
-            contract = self._sweep.contracts[cell.name]
-            conditions = digest_of(contract.model_dump(exclude={"task", "accepted_leaks"}))
-            prepare = orders.setdefault(
-                cell.task, order.model_copy(update={"kind": "prepare", "accept_leak": True})
-            )
-            # A worker's own copy of the fix is borne only where every result will record a leak anyway.
-            prepare.accept_leak &= bool(contract.accepted_leaks)
+            conditions = digest_of(contracts[cell.name].model_dump(exclude={"task", "accepted_leaks"}))
+            preparing = {"kind": "prepare", "accept_leak": cell.task not in unleaked}
+            orders.setdefault(cell.task, order.model_copy(update=preparing))
             orders.setdefault(conditions, order.model_copy(update={"kind": "check"}))
         self._tell("worker-checking", worker=worker.name)
         for order in orders.values():

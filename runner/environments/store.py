@@ -57,11 +57,16 @@ def folder_of(spec: EnvironmentSpec) -> Path:
     return cache_dir("environments") / f"{spec.digest[:16]}-{abi}"
 
 
+def unbuilt_environment(spec: EnvironmentSpec) -> Environment:
+    """Where the environment belongs, with nothing known of its files."""
+    return Environment(folder_of(spec), Manifest(spec=spec))
+
+
 def find_environment(spec: EnvironmentSpec) -> Environment | None:
     """The built environment, unchecked. A task with no set-up needs none built."""
-    folder = folder_of(spec)
     if not spec.setup:
-        return Environment(folder, Manifest(spec=spec))
+        return unbuilt_environment(spec)
+    folder = folder_of(spec)
     try:
         return Environment(folder, load_json(Manifest, folder / MANIFEST))
     except BadInput:

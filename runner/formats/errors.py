@@ -1,5 +1,7 @@
 """The two ways in which work ends early: bad input, and a stop."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 Stage = Literal[
@@ -73,3 +75,12 @@ def sole_cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+@contextlib.contextmanager
+def ungrouped() -> Iterator[None]:
+    """Raise the error of a task group in the block as itself, so that callers can catch it by its type."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        raise sole_cause(group) from None

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from runner.formats.errors import sole_cause
+from runner.formats.errors import ungrouped
 from runner.host.files import try_lock
 
 T = TypeVar("T")
@@ -33,11 +33,9 @@ async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.
         finished.append(await work())
         group.cancel_scope.cancel()
 
-    try:
+    with ungrouped():
         async with anyio.create_task_group() as group:
             group.start_soon(finish)
             await interrupt.wait()
             group.cancel_scope.cancel()
-    except ExceptionGroup as errors:
-        raise sole_cause(errors) from None
     return finished

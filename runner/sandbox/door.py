@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import anyio
 from anyio.abc import ByteStream, SocketStream
 
-from runner.formats.errors import sole_cause
+from runner.formats.errors import ungrouped
 
 _MAX_CONNECTIONS = 64
 
@@ -66,10 +66,8 @@ async def open_door(handle: Callable[[ByteStream], Awaitable[None]]) -> AsyncIte
     """Answer on a new port of the host's loopback until the block ends."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         door = Door(listener.getsockname()[1], handle)
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as group:
                 group.start_soon(door.serve, listener)
                 yield door
                 group.cancel_scope.cancel()
-        except BaseExceptionGroup as error:
-            raise sole_cause(error) from None

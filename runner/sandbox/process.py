@@ -13,7 +13,7 @@ import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, Process
 
-from runner.formats.errors import Stop, sole_cause
+from runner.formats.errors import Stop, ungrouped
 from runner.formats.profile import Limits
 from runner.host.places import state_dir
 from runner.host.programs import base_python
@@ -67,7 +67,7 @@ async def run_confined(
     backend = backend or native_backend()
     private = "private-network" in backend.capabilities(launch.local_ports)
     inner_door = private and launch.door is not None and launch.profile.network == "gateway"
-    try:
+    with ungrouped():
         async with contextlib.AsyncExitStack() as stack:
             if launch.local_ports and not private:
                 await stack.enter_async_context(turn_at(state_dir() / "shared-loopback.lock"))
@@ -79,8 +79,6 @@ async def run_confined(
                 await run.prepare(stack, backend)
             await run.supervise(halt, on_start)
             return run.ending
-    except BaseExceptionGroup as group:
-        raise sole_cause(group) from None
 
 
 def storage_limit(limits: Limits, size: int, files: int) -> str | None:

@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 from runner.contracts import GIVEN_PATCH, stub_contract
 from runner.evidence.journal import scratch_journal
 from runner.formats.calibration import CALIBRATION, Calibration, Case, Expectation
-from runner.formats.errors import sole_cause
+from runner.formats.errors import ungrouped
 from runner.formats.loading import dump_json
 from runner.formats.result import GATES, RunResult
 from runner.host.files import require_new, write_atomic
@@ -59,12 +59,10 @@ async def calibrate(
             progress(f"Scoring {control.name} on {label} ({index + 1} of {len(planned)})")
             findings[index] = await _judge(label, task, control, patch, out, accept_shared_loopback)
 
-    try:
+    with ungrouped():
         async with anyio.create_task_group() as group:
             for index, case in enumerate(planned):
                 group.start_soon(judge, index, *case)
-    except BaseExceptionGroup as errors:
-        raise sole_cause(errors) from None
     return _write([findings[index] for index in range(len(planned))], out)
 
 

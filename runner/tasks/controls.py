@@ -12,8 +12,6 @@ from runner.formats.loading import load_toml
 from runner.formats.result import GATES, GateName, GateStatus
 from runner.git.plumbing import FILE, LINK, Blob, Changes
 from runner.host.places import data_dir
-from runner.identity.tools import find_tools
-from runner.sandbox.backend import native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.suites import run_suite
 from runner.tasks.bundled import FIXTURE_FILE, Fixture, read_overlay
@@ -88,7 +86,7 @@ async def _breaks_a_visible_test(task: Task, environment: Environment, changes: 
     visible = task.required().visible
     if not changes or not visible:
         return False
-    site = task.site(native_backend(), environment, find_tools(["git", *task.spec.environment.tools]))
+    site = task.local_site(environment)
     with open_workspace(site, shipped_profile("verify"), work / "trial") as room:
         run = await run_suite(room, task.spec.tests, [changes], work / "wrecked")
     return not run.passed.issuperset(visible)

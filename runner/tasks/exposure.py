@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.environments.bases import Base
-from runner.environments.store import Environment, Manifest, folder_of
+from runner.environments.store import Environment, unbuilt_environment
 from runner.environments.workspace import Site
 from runner.evidence.journal import scratch_journal
 from runner.formats.errors import Refused
 from runner.git.plumbing import Changes
-from runner.identity.tools import Toolchain, find_tools
-from runner.sandbox.backend import native_backend
+from runner.identity.tools import Toolchain
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.dependencies import is_dependency_file
 from runner.tasks.folder import Task
@@ -71,9 +70,7 @@ def unknown_leaks(
     An environment is searched only if one is given; `freeze` has searched one with the same versions.
     """
     spec = task.spec
-    unbuilt = Environment(folder_of(spec.environment), Manifest(spec=spec.environment))
-    toolchain = toolchain or find_tools(["git", *spec.environment.tools])
-    site = task.site(native_backend(), environment or unbuilt, toolchain)
+    site = task.local_site(environment or unbuilt_environment(spec.environment), toolchain)
     with scratch_journal() as journal:
         key = task.answer_key(site.base.patcher(journal.work / "git"))
     answers = answers_in(key.reference | key.hidden_tests, site.base)

@@ -13,8 +13,8 @@ from runner.formats.loading import load_json, load_toml
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.patches import Patcher
 from runner.host.digests import content_digest
-from runner.identity.tools import Toolchain
-from runner.sandbox.backend import Backend
+from runner.identity.tools import Toolchain, find_tools
+from runner.sandbox.backend import Backend, native_backend
 from runner.scoring.scorer import AnswerKey
 
 _REQUIRED = (names.PROMPT, names.BASE, names.REFERENCE, names.HIDDEN_TESTS, names.TEST_IDS, names.CANARY)
@@ -65,6 +65,11 @@ class Task:
     def base(self) -> Base:
         tree = self.spec.tree
         return open_base(self.path / names.BASE, self.spec.files[names.BASE], tree.id, tree.submodules)
+
+    def local_site(self, environment: Environment, toolchain: Toolchain | None = None) -> Site:
+        """Outside a run: this machine's sandbox, and by default the task's own tools as `PATH` has them."""
+        toolchain = toolchain or find_tools(["git", *self.spec.environment.tools])
+        return self.site(native_backend(), environment, toolchain)
 
     def site(self, backend: Backend, environment: Environment, toolchain: Toolchain) -> Site:
         source = source_repository(self.path)

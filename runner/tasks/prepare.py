@@ -8,14 +8,12 @@ from pathlib import Path
 import anyio
 
 from runner.environments.build import intact_environment, rebuild_environment
-from runner.environments.store import Environment, Manifest, folder_of
+from runner.environments.store import Environment, unbuilt_environment
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
 from runner.formats.loading import dump_json
 from runner.formats.task import SETUP
 from runner.host.files import new_folder, require_new
-from runner.identity.tools import find_tools
-from runner.sandbox.backend import native_backend
 from runner.tasks.exposure import unknown_leaks
 from runner.tasks.folder import Task
 
@@ -39,8 +37,8 @@ async def ensure_environment(task: Task, progress: Callable[[str], None] = lambd
     if environment := await anyio.to_thread.run_sync(intact_environment, spec):
         return environment
     progress("Building the environment from the recorded versions")
-    unbuilt = Environment(folder_of(spec), Manifest(spec=spec))
-    site = task.site(native_backend(), unbuilt, find_tools(["git", *spec.tools]))
+    unbuilt = unbuilt_environment(spec)
+    site = task.local_site(unbuilt)
     with scratch_journal() as journal:
         patch = (task.path / SETUP).read_bytes() if SETUP in task.spec.files else b""
         overlay = site.base.patcher(journal.work / "git").apply(patch)

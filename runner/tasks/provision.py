@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.environments.bases import Base
 from runner.environments.build import recorded_locks
 from runner.environments.sharing import shared_environment
-from runner.environments.store import Environment, Manifest, folder_of
+from runner.environments.store import unbuilt_environment
 from runner.environments.workspace import Site
 from runner.formats.errors import BadInput, Refused
 from runner.formats.task import EnvironmentSpec
@@ -66,7 +66,7 @@ class Provisioner:
             toolchain = find_tools(["git", *spec.tools])
         except BadInput as error:
             raise Refused("tool-missing", str(error)) from None
-        environment = Environment(folder_of(spec), Manifest(spec=spec))
+        environment = unbuilt_environment(spec)
         site = Site(native_backend(), self.base, environment, toolchain, self.secrets, subdir)
         if setup:
             recipe = recipe_of(spec, tree, self.tree_id, subdir, overlay)

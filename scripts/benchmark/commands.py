@@ -15,8 +15,7 @@ from runner.formats.result import Identities
 from runner.formats.task import REFERENCE
 from runner.host.digests import file_sha256
 from runner.identity.programs import interpreter
-from runner.identity.tools import check_tools, find_tools
-from runner.sandbox.backend import native_backend
+from runner.identity.tools import check_tools
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.suites import shown_command
 from runner.tasks.folder import read_task
@@ -60,8 +59,7 @@ def score(folder: Path, path: Path | None) -> Figures:
     if path is None:
         return {"skipped": "name a task with --task"}
     task = read_task(path.resolve())
-    tools = find_tools(["git", *task.spec.environment.tools])
-    site = task.site(native_backend(), anyio.run(ensure_environment, task), tools)
+    site = task.local_site(anyio.run(ensure_environment, task))
     key = task.answer_key(site.base.patcher(folder / "git"))
     with open_workspace(site, shipped_profile("setup"), folder / "bare") as room:
         room.renew(key.reference, key.hidden_tests)

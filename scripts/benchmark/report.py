@@ -6,10 +6,10 @@ One real run of the bundled task is copied and resealed as 50 tasks, 4 agents an
 
 import hashlib
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
+
+from benchmark.timing import REPLAY, call, timed
 
 from runner.evidence.runs import CONTRACT, PATCH, RESULT, outcome_of, read_result
 from runner.evidence.seal import seal
@@ -23,17 +23,11 @@ RUNS = 1000
 def measure(folder: Path) -> dict[str, float]:
     """`folder` is scratch space. The browser's figures are absent without Chromium and Playwright."""
     seed, page = folder / "report-seed", folder / "report.html"
-    _replay("smoke", "--out", seed)
+    call(REPLAY, "smoke", "--out", seed)
     for number in range(RUNS):
         _copy(seed, folder / "report-runs" / f"{number:04}", number)
-    seconds = _replay("report", folder / "report-runs", "--html", page)
+    seconds = timed(lambda: call(REPLAY, "report", folder / "report-runs", "--html", page))
     return {"report_seconds": seconds, "report_megabytes": page.stat().st_size / 1e6, **_browse(page)}
-
-
-def _replay(*arguments: object) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "runner", *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - started
 
 
 def _copy(seed: Path, out: Path, number: int) -> None:

@@ -74,7 +74,6 @@ class Reply:
 
 @dataclass(frozen=True)
 class Wire:
-    name: str
     path: str
     conversation: str
     """The key of the request's messages."""

@@ -46,7 +46,6 @@ def _read_call(key: str, piece: Call, reply: Reply) -> None:
 
 
 CHAT = Wire(
-    name="chat",
     path="/v1/chat/completions",
     conversation="messages",
     keys=words(

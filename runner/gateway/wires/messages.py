@@ -68,7 +68,6 @@ def _read_usage(holder: Json, reply: Reply) -> None:
 
 
 MESSAGES = Wire(
-    name="messages",
     path="/v1/messages",
     conversation="messages",
     keys=words(

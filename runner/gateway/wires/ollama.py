@@ -27,7 +27,6 @@ def _read(event: Json, reply: Reply) -> None:
 
 
 OLLAMA = Wire(
-    name="ollama",
     path="/api/chat",
     conversation="messages",
     keys=words("format logprobs messages model options stream think tools top_logprobs"),

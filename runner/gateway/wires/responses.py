@@ -71,7 +71,6 @@ def _read_end(response: Json, reply: Reply, *, failed: bool) -> None:
 
 
 RESPONSES = Wire(
-    name="responses",
     path="/v1/responses",
     conversation="input",
     keys=words(

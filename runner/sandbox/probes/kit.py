@@ -14,7 +14,7 @@ from typing import Literal
 import anyio
 from anyio.abc import ByteStream
 
-from runner.formats.errors import Stop, sole_cause
+from runner.formats.errors import Stop, ungrouped
 from runner.formats.matrix import Cell, Status
 from runner.formats.profile import Limits, Profile
 from runner.host.files import remove
@@ -75,13 +75,11 @@ async def run_probes(
                 backend, launch, plans[party.name], door, targets.environment, log
             )
 
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as group:
                 for party, launch in zip(parties, launches, strict=True):
                     group.start_soon(confined, party, launch)
                 answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
-        except BaseExceptionGroup as error:
-            raise sole_cause(error) from None
         await anyio.lowlevel.checkpoint()  # A cancelled group can end quietly, with answers missing.
         for name, trials in plans.items():
             answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
