@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import harness
+from support.scripted_model import ScriptedModel
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -41,3 +42,15 @@ def bundled(shared_home):
 def tiny(shared_home, tmp_path_factory):
     """A task whose tests take milliseconds; `harness.TINY_FIX` solves it. Do not change it."""
     return harness.tiny_task(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="module")
+def run(tiny):
+    """The folder of an accepted run."""
+    return harness.attempt(tiny, harness.TINY_FIX).path
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as server:
+        yield server

@@ -16,11 +16,6 @@ from support.cli import replay
 from support.needs import need
 
 
-@pytest.fixture(scope="module")
-def run(tiny):
-    return harness.attempt(tiny, harness.TINY_FIX).path
-
-
 def member(name, kind=tarfile.REGTYPE, **fields):
     info = tarfile.TarInfo(name)
     info.type = kind

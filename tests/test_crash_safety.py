@@ -21,7 +21,6 @@ from support.cli import REPLAY, replay, start, wait_until
 from support.harness import TINY_FIX
 from support.leftovers import processes_in, workspaces_in
 from support.needs import need
-from support.scripted_model import ScriptedModel
 
 ASK = r"""python3 -I -S -c '
 import os, socket
@@ -32,12 +31,6 @@ peer = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
 peer.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
 assert b" 200 " in peer.recv(99)'"""
 DETACH = "(sleep 300 >/dev/null 2>&1 &)"
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as server:
-        yield server
 
 
 def locked(folder, task, model, command, **options):

@@ -12,9 +12,7 @@ from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE, TINY_FIX, statuses
 from support.needs import need
 from support.repos import Repo
-from support.tasks import SHELL, frozen, history, judged, refusal
-
-COMMANDS = ("--setup", "", "--test", "sh run.sh", "--repeat", 1)
+from support.tasks import COMMANDS, SHELL, frozen, history, judged, refusal
 
 
 @pytest.fixture(scope="module")

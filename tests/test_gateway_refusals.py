@@ -12,16 +12,9 @@ from runner.gateway.trajectory import Trajectory
 from runner.gateway.upstream import Exchange
 from runner.gateway.wires import WIRES
 from support.gateway import gateway_to
-from support.scripted_model import ScriptedModel
 from support.scripted_wires import CHAT, MESSAGES, OLLAMA, PATHS, RESPONSES
 
 LINK = "https://example.test/a.png"
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as model:
-        yield model
 
 
 @pytest.fixture

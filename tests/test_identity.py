@@ -15,13 +15,6 @@ from support import harness
 from support.cli import REPLAY, replay
 from support.harness import TINY_FIX
 from support.needs import need
-from support.scripted_model import ScriptedModel
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as server:
-        yield server
 
 
 def lock(task, model, **options):

@@ -8,7 +8,10 @@ import venv
 import anyio
 import pytest
 
+from runner.daemon.dispatch import run_sweep
+from runner.daemon.local import local_pool
 from runner.daemon.orders import Order, carry_out
+from runner.daemon.plans import Approval, read_plan
 from runner.environments.store import find_environment
 from runner.formats.errors import Refused
 from runner.identity.tools import find_tools
@@ -17,8 +20,8 @@ from runner.tasks.exposure import find_leaks
 from runner.tasks.leaks import answer_of
 from support import harness
 from support.cli import replay
-from support.repos import Repo
 from support.sweeps import Planned, command
+from support.tasks import SHELL, frozen
 
 BROKEN = """\
 def litres_needed(cups):
@@ -31,10 +34,8 @@ NEW_TEST = {"tests/steam.sh": "python3 -c 'from kettle import *; assert litres_n
 
 
 def kettle_task(folder, **options):
-    repo = Repo(folder / "repo")
-    repo.commit(harness.TINY_BASE | {"kettle.py": BROKEN})
-    repo.commit({"kettle.py": FIXED} | NEW_TEST, "Allow for steam")
-    return harness.freeze(repo, folder / "task", setup="", test="sh run.sh", repeat=1, **options)
+    base, fix = harness.TINY_BASE | {"kettle.py": BROKEN}, {"kettle.py": FIXED} | NEW_TEST
+    return frozen(folder, base, fix, **SHELL, **options)
 
 
 def install_brewer(prefix, kettle):
@@ -88,6 +89,23 @@ def test_a_sweep_searches_for_the_answer_to_each_task(tiny, task, tmp_path):
     planned = Planned(tmp_path, [tiny, task], {"tea": command(tool=[brewer])})
     assert f"could read the answer to {task.spec.name}" in replay(*planned.dispatch, expect=2).err
     assert not planned.out.exists()
+
+
+@pytest.mark.anyio
+async def test_a_copy_that_only_the_worker_sees_pauses_the_sweep_before_any_attempt(tmp_path):
+    brewer, copy = install_brewer(tmp_path / "tool", BROKEN)
+    task = await anyio.to_thread.run_sync(lambda: kettle_task(tmp_path, tools=[brewer]))
+    planned = Planned(tmp_path, [task], {"idle": command("true")})
+
+    def upgrade(event, summary):
+        if event["event"] == "sweep-sealed":
+            copy.write_text(FIXED)
+
+    proposal = await read_plan(planned.plan, Approval(planned.templates))
+    async with local_pool(jobs=1, per_server=1) as pool:
+        summary = await run_sweep(proposal, planned.out, pool, anyio.Event(), upgrade)
+    assert (summary.state, planned.runs()) == ("paused", [])
+    assert f"{copy} holds the change to kettle.py" in summary.cause.message
 
 
 def test_a_worker_that_has_a_masked_copy_at_another_path_is_refused(tmp_path, monkeypatch):

@@ -6,8 +6,7 @@ import pytest
 from support.cli import replay, start, wait_until
 from support.harness import TINY_BASE
 from support.repos import Repo
-
-COMMANDS = ("--setup", "", "--test", "sh run.sh", "--repeat", 1)
+from support.tasks import COMMANDS
 
 
 def fix(repo, number):

@@ -12,11 +12,6 @@ from support.reports import copy_run, copy_runs, report_on
 from support.scripted_model import ScriptedModel
 
 
-@pytest.fixture(scope="module")
-def run(tiny):
-    return harness.attempt(tiny, harness.TINY_FIX).path
-
-
 def test_stops_stand_beside_the_rate_and_late_ones_give_a_second(run, tmp_path):
     copy_runs(run, tmp_path, "a", "++- +le --e")
     (group,) = report_on(tmp_path).groups

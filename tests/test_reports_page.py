@@ -33,11 +33,6 @@ def browser(run, hostile):
         yield launched
 
 
-@pytest.fixture(scope="module")
-def run(tiny):
-    return harness.attempt(tiny, harness.TINY_FIX).path
-
-
 def write_page(folder):
     file = folder / "report.html"
     file.write_text(report_on(folder, render=render_page))

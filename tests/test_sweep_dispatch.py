@@ -16,7 +16,7 @@ from runner.tasks.folder import read_task
 from support import harness
 from support.cli import replay, start, wait_until
 from support.needs import need
-from support.scripted_model import ScriptedModel, say
+from support.scripted_model import say
 from support.sweeps import Planned, asking, assert_all_end, command, finish, write_toml
 
 pytestmark = [pytest.mark.anyio, pytest.mark.xdist_group("sweeps")]
@@ -27,12 +27,6 @@ async def pool(shared_home):
     need("curl")
     async with local_pool(jobs=2, per_server=1) as workers:
         yield workers
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as server:
-        yield server
 
 
 async def sweep(planned, pool, listener=lambda event, summary: None):

@@ -22,7 +22,7 @@ class Done:
 
 
 def replay(*arguments, expect=None, env=None, cwd=None, timeout=300):
-    """`env` adds to this process's variables. A traceback always fails the test."""
+    """`env` adds to this process's variables. A traceback fails the test, unless a refusal quotes it."""
     done = subprocess.run(
         [*REPLAY, *map(str, arguments)],
         capture_output=True,
@@ -33,6 +33,7 @@ def replay(*arguments, expect=None, env=None, cwd=None, timeout=300):
         timeout=timeout,
     )
     assert "Traceback (most recent call last)" not in done.stderr or done.returncode == 2, done.stderr
+    assert "\nTraceback (most recent call last)" not in f"\n{done.stderr}", done.stderr
     assert expect is None or done.returncode == expect, (
         f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     )

@@ -10,6 +10,7 @@ from support.repos import Repo
 
 SHELL = {"setup": "", "test": "sh run.sh", "repeat": 1}
 """The options for a history that starts from `harness.TINY_BASE`."""
+COMMANDS = ("--setup", "", "--test", "sh run.sh", "--repeat", 1)
 
 
 def history(folder, base, change, message="Fix it"):
