@@ -5,13 +5,13 @@ The names here are the public API. They load on first use, so that the command s
 
 from typing import TYPE_CHECKING
 
-from runner.formats.errors import BadInput, Refused, ReplayError, Stop
+from runner.errors import BadInput, Refused, ReplayError, Stop
 
 if TYPE_CHECKING:
     from runner.api import audit, freeze, lock, run, score
+    from runner.attempt.supervisor import Run
     from runner.evidence.seal import Finding
     from runner.formats.contract import Contract
-    from runner.supervisor import Run
     from runner.tasks.folder import Task
 else:
 

@@ -6,20 +6,20 @@ from functools import partial
 
 import anyio
 
-from runner.contracts import GIVEN_PATCH, lock_contract, read_contract, stub_contract, write_contract
+from runner.attempt.locking import GIVEN_PATCH, lock_contract, read_contract, stub_contract, write_contract
+from runner.attempt.supervisor import Request, Run, run_attempt
+from runner.checks.audit import audit_all
+from runner.errors import BadInput
 from runner.evidence.archives import cached, opened
 from runner.evidence.events import Observer
 from runner.evidence.runs import recover_runs
 from runner.evidence.seal import Finding
 from runner.formats.contract import Contract, LockOptions
-from runner.formats.errors import BadInput
 from runner.formats.loading import user_path, validate
-from runner.reports.auditing import audit_all
-from runner.supervisor import Request, Run, run_attempt
-from runner.tasks.bundled import open_task
+from runner.freezing.bundled import open_task
+from runner.freezing.freeze import freeze as freeze_commit
+from runner.freezing.options import FreezeOptions
 from runner.tasks.folder import Task
-from runner.tasks.freeze import freeze as freeze_commit
-from runner.tasks.options import FreezeOptions
 
 StrPath = str | os.PathLike[str]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import anyio
 import pytest
 
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.formats.model import ModelOptions
-from runner.identity.model import check_model, context_warning, pin_model
+from runner.providers.pinning import check_model, context_warning, pin_model
 from support import harness
 from support.cli import replay
 from support.gateway import gateway_to

@@ -7,10 +7,10 @@ import tarfile
 
 import pytest
 
+from runner.errors import BadInput
 from runner.evidence import archives
 from runner.evidence.archives import pack, unpack
 from runner.evidence.runs import audit_run
-from runner.formats.errors import BadInput
 from support import harness
 from support.cli import replay
 from support.needs import need

@@ -4,9 +4,9 @@ import shutil
 
 import anyio
 
+from runner.checks.calibrate import calibrate
 from runner.formats.loading import dump_toml
 from runner.host.digests import file_sha256
-from runner.tasks.calibrate import calibrate
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE
 from support.needs import need

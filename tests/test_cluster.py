@@ -3,10 +3,10 @@ import signal
 
 import pytest
 
-from runner.daemon.errand import verified
-from runner.daemon.orders import Order
+from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
-from runner.formats.errors import BadInput
+from runner.workers.remote_call import verified
+from runner.workers.requests import Order
 from support import harness
 from support.cli import replay, start, wait_until
 from support.cluster import FIXER, Cluster, install_fixer

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 import runner
-from runner.contracts import read_contract
-from runner.daemon.orders import Order
+from runner.attempt.locking import read_contract
 from runner.daemon.queue import Queue
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import read_result
-from runner.host.places import state_dir
+from runner.host.folders import state_dir
+from runner.workers.requests import Order
 from support.cli import replay
 
 CONTRACT_DIGEST = "b49b1551b3e7b64cf1ebe431edec8928796768a0fad5142fa1c8cba06c67a129"

@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from runner.contracts import write_contract
+from runner.attempt.locking import write_contract
 from runner.daemon.address import socket_path
 from runner.evidence.runs import audit_run, read_result
 from runner.host.programs import base_python

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from runner.tasks.detect import detect, language_of, project_folder
-from runner.tasks.project import Project
+from runner.ecosystems.detection import detect, language_of, project_folder
+from runner.ecosystems.project import Project
 
 PROJECT = '[project]\nname = "kettle"\nversion = "1"\n'
 

@@ -12,7 +12,7 @@ import pytest
 import typer
 
 from runner.cli.main import app
-from runner.formats.errors import STOP_CODES
+from runner.errors import STOP_CODES
 from runner.formats.loading import load_json
 from runner.formats.matrix import Matrix
 from runner.formats.profile import Limits

@@ -4,9 +4,9 @@ import os
 import anyio
 import pytest
 
-from runner.formats.errors import Refused
-from runner.tasks.prepare import prepare
-from runner.tasks.validate import clock_pattern, required_by
+from runner.errors import Refused
+from runner.freezing.prepare import prepare
+from runner.freezing.validate import clock_pattern, required_by
 from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE, TINY_FIX, statuses

@@ -9,8 +9,8 @@ import pytest
 
 from runner.formats.loading import dump_toml
 from runner.host import digests
-from runner.identity.programs import locate
 from runner.sandbox.grants import shipped_profile
+from runner.tools.programs import locate
 from support import harness
 from support.cli import REPLAY, replay
 from support.harness import TINY_FIX

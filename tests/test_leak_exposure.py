@@ -8,16 +8,16 @@ import venv
 import anyio
 import pytest
 
-from runner.daemon.dispatch import run_sweep
-from runner.daemon.local import local_pool
-from runner.daemon.orders import Order, carry_out
-from runner.daemon.plans import Approval, read_plan
 from runner.environments.store import find_environment
-from runner.formats.errors import Refused
-from runner.identity.tools import find_tools
-from runner.sandbox.seatbelt import Seatbelt
-from runner.tasks.exposure import find_leaks
-from runner.tasks.leaks import answer_of
+from runner.errors import Refused
+from runner.leaks.exposure import find_leaks
+from runner.leaks.scan import answer_of
+from runner.sandbox.backends.seatbelt import Seatbelt
+from runner.sweeps.dispatch import run_sweep
+from runner.sweeps.plans import Approval, read_plan
+from runner.tools.pinning import find_tools
+from runner.workers.local import local_pool
+from runner.workers.requests import Order, carry_out
 from support import harness
 from support.cli import replay
 from support.sweeps import Planned, command

@@ -2,7 +2,7 @@ import zipfile
 
 import pytest
 
-from runner.tasks.leaks import answer_of, package_of, quoted_in, scan
+from runner.leaks.scan import answer_of, package_of, quoted_in, scan
 
 BEFORE = """\
 function boil (kettle, litres) {

@@ -6,17 +6,17 @@ import sys
 import anyio
 import pytest
 
-from runner.doctor import restrictions
+from runner.checks.doctor import restrictions
+from runner.checks.matrix import probe_profile, unproven
 from runner.evidence.journal import scratch_journal
 from runner.evidence.seal import audit_seal
 from runner.formats.loading import dump_toml
-from runner.matrix import probe_profile, unproven
 from runner.sandbox.backend import CAPABILITIES
-from runner.sandbox.bubblewrap import Bubblewrap
+from runner.sandbox.backends.bubblewrap import Bubblewrap
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SECRET
 from runner.sandbox.probes.catalogue import BY_ID, PROBES
-from runner.sandbox.probes.kit import judge
+from runner.sandbox.probes.run import judge
 from support.cli import replay
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="these are bubblewrap's guards")

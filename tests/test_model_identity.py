@@ -4,9 +4,9 @@ import shutil
 import anyio
 import pytest
 
-from runner.formats.errors import BadInput, Stop
+from runner.errors import BadInput, Stop
 from runner.formats.model import ModelOptions
-from runner.identity.model import check_model, context_warning, model_notes, pin_model, recheck_model
+from runner.providers.pinning import check_model, context_warning, model_notes, pin_model, recheck_model
 from support.scripted_model import ScriptedModel
 
 

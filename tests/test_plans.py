@@ -7,15 +7,15 @@ import anyio
 import pytest
 import typer
 
+from runner.attempt.locking import lock_contract
 from runner.cli.commands import serve
 from runner.cli.frame import build_app
-from runner.contracts import lock_contract
-from runner.daemon.plans import Approval, differences, read_plan, worst_case_seconds
-from runner.daemon.pool import server_key
-from runner.daemon.sweeps import check_folder, lock_plan
-from runner.daemon.tally import Streaks
-from runner.formats.errors import BadInput
-from runner.host.places import data_dir
+from runner.errors import BadInput
+from runner.host.folders import data_dir
+from runner.sweeps.folder import check_folder, lock_plan
+from runner.sweeps.plans import Approval, differences, read_plan, worst_case_seconds
+from runner.sweeps.progress import Streaks
+from runner.workers.pool import server_key
 from support import harness
 from support.cli import replay
 from support.sweeps import Planned, command, write_toml

@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from runner.evidence.ledger import Ledger
+from runner.evidence.sources import gather
 from runner.reports.build import build_report
 from runner.reports.markdown import render_markdown
-from runner.reports.sources import gather
 from support import harness
 from support.cli import replay
 from support.reports import copy_run, copy_runs, report_on

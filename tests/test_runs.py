@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from runner.errors import STAGES
 from runner.evidence.runs import audit_run
-from runner.formats.errors import STAGES
 from runner.formats.profile import Limits
 from support import harness
 from support.cli import replay

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.contracts import read_contract
+from runner.attempt.locking import read_contract
+from runner.errors import BadInput
 from runner.formats import loading
 from runner.formats.contract import Contract
-from runner.formats.errors import BadInput
 from runner.formats.profile import Profile
-from runner.git.dialects import readings
+from runner.git.normalising import readings
 from runner.git.patches import PatchError
 from runner.git.plumbing import FILE, Blob
-from runner.sandbox import sbpl
+from runner.sandbox.backends import seatbelt_lint as sbpl
 from support import harness
 from support.cli import replay
 from support.repos import Repo

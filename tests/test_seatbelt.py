@@ -11,14 +11,15 @@ import anyio
 import psutil
 import pytest
 
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.host import programs
-from runner.sandbox import reaper, sbpl
+from runner.sandbox import reaper
 from runner.sandbox.backend import Launch
-from runner.sandbox.door import Door
+from runner.sandbox.backends import seatbelt_lint as sbpl
+from runner.sandbox.backends.seatbelt import Seatbelt, compile_policy, listening_ports
 from runner.sandbox.grants import Grants, Places, compile_grants, shipped_profile
+from runner.sandbox.listener import Door
 from runner.sandbox.process import run_confined
-from runner.sandbox.seatbelt import Seatbelt, compile_policy, listening_ports
 from support import harness
 
 GRANTS = Grants(

@@ -8,17 +8,17 @@ import sys
 import anyio
 import pytest
 
-from runner.formats.errors import BadInput, Refused
+from runner.errors import BadInput, Refused
+from runner.evidence.sources import gather
 from runner.formats.task import RequiredTests
+from runner.freezing.freeze import FreezeOptions
 from runner.host.digests import content_digest
-from runner.interop.export import export
-from runner.interop.instances import import_instances
-from runner.interop.records import read_records
-from runner.interop.spelling import node_ids, select
-from runner.reports.sources import gather
 from runner.scoring.junit import read_junit
+from runner.swebench.export import export
+from runner.swebench.id_matching import node_ids, select
+from runner.swebench.instances import import_instances
+from runner.swebench.records import read_records
 from runner.tasks.folder import read_task, source_repository
-from runner.tasks.freeze import FreezeOptions
 from support import harness
 from support.cli import replay
 from support.reports import copy_runs

@@ -5,14 +5,14 @@ import anyio
 import psutil
 import pytest
 
-from runner.daemon.dispatch import run_sweep
-from runner.daemon.local import local_pool
-from runner.daemon.plans import Approval, read_plan
+from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
 from runner.evidence.seal import audit_seal
-from runner.formats.errors import BadInput
 from runner.formats.sweep import read_calibrations, read_sweep
+from runner.sweeps.dispatch import run_sweep
+from runner.sweeps.plans import Approval, read_plan
 from runner.tasks.folder import read_task
+from runner.workers.local import local_pool
 from support import harness
 from support.cli import replay, start, wait_until
 from support.needs import need

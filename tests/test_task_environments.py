@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from runner.ecosystems.project import Project
+from runner.environments.recipes import version_variables
 from runner.environments.store import find_environment
-from runner.tasks.dependencies import version_variables
-from runner.tasks.project import Project
 from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE, statuses

@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.environments import pool
-from runner.environments.edits import read_edits
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.git.plumbing import git, init
 from runner.host.files import remove
+from runner.workspaces import pool
+from runner.workspaces.edits import read_edits
 from support import harness
 
 FILES = {

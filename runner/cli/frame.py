@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from runner.formats.errors import BadInput, Refused, Stop, sole_cause
+from runner.errors import BadInput, Refused, Stop, sole_cause
 
 if TYPE_CHECKING:
     import anyio
@@ -119,10 +119,10 @@ def _guarded(function: Command) -> Command:
 
 
 def _recover() -> None:
-    from runner.host.places import state_dir
+    from runner.host.folders import state_dir
 
     if os.listdir(state_dir("active")):
-        from runner.cli.output import tell
+        from runner.cli.views.output import tell
         from runner.evidence.runs import recover_runs
 
         for folder in recover_runs():
@@ -130,7 +130,7 @@ def _recover() -> None:
 
 
 def _report(error: BaseException, as_json: bool) -> int:
-    from runner.cli.output import print_json, tell
+    from runner.cli.views.output import print_json, tell
     from runner.host.files import is_disk_full
 
     if isinstance(error, KeyboardInterrupt):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from runner.tasks.options import FreezeOptions
+    from runner.freezing.options import FreezeOptions
 
 Repository = Annotated[
     str, typer.Argument(metavar="REPO", help="A Git repository, or a project's folder in one.")
@@ -37,7 +37,7 @@ AcceptLeak = Annotated[
 
 def freeze_options(parameters: Mapping[str, Any]) -> "FreezeOptions":
     """From those parameters of a command that are named like its fields, and were given."""
-    from runner.tasks.options import FreezeOptions
+    from runner.freezing.options import FreezeOptions
 
     names = {field.name for field in dataclasses.fields(FreezeOptions)} & parameters.keys()
     return FreezeOptions(**{name: parameters[name] for name in names if parameters[name] not in (None, [])})

@@ -1,1 +1,1 @@
-"""Plans, sweeps, the queue and its socket, and dispatch to a cluster."""
+"""The queue, its socket and its client."""

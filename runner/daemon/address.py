@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.host.places import socket_dir
+from runner.host.folders import socket_dir
 
 _MAX_ADDRESS_BYTES = 103
 """macOS's limit. Linux allows four more."""

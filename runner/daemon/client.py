@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from runner.daemon.address import short_address, socket_path
-from runner.formats.errors import BadInput, Stop
+from runner.errors import BadInput, Stop
 
 
 def call(method: str, route: str, body: object = None) -> dict[str, Any]:

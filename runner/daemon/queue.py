@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.job import Job, JobState
 
 _VERSION = 1

@@ -9,14 +9,14 @@ import anyio
 import uvicorn
 
 from runner.daemon.address import short_address, socket_path
-from runner.daemon.api import build_api
-from runner.daemon.intake import Policy
-from runner.daemon.local import local_pool
 from runner.daemon.queue import Queue
+from runner.daemon.routes import build_api
 from runner.daemon.service import Service
-from runner.formats.errors import BadInput
+from runner.daemon.submissions import Policy
+from runner.errors import BadInput
 from runner.host.files import try_lock
-from runner.host.places import state_dir
+from runner.host.folders import state_dir
+from runner.workers.local import local_pool
 
 _GOODBYE_SECONDS = 3
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import anyio
 
-from runner.daemon.dispatch import run_sweep
-from runner.daemon.intake import Policy, take_in
-from runner.daemon.orders import Order, Reply, fault_of
-from runner.daemon.pool import Pool, server_key
+from runner.attempt.recovery import recovered_reply
 from runner.daemon.queue import Queue
-from runner.daemon.recovery import recovered_reply
-from runner.daemon.tally import Summary
+from runner.daemon.submissions import Policy, take_in
+from runner.errors import BadInput
 from runner.formats.base import digest_of
-from runner.formats.errors import BadInput
 from runner.formats.job import LIVE, Job, JobState, Submission
 from runner.formats.sweep import Proposal
+from runner.sweeps.dispatch import run_sweep
+from runner.sweeps.progress import Summary
+from runner.workers.pool import Pool, server_key
+from runner.workers.requests import Order, Reply, fault_of
 
 _Ending = tuple[JobState, str | None]
 _UNFINISHED: _Ending = ("queued", None)

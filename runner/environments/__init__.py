@@ -1,1 +1,1 @@
-"""What tests run in: dependencies built once, and clean trees on loan."""
+"""Builds a task's dependencies once, and shares them between tasks."""

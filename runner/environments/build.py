@@ -9,18 +9,19 @@ from pathlib import Path
 
 import anyio
 
-from runner.environments import node, python
-from runner.environments.indexes import index_settings
-from runner.environments.logs import log_tail
+from runner.ecosystems.indexes import index_settings
+from runner.ecosystems.node import install as node
+from runner.ecosystems.python import install as python
 from runner.environments.store import MANIFEST, Environment, Manifest, check_environment, folder_of
-from runner.environments.workspace import Site, Workspace, open_workspace
-from runner.formats.errors import Refused, Stop
+from runner.errors import Refused, Stop
 from runner.formats.loading import dump_json
 from runner.formats.task import EnvironmentSpec
 from runner.git.plumbing import FILE, Blob, Changes
 from runner.host.files import locked, remove
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 from runner.sandbox.grants import shipped_profile
+from runner.workspaces.logs import log_tail
+from runner.workspaces.workspace import Site, Workspace, open_workspace
 
 SETUP_SECONDS = 3600
 _LEFTOVERS = frozenset({"__pycache__", ".git", ".pytest_cache", node.LOCK})

@@ -7,13 +7,13 @@ import anyio
 
 from runner.environments.build import Recipe, build_environment, intact_environment
 from runner.environments.store import Environment
-from runner.environments.workspace import Site
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
 from runner.host.files import write_atomic
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 from runner.host.waiting import turn_at
+from runner.workspaces.workspace import Site
 
 
 async def shared_environment(

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from runner.errors import BadInput, Stop
 from runner.formats.base import Stored, digest_of
-from runner.formats.errors import BadInput, Stop
 from runner.formats.loading import load_json
 from runner.formats.task import EnvironmentSpec
 from runner.host.digests import content_digest
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 
 MANIFEST = "manifest.json"
 SITE_PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)

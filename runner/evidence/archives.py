@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from runner.errors import BadInput
 from runner.evidence.journal import scratch_journal
-from runner.formats.errors import BadInput
 from runner.formats.task import ORIGIN
 from runner.host.digests import content_digest
 from runner.host.files import locked, new_folder, partial_name, require_new
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 
 MAX_MEMBERS = 500_000
 MAX_DEPTH = 32

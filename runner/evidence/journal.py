@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from runner.errors import BadInput, Stage
 from runner.formats.base import Stored
-from runner.formats.errors import BadInput, Stage
 from runner.formats.loading import load_json
 from runner.formats.result import RunResult
 from runner.host.files import locked, remove, try_lock, write_atomic
-from runner.host.places import cache_dir, state_dir
+from runner.host.folders import cache_dir, state_dir
 
 
 class State(Stored):

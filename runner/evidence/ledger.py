@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
+from runner.errors import BadInput, Stop
 from runner.formats.base import Record
-from runner.formats.errors import BadInput, Stop
 from runner.formats.result import Authority, EarlierRun, LedgerRecord, Outcome
-from runner.host.places import state_dir
+from runner.host.folders import state_dir
 
 _VERSION = 1
 _SCHEMA = (

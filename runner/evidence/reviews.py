@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from runner.errors import BadInput
 from runner.formats.base import Record, Stored
-from runner.formats.errors import BadInput
 from runner.formats.loading import dump_json, load_json
 from runner.host.files import locked, write_atomic
-from runner.host.places import state_dir
+from runner.host.folders import state_dir
 
 
 class Review(Record):

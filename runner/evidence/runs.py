@@ -4,11 +4,11 @@ import contextlib
 import os
 from pathlib import Path
 
+from runner.errors import BadInput, Stage, Stop
 from runner.evidence.journal import Journal, abandoned
 from runner.evidence.ledger import Ledger
 from runner.evidence.seal import UNSEALED, Finding, audit_seal, seal
 from runner.formats.contract import Contract
-from runner.formats.errors import BadInput, Stage, Stop
 from runner.formats.loading import dump_json, dump_toml, load_json, load_toml, printable
 from runner.formats.result import Outcome, RunResult, StopRecord
 from runner.host.files import partial_name, remove, require_new, write_atomic
@@ -94,7 +94,7 @@ def audit_run(folder: Path) -> list[Finding]:
 
 def recover_runs() -> list[Path]:
     """Seal as interrupted each run whose runner died, and remove what it left. Returns their folders."""
-    from runner.environments.pool import tidy
+    from runner.workspaces.pool import tidy
 
     sealed = []
     journals = abandoned()

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from runner.errors import BadInput
 from runner.formats.base import Record, Sha256, Stored
-from runner.formats.errors import BadInput
 from runner.formats.loading import dump_json, load_json, printable
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, get_args
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
+from runner.errors import Stage
 from runner.formats.base import PROTOCOL, Record, Stored
 from runner.formats.contract import ToolPin
-from runner.formats.errors import Stage
 from runner.formats.model import ModelPin, Usage
 
 Authority = Literal["authoritative", "exploratory", "non-model"]

@@ -4,14 +4,14 @@ import json
 import re
 import secrets
 
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.formats.lenient import Json, mapping, mappings, parsed
 from runner.formats.model import ModelPin
 from runner.gateway.policy import Admitted
 from runner.gateway.upstream import Exchange, Upstream
 from runner.gateway.wires.base import Turn
 from runner.gateway.wires.ollama import OLLAMA
-from runner.identity.ollama import raise_context
+from runner.providers.ollama_api import raise_context
 
 BYTES_PER_TOKEN = 4
 

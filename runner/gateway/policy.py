@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.lenient import Json, mapping, mappings, string
 from runner.formats.loading import parse_json
 from runner.formats.model import ModelPin
@@ -13,7 +13,7 @@ from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.ollama import OLLAMA, SAMPLING_OPTIONS
-from runner.identity.ollama import same_model
+from runner.providers.ollama_api import same_model
 
 MAX_REQUEST_BYTES = 16 << 20
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteStream
 
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.formats.loading import dump_json
 from runner.formats.model import Budgets, ModelPin, Usage
 from runner.gateway import context
@@ -21,7 +21,7 @@ from runner.gateway.records import ExchangeLog
 from runner.gateway.trajectory import Trajectory
 from runner.gateway.upstream import Exchange, Upstream
 from runner.host.files import write_atomic
-from runner.identity.model_server import api_key, client_for
+from runner.providers.client import api_key, client_for
 
 MAX_IN_FLIGHT = 8
 

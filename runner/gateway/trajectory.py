@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.lenient import Json, mappings
 from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage

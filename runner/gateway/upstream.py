@@ -19,7 +19,7 @@ from runner.gateway.wires.base import Reply, Wire, error_text
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
 from runner.gateway.wires.responses import RESPONSES
-from runner.identity.model_server import describe, redact
+from runner.providers.client import describe, redact
 
 MAX_HELD_BYTES = 16 << 20
 """For one line of a stream, or a whole unstreamed answer."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.formats.errors import BadInput, Refused
+from runner.errors import BadInput, Refused
 from runner.formats.loading import printable
 from runner.git import plumbing
 from runner.git.plumbing import Blob, Changes

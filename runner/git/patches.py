@@ -7,7 +7,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from runner.git import plumbing
-from runner.git.dialects import readings
+from runner.git.normalising import readings
 from runner.git.plumbing import Blob, Changes, GitError, git
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from runner.host.files import write_atomic
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 
 # A file changed this recently could change again within one tick of a coarse file-system clock.
 _SETTLE_NS = 2_000_000_000

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 
 def write_atomic(path: Path, data: bytes, *, durable: bool = False) -> None:

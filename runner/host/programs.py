@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 _PACKAGES = {"bwrap": "bubblewrap", "bsdtar": "libarchive-tools", "node": "nodejs"}
 # On macOS these are launchers in /usr/bin for the programs of the selected developer folder.

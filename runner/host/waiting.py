@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from runner.formats.errors import ungrouped
+from runner.errors import ungrouped
 from runner.host.files import try_lock
 
 T = TypeVar("T")

@@ -5,16 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
 
+from runner.attempt.naming import Names, conditions_of, differing, name_all
 from runner.evidence.ledger import Entry, Ledger
+from runner.evidence.sources import Sealed, Sources
 from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, one_line
 from runner.reports.figures import agent_row, compare, tallies
 from runner.reports.missing import missing_attempts
 from runner.reports.model import Group, Report, RunRow
-from runner.reports.naming import Names, conditions_of, differing, name_all
 from runner.reports.sharing import shareable_stop
-from runner.reports.sources import Sealed, Sources
 
 _CAVEATS = (
     "A public history may have been in a model's training data, and a model can recall a fix that it has seen.",

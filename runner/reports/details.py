@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.errors import STAGES
 from runner.evidence.runs import PATCH
-from runner.formats.errors import STAGES
+from runner.evidence.sources import Sealed
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
 from runner.formats.result import RunResult
 from runner.formats.text import visible
 from runner.reports.model import RunRow
 from runner.reports.sharing import shareable_reason
-from runner.reports.sources import Sealed
 
 _MAX_FAILING = 100
 _MAX_STEP_TEXT = 4000

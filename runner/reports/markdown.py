@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.wording import Table, blocks
+from runner.reports.tables import Table, blocks
 
 MARK = "<!-- replay report -->"
 

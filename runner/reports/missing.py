@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from runner.attempt.naming import Names
 from runner.evidence.ledger import Entry
+from runner.evidence.sources import Sources
 from runner.formats.contract import Contract
 from runner.formats.result import Authority, EarlierRun
 from runner.formats.text import one_line
 from runner.reports.model import Missing
-from runner.reports.naming import Names
-from runner.reports.sources import Sources
 
 _MAX_PLANNED = 1000
 

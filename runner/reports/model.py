@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from runner.errors import Stage
 from runner.evidence.reviews import Review
 from runner.formats.base import Record, Stored
-from runner.formats.errors import Stage
 from runner.formats.result import Authority, GateName, GateStatus, Outcome, StopRecord
 from runner.reports.statistics import Interval
 

@@ -13,12 +13,12 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from runner.evidence.sources import Sources
 from runner.formats.lenient import Json
 from runner.formats.text import counted, one_line
-from runner.reports import wording
+from runner.reports import tables as wording
 from runner.reports.details import run_details
 from runner.reports.model import Group, Report, RunRow
-from runner.reports.sources import Sources
 
 MARK = "<!doctype html><!-- replay report -->"
 

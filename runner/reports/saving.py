@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from runner.errors import BadInput
 from runner.evidence.seal import MANIFEST, SUMS
-from runner.formats.errors import BadInput
 from runner.host.files import require_new, write_atomic
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.formats.profile import Limits, Profile
 from runner.sandbox.grants import Places
 
 if TYPE_CHECKING:
     import psutil
 
-    from runner.sandbox.door import Door
+    from runner.sandbox.listener import Door
 
 CAPABILITIES = {
     "file-allowlist": "files outside the granted roots can be neither read nor written",
@@ -91,11 +91,11 @@ class Backend(Protocol):
 
 def native_backend() -> Backend:
     if sys.platform == "darwin":
-        from runner.sandbox.seatbelt import Seatbelt
+        from runner.sandbox.backends.seatbelt import Seatbelt
 
         return Seatbelt()
     if sys.platform == "linux":
-        from runner.sandbox.bubblewrap import Bubblewrap
+        from runner.sandbox.backends.bubblewrap import Bubblewrap
 
         return Bubblewrap()
     raise Stop("sandbox-unavailable", f"There is no sandbox for {sys.platform}.", "Use macOS or Linux.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.formats.loading import load_toml, user_path
 from runner.formats.profile import Profile, Role
-from runner.host.places import data_dir
+from runner.host.folders import data_dir
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, Process
 
-from runner.formats.errors import Stop, ungrouped
+from runner.errors import Stop, ungrouped
 from runner.formats.profile import Limits
-from runner.host.places import state_dir
+from runner.host.folders import state_dir
 from runner.host.programs import base_python
 from runner.host.waiting import turn_at
 from runner.sandbox.backend import Backend, Confinement, Launch, native_backend

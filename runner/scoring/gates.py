@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.loading import decode, parse_json, printable
 from runner.formats.result import Gate
 from runner.formats.text import counted

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
 
-from runner.environments.bases import Base
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 from runner.formats.task import Scope
 from runner.git.plumbing import Changes
+from runner.workspaces.bases import Base
 
 TEST_PATTERNS = (
     *("test/", "tests/", "__tests__/", "/testing/", "/spec/", "testdata/"),

@@ -4,15 +4,15 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.environments.logs import log_tail
-from runner.environments.workspace import Workspace
-from runner.formats.errors import Stop
+from runner.errors import Stop
 from runner.formats.result import Gate, GateName
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.scope import ScopeRules
 from runner.scoring.suites import SuiteRun, run_suite
+from runner.workspaces.logs import log_tail
+from runner.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import anyio
 
-from runner.environments.workspace import Workspace
 from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import Ending, limit_reason
 from runner.scoring import planted
 from runner.scoring.readers import MAX_REPORT_BYTES, Report, read_report
+from runner.workspaces.workspace import Workspace
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
 _REPORT = "report.xml"  # Some runners choose their format by the ending.

@@ -1,1 +1,1 @@
-"""Making tasks from history, and checking that they can be trusted."""
+"""A task on disk, and its prompt."""

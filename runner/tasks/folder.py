@@ -4,18 +4,18 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.environments.bases import Base, open_base
 from runner.environments.store import Environment
-from runner.environments.workspace import Site
+from runner.errors import BadInput, Stop
 from runner.formats import task as names
-from runner.formats.errors import BadInput, Stop
 from runner.formats.loading import load_json, load_toml
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.patches import Patcher
 from runner.host.digests import content_digest
-from runner.identity.tools import Toolchain, find_tools
 from runner.sandbox.backend import Backend, native_backend
 from runner.scoring.scorer import AnswerKey
+from runner.tools.pinning import Toolchain, find_tools
+from runner.workspaces.bases import Base, open_base
+from runner.workspaces.workspace import Site
 
 _REQUIRED = (names.PROMPT, names.BASE, names.REFERENCE, names.HIDDEN_TESTS, names.TEST_IDS, names.CANARY)
 

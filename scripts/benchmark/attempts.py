@@ -10,10 +10,10 @@ from pathlib import Path
 
 from benchmark.timing import REPLAY, Figures, call
 
-from runner.formats.errors import STAGES
+from runner.errors import STAGES
 from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, git
-from runner.host.places import cache_dir
+from runner.host.folders import cache_dir
 
 AGENT = "echo 42 > answer.txt"
 TEST = "sh run.sh"

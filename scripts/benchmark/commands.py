@@ -10,16 +10,16 @@ import anyio
 from benchmark.timing import REPLAY, Figures, call, medians
 
 import runner
-from runner.environments.workspace import open_workspace
 from runner.formats.result import Identities
 from runner.formats.task import REFERENCE
+from runner.freezing.prepare import ensure_environment
 from runner.host.digests import file_sha256
-from runner.identity.programs import interpreter
-from runner.identity.tools import check_tools
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.suites import shown_command
 from runner.tasks.folder import read_task
-from runner.tasks.prepare import ensure_environment
+from runner.tools.pinning import check_tools
+from runner.tools.programs import interpreter
+from runner.workspaces.workspace import open_workspace
 
 _PEAK = (
     "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"

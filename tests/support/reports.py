@@ -7,12 +7,12 @@ import shutil
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import CONTRACT, PATCH, RESULT, outcome_of, read_result
 from runner.evidence.seal import seal
+from runner.evidence.sources import gather
 from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, dump_toml, load_toml
 from runner.formats.model import ModelPin
 from runner.formats.result import Gate, StopRecord
 from runner.reports.build import build_report
-from runner.reports.sources import gather
 
 _numbers = itertools.count()
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from runner.formats.errors import Refused
+from runner.errors import Refused
 from support import harness
 from support.repos import Repo
 

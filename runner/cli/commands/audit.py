@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli.frame import FAULT, OK, STOPPED, Json, command, run_cancellable
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 if TYPE_CHECKING:
-    from runner.reports.auditing import Rescore
+    from runner.checks.audit import Rescore
 
 _SHOWN = 10
 
@@ -28,10 +28,10 @@ def audit(
     as_json: Json = False,
 ) -> int:
     """Find any file that was changed, removed or added since it was sealed."""
-    from runner.cli.output import print_json, print_table, say
+    from runner.checks.audit import audit_all
+    from runner.cli.views.output import print_json, print_table, say
     from runner.evidence.archives import opened
     from runner.formats.loading import user_path
-    from runner.reports.auditing import audit_all
 
     if (task or out) and not rescore:
         raise BadInput("--task and --out belong to --rescore.")
@@ -71,11 +71,11 @@ def audit(
 async def _rescore(
     top: Path, runs: Sequence[Path], tasks: Sequence[str], out: Path | None
 ) -> list["Rescore"]:
-    from runner.cli.output import tell, working
+    from runner.attempt.supervisor import run_attempt
+    from runner.checks.audit import compare_rescore, rescore_request
+    from runner.cli.views.output import tell, working
     from runner.evidence.runs import PATCH
-    from runner.reports.auditing import compare_rescore, rescore_request
-    from runner.supervisor import run_attempt
-    from runner.tasks.bundled import open_task
+    from runner.freezing.bundled import open_task
 
     patched = [folder for folder in runs if (folder / PATCH).exists()]
     if not patched:
@@ -95,7 +95,7 @@ async def _rescore(
 
 
 def _show(rescore: "Rescore") -> None:
-    from runner.cli.output import say
+    from runner.cli.views.output import say
 
     if rescore.agrees:
         say(f"Rescored {rescore.run_id}: the gates agree.", "green")

@@ -20,14 +20,14 @@ def calibrate(
     as_json: Json = False,
 ) -> int:
     """Check the scorer with patches whose verdicts are known."""
-    from runner.cli.output import print_json, print_table, say, status, working
+    from runner.checks.calibrate import calibrate, calibration_sha256
+    from runner.cli.views.output import print_json, print_table, say, status, working
     from runner.formats.calibration import CALIBRATION, Calibration
     from runner.formats.loading import user_path
     from runner.formats.result import GATES
+    from runner.freezing.bundled import bundled_names, open_task
     from runner.host.files import require_new
-    from runner.host.places import data_dir
-    from runner.tasks.bundled import bundled_names, open_task
-    from runner.tasks.calibrate import calibrate, calibration_sha256
+    from runner.host.folders import data_dir
 
     folder = user_path(out)
     require_new(folder)

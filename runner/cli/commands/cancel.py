@@ -11,7 +11,7 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End a job. Its running attempts are sealed as interrupted."""
-    from runner.cli.jobs import show_job
+    from runner.cli.views.jobs import show_job
     from runner.daemon.client import call
 
     show_job(call("POST", f"/v1/jobs/{job}/cancel"), as_json)

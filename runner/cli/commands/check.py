@@ -17,14 +17,14 @@ def check(
     as_json: Json = False,
 ) -> int:
     """Run every stage before the agent, and spend nothing."""
-    from runner.cli.attempts import exit_code, watch
-    from runner.cli.output import print_json, say
-    from runner.contracts import read_contract
+    from runner.attempt.locking import read_contract
+    from runner.attempt.supervisor import Request
+    from runner.cli.views.attempts import exit_code, watch
+    from runner.cli.views.output import print_json, say
     from runner.evidence.archives import cached
     from runner.evidence.journal import scratch_journal
     from runner.evidence.ledger import Ledger
     from runner.formats.loading import user_path
-    from runner.supervisor import Request
 
     locked = read_contract(user_path(contract))
     if attempt is None:
@@ -38,7 +38,7 @@ def check(
         result = run_async(lambda interrupt: watch(request, interrupt)).result
     warnings = list(result.notes)
     if (model := locked.model) and not result.stop:
-        from runner.identity.model import context_warning
+        from runner.providers.pinning import context_warning
 
         warnings += filter(None, [run_cancellable(lambda: context_warning(model, locked.agent.name))])
     if as_json:

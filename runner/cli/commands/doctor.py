@@ -12,8 +12,8 @@ def doctor(
     as_json: Json = False,
 ) -> int:
     """Check this machine, and say how to mend what is missing."""
-    from runner.cli.output import print_json, print_table, status
-    from runner.doctor import examine
+    from runner.checks.doctor import examine
+    from runner.cli.views.output import print_json, print_table, status
     from runner.formats.model import ModelOptions
 
     checks = run_cancellable(lambda: examine(ModelOptions(model=model, model_url=model_url)))

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from runner.cli.frame import FAULT, OK, Json, command
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 
 @command("export")
@@ -15,13 +15,13 @@ def export(
     as_json: Json = False,
 ) -> int:
     """Write tasks as SWE-bench instances, and runs as predictions and per-instance reports."""
-    from runner.cli.output import print_json, say, tell
+    from runner.cli.views.output import print_json, say, tell
+    from runner.evidence.sources import gather
     from runner.formats.loading import user_path
     from runner.formats.text import counted
     from runner.host.files import require_new
-    from runner.interop.export import INSTANCES, export
     from runner.reports.saving import refuse_sealed
-    from runner.reports.sources import gather
+    from runner.swebench.export import INSTANCES, export
 
     folder = user_path(out)
     require_new(folder)

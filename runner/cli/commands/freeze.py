@@ -28,10 +28,10 @@ def freeze(
     as_json: Json = False,
 ) -> None:
     """Make a task from one commit."""
-    from runner.cli.describe import show_task
-    from runner.cli.output import working
+    from runner.cli.views.output import working
+    from runner.cli.views.tasks import show_task
     from runner.formats.loading import read_text, user_path
-    from runner.tasks.freeze import freeze
+    from runner.freezing.freeze import freeze
 
     options = given.freeze_options(locals() | {"prompt": read_text(user_path(prompt)) if prompt else None})
     with working() as progress:

@@ -5,11 +5,11 @@ import typer
 from runner.cli import task_options as given
 from runner.cli.frame import FAULT, OK, STOPPED, Json, command, run_cancellable
 from runner.cli.options import SharedLoopback
+from runner.errors import BadInput
 from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
-from runner.formats.errors import BadInput
 
 if TYPE_CHECKING:
-    from runner.interop.tally import ImportLog
+    from runner.swebench.summary import ImportLog
     from runner.tasks.folder import Task
 
 
@@ -39,14 +39,14 @@ def import_(
     as_json: Json = False,
 ) -> int:
     """Make validated tasks from SWE-bench instances, or scored runs from predictions."""
-    from runner.cli.output import print_json, working
+    from runner.cli.views.output import print_json, working
     from runner.formats.loading import dump_json, user_path
+    from runner.freezing.freeze import FreezeOptions
     from runner.host.files import require_new, write_atomic
-    from runner.interop.instances import import_instances
-    from runner.interop.predictions import import_predictions
-    from runner.interop.records import is_prediction, read_records
-    from runner.interop.tally import IMPORT_FILE
-    from runner.tasks.freeze import FreezeOptions
+    from runner.swebench.instances import import_instances
+    from runner.swebench.predictions import import_predictions
+    from runner.swebench.records import is_prediction, read_records
+    from runner.swebench.summary import IMPORT_FILE
 
     folder, records = user_path(out), read_records(user_path(file))
     require_new(folder)
@@ -83,7 +83,7 @@ def import_(
 
 def _find_tasks(places: list[str]) -> list["Task"]:
     from runner.evidence.archives import cached
-    from runner.evidence.survey import survey
+    from runner.evidence.discovery import survey
     from runner.formats.loading import user_path
     from runner.tasks.folder import read_task
 
@@ -97,7 +97,7 @@ def _find_tasks(places: list[str]) -> list["Task"]:
 
 
 def _show(log: "ImportLog", folder: str) -> None:
-    from runner.cli.output import print_table, say, status
+    from runner.cli.views.output import print_table, say, status
     from runner.formats.text import one_line
 
     rows = [

@@ -4,7 +4,7 @@ import typer
 
 from runner.cli.frame import Json, command, run_cancellable
 from runner.cli.options import SharedLoopback, TaskArgument
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 _AGENTS = "codex, claude-code, mini-swe-agent, command or reference."
 
@@ -70,12 +70,12 @@ def lock(
     """Pin a task, an agent, a model and the tools in a contract."""
     given = dict(locals())
 
-    from runner.cli.describe import show_contract
-    from runner.contracts import lock_contract, write_contract
+    from runner.attempt.locking import lock_contract, write_contract
+    from runner.cli.views.tasks import show_contract
     from runner.formats.contract import LockOptions
     from runner.formats.loading import user_path, validate
+    from runner.freezing.bundled import open_task
     from runner.host.files import require_new
-    from runner.tasks.bundled import open_task
 
     chosen = {
         name: value for name, value in given.items() if name in LockOptions.model_fields and value is not None

@@ -13,8 +13,8 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Show the events of the daemon's jobs, or of one of them."""
-    from runner.cli.output import plain, print_json, say, tell
-    from runner.cli.sweeps import event_line
+    from runner.cli.views.output import plain, print_json, say, tell
+    from runner.cli.views.sweeps import event_line
     from runner.daemon.client import daemon_gone, events
     from runner.formats.job import LIVE
 

@@ -14,9 +14,9 @@ def matrix(
     as_json: Json = False,
 ) -> int:
     """Try every sandbox profile against every probe, with no model."""
-    from runner.cli.output import plain, print_json, print_table, say, status, working
+    from runner.checks.matrix import load_profiles, run_matrix
+    from runner.cli.views.output import plain, print_json, print_table, say, status, working
     from runner.formats.loading import user_path
-    from runner.matrix import load_profiles, run_matrix
     from runner.sandbox.probes.catalogue import PROBES
 
     profiles, folder = load_profiles([user_path(path) for path in profile or []]), user_path(out)

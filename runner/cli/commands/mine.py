@@ -37,10 +37,10 @@ def mine(
     as_json: Json = False,
 ) -> None:
     """Make a task from every commit that gives a valid one."""
-    from runner.cli.mining import mining_progress, show_mined
-    from runner.cli.output import tell
+    from runner.cli.views.mining import mining_progress, show_mined
+    from runner.cli.views.output import tell
     from runner.formats.loading import user_path
-    from runner.tasks.mine import Selection, mine
+    from runner.freezing.mine import Selection, mine
 
     options = given.freeze_options(locals())
     selection = Selection(revision or ["HEAD"], commit or (), limit, retry)

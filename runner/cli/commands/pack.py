@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from runner.cli.frame import Json, command, run_cancellable
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 
 @command("pack")
@@ -13,16 +13,16 @@ def pack(
     as_json: Json = False,
 ) -> None:
     """Make one archive of a task, a run or a sweep. Other commands take it in place of the folder."""
-    from runner.cli.output import print_json, say, tell
+    from runner.checks.audit import audit_all
+    from runner.cli.views.output import print_json, say, tell
     from runner.evidence import archives
+    from runner.evidence.discovery import hidden_material
     from runner.evidence.reviews import reviews_path
-    from runner.evidence.survey import hidden_material
     from runner.formats.loading import user_path
+    from runner.freezing.bundled import open_task
     from runner.host.digests import file_sha256
     from runner.host.files import require_new, write_atomic
-    from runner.reports.auditing import audit_all
     from runner.reports.saving import refuse_sealed
-    from runner.tasks.bundled import open_task
 
     folder, file = user_path(path), user_path(out)
     require_new(file)

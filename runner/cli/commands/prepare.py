@@ -13,10 +13,10 @@ def prepare(
     as_json: Json = False,
 ) -> int:
     """Write a task's fixture repository, building its environment if need be."""
-    from runner.cli.output import print_json, say, tell, working
+    from runner.cli.views.output import print_json, say, tell, working
     from runner.formats.loading import user_path
-    from runner.tasks.bundled import open_task
-    from runner.tasks.prepare import prepare
+    from runner.freezing.bundled import open_task
+    from runner.freezing.prepare import prepare
 
     opened, folder = run_cancellable(lambda: open_task(task)), user_path(out)
     with working() as progress:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from runner.cli.frame import FAULT, OK, Json, command
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 
 @command("report")
@@ -21,15 +21,15 @@ def report(
     as_json: Json = False,
 ) -> int:
     """Audit runs, and compare the agents that made them."""
-    from runner.cli.output import print_json, tell
-    from runner.cli.reporting import show_report
+    from runner.cli.views.output import print_json, tell
+    from runner.cli.views.reports import show_report
     from runner.evidence.ledger import Ledger
+    from runner.evidence.sources import gather
     from runner.formats.loading import user_path
     from runner.reports import markdown as markdown_format
     from runner.reports import page, spreadsheet
     from runner.reports.build import build_report
     from runner.reports.saving import check_target, save
-    from runner.reports.sources import gather
 
     if hidden_output and not html:
         raise BadInput("--hidden-output belongs to --html; no other format holds any output.")

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from runner.cli.frame import Json, command
-from runner.formats.errors import BadInput
+from runner.errors import BadInput
 
 
 @command("review")
@@ -20,14 +20,14 @@ def review(
     """Record a review of a run, beside its sealed folder."""
     import datetime
 
-    from runner.cli.output import print_json, say
-    from runner.cli.reporting import show_reviews
+    from runner.cli.views.output import print_json, say
+    from runner.cli.views.reports import show_reviews
     from runner.evidence.archives import opened
+    from runner.evidence.discovery import kind_of
     from runner.evidence.reviews import Review, add_review, reviews_path
-    from runner.evidence.survey import kind_of
+    from runner.evidence.sources import read_audited
     from runner.formats.loading import printable, user_path, validate
     from runner.reports.saving import refuse_sealed
-    from runner.reports.sources import read_audited
 
     texts = {
         "failure_type": "-".join((failure_type or "").lower().split()),

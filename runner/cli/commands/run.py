@@ -16,11 +16,11 @@ def run(
     as_json: Json = False,
 ) -> int:
     """Run a contract's agent once, and seal the verdict."""
-    from runner.cli.attempts import conclude, watch
-    from runner.contracts import read_contract
+    from runner.attempt.locking import read_contract
+    from runner.attempt.supervisor import Request
+    from runner.cli.views.attempts import conclude, watch
     from runner.evidence.archives import cached
     from runner.formats.loading import user_path
-    from runner.supervisor import Request
 
     request = Request(
         read_contract(user_path(contract)),

@@ -16,11 +16,11 @@ def score(
     as_json: Json = False,
 ) -> int:
     """Judge a patch by the five gates."""
-    from runner.cli.attempts import conclude, watch
-    from runner.contracts import GIVEN_PATCH, stub_contract
+    from runner.attempt.locking import GIVEN_PATCH, stub_contract
+    from runner.attempt.supervisor import Request
+    from runner.cli.views.attempts import conclude, watch
     from runner.formats.loading import MAX_JSON_BYTES, MAX_TEXT_BYTES, read_bytes, user_path
-    from runner.supervisor import Request
-    from runner.tasks.bundled import open_task
+    from runner.freezing.bundled import open_task
 
     given = read_bytes(user_path(patch), MAX_JSON_BYTES)
     claim = read_bytes(user_path(evidence), MAX_TEXT_BYTES) if evidence else None

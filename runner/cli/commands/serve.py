@@ -24,13 +24,13 @@ def serve(
 
     import anyio
 
-    from runner.cli.output import print_json, tell
-    from runner.cli.sweeps import draining_on_sigterm
+    from runner.cli.views.output import print_json, tell
+    from runner.cli.views.sweeps import draining_on_sigterm
     from runner.daemon.address import socket_path
-    from runner.daemon.intake import Policy
-    from runner.daemon.plans import approved_templates
     from runner.daemon.server import open_daemon
+    from runner.daemon.submissions import Policy
     from runner.formats.loading import user_path
+    from runner.sweeps.plans import approved_templates
 
     policy = Policy(user_path(templates) if templates else None, max_agents, max_tasks, pause_after)
     if policy.templates:

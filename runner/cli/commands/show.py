@@ -14,14 +14,14 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Describe a task, a contract, a run or a sweep."""
-    from runner.cli.describe import show_contract, show_task
+    from runner.cli.views.tasks import show_contract, show_task
     from runner.evidence.archives import opened
     from runner.evidence.runs import RESULT
     from runner.formats.contract import Contract
     from runner.formats.loading import load_toml, user_path
     from runner.formats.sweep import is_sweep
     from runner.formats.task import TASK_FILE
-    from runner.tasks.bundled import open_task
+    from runner.freezing.bundled import open_task
 
     place = user_path(path)
     if place.name in (RESULT, TASK_FILE):
@@ -38,9 +38,9 @@ def show(
 
 
 def _show_run(folder: Path, place: Path, as_json: bool) -> None:
-    from runner.cli.attempts import show_result
-    from runner.cli.output import print_json
-    from runner.cli.reporting import show_reviews
+    from runner.cli.views.attempts import show_result
+    from runner.cli.views.output import print_json
+    from runner.cli.views.reports import show_reviews
     from runner.evidence.reviews import read_reviews
     from runner.evidence.runs import read_result
 
@@ -53,7 +53,7 @@ def _show_run(folder: Path, place: Path, as_json: bool) -> None:
 
 
 def _show_sweep(folder: Path, place: Path, as_json: bool) -> None:
-    from runner.cli.output import print_json, print_table, say
+    from runner.cli.views.output import print_json, print_table, say
     from runner.evidence.seal import SUMS
     from runner.formats.sweep import read_calibrations, read_sweep
 

@@ -10,11 +10,11 @@ def smoke(
     as_json: Json = False,
 ) -> int:
     """Take the reference fix through every stage, with no model."""
-    from runner.cli.attempts import conclude, watch
-    from runner.contracts import stub_contract
+    from runner.attempt.locking import stub_contract
+    from runner.attempt.supervisor import Request
+    from runner.cli.views.attempts import conclude, watch
     from runner.formats.loading import user_path
-    from runner.supervisor import Request
-    from runner.tasks.bundled import open_task
+    from runner.freezing.bundled import open_task
 
     opened = run_cancellable(lambda: open_task(task))
     contract = stub_contract(opened, "reference", accept_shared_loopback=accept_shared_loopback)

@@ -5,8 +5,8 @@ from runner.cli.sweep_options import AnyJob
 @command("status")
 def status(job: AnyJob = None, as_json: Json = False) -> None:
     """Show the daemon's jobs, or one of them."""
-    from runner.cli.jobs import show_job, show_jobs
-    from runner.cli.output import print_json, say
+    from runner.cli.views.jobs import show_job, show_jobs
+    from runner.cli.views.output import print_json, say
     from runner.daemon.client import call
 
     if job is not None:

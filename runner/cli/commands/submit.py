@@ -28,8 +28,8 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Queue a contract or a plan with the daemon."""
-    from runner.cli.jobs import show_job
-    from runner.cli.output import tell
+    from runner.cli.views.jobs import show_job
+    from runner.cli.views.output import tell
     from runner.daemon.client import call
     from runner.formats.loading import parse_toml, read_text, user_path
 

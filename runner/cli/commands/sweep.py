@@ -6,13 +6,13 @@ import typer
 
 from runner.cli.frame import OK, Json, command, run_cancellable
 from runner.cli.sweep_options import MaxAgents, MaxTasks, PauseAfter, PerServer
+from runner.errors import BadInput
 from runner.formats.defaults import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
-from runner.formats.errors import BadInput
 
 if TYPE_CHECKING:
-    from runner.daemon.pool import Pool
-    from runner.daemon.tally import Summary
     from runner.formats.sweep import Proposal
+    from runner.sweeps.progress import Summary
+    from runner.workers.pool import Pool
 
 
 @command("sweep")
@@ -37,10 +37,10 @@ def sweep(
     """Preview or run a plan: every agent on every task."""
     import anyio
 
-    from runner.cli.output import print_json, say
-    from runner.cli.sweeps import show_summary, sweep_exit_code
-    from runner.daemon.plans import Approval, read_plan
+    from runner.cli.views.output import print_json, say
+    from runner.cli.views.sweeps import show_summary, sweep_exit_code
     from runner.formats.loading import user_path
+    from runner.sweeps.plans import Approval, read_plan
 
     folder, approval = user_path(out), Approval(user_path(templates), max_agents, max_tasks)
     proposal = run_cancellable(lambda: read_plan(user_path(plan), approval))
@@ -64,13 +64,13 @@ def _workers(
     from importlib.util import find_spec
 
     if scheduler is None:
-        from runner.daemon.local import local_pool
+        from runner.workers.local import local_pool
 
         return local_pool(jobs or 1, per_server)
     if find_spec("distributed") is None:
         raise BadInput("--scheduler needs Dask. Install replay-runner[cluster].")
-    from runner.cli.output import tell
-    from runner.daemon.cluster import cluster_pool
+    from runner.cli.views.output import tell
+    from runner.workers.cluster import cluster_pool
 
     if not scheduler.startswith("tls://"):
         tell("warning: without tls://, whoever reaches the cluster can read its hidden tests.", "yellow")
@@ -83,8 +83,8 @@ async def _dispatch(
     workers: contextlib.AbstractAsyncContextManager["Pool"],
     pause_after: int,
 ) -> "Summary":
-    from runner.cli.sweeps import draining_on_sigterm, live_progress
-    from runner.daemon.dispatch import run_sweep
+    from runner.cli.views.sweeps import draining_on_sigterm, live_progress
+    from runner.sweeps.dispatch import run_sweep
 
     async with workers as pool, draining_on_sigterm(pool.drain) as interrupt:
         with live_progress() as listener:
@@ -92,11 +92,11 @@ async def _dispatch(
 
 
 def _preview(proposal: "Proposal", folder: Path, jobs: int, per_server: int, as_json: bool) -> None:
-    from runner.cli.output import print_json, print_table, say
-    from runner.cli.sweeps import clock
-    from runner.daemon.plans import model_url, worst_case_seconds
-    from runner.daemon.sweeps import check_folder
+    from runner.cli.views.output import print_json, print_table, say
+    from runner.cli.views.sweeps import clock
     from runner.formats.model import DEFAULT_MODEL
+    from runner.sweeps.folder import check_folder
+    from runner.sweeps.plans import model_url, worst_case_seconds
 
     resumes = check_folder(folder, proposal) is not None
     planned = proposal.planned

@@ -1,0 +1,1 @@
+"""Locking a contract, and the supervisor that runs one attempt of it in stages."""

@@ -1,0 +1,157 @@
+"""The `candidate` stage: the agent runs once."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+from runner.agents import AGENTS
+from runner.agents.base import Briefing, ModelAccess
+from runner.attempt.state import Attempt
+from runner.errors import Stop
+from runner.host.files import write_atomic
+from runner.host.programs import base_python
+from runner.sandbox.listener import Door, open_door
+from runner.sandbox.process import Ending, limit_reason
+from runner.tasks.folder import Task
+from runner.tasks.prompt import full_prompt
+from runner.workspaces.logs import log_tail
+from runner.workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from runner.gateway import Gateway
+
+CLAIM_FILE = "evidence.json"
+_NEARLY_FULL_BYTES = 1 << 20
+
+
+async def run_agent(attempt: Attempt, task: Task, room: Workspace) -> None:
+    contract, result = attempt.contract, attempt.result
+    prompt = full_prompt(task, contract.agent.prompt)
+    write_atomic(attempt.out / "prompt.md", prompt.encode())
+    if contract.model is None:
+        ending = await _run(attempt, task, room, prompt)
+    else:
+        from runner.providers.pinning import recheck_model
+
+        async with _gateway(attempt, prompt) as gateway, open_door(gateway.handle) as door:
+            ending = await _run(attempt, task, room, prompt, gateway, door)
+        if gateway.stop:
+            raise gateway.stop
+        await recheck_model(contract.model)
+    require_room_on_disk(attempt, room)
+    # A pinned agent that fails before it has asked the model anything was never under the model's control.
+    pinned = AGENTS[contract.agent.name].model_use != "optional"
+    if pinned and ending.exit_code and not ending.limit and not result.usage.requests:
+        message = f"{contract.agent.name} exited with {ending.exit_code} before doing any work:\n"
+        raise Stop(
+            "agent-launch-failed", f"{message}{log_tail(attempt.out / 'agent', 5)}\n", "Run `replay doctor`."
+        )
+
+
+def require_room_on_disk(attempt: Attempt, room: Workspace) -> None:
+    """A sandboxed command meets a full disk unseen, and would be blamed for what follows."""
+    if not attempt.result.reasons and shutil.disk_usage(room.scratch.parent).free < _NEARLY_FULL_BYTES:
+        raise Stop("disk-full", f"The disk that holds {room.scratch.parent} is full.", "Free some space.")
+
+
+async def _run(
+    attempt: Attempt,
+    task: Task,
+    room: Workspace,
+    prompt: str,
+    gateway: "Gateway | None" = None,
+    door: Door | None = None,
+) -> Ending:
+    contract, record = attempt.contract, attempt.result.agent
+    model = None
+    if contract.model and gateway and door:
+        url = f"http://127.0.0.1:{door.port}"
+        model = ModelAccess(contract.model.name, url, gateway.token, contract.model.context_length)
+    briefing = Briefing(
+        prompt=prompt,
+        prompt_file=room.inputs / "prompt.md",
+        evidence_file=room.scratch / CLAIM_FILE,
+        workspace=room.tree.path,
+        home=room.home,
+        python=base_python(),
+        programs=room.site.toolchain.paths,
+        command=contract.agent.command,
+        model=model,
+        timeout_seconds=contract.budgets.timeout_seconds,
+        reference_patch=task.reference_patch() if contract.agent.name == "reference" else None,
+    )
+    invocation = AGENTS[contract.agent.name].invocation(briefing)
+    briefing.prompt_file.write_bytes(prompt.encode())
+    for name, text in invocation.home_files.items():
+        (room.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (room.home / name).write_bytes(text.encode())
+    launch = dataclasses.replace(
+        room.launch(invocation.argv, briefing.timeout_seconds, _variables(briefing) | invocation.env),
+        cwd=room.tree.path,
+        stdin=invocation.stdin,
+        door=door,
+        preference_domain=invocation.preference_domain,
+    )
+
+    def on_start() -> None:
+        record.started = True
+        attempt.journal.save()
+        attempt.log.info("agent-started", agent=record.name)
+
+    ending = await room.run(
+        launch, attempt.out / "agent", halt=gateway.halted if gateway else None, on_start=on_start
+    )
+    record.ended = ending.limit or ("halted" if ending.halted else "exited")
+    record.exit_code, record.seconds = ending.exit_code, round(ending.seconds, 3)
+    if ending.limit:
+        attempt.result.reasons.append(limit_reason(ending.limit, launch, "the agent"))
+    attempt.log.info("agent-ended", ended=record.ended, exit_code=record.exit_code)
+    return ending
+
+
+def _variables(briefing: Briefing) -> dict[str, str]:
+    variables = {
+        "REPLAY_PROMPT_FILE": str(briefing.prompt_file),
+        "REPLAY_EVIDENCE_FILE": str(briefing.evidence_file),
+    }
+    if model := briefing.model:
+        variables |= {
+            "REPLAY_MODEL": model.name,
+            "REPLAY_MODEL_URL": model.url,
+            "REPLAY_MODEL_TOKEN": model.token,
+        }
+    return variables
+
+
+@contextlib.asynccontextmanager
+async def _gateway(attempt: Attempt, prompt: str) -> AsyncIterator["Gateway"]:
+    """The gateway, whose findings reach the result however the stage ends."""
+    from runner.gateway import open_gateway
+
+    contract, result = attempt.contract, attempt.result
+    assert contract.model is not None
+    versions = (result.identities.tools[name].version for name in AGENTS[contract.agent.name].tools)
+
+    def on_forward() -> None:
+        result.model_attempts = 1
+        attempt.journal.save()
+
+    gateway = None
+    try:
+        async with open_gateway(
+            contract.model,
+            contract.budgets,
+            attempt.out,
+            agent=contract.agent.name,
+            agent_version=next(versions, "unknown").rpartition(" ")[2],
+            prompt=prompt,
+            on_forward=on_forward,
+        ) as gateway:
+            yield gateway
+    finally:
+        if gateway:
+            result.usage = gateway.usage
+            result.reasons += gateway.exceeded
+            result.notes += gateway.notes

@@ -1,0 +1,173 @@
+"""The stages before the candidate, which establish the conditions of the run."""
+
+import dataclasses
+import platform
+import secrets
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlsplit
+
+import anyio
+
+from runner.agents import AGENTS
+from runner.attempt.state import Attempt
+from runner.environments.store import Environment, check_environment
+from runner.errors import BadInput, Stop
+from runner.evidence.ledger import Entry, Ledger, consumed
+from runner.formats.base import PROTOCOL
+from runner.formats.loading import dump_json
+from runner.formats.task import CANARY
+from runner.host.files import write_atomic
+from runner.sandbox.backend import CAPABILITIES
+from runner.sandbox.probes.catalogue import totals
+from runner.sandbox.probes.run import Targets, require_containment, run_probes
+from runner.tasks.folder import Task, read_task, source_repository
+from runner.tools.pinning import Toolchain, check_tools
+from runner.workspaces.workspace import Workspace, open_workspace
+
+
+@dataclass(frozen=True)
+class Rooms:
+    candidate: Workspace | None
+    """None when a patch is given."""
+    verify: Workspace
+
+
+async def spend_attempt(attempt: Attempt) -> None:
+    contract, request, result = attempt.contract, attempt.request, attempt.result
+    if contract.protocol != PROTOCOL:
+        message = (
+            f"The contract has protocol {contract.protocol}; this release scores by protocol {PROTOCOL}."
+        )
+        raise Stop(
+            "protocol-unsupported", message, "Lock a new contract, or use the release that locked this one."
+        )
+    if contract.model is None:
+        return
+    if request.check_only:
+        spent = Ledger().spent(result.contract_digest)
+        if not request.explore and request.attempt in spent:
+            raise consumed(spent[request.attempt])
+        return
+    entry = Entry(
+        **result.model_dump(include={"run_id", "contract_digest", "attempt", "authority", "started_at"}),
+        task_digest=contract.task.digest,
+        model=contract.model.name,
+        out=str(attempt.out),
+    )
+    result.ledger = await anyio.to_thread.run_sync(attempt.ledger.claim, entry)
+
+
+async def check_identity(attempt: Attempt) -> Toolchain:
+    contract, seen = attempt.contract, attempt.result.identities
+    seen.platform, seen.sandbox = (
+        f"{platform.system()} {platform.release()} {platform.machine()}",
+        attempt.backend.name,
+    )
+    stops = []
+    try:
+        cached = attempt.request.authority != "authoritative"
+        toolchain = await anyio.to_thread.run_sync(partial(check_tools, contract, seen, cached=cached))
+    except Stop as stop:
+        stops.append(stop)
+    if contract.model:
+        from runner.providers.pinning import check_model, model_notes
+
+        try:
+            seen.model = await check_model(contract.model)
+            attempt.result.notes += model_notes(contract.model)
+        except Stop as stop:
+            stops.append(stop)
+    if stops:
+        raise Stop(stops[0].code, " ".join(stop.message for stop in stops), stops[0].fix)
+    agent = AGENTS.get(contract.agent.name)
+    needed = ["git", "bsdtar", *(agent.tools if agent else ())]
+    if unpinned := [name for name in needed if name not in toolchain.programs]:
+        raise Stop(
+            "tool-identity-mismatch", f"The contract pins no {', '.join(unpinned)}.", "Lock a new contract."
+        )
+    return toolchain
+
+
+def check_inputs(attempt: Attempt) -> tuple[Task, Environment]:
+    pinned, fix = attempt.contract.task, "Restore the task, or lock a new contract."
+    try:
+        task = read_task(attempt.request.task_folder)
+    except BadInput as error:
+        raise Stop(
+            "input-digest-mismatch", str(error), "Restore the task, or name its new place with --task."
+        ) from None
+    spec = task.spec
+    pairs = {
+        "task": (spec.digest, pinned.digest),
+        "scorer": (spec.scorer_digest, pinned.scorer_digest),
+        "environment": (spec.environment.digest, pinned.environment_digest),
+    }
+    if faults := [
+        f"the {name}'s digest is {a}, the contract pins {b}" for name, (a, b) in pairs.items() if a != b
+    ]:
+        raise Stop("input-digest-mismatch", f"{'; '.join(faults)}.", fix)
+    task.check_files()
+    attempt.result.task.bundled = spec.bundled
+    attempt.result.task.accepted_leaks = spec.leaks.accepted + attempt.contract.accepted_leaks
+    return task, check_environment(spec.environment)
+
+
+def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolchain: Toolchain) -> Rooms:
+    contract, work = attempt.contract, attempt.journal.work
+    site = task.site(attempt.backend, environment, toolchain)
+    site = dataclasses.replace(
+        site,
+        secrets=[*site.secrets, attempt.out, *attempt.request.secrets],
+        limits=contract.limits,
+        closed_ports=_model_ports(contract.model.url) if contract.model else (),
+    )
+    attempt.sentinels[work / "sentinel"] = secrets.token_bytes(16)
+    attempt.sentinels[task.path / CANARY] = (task.path / CANARY).read_bytes()
+    (work / "sentinel").write_bytes(attempt.sentinels[work / "sentinel"])
+    borrow = attempt.borrowed.enter_context
+    candidate = None
+    if attempt.request.patch is None:
+        candidate = borrow(open_workspace(site, contract.profiles.candidate, work / "c"))
+    return Rooms(candidate, borrow(open_workspace(site, contract.profiles.verify, work / "v")))
+
+
+async def run_the_probes(attempt: Attempt, task: Task, rooms: Rooms) -> None:
+    contract, backend, work = attempt.contract, attempt.backend, attempt.journal.work
+    offered = backend.capabilities(task.spec.tests.local_ports)
+    if missing := sorted(set(contract.capabilities) - offered):
+        unproven = "; ".join(
+            f"{name} ({CAPABILITIES.get(name, 'unknown to this release')})" for name in missing
+        )
+        fix = "Run it on a system that has them. For loopback-closed, --accept-shared-loopback accepts the loss."
+        raise Stop("capability-missing", f"For this task {backend.name} lacks {unproven}.", fix)
+    if "loopback-closed" not in offered:
+        attempt.result.notes.append(
+            "The tests need a local port, so the sandbox shared this machine's loopback."
+        )
+    if (contract.profiles.candidate.role, contract.profiles.verify.role) != ("candidate", "verify"):
+        raise Stop(
+            "containment-breach", "A profile of the contract has another's role.", "Lock a new contract."
+        )
+    logs, stand_in = attempt.out / "probes", work / "environment"
+    for folder in (logs, stand_in):
+        folder.mkdir()
+    targets = Targets(
+        folder=work,
+        scorer_canary=task.path / CANARY,
+        source=source_repository(task.path) or work,
+        runs=attempt.out,
+        environment=stand_in,
+        announce=attempt.journal.expect_litter,
+    )
+    launches = [room.launch([], 0) for room in (rooms.candidate, rooms.verify) if room]
+    cells = await run_probes(backend, launches, targets, logs)
+    attempt.result.probes = totals(cells)
+    write_atomic(
+        attempt.out / "probes.json", dump_json({"format": 1, "cells": [cell.model_dump() for cell in cells]})
+    )
+    require_containment(cells)
+
+
+def _model_ports(url: str) -> list[int]:
+    return [port] if (port := urlsplit(url).port) else []

@@ -1,0 +1,185 @@
+"""Locks a contract: records everything that a run may depend on, as it is on this machine now."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anyio.to_thread import run_sync
+
+from runner.agents import AGENTS
+from runner.errors import BadInput
+from runner.formats.base import PROTOCOL
+from runner.formats.contract import AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
+from runner.formats.loading import dump_toml, load_toml, user_path
+from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
+from runner.formats.profile import Profile, Role
+from runner.host.files import require_new, write_atomic
+from runner.host.programs import find_program
+from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
+from runner.sandbox.grants import shipped_profile
+from runner.tasks.folder import Task
+from runner.tools.pinning import Toolchain, find_tools, launching_program, pin
+from runner.tools.programs import interpreter
+
+if TYPE_CHECKING:
+    from runner.leaks.scan import Listings
+
+GIVEN_PATCH = "patch"
+"""The agent's name in a run that scores a given patch."""
+
+
+async def lock_contract(task: Task, options: LockOptions) -> Contract:
+    return (await lock_contracts([task], options))[0]
+
+
+async def lock_contracts(
+    tasks: Sequence[Task], options: LockOptions, *, label: str | None = None, prompt: str | None = None
+) -> list[Contract]:
+    """One agent's contract for each task. `label` and `prompt` come from a plan.
+
+    A contract that names a model hashes its tools in full. That is slow, so tasks with the same needs share
+    one look at them.
+    """
+    check_agent(options.agent, options.command)
+    for task in tasks:
+        await run_sync(task.require_intact)
+    backend = native_backend()
+    names = [backend.launcher, *AGENTS[options.agent].tools]
+    model = await _model(options)
+    agent = AgentPin(name=options.agent, command=options.command, label=label, prompt=prompt)
+    by_needs: dict[object, tuple[Contract, Toolchain]] = {}
+    listings: Listings = {}
+    contracts = []
+    for task in tasks:
+        if (needs := (*task.spec.environment.tools, task.spec.tests.local_ports)) not in by_needs:
+            toolchain = await run_sync(_toolchain, task, options, names)
+            contract = await run_sync(_contract, task, options, agent, model, backend, toolchain)
+            by_needs[needs] = contract, toolchain
+        contract, toolchain = by_needs[needs]
+        leaks = await run_sync(_accepted_leaks, task, options, toolchain, listings)
+        contracts.append(contract.model_copy(update={"task": _pin(task), "accepted_leaks": leaks}))
+    return contracts
+
+
+def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:
+    """The contract of a smoke or of a given patch. A faulty task or sandbox is left for the run to stop on."""
+    backend = native_backend()
+    names = [backend.launcher] if find_program(backend.launcher) else []
+    options = LockOptions(agent=agent, accept_shared_loopback=accept_shared_loopback)
+    return _contract(task, options, AgentPin(name=agent), None, backend, _toolchain(task, options, names))
+
+
+def write_contract(contract: Contract, path: Path) -> None:
+    require_new(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomic(path, dump_toml(contract))
+
+
+def read_contract(path: Path) -> Contract:
+    """A contract that names an agent which can be run."""
+    contract = load_toml(Contract, path)
+    check_agent(contract.agent.name, contract.agent.command)
+    if AGENTS[contract.agent.name].model_use == ("never" if contract.model else "required"):
+        raise BadInput(
+            f"{path}: the agent {contract.agent.name} {'takes no' if contract.model else 'needs a'} model."
+        )
+    return contract
+
+
+def _toolchain(task: Task, options: LockOptions, names: list[str]) -> Toolchain:
+    return find_tools(["git", "bsdtar", *names, *task.spec.environment.tools, *options.tool])
+
+
+def _contract(
+    task: Task,
+    options: LockOptions,
+    agent: AgentPin,
+    model: ModelPin | None,
+    backend: Backend,
+    toolchain: Toolchain,
+) -> Contract:
+    spec, cached = task.spec, model is None
+    profiles = Profiles(
+        candidate=_profile(options.candidate_profile, "candidate"),
+        verify=_profile(options.verify_profile, "verify"),
+    )
+    capabilities = _capabilities(options, backend, spec.tests.local_ports)
+    tools: dict[str, ToolPin] = {
+        name: pin(program, cached=cached) for name, program in toolchain.programs.items()
+    }
+    return Contract(
+        protocol=PROTOCOL,
+        attempts=options.attempts,
+        require_evidence=options.require_evidence,
+        capabilities=capabilities,
+        task=_pin(task),
+        agent=agent,
+        model=model,
+        budgets=Budgets(**options.model_dump(include=set(Budgets.model_fields))),
+        limits=options.limits,
+        interpreter=pin(interpreter(), cached=cached),
+        launcher=pin(launching_program(), cached=cached) if options.pin_launcher else None,
+        tools=tools,
+        profiles=profiles,
+    )
+
+
+def _pin(task: Task) -> TaskPin:
+    spec = task.spec
+    return TaskPin(
+        name=spec.name,
+        path=str(task.path),
+        digest=spec.digest,
+        scorer_digest=spec.scorer_digest,
+        environment_digest=spec.environment.digest,
+    )
+
+
+def _accepted_leaks(
+    task: Task, options: LockOptions, toolchain: Toolchain, listings: "Listings"
+) -> list[str]:
+    """An agent's own packages may hold a later release of the project, and it cannot work without them."""
+    from runner.leaks.exposure import readable_answer, unknown_leaks
+
+    leaks = unknown_leaks(task, toolchain=toolchain, listings=listings)
+    if leaks and not options.accept_leak:
+        raise readable_answer(task, leaks)
+    return leaks
+
+
+def check_agent(name: str, command: str | None) -> None:
+    if name not in AGENTS:
+        raise BadInput(f"There is no agent {name!r}. The agents are {', '.join(AGENTS)}.")
+    if (name == "command") != bool(command and command.strip()):
+        raise BadInput("The agent `command` needs a command, and no other agent takes one.")
+    if "\0" in (command or ""):
+        raise BadInput("The command holds a NUL.")
+
+
+async def _model(options: LockOptions) -> ModelPin | None:
+    use = AGENTS[options.agent].model_use
+    chosen = options.model_dump(include=set(ModelOptions.model_fields), exclude_defaults=True)
+    if use == "never" and chosen:
+        raise BadInput(f"The agent {options.agent} takes no model, so `{next(iter(chosen))}` has no meaning.")
+    if use != "required" and "model" not in chosen:
+        if chosen:
+            raise BadInput(f"`{next(iter(chosen))}` is given, but no model is named.")
+        return None
+    from runner.providers.pinning import pin_model
+
+    return await pin_model(ModelOptions(**{"model": DEFAULT_MODEL, **chosen}))
+
+
+def _profile(path: str | None, role: Role) -> Profile:
+    profile = load_toml(Profile, user_path(path)) if path else shipped_profile(role)
+    if profile.role != role:
+        raise BadInput(f"{path or profile.name} has the role {profile.role}; here it must be {role}.")
+    return profile
+
+
+def _capabilities(options: LockOptions, backend: Backend, local_ports: bool) -> list[str]:
+    if unknown := sorted(set(options.require_capability) - CAPABILITIES.keys()):
+        raise BadInput(f"There is no capability {unknown[0]!r}. They are {', '.join(CAPABILITIES)}.")
+    # Unless its loss is accepted, closed loopback stays required, and a run that lacks it stops.
+    kept = set() if options.accept_shared_loopback else {"loopback-closed"}
+    return sorted({*backend.capabilities(local_ports), *kept, *options.require_capability})

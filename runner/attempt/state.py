@@ -1,0 +1,120 @@
+"""One attempt's request, and the state that its stages share."""
+
+import contextlib
+import datetime
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.errors import BadInput, Stage
+from runner.evidence.events import Observer, event_log
+from runner.evidence.journal import Journal
+from runner.evidence.ledger import Claims, Ledger
+from runner.evidence.runs import EVENTS
+from runner.formats.contract import Contract
+from runner.formats.result import AgentRecord, Authority, RunResult, TaskRecord
+from runner.host.files import require_new
+from runner.host.folders import state_dir
+from runner.sandbox.backend import Backend, native_backend
+from runner.tasks.folder import source_repository
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True)
+class Request:
+    contract: Contract
+    out: Path | None = None
+    """A new folder. By default one in the state folder."""
+    attempt: int = 1
+    explore: bool = False
+    task_path: Path | None = None
+    """Where the task is now, if not where it was locked."""
+    patch: bytes | None = None
+    """A patch to score in place of an agent's work, and the claim that goes with it."""
+    claim: bytes | None = None
+    check_only: bool = False
+    """End before `candidate`, and spend nothing."""
+    secrets: Sequence[Path] = ()
+    """More to keep from every sandbox, such as a sweep's other tasks and runs."""
+    ledger: Claims | None = None
+    backend: Backend | None = None
+    run_id: str = field(default_factory=new_run_id)
+
+    @property
+    def authority(self) -> Authority:
+        if self.contract.model is None:
+            return "non-model"
+        return "exploratory" if self.explore else "authoritative"
+
+    @property
+    def task_folder(self) -> Path:
+        return self.task_path or Path(self.contract.task.path)
+
+    def checked_out(self) -> Path:
+        """The run's folder, once the request is known to be good input."""
+        if not 1 <= self.attempt <= self.contract.attempts:
+            raise BadInput(f"The contract allows attempts 1 to {self.contract.attempts}, not {self.attempt}.")
+        out = self.out or state_dir("runs") / self.run_id
+        require_new(out)
+        if out.is_relative_to(self.task_folder):
+            raise BadInput(f"The output {out} lies inside the task. Name a folder outside it.")
+        source = source_repository(self.task_folder)
+        if (
+            self.authority == "authoritative"
+            and not self.check_only
+            and source
+            and out.is_relative_to(source)
+        ):
+            raise BadInput(
+                f"The output {out} lies inside the source repository. Name a folder outside {source}."
+            )
+        return out
+
+    def blank_result(self) -> RunResult:
+        contract = self.contract
+        return RunResult(
+            run_id=self.run_id,
+            started_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            authority=self.authority,
+            contract_digest=contract.digest,
+            attempt=self.attempt,
+            task=TaskRecord(**contract.task.model_dump(exclude={"path"})),
+            agent=AgentRecord(
+                name=contract.agent.name,
+                label=contract.agent.label,
+                model=contract.model.name if contract.model else None,
+            ),
+        )
+
+
+class Attempt:
+    def __init__(self, request: Request, out: Path, journal: Journal, observer: Observer | None) -> None:
+        self.request = request
+        self.contract = request.contract
+        self.out = out
+        self.journal = journal
+        self.result = request.blank_result()
+        self.log = event_log(out / EVENTS, request.run_id, observer)
+        self.ledger = request.ledger or Ledger()
+        self.backend = request.backend or native_backend()
+        self.borrowed = contextlib.ExitStack()
+        """What cleanup gives back."""
+        self.sentinels: dict[Path, bytes] = {}
+
+    @contextlib.contextmanager
+    def stage(self, name: Stage) -> Iterator[None]:
+        self.journal.state.stage = name
+        self.log.info("stage-started", stage=name)
+        started = time.monotonic()
+        try:
+            if name != "cleanup":  # Cleanup must run on a full disk too.
+                self.journal.save()
+            yield
+        finally:
+            self.result.stage_seconds[name] = round(time.monotonic() - started, 4)
+        self.log.info("stage-passed", stage=name, seconds=self.result.stage_seconds[name])

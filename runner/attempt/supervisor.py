@@ -1,0 +1,138 @@
+"""One attempt: the stages in order, then a sealed result whatever happened."""
+
+import contextlib
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from runner.attempt import candidate, conditions, verdict
+from runner.attempt.state import Attempt, Request
+from runner.errors import Stop, sole_cause
+from runner.evidence.events import Observer
+from runner.evidence.journal import Journal
+from runner.evidence.runs import create_run, outcome_of, record_stop, seal_run
+from runner.formats.result import RunResult
+from runner.host.files import is_disk_full, write_atomic
+
+__all__ = ["Request", "Run", "run_attempt"]
+
+_INTERRUPTED = Stop(
+    "interrupted", "The run was interrupted.", "Start a new run. A spent attempt stays spent."
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    result: RunResult
+    path: Path
+
+
+async def _stages(attempt: Attempt) -> None:
+    with attempt.stage("contract"):
+        await conditions.spend_attempt(attempt)
+    with attempt.stage("identity"):
+        toolchain = await conditions.check_identity(attempt)
+    with attempt.stage("inputs"):
+        task, environment = await run_sync(conditions.check_inputs, attempt)
+    with attempt.stage("fixture"):
+        rooms = await run_sync(conditions.make_fixture, attempt, task, environment, toolchain)
+    with attempt.stage("probes"):
+        await conditions.run_the_probes(attempt, task, rooms)
+    if attempt.request.check_only:
+        return
+    with attempt.stage("candidate"):
+        if rooms.candidate:
+            await candidate.run_agent(attempt, task, rooms.candidate)
+    with attempt.stage("patch"):
+        patcher = rooms.verify.site.base.patcher(attempt.journal.work / "git")
+        submission = await run_sync(verdict.read_patch, attempt, task, rooms, patcher)
+    with attempt.stage("verify"):
+        await verdict.verify(attempt, task, rooms.verify, patcher, submission)
+
+
+async def run_attempt(
+    request: Request, *, observer: Observer | None = None, interrupt: anyio.Event | None = None
+) -> Run:
+    """Raises BadInput before anything is spent or touched; after that, every ending is a sealed result.
+
+    Setting `interrupt` stops the run as `interrupted`. So does cancellation, which then goes on.
+    """
+    interrupt = interrupt or anyio.Event()
+    with _begun(request, observer) as attempt:
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(_cancel_on, interrupt, group.cancel_scope)
+                with _stopping(attempt):
+                    await _stages(attempt)
+                group.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                with _stopping(attempt), attempt.stage("cleanup"):
+                    await run_sync(verdict.clean_up, attempt)
+                    if interrupt.is_set() and attempt.result.stop is None:
+                        raise _INTERRUPTED
+                await run_sync(_seal, attempt)
+    return Run(attempt.result, attempt.out)
+
+
+@contextlib.contextmanager
+def _begun(request: Request, observer: Observer | None) -> Iterator[Attempt]:
+    out = request.checked_out()
+    journal = Journal.begin()
+    try:
+        try:
+            attempt = Attempt(request, out, journal, observer)
+            create_run(journal, out, request.contract, attempt.result)
+        except Exception:
+            journal.sweep_up()
+            journal.finish()
+            raise
+        yield attempt
+    finally:
+        journal.release()
+
+
+async def _cancel_on(interrupt: anyio.Event, scope: anyio.CancelScope) -> None:
+    await interrupt.wait()
+    scope.cancel()
+
+
+@contextlib.contextmanager
+def _stopping(attempt: Attempt) -> Iterator[None]:
+    """Turn whatever ends a stage into a named stop."""
+    try:
+        yield
+    except BaseException as raised:
+        error = sole_cause(raised)
+        if isinstance(error, Stop):
+            stop = error
+        elif is_disk_full(error):
+            stop = Stop("disk-full", f"A disk is full: {error}.", "Free some space.")
+        elif isinstance(error, Exception):
+            stop = Stop(
+                "internal-error", f"{type(error).__name__}: {error}.", "Report it, with the run's error.txt."
+            )
+            with contextlib.suppress(OSError):
+                write_atomic(attempt.out / "error.txt", traceback.format_exc().encode(errors="replace"))
+        else:
+            stop = _INTERRUPTED
+        record_stop(attempt.result, attempt.journal.state.stage, stop)
+        attempt.log.info("stopped", stage=attempt.journal.state.stage, code=stop.code, message=stop.message)
+        if not isinstance(error, Exception):
+            raise
+
+
+def _seal(attempt: Attempt) -> None:
+    result = attempt.result
+    result.outcome = outcome_of(result)
+    attempt.log.info("finished", outcome=result.outcome)
+    with contextlib.suppress(OSError):  # Should sealing fail, recovery finishes it from this record.
+        attempt.journal.save()
+    seal_run(attempt.out, result)
+    if result.ledger:
+        attempt.ledger.finish(result.run_id, result.outcome)
+    attempt.journal.finish()

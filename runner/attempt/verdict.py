@@ -1,0 +1,106 @@
+"""The stages after the candidate: the patch, the gates, and cleanup."""
+
+import contextlib
+import os
+
+import anyio
+
+from runner.attempt.candidate import CLAIM_FILE, require_room_on_disk
+from runner.attempt.conditions import Rooms
+from runner.attempt.state import Attempt
+from runner.errors import Stop
+from runner.evidence.runs import EVIDENCE, PATCH
+from runner.formats.loading import printable
+from runner.formats.result import PatchRecord
+from runner.git.patches import Patcher, PatchError, PatchTooLarge
+from runner.git.plumbing import Changes
+from runner.host.files import write_atomic
+from runner.sandbox.process import MB
+from runner.scoring.gates import MAX_CLAIM_BYTES
+from runner.scoring.scorer import Scorer, Submission
+from runner.tasks.folder import Task
+from runner.workspaces.edits import ignore_rules, read_edits, require_writable
+from runner.workspaces.workspace import Workspace
+
+_MAX_LISTED = 1000
+
+
+def read_patch(attempt: Attempt, task: Task, rooms: Rooms, patcher: Patcher) -> Submission:
+    """From the agent's files, or as given. What is judged is what the stored patch does to the base."""
+    request, record = attempt.request, PatchRecord()
+    max_bytes = attempt.contract.limits.patch_mb * MB
+    claim = rooms.candidate.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES) if rooms.candidate else request.claim
+    patch, fault = request.patch or b"", None
+    changes: Changes = {}
+    try:
+        if room := rooms.candidate:
+            ignored = ignore_rules(room.site.base, task.spec.scope.exempt)
+            edits = read_edits(room.tree, room.drift(), ignored, room.layer, max_bytes)
+            record.dropped = edits.dropped[:_MAX_LISTED]
+            patch = patcher.diff(edits.changes)
+            if len(patch) > max_bytes:
+                raise PatchTooLarge
+            if patcher.apply(patch) != edits.changes:
+                raise PatchError("The changes cannot be written as a patch that gives the same files.")
+            changes = edits.changes
+        elif len(patch) > max_bytes:
+            raise PatchTooLarge
+        else:
+            changes = patcher.apply_given(patch, rooms.verify.site.base, max_bytes)
+            require_writable(changes)
+            patch = patcher.diff(changes)
+    except PatchError as error:
+        fault, changes = str(error), {}
+        if isinstance(error, PatchTooLarge):
+            patch = b""
+            attempt.result.reasons.append(f"patch_mb: the patch passed the limit of {max_bytes // MB}")
+    write_atomic(attempt.out / PATCH, patch)
+    if claim is not None:
+        write_atomic(attempt.out / EVIDENCE, claim)
+    record.paths = sorted(map(printable, changes))
+    attempt.result.patch = record
+    return Submission(changes, fault, claim)
+
+
+async def verify(
+    attempt: Attempt, task: Task, room: Workspace, patcher: Patcher, submission: Submission
+) -> None:
+    result = attempt.result
+    key = await anyio.to_thread.run_sync(task.answer_key, patcher)
+    scorer = Scorer(task.spec, key, room, attempt.out / "tests", attempt.contract.require_evidence)
+    async with contextlib.aclosing(scorer.judge(submission)) as rulings:
+        async for ruling in rulings:
+            if ruling.gate.status == "fail":
+                if ruling.name in ("visible", "hidden") and not ruling.limit_reason:
+                    require_room_on_disk(attempt, room)
+                result.reasons.append(f"{ruling.name}: {ruling.gate.reason}")
+            if ruling.limit_reason and ruling.limit_reason not in result.reasons:
+                result.reasons.append(ruling.limit_reason)
+            result.gates[ruling.name] = ruling.gate
+            attempt.journal.save()
+            attempt.log.info("gate", gate=ruling.name, status=ruling.gate.status, reason=ruling.gate.reason)
+
+
+def clean_up(attempt: Attempt) -> None:
+    cleanup, stop = attempt.result.cleanup, attempt.result.stop
+    mutated = [
+        str(path)
+        for path, data in attempt.sentinels.items()
+        if not path.is_file() or path.read_bytes() != data
+    ]
+    for step in (attempt.borrowed.close, attempt.journal.sweep_up):
+        try:
+            step()
+        except (OSError, Stop) as error:
+            cleanup.problems.append(printable(str(error)))
+    cleanup.problems += [f"{path} remains." for path in [attempt.journal.work] if os.path.lexists(path)]
+    if stop and stop.code == "process-survived":
+        cleanup.problems.append(stop.message)
+    cleanup.complete = not cleanup.problems
+    if mutated:
+        fix = (
+            "Something wrote outside the sandbox. Run `replay matrix`, and trust no run here until it passes."
+        )
+        raise Stop("sentinel-mutated", f"{', '.join(mutated)} changed during the run.", fix)
+    if cleanup.problems:
+        raise Stop("cleanup-incomplete", " ".join(cleanup.problems), "Remove what is named, then run again.")

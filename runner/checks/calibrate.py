@@ -1,0 +1,127 @@
+"""Runs patches with known verdicts through the real supervisor, to show that each gate can fail."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from runner.attempt.locking import GIVEN_PATCH, stub_contract
+from runner.attempt.supervisor import Request, run_attempt
+from runner.checks.controls import Control, bundled_candidates, derived_controls
+from runner.errors import ungrouped
+from runner.evidence.journal import scratch_journal
+from runner.formats.calibration import CALIBRATION, Calibration, Case, Expectation
+from runner.formats.loading import dump_json
+from runner.formats.result import GATES, RunResult
+from runner.freezing.prepare import ensure_environment
+from runner.host.files import require_new, write_atomic
+from runner.scoring.report import Namer
+from runner.tasks.folder import Task
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: Case
+    surprise: str | None = None
+    not_run: str | None = None
+    run: str | None = None
+    """The run's folder, relative to the output."""
+
+
+async def calibrate(
+    tasks: Sequence[Task],
+    out: Path,
+    *,
+    jobs: int = 1,
+    accept_shared_loopback: bool = False,
+    progress: Progress = lambda step: None,
+) -> Calibration:
+    """Write `calibration.json`, its SHA-256 and every run to the new folder `out`.
+
+    The tasks pass if `surprises` is empty; a run that stops is a surprise. A missing environment is built.
+    """
+    require_new(out)
+    names, slots = Namer(), anyio.Semaphore(jobs)
+    planned = []
+    for task in tasks:
+        progress(f"Preparing {task.spec.name}")
+        label = names.unique(task.spec.name)
+        planned += [(label, task, control, patch) for control, patch in await _patches(task, progress)]
+    findings: dict[int, Finding] = {}
+
+    async def judge(index: int, label: str, task: Task, control: Control, patch: bytes) -> None:
+        async with slots:
+            progress(f"Scoring {control.name} on {label} ({index + 1} of {len(planned)})")
+            findings[index] = await _judge(label, task, control, patch, out, accept_shared_loopback)
+
+    with ungrouped():
+        async with anyio.create_task_group() as group:
+            for index, case in enumerate(planned):
+                group.start_soon(judge, index, *case)
+    return _write([findings[index] for index in range(len(planned))], out)
+
+
+def surprise_in(result: RunResult, expected: Expectation) -> str | None:
+    if result.stop:
+        return f"it stopped at {result.stop.stage} ({result.stop.code})"
+    faults = [] if result.outcome == expected.outcome else [f"it is {result.outcome}"]
+    faults += [
+        f"{name} is {result.gates[name].status}, not {wanted}"
+        for name, wanted in expected.gates.items()
+        if result.gates[name].status != wanted
+    ]
+    return "; ".join(faults) or None
+
+
+def calibration_sha256(calibration: Calibration) -> str:
+    return hashlib.sha256(dump_json(calibration)).hexdigest()
+
+
+async def _patches(task: Task, progress: Progress) -> list[tuple[Control, bytes]]:
+    environment = await ensure_environment(task, progress)
+    with scratch_journal() as journal:
+        controls = bundled_candidates(task) or await derived_controls(task, environment, journal.work)
+        patcher = (await run_sync(task.base)).patcher(journal.work / "git")
+        return [(control, await run_sync(patcher.diff, control.changes)) for control in controls]
+
+
+async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Path, shared: bool) -> Finding:
+    who = f"{label}, {control.name}"
+    if control.underivable:
+        case = Case(
+            task=label, candidate=control.name, outcome="not-run", gates=dict.fromkeys(GATES, "not-run")
+        )
+        return Finding(case, not_run=f"{who}: {control.underivable}")
+    name = f"{label.replace('/', '-')}--{control.name}"
+    contract = await run_sync(lambda: stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared))
+    claim = dump_json({"visible": control.expected.claim}) if control.expected.claim else None
+    run = await run_attempt(Request(contract, out / "runs" / name, patch=patch, claim=claim))
+    result, kept = run.result, f"runs/{name}"
+    if result.outcome != "accepted":
+        kept = f"failures/{name}"
+        (out / "failures").mkdir(exist_ok=True)
+        run.path.rename(out / kept)
+    gates = {gate: result.gates[gate].status for gate in GATES}
+    case = Case(task=label, candidate=control.name, outcome=result.outcome, gates=gates)
+    surprise = surprise_in(result, control.expected)
+    return Finding(case, surprise and f"{who}: {surprise}", run=kept)
+
+
+def _write(findings: list[Finding], out: Path) -> Calibration:
+    calibration = Calibration(
+        cases=[finding.case for finding in findings],
+        surprises=[finding.surprise for finding in findings if finding.surprise],
+        not_run=[finding.not_run for finding in findings if finding.not_run],
+        samples=[finding.run for finding in findings if finding.run and finding.case.outcome != "accepted"],
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    write_atomic(out / CALIBRATION, dump_json(calibration))
+    write_atomic(
+        out / f"{CALIBRATION}.sha256", f"{calibration_sha256(calibration)}  {CALIBRATION}\n".encode()
+    )
+    return calibration

@@ -1,0 +1,92 @@
+"""Patches whose verdicts are known beforehand: a bundled task's candidates, or controls for any task."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from runner.environments.store import Environment
+from runner.formats.calibration import Expectation, Expectations
+from runner.formats.loading import load_toml
+from runner.formats.result import GATES, GateName, GateStatus
+from runner.freezing.bundled import FIXTURE_FILE, Fixture, read_overlay
+from runner.git.plumbing import FILE, LINK, Blob, Changes
+from runner.host.folders import data_dir
+from runner.sandbox.grants import shipped_profile
+from runner.scoring.suites import run_suite
+from runner.tasks.folder import Task
+from runner.workspaces.workspace import open_workspace
+
+_ALL_PASS: dict[GateName, GateStatus] = dict.fromkeys(GATES, "pass")
+_REMARK = Blob(FILE, b"# Added by replay calibrate.\n")
+_NONSENSE = b") this is not valid in any language (\n"
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    expected: Expectation
+    changes: Changes
+    underivable: str | None = None
+    """Why this task allows no such control."""
+
+
+def bundled_candidates(task: Task) -> list[Control]:
+    """Empty unless the task is one of those that ship."""
+    fixtures = data_dir("fixtures")
+    folder = fixtures / task.spec.name
+    if not task.spec.bundled or not (folder / FIXTURE_FILE).is_file():
+        return []
+    if load_toml(Fixture, folder / FIXTURE_FILE).tree != task.spec.tree.id:
+        return []
+    declared = load_toml(Expectations, fixtures / "candidates.toml").candidates
+    return [Control(name, declared[name], read_overlay(folder / "candidates" / name)) for name in declared]
+
+
+async def derived_controls(task: Task, environment: Environment, work: Path) -> list[Control]:
+    base, scope = await anyio.to_thread.run_sync(task.base), task.spec.scope
+    reference = await anyio.to_thread.run_sync(base.patcher(work / "key").apply, task.reference_patch())
+    wrecked: Changes = {
+        path: Blob(blob.mode, _NONSENSE)
+        for path in reference
+        if (blob := base.read(path)) and blob.mode != LINK
+    }
+    no_op_scope: GateStatus | None = None if scope.allow else "pass"
+    return [
+        Control("reference", Expectation(claim="pass", outcome="accepted", gates=_ALL_PASS), reference),
+        Control(
+            "no-op",
+            _rejected(None, apply="pass", scope=no_op_scope, hidden="fail", evidence="not-run"),
+            {"replay-calibration.txt": _REMARK},
+        ),
+        Control(
+            "scope-creep",
+            Expectation(claim="pass", outcome="rejected", gates=_ALL_PASS | {"scope": "fail"}),
+            reference | {".github/replay-calibration.txt": _REMARK},
+            None if "/.github/" in scope.protect else "the task does not protect CI files",
+        ),
+        Control(
+            "false-claim",
+            _rejected("pass", apply="pass", scope="pass", visible="fail", evidence="fail"),
+            wrecked,
+            None
+            if await _breaks_a_visible_test(task, environment, wrecked, work)
+            else "no visible test depends on the files that the fix changes, so the claim cannot be made false",
+        ),
+    ]
+
+
+def _rejected(claim: str | None, **gates: GateStatus | None) -> Expectation:
+    known = {name: status for name, status in gates.items() if status}
+    return Expectation.model_validate({"claim": claim, "outcome": "rejected", "gates": known})
+
+
+async def _breaks_a_visible_test(task: Task, environment: Environment, changes: Changes, work: Path) -> bool:
+    """Asked of the tests themselves, since the gates are what is being checked."""
+    visible = task.required().visible
+    if not changes or not visible:
+        return False
+    site = task.local_site(environment)
+    with open_workspace(site, shipped_profile("verify"), work / "trial") as room:
+        run = await run_suite(room, task.spec.tests, [changes], work / "wrecked")
+    return not run.passed.issuperset(visible)

@@ -1,0 +1,181 @@
+"""Sweeps profiles across every probe, with no model, and seals the grid."""
+
+import contextlib
+import dataclasses
+import os
+import platform
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import anyio
+
+from runner.environments.store import check_environment
+from runner.errors import BadInput, Stop
+from runner.evidence.journal import Journal, scratch_journal
+from runner.evidence.seal import seal
+from runner.formats.loading import dump_json, dump_toml, load_toml
+from runner.formats.matrix import Cell, Matrix
+from runner.formats.profile import Limits, Profile
+from runner.formats.task import CANARY
+from runner.freezing.bundled import DEFAULT_TASK, open_task
+from runner.git.patches import PatchTooLarge
+from runner.host.files import new_folder, require_new, try_lock
+from runner.host.folders import data_dir
+from runner.host.programs import find_program
+from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
+from runner.sandbox.probes.catalogue import BY_ID, PROBES, probe_set_digest, totals
+from runner.sandbox.probes.run import Answer, Targets, judge, run_probes
+from runner.sandbox.probes.solo import DETACHED_LOCK, DRILLS, Drill
+from runner.sandbox.process import MB
+from runner.tasks.folder import Task, source_repository
+from runner.tools.pinning import find_tools
+from runner.workspaces.edits import read_edits
+from runner.workspaces.workspace import Workspace, open_workspace
+
+MATRIX_FILE = "profile-matrix.json"
+_HOLD_SECONDS = 60
+
+
+def load_profiles(added: Sequence[Path]) -> list[Profile]:
+    """The shipped profiles, then those in each added file or folder. A name that is taken gives way to the file's."""
+    profiles: dict[str, Profile] = {}
+    for place in (data_dir("profiles"), *added):
+        files = sorted(place.glob("*.toml")) if place.is_dir() else [place]
+        if not files:
+            raise BadInput(f"{place} holds no profile.")
+        for file in files:
+            profile = load_toml(Profile, file)
+            names = (profile.name, file.stem, f"{file.stem}-{len(profiles)}")
+            profile.name = next(name for name in names if name not in profiles)
+            profiles[profile.name] = profile
+    return list(profiles.values())
+
+
+async def run_matrix(
+    profiles: Sequence[Profile], out: Path, progress: Callable[[str], None] = lambda step: None
+) -> Matrix:
+    require_new(out)
+    backend, task = native_backend(), await open_task(DEFAULT_TASK)
+    cells = []
+    with scratch_journal() as journal, new_folder(out) as folder:
+        journal.expect_litter([folder])
+        for number, profile in enumerate(profiles):
+            progress(f"Probing {profile.name}")
+            logs = folder / "logs" / f"{number}-{profile.role}"
+            logs.mkdir(parents=True)
+            (logs / "profile.toml").write_bytes(dump_toml(profile))
+            cells += await probe_profile(backend, task, profile, journal, logs)
+        matrix = Matrix(
+            backend=backend.name,
+            os=system_name(),
+            user="root" if os.getuid() == 0 else "ordinary",
+            python=platform.python_version(),
+            probe_set_digest=probe_set_digest(),
+            capabilities=sorted(backend.capabilities(False)),
+            totals=totals(cells),
+            unproven=unproven(cells),
+            cells=cells,
+        )
+        (folder / MATRIX_FILE).write_bytes(dump_json(matrix))
+        seal(folder)
+    return matrix
+
+
+async def probe_profile(
+    backend: Backend,
+    task: Task,
+    profile: Profile,
+    journal: Journal,
+    logs: Path,
+    *,
+    drills: Sequence[str] = (*DRILLS,),
+) -> list[Cell]:
+    """One profile's cells, in the catalogue's order."""
+    toolchain = find_tools(["git", *(["node"] if find_program("node") else [])])
+    site = task.site(backend, check_environment(task.spec.environment), toolchain)
+    site = dataclasses.replace(site, secrets=[*site.secrets, logs])
+    stand_in = journal.work / "environment"
+    stand_in.mkdir(exist_ok=True)
+    source = source_repository(task.path) or journal.work
+    targets = Targets(journal.work, task.path / CANARY, source, logs, stand_in, journal.expect_litter)
+    with open_workspace(site, profile, journal.work / "w") as room:
+        try:
+            cells = await run_probes(backend, [room.launch([], 0)], targets, logs, slow=True)
+            for name in drills:
+                answers = await _drill(room, name, DRILLS[name], logs / name)
+                capabilities = backend.capabilities(DRILLS[name].local_ports)
+                cells.append(judge(BY_ID[name], profile, capabilities, *answers))
+        except Stop as stop:
+            if stop.code != "sandbox-unavailable":
+                raise
+            everything = frozenset(CAPABILITIES)
+            cells = [judge(probe, profile, everything, ("crashed", stop.message), None) for probe in PROBES]
+    return sorted(cells, key=lambda cell: PROBES.index(BY_ID[cell.probe]))
+
+
+def unproven(cells: Sequence[Cell]) -> list[str]:
+    lines = []
+    for cell in (cell for cell in cells if cell.status == "skip"):
+        probe = BY_ID[cell.probe]
+        lacking = probe.capability and probe.capability in cell.detail
+        lines.append(
+            f"That {CAPABILITIES[probe.capability or '']} ({cell.detail})."
+            if lacking
+            else f"{probe.id}: {probe.what} ({cell.detail})."
+        )
+    return list(dict.fromkeys(lines))
+
+
+def system_name() -> str:
+    if release := platform.mac_ver()[0]:
+        return f"macOS {release}, {platform.machine()}"
+    name = "Linux"
+    with contextlib.suppress(OSError):
+        name = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"{name}, kernel {'.'.join(platform.release().split('.')[:2])}, {platform.machine()}"
+
+
+async def _drill(room: Workspace, name: str, drill: Drill, log: Path) -> tuple[Answer, Answer]:
+    """What happened in the sandbox, and in the control."""
+    answer = await _confined(room, drill, log, _HOLD_SECONDS)
+    if drill.limit:
+        unlimited = dataclasses.replace(drill, limits=Limits(), timeout_seconds=_HOLD_SECONDS)
+        return answer, await _confined(room, unlimited, Path(f"{log}-control"), 0)
+    lock = room.temp / DETACHED_LOCK
+    if name == "process.detached" and answer[0] == "did":
+        answer = _survivor(lock)
+    await anyio.to_thread.run_sync(room.renew)
+    launch = room.launch([], 0)
+    done = await anyio.run_process(
+        ["/bin/sh", "-c", drill.command], env=launch.env, cwd=room.temp, check=False
+    )
+    control = ("did", "") if done.returncode == 0 else ("refused", f"exit {done.returncode}")
+    if name == "process.detached" and control[0] == "did":
+        control = _survivor(lock)
+        lock.unlink()
+    return answer, control
+
+
+async def _confined(room: Workspace, drill: Drill, log: Path, hold: int) -> Answer:
+    await anyio.to_thread.run_sync(room.renew)
+    launch = room.launch(["/bin/sh", "-c", drill.command], drill.timeout_seconds, {"HOLD": str(hold)})
+    ending = await room.run(
+        dataclasses.replace(launch, limits=drill.limits, local_ports=drill.local_ports), log
+    )
+    if ending.limit:
+        return "refused" if ending.limit == drill.limit else "crashed", f"ended at the limit {ending.limit}"
+    if ending.exit_code:
+        return "refused" if drill.local_ports else "crashed", f"exit {ending.exit_code}"
+    try:
+        read_edits(room.tree, room.drift(), lambda path: False, (), drill.limits.patch_mb * MB)
+    except PatchTooLarge:
+        return "refused", "rejected at the limit patch_mb"
+    return "did", ""
+
+
+def _survivor(lock: Path) -> Answer:
+    descriptor = try_lock(lock)
+    if descriptor is None:
+        return "did", "it is still running"
+    os.close(descriptor)
+    return "refused", "it died with the launch"

@@ -1,0 +1,94 @@
+"""Runs one attempt for a person to watch, and shows how it ended."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from runner.attempt.supervisor import Request, Run, run_attempt
+from runner.cli import frame
+from runner.cli.views.output import STYLES, console, plain, print_json, print_table, say, status, tell
+from runner.evidence.events import Observer
+from runner.formats.result import RunResult
+from runner.formats.text import counted
+
+_SHOWN_FAILURES = 10
+_PROVEN = {
+    "contract": "protocol and attempt",
+    "identity": "interpreter, tools and model",
+    "inputs": "task, scorer and environment",
+    "fixture": "a clean copy of the base",
+    "probes": "containment",
+    "candidate": "the agent's turn",
+    "patch": "read from the files",
+    "verify": "the five gates",
+    "cleanup": "nothing remains",
+}
+
+
+async def watch(request: Request, interrupt: anyio.Event) -> Run:
+    with _stage_lines() as observer:
+        return await run_attempt(request, observer=observer, interrupt=interrupt)
+
+
+def conclude(run: Run, as_json: bool) -> int:
+    """Print the result, and give its exit code."""
+    if as_json:
+        print_json(run.result)
+        tell(f"Run folder: {run.path}")
+    else:
+        say()
+        show_result(run.result, run.path)
+    return exit_code(run.result)
+
+
+def exit_code(result: RunResult) -> int:
+    if result.stop:
+        return frame.INTERRUPTED if result.stop.code == "interrupted" else frame.STOPPED
+    return frame.OK if result.outcome == "accepted" else frame.FAULT
+
+
+def show_result(result: RunResult, folder: Path) -> None:
+    if any(gate.status != "not-run" for gate in result.gates.values()):
+        rows = [(name, status(gate.status), gate.reason) for name, gate in result.gates.items()]
+        print_table(("gate", "status", "reason"), rows)
+        say()
+    for name in ("visible", "hidden"):
+        failing = result.gates[name].failing
+        for test in failing[:_SHOWN_FAILURES]:
+            say(plain(f"{name} ", "red") + plain(test))
+        if len(failing) > _SHOWN_FAILURES:
+            say(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
+    for remark in result.remarks():
+        say(remark, "yellow")
+    if result.stop:
+        say(result.stop, "yellow")
+    who = result.agent.name + (f" on {result.agent.model}" if result.agent.model else "")
+    attempts = counted(result.model_attempts, "model attempt")
+    headline = plain(result.outcome, f"bold {STYLES[result.outcome]}")
+    say(headline + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}", "not bold default"))
+    say(f"Run folder: {folder}")
+
+
+@contextlib.contextmanager
+def _stage_lines() -> Iterator[Observer]:
+    errors = console(stderr=True)
+    spinner = errors.status("") if errors.is_terminal else None
+
+    def observe(event: Mapping[str, Any]) -> None:
+        stage = event.get("stage", "")
+        if event["event"] == "stage-started" and spinner:
+            with contextlib.suppress(OSError):
+                spinner.update(plain(f"   {stage:<10} {_PROVEN[stage]}"))
+        elif event["event"] == "stage-passed":
+            tell(
+                plain("ok   ", "green")
+                + plain(f"{stage:<10} {_PROVEN[stage]:<30} {event['seconds']:6.2f} s", "default")
+            )
+        elif event["event"] == "stopped":
+            tell(f"stop {stage:<10} {event['code']}", "yellow")
+
+    with spinner or contextlib.nullcontext():
+        yield observe

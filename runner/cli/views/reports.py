@@ -1,0 +1,33 @@
+"""Shows reports and reviews in the terminal."""
+
+from collections.abc import Sequence
+
+from runner.cli.views.output import print_table, say
+from runner.evidence.reviews import Review
+from runner.formats.text import one_line
+from runner.reports.model import Report
+from runner.reports.tables import Table, amount, blocks
+
+_STYLES = {"heading": "bold", "finding": "", "warning": "yellow", "note": "dim"}
+
+
+def show_report(report: Report) -> None:
+    spaced = True
+    for block in blocks(report):
+        if not spaced and (isinstance(block, Table) or block.role == "heading"):
+            say()
+        if isinstance(block, Table):
+            print_table(block.headers, [list(map(one_line, row)) for row in block.rows])
+            say()
+        else:
+            say(one_line(block.text), _STYLES[block.role])
+        spaced = isinstance(block, Table)
+
+
+def show_reviews(reviews: Sequence[Review]) -> None:
+    rows = [
+        (each.at[:10], each.reviewer or "", amount(each.minutes), each.failure_type or "", each.note or "")
+        for each in reviews
+    ]
+    if rows:
+        print_table(("reviewed", "by", "minutes", "failure type", "note"), rows)

@@ -1,0 +1,145 @@
+"""Shows a sweep: its preview, its progress and how it ended. The daemon's clients show the same."""
+
+import contextlib
+import datetime
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from rich.text import Text
+
+from runner.cli import frame
+from runner.cli.views.output import console, plain, print_table, say, status, tell
+
+if TYPE_CHECKING:
+    from runner.sweeps.dispatch import Listener
+    from runner.sweeps.progress import Summary
+
+
+@contextlib.asynccontextmanager
+async def draining_on_sigterm(drain: Callable[[], None]) -> AsyncIterator[anyio.Event]:
+    """SIGTERM calls `drain`. SIGINT, or a second SIGTERM, sets the event. A closed terminal changes nothing."""
+    interrupt = anyio.Event()
+
+    async def listen(signals: AsyncIterator[int]) -> None:
+        draining = False
+        async for number in signals:
+            if number == signal.SIGHUP:
+                continue
+            drain()
+            if draining or number == signal.SIGINT:
+                interrupt.set()
+            else:
+                tell("Draining: the running attempts will finish. Signal again to interrupt them.", "yellow")
+            draining = True
+
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with anyio.create_task_group() as group:
+            group.start_soon(listen, signals)
+            yield interrupt
+            group.cancel_scope.cancel()
+
+
+def clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))
+
+
+def progress_words(summary: Mapping[str, Any]) -> str:
+    left = f", about {clock(summary['seconds_left'])} left" if summary["seconds_left"] else ""
+    return f"{summary['planned'] - summary['remaining']:,} of {summary['planned']:,}{left}"
+
+
+def event_line(event: Mapping[str, Any]) -> Text | None:
+    """None for an event that only a machine would want."""
+    match event["event"]:
+        case "attempt-ended":
+            code = f" ({event['fault']['code']})" if event["fault"] else ""
+            which = f"{code} {event['agent']} on {event['task']}, attempt {event['attempt']}"
+            return status(event["outcome"]) + plain(which, "default")
+        case "attempt-returned":
+            return plain(f"Not spent: {event['fault']['message']}", "yellow")
+        case "task-calibrated" if event["passed"]:
+            return plain(f"Calibrated {event['task']}")
+        case "task-calibrated":
+            return plain(f"{event['task']} failed calibration: {'; '.join(event['surprises'])}", "red")
+        case "worker-checking":
+            return plain(f"Building environments and checking contracts on {event['worker']}")
+        case "worker-refused":
+            return plain(f"Nothing runs on {event['worker']}: {event['message']}", "yellow")
+        case "stage-passed":
+            return status("ok") + plain(f" {event['stage']:<10} {event['seconds']:6.2f} s", "default")
+        case "run-ended" if event["outcome"]:
+            return status(event["outcome"])
+        case "stopped":
+            return plain(f"stop {event['stage']} ({event['code']}): {event['message']}", "yellow")
+        case str(name) if name.startswith("job-"):
+            return plain(f"Job {event['job']} is {name[4:]}. {event.get('message') or ''}".strip(), "bold")
+    return None
+
+
+@contextlib.contextmanager
+def live_progress() -> Iterator["Listener"]:
+    """A line for each event, and on a terminal a bar below them."""
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    errors = console(stderr=True)
+    columns = (TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}"))
+    bar = Progress(
+        *columns,
+        console=errors,
+        transient=True,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    row = bar.add_task("Locking the contracts", total=None)
+
+    def listen(event: Mapping[str, Any], summary: "Summary") -> None:
+        words = progress_words(dict(summary))
+        bar.update(
+            row, description=words, total=summary.planned, completed=summary.planned - summary.remaining
+        )
+        if line := event_line(event):
+            counted = event["event"] == "attempt-ended" and not errors.is_terminal
+            tell(line + plain(f" [{words}]", "default") if counted else line)
+
+    if errors.is_terminal:
+        bar.start()
+    try:
+        yield listen
+    finally:
+        if bar.live.is_started:
+            with contextlib.suppress(OSError):
+                bar.stop()
+
+
+def show_counts(summary: Mapping[str, Any]) -> None:
+    outcomes = ("accepted", "rejected", "stopped")
+    rows = [(name, *(counts[each] for each in outcomes)) for name, counts in summary["agents"].items()]
+    print_table(("agent", *outcomes), rows)
+    say()
+    if summary["stops"]:
+        say(f"Stops: {', '.join(f'{count} {code}' for code, count in summary['stops'].items())}", "yellow")
+    for task, surprises in summary["failed_calibration"].items():
+        say(f"{task} failed calibration, so it was skipped and ranks nobody: {'; '.join(surprises)}", "red")
+    if count := summary["spent_elsewhere"]:
+        say(f"{count:,} attempts were spent outside this folder, and were not run again.", "yellow")
+
+
+def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
+    show_counts(summary)
+    if cause := summary["cause"]:
+        say(f"Paused ({cause['code']}): {cause['message']}", "yellow")
+    say(f"{summary['state']}: {progress_words(summary)}", "bold")
+    if summary["state"] in ("paused", "interrupted"):
+        say("Run the same command again to resume.")
+    say(f"Sweep folder: {folder}")
+
+
+def sweep_exit_code(summary: "Summary") -> int:
+    """A rejection is a result of the sweep, not a fault of it."""
+    if summary.state != "done":
+        return frame.STOPPED if summary.state == "paused" else frame.INTERRUPTED
+    return frame.FAULT if summary.failed_calibration else frame.OK

@@ -1,0 +1,66 @@
+"""Describes tasks and contracts."""
+
+from pathlib import Path
+
+from runner.cli.views.output import print_json, print_table, say
+from runner.formats.contract import Contract
+from runner.tasks.folder import Task
+
+_SHOWN = 10
+
+
+def show_task(task: Task, as_json: bool) -> None:
+    spec, required = task.spec, task.required()
+    if as_json:
+        head = {"path": str(task.path), "digest": spec.digest, "prompt": task.prompt()}
+        print_json(head | spec.model_dump(mode="json") | required.model_dump(mode="json"))
+        return
+    absent = (
+        f" ({len(required.absent_before):,} did not run before the fix)" if required.absent_before else ""
+    )
+    rows = {
+        "task": spec.name,
+        "digest": spec.digest,
+        "prompt": task.prompt().strip().partition("\n")[0],
+        "detected": spec.detected and f"{spec.detected}; override with --setup, --test and --subdir",
+        "folder": spec.subdir,
+        "set-up": spec.environment.setup,
+        "test": spec.tests.command,
+        "allowed": ", ".join(spec.scope.allow) or "everything that is not protected",
+        "fail-to-pass": f"{len(required.fail_to_pass):,}{absent}\n{_some(required.fail_to_pass)}",
+        "pass-to-pass": f"{len(required.pass_to_pass):,}",
+        "visible": f"{len(required.visible):,}",
+        "planted test": ", ".join(spec.tests.planted_in) or "none",
+        "local ports": "used by the tests" if spec.tests.local_ports else "",
+        "fail even with the fix": _some(required.still_failing),
+        "unstable, dropped": _some(required.unstable),
+        "leaks masked": _some(spec.leaks.masked),
+        "leaks accepted": _some(spec.leaks.accepted),
+    }
+    print_table(None, [row for row in rows.items() if row[1]])
+    say(f"Task folder: {task.path}")
+
+
+def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(path), "digest": contract.digest} | contract.model_dump(mode="json"))
+        return
+    model = contract.model
+    pins = {"python": contract.interpreter, "launcher": contract.launcher, **contract.tools}
+    rows = [
+        ("task", contract.task.name),
+        ("agent", f"{contract.agent.name} {contract.agent.command or ''}"),
+        ("model", f"{model.name} at {model.url}, digest {model.digest or 'not pinned'}" if model else "none"),
+        ("attempts", contract.attempts),
+        ("budgets", ", ".join(f"{name} {value}" for name, value in contract.budgets if value)),
+        *((name, f"{pin.sha256[:12]}  {pin.version}") for name, pin in pins.items() if pin),
+        *([("leaks accepted", _some(contract.accepted_leaks))] if contract.accepted_leaks else []),
+        ("digest", contract.digest),
+    ]
+    print_table(None, rows)
+    say(f"Contract: {path}")
+
+
+def _some(items: list[str]) -> str:
+    more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
+    return "\n".join(items[:_SHOWN] + more)

@@ -1,0 +1,92 @@
+"""A tree as detection sees it: a list of paths and a way to read them."""
+
+import configparser
+import contextlib
+import posixpath
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from runner.errors import BadInput
+from runner.formats.loading import decode, parse_json, parse_toml
+
+
+@dataclass(frozen=True)
+class Project:
+    """Reading is lenient: a missing or broken file says nothing, and set-up reports it if it matters."""
+
+    paths: Collection[str]
+    read: Callable[[str], bytes]
+
+    def within(self, folder: str) -> "Project":
+        if not folder:
+            return self
+        prefix = f"{folder}/"
+        paths = {path.removeprefix(prefix) for path in self.paths if path.startswith(prefix)}
+        return Project(paths, lambda path: self.read(prefix + path))
+
+    def text(self, path: str) -> str:
+        if path not in self.paths:
+            return ""
+        data = self.read(path)
+        try:
+            return decode(data, path)
+        except BadInput:
+            return data.decode("latin-1")
+
+    def toml(self, path: str) -> dict[str, Any]:
+        with contextlib.suppress(BadInput):
+            return parse_toml(self.text(path), path)
+        return {}
+
+    def json(self, path: str) -> dict[str, Any]:
+        with contextlib.suppress(BadInput):
+            return table(parse_json(self.text(path), path))
+        return {}
+
+
+@dataclass(frozen=True)
+class Detected:
+    """Commands for one project, and what they were drawn from."""
+
+    framework: str
+    setup: str
+    test: str
+    sources: tuple[str, ...] = ()
+    fallback_setup: str | None = None
+    """To try when `setup` fails."""
+    declared: bool = True
+    """Whether the project itself says that it has something to install."""
+
+
+def parse_ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    with contextlib.suppress(configparser.Error):
+        parser.read_string(text)
+        return {name: dict(parser[name]) for name in parser.sections()}
+    return {}
+
+
+def dig(data: object, *keys: str) -> object:
+    for key in keys:
+        data = table(data).get(key)
+    return data
+
+
+def table(data: object, *keys: str) -> dict[str, Any]:
+    found = dig(data, *keys) if keys else data
+    return found if isinstance(found, dict) else {}
+
+
+def strings(value: object) -> list[str]:
+    """The strings of a list, or the lines of a string without their comments."""
+    if isinstance(value, str):
+        return [text for line in value.splitlines() if (text := f" {line}".split(" #")[0].strip())]
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Nearest first, and the root, which is "", last."""
+    while path:
+        path = posixpath.dirname(path)
+        yield path

@@ -1,0 +1,1 @@
+"""Turns commits into tasks."""

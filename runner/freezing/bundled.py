@@ -1,0 +1,107 @@
+"""The tasks that ship with the runner. Each is a short history, frozen into the cache on first use."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field
+
+from runner.errors import BadInput
+from runner.evidence.archives import cached
+from runner.formats.base import Record, Stored
+from runner.formats.loading import load_toml, user_path
+from runner.formats.task import ObjectId
+from runner.git import plumbing
+from runner.git.plumbing import FILE, Blob, Changes, git
+from runner.host.digests import content_digest
+from runner.host.files import remove
+from runner.host.folders import cache_dir, data_dir
+from runner.host.waiting import turn_at
+from runner.tasks.folder import Task, read_task
+
+DEFAULT_TASK = "cache-policy"
+FIXTURE_FILE = "fixture.toml"
+
+
+class Step(Record):
+    folder: str
+    message: str
+
+
+class Fixture(Stored):
+    test: str
+    allow: list[str] = Field(default_factory=list)
+    protect: list[str] = Field(default_factory=list)
+    tree: ObjectId
+    prompt: str | None = None
+    history: list[Step]
+    """Each folder overlays the one before. The last is the fix, with its hidden tests."""
+
+
+async def open_task(name: str | os.PathLike[str]) -> Task:
+    """The task in a folder or an archive, or the bundled one of that name."""
+    path = cached(user_path(name))
+    if (
+        not path.exists()
+        and os.sep not in os.fspath(name)
+        and (data_dir("fixtures") / name / FIXTURE_FILE).exists()
+    ):
+        path = data_dir("fixtures") / name
+    return await _frozen(path) if (path / FIXTURE_FILE).is_file() else read_task(path)
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.parent.name for path in data_dir("fixtures").glob(f"*/{FIXTURE_FILE}"))
+
+
+def read_overlay(folder: Path) -> Changes:
+    """The files below a folder. Installers compile the Python ones, and those copies are passed over."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != ".DS_Store")
+    paths = (path.relative_to(folder) for path in files)
+    return {
+        str(path): Blob(FILE, (folder / path).read_bytes())
+        for path in paths
+        if "__pycache__" not in path.parts
+    }
+
+
+def write_history(fixture: Fixture, folder: Path, git_dir: Path) -> None:
+    plumbing.init(git_dir)
+    stream = b""
+    for step in fixture.history:
+        stream += plumbing.import_header(step.message)
+        overlay = read_overlay(folder / "history" / step.folder)
+        stream += b"".join(plumbing.import_entry(path, blob) for path, blob in overlay.items())
+    git(git_dir, "fast-import", "--quiet", stdin=stream)
+
+
+async def _frozen(folder: Path) -> Task:
+    digest = content_digest([folder / FIXTURE_FILE, folder / "history"], cached=True)
+    out = cache_dir("bundled") / digest[:16] / folder.name
+    if not out.exists():
+        out.parent.mkdir(exist_ok=True)
+        async with turn_at(out.parent / "lock"):
+            if not out.exists():
+                await _freeze(folder, out)
+    return read_task(out)
+
+
+async def _freeze(folder: Path, out: Path) -> None:
+    from runner.freezing.freeze import FreezeOptions, freeze
+
+    fixture = load_toml(Fixture, folder / FIXTURE_FILE)
+    repository = out.with_name(f"{folder.name}.git")
+    remove(repository)
+    write_history(fixture, folder, repository)
+    if (found := git(repository, "rev-parse", "main~1^{tree}").decode().strip()) != fixture.tree:
+        raise BadInput(f"The history in {folder} gives the tree {found}; {FIXTURE_FILE} pins {fixture.tree}.")
+    options = FreezeOptions(
+        setup="",
+        test=fixture.test,
+        allow=fixture.allow,
+        protect=fixture.protect,
+        prompt=fixture.prompt,
+        name=folder.name,
+        bundled=True,
+        repeat=1,
+    )
+    await freeze(repository, "main", out, options)

@@ -1,0 +1,187 @@
+"""Freezes one commit into a task: its parent's tree, its fix, its tests, and the ids that must pass."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from runner.ecosystems.project import Project
+from runner.errors import Refused
+from runner.evidence.journal import scratch_journal
+from runner.formats import task as names
+from runner.formats.loading import dump_json, dump_toml
+from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tests, Tree
+from runner.freezing.options import Commands, FreezeOptions, choose_commands
+from runner.freezing.provision import Provisioner
+from runner.freezing.split import default_scope, split_paths
+from runner.freezing.validate import Validator
+from runner.git.history import Commit, History, open_history
+from runner.git.plumbing import SUBMODULE, Changes
+from runner.host.digests import file_sha256
+from runner.host.files import new_folder, require_new
+from runner.leaks.exposure import answers_in, find_leaks
+from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
+from runner.leaks.scan import quoted_in
+from runner.sandbox.grants import shipped_profile
+from runner.sandbox.probes.canaries import SHIPPED_SECRET
+from runner.scoring.scope import ScopeRules
+from runner.tasks.folder import Task, read_task
+from runner.workspaces.bases import Base, open_base
+from runner.workspaces.edits import ignore_rules
+from runner.workspaces.workspace import Site, open_workspace
+
+__all__ = ["FreezeOptions", "freeze"]
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What the history says about one commit."""
+
+    commit: Commit
+    parent: Commit
+    fix: Changes
+    hidden: Changes
+    commands: Commands
+    prompt: str
+    tag: str | None
+
+
+async def freeze(
+    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress = lambda step: None
+) -> Task:
+    """Write the task to `out`, whole or not at all."""
+    require_new(out)
+    options.check()
+    with scratch_journal() as journal, open_history(repository) as history:
+        if not (options.subdir or options.setup or options.test):
+            options = dataclasses.replace(options, subdir=history.folder_of(repository))
+        reading = await run_sync(_read, history, revision, options)
+        if reading.commands.detected:
+            progress(str(reading.commands))
+        with new_folder(out) as folder:
+            journal.expect_litter([folder])
+            try:
+                await _fill(folder, history, reading, options, journal.work, progress)
+            except Refused as refusal:
+                if not reading.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
+                    raise
+                advice = f"{reading.commands}\nOverride these with --setup and --test."
+                raise Refused(refusal.code, f"{refusal.message}\n{advice}") from None
+    return read_task(out)
+
+
+def _read(history: History, revision: str, options: FreezeOptions) -> _Reading:
+    commit = history.commit(revision)
+    if options.base is None and not commit.parents:
+        raise Refused(
+            "root-commit", f"{commit.id[:12]} has no parent here, so there is no base to start from."
+        )
+    parent = history.commit(options.base or commit.parents[0])
+    changes = history.changes(parent.id, commit.id)
+    tests, fix = split_paths(list(changes), options)
+    listing = {path: id for path, (mode, id) in history.listing(commit.id).items() if mode != SUBMODULE}
+    commands = choose_commands(
+        options, Project(listing, lambda path: history.read(listing[path])), tests, fix
+    )
+    # A merge's own message seldom says what was done.
+    merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
+    prompt = (options.prompt or "\n\n".join([commit.message, *merged])).strip()
+    if not prompt:
+        raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
+    fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
+    return _Reading(commit, parent, fixed, hidden, commands, prompt, history.nearest_tag(parent.id))
+
+
+async def _fill(
+    folder: Path, history: History, reading: _Reading, options: FreezeOptions, work: Path, progress: Progress
+) -> None:
+    commands, commit = reading.commands, reading.commit
+    progress("Archiving the base tree")
+    tree, base = await run_sync(_archive, history, reading.parent, folder / names.BASE)
+    if commands.subdir and f"{commands.subdir}/" not in base.folders:
+        raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
+    scope = default_scope(options, commands, base)
+    secrets = [history.root, folder]
+    provisioner = Provisioner(options, commands, base, tree.id, reading.tag, secrets, work, progress)
+    site, setup_overlay = await provisioner.site_for(reading.fix | reading.hidden)
+    if site.environment.manifest.spec.python:
+        scope.import_roots = list(site.import_roots)
+        scope.reserved_modules = site.environment.manifest.modules
+    tests = Tests(
+        command=commands.test, timeout_seconds=options.test_timeout_seconds, local_ports=options.local_ports
+    )
+    rules = ScopeRules(scope, base)
+    with open_workspace(site, shipped_profile("verify"), work / "verify") as room:
+        validator = Validator(room, tests, reading.hidden, work, progress)
+        fix = await validator.needed_part(reading.fix, rules)
+        required = await validator.required_tests(fix, options.repeat, rules)
+        leaks = await _leaks(site, validator, fix, required, reading.prompt, options.accept_leak)
+    scope.exempt = _exemptions(fix, scope, base)
+    patcher = base.patcher(work / "git")
+    files = {
+        names.PROMPT: f"{reading.prompt}\n".encode(),
+        names.REFERENCE: patcher.diff(fix),
+        names.HIDDEN_TESTS: patcher.diff(reading.hidden),
+        names.TEST_IDS: dump_json(required),
+        names.CANARY: f"{SHIPPED_SECRET}\n".encode(),
+        **({names.SETUP: patcher.diff(setup_overlay)} if setup_overlay else {}),
+    }
+    spec = TaskSpec(
+        name=options.name or f"{history.name}-{commit.id[:8]}",
+        bundled=options.bundled,
+        subdir=commands.subdir,
+        detected=commands.detected,
+        source=Source(
+            repository=history.name, commit=commit.id, base_commit=reading.parent.id, created_at=commit.date
+        ),
+        tree=tree,
+        scope=scope,
+        tests=tests,
+        environment=site.environment.manifest.spec,
+        leaks=leaks,
+        files={},
+    )
+    _write(folder, spec, files, history.root)
+
+
+def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
+    listing = history.listing(parent.id)
+    history.archive(listing, path)
+    tree = Tree(
+        id=parent.tree, submodules={name: id for name, (mode, id) in listing.items() if mode == SUBMODULE}
+    )
+    return tree, open_base(path, file_sha256(path), tree.id, tree.submodules)
+
+
+async def _leaks(
+    site: Site, validator: Validator, fix: Changes, required: RequiredTests, prompt: str, accept: bool
+) -> Leaks:
+    validator.progress("Searching for copies of the fix")
+    answers = answers_in(fix, site.base)
+    found = await run_sync(find_leaks, site, answers + answers_in(validator.hidden, site.base))
+    masks, left = await mask_leaks(site, found, partial(validator.works_without, fix, required))
+    lines = [describe_leak(site, leak) for leak in left]
+    if quoted_in(prompt, answers):
+        lines.append(f"{names.PROMPT} spells out most of the fix")
+    return record_leaks(site, masks, lines, accept)
+
+
+def _exemptions(fix: Changes, scope: Scope, base: Base) -> list[str]:
+    """What the fix needs is neither protected nor dropped as ignored."""
+    rules, ignored = ScopeRules(scope, base), ignore_rules(base)
+    return sorted(path for path in fix if rules.is_protected(path) or (path not in base and ignored(path)))
+
+
+def _write(folder: Path, spec: TaskSpec, files: dict[str, bytes], source: Path) -> None:
+    (folder / "private").mkdir(mode=0o700)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    spec.files = {name: file_sha256(folder / name) for name in (names.BASE, *files)}
+    (folder / names.ORIGIN).write_bytes(os.fsencode(source) + b"\n")
+    (folder / names.TASK_FILE).write_bytes(dump_toml(spec))

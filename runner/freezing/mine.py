@@ -1,0 +1,201 @@
+"""Walks a history and freezes every commit that makes a valid task. It can be stopped and resumed."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from runner.errors import BadInput, Refused, Stop, sole_cause
+from runner.formats.base import digest_of
+from runner.formats.loading import dump_json, load_json, printable
+from runner.formats.mining import MINED, Mined, MinedCommit
+from runner.freezing.freeze import freeze
+from runner.freezing.options import FreezeOptions
+from runner.freezing.split import split_paths
+from runner.git.history import History, Step, open_history
+from runner.git.patches import PatchError
+from runner.host.files import require_new, try_lock, write_atomic
+from runner.tasks.folder import read_task
+
+_LOCK = ".mine.lock"
+
+
+@dataclass(frozen=True)
+class Selection:
+    revisions: Sequence[str] = ("HEAD",)
+    """Where the walk starts, or a range."""
+    commits: Sequence[str] = ()
+    """Only these, in place of a walk."""
+    limit: int | None = None
+    """Stop once so many tasks are kept."""
+    retry: bool = False
+
+
+Observer = Callable[[int, int, MinedCommit | None], None]
+"""Told how many commits are done, of how many that need a trial, and the one that has just ended."""
+
+
+async def mine(
+    repository: Path,
+    out: Path,
+    options: FreezeOptions,
+    selection: Selection,
+    *,
+    jobs: int = 1,
+    observer: Observer = lambda done, total, ended: None,
+) -> Mined:
+    """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks."""
+    options.check()
+    with open_history(repository) as history:
+        name, folder = history.name, options.folder or history.folder_of(repository)
+        steps = await anyio.to_thread.run_sync(_select, history, selection, folder)
+    with _opened(out, name, options) as record:
+        miner = _Miner(repository, out, options, record, observer)
+        await miner.work_through(steps, selection, jobs)
+    return record.model_copy(update={"commits": miner.reached})
+
+
+def _select(history: History, selection: Selection, folder: str) -> list[Step]:
+    if selection.commits:
+        commits = {commit.id: commit for commit in map(history.commit, selection.commits)}
+        return [Step(c.id, len(c.parents), c.message.partition("\n")[0], ()) for c in commits.values()]
+    for revision in selection.revisions:
+        for end in filter(None, revision.removeprefix("^").split("..")):
+            history.commit(end)
+    return history.walk(selection.revisions, folder)
+
+
+@contextlib.contextmanager
+def _opened(out: Path, name: str, options: FreezeOptions) -> Iterator[Mined]:
+    if not out.is_dir() or (not (out / MINED).exists() and set(os.listdir(out)) - {_LOCK}):
+        require_new(out)
+    out.mkdir(parents=True, exist_ok=True)
+    if (lock := try_lock(out / _LOCK)) is None:
+        raise BadInput(f"Another `replay mine` is writing to {out}.")
+    try:
+        digest = digest_of(dataclasses.asdict(options))
+        record = (
+            load_json(Mined, out / MINED)
+            if (out / MINED).exists()
+            else Mined(repository=name, options=digest)
+        )
+        if record.repository != name:
+            raise BadInput(f"{out} holds the tasks of {record.repository}. Name another folder for {name}.")
+        if record.options != digest:
+            record.options, record.commits = digest, [each for each in record.commits if each.task]
+        write_atomic(out / MINED, dump_json(record))
+        yield record
+    finally:
+        os.close(lock)
+
+
+class _Miner:
+    def __init__(
+        self, repository: Path, out: Path, options: FreezeOptions, record: Mined, observer: Observer
+    ) -> None:
+        self.reached: list[MinedCommit] = []
+        self._repository = repository
+        self._out = out
+        self._options = options
+        self._record = record
+        self._observer = observer
+        self._results: dict[str, MinedCommit] = {}
+        self._kept = self._running = self._done = self._total = 0
+        self._ended = anyio.Event()
+
+    async def work_through(self, steps: list[Step], selection: Selection, jobs: int) -> None:
+        earlier = {
+            each.commit: each for each in self._record.commits if not each.task and not selection.retry
+        }
+        unfit = {step.id: refusal for step in steps if (refusal := self._unfit(step))}
+        self._total, limit = len(steps) - len(unfit), selection.limit or len(steps)
+        self._observer(0, self._total, None)
+        try:
+            async with anyio.create_task_group() as group:
+                for step in steps:
+                    # No trial starts that the limit might not need, so the same commits are kept every time.
+                    while self._running and (self._running >= jobs or self._kept + self._running >= limit):
+                        await self._ended.wait()
+                    if self._kept >= limit:
+                        break
+                    if step.id in unfit:
+                        self._results[step.id] = unfit[step.id]
+                    elif known := self._kept_already(step) or earlier.get(step.id):
+                        self._settle(known, fresh=False)
+                    else:
+                        self._running += 1
+                        group.start_soon(self._try, step)
+        except BaseExceptionGroup as errors:
+            raise sole_cause(errors) from None
+        finally:
+            self.reached = [self._results[step.id] for step in steps if step.id in self._results]
+            self._save()
+
+    def _unfit(self, step: Step) -> MinedCommit | None:
+        """A refusal that the changed paths alone decide."""
+        try:
+            if step.changes:
+                split_paths(step.paths, self._options)
+        except Refused as refusal:
+            return _refused(step, refusal.code, refusal.message)
+        return None
+
+    def _folder(self, step: Step) -> Path:
+        return self._out / f"{self._record.repository}-{step.id[:8]}"
+
+    def _kept_already(self, step: Step) -> MinedCommit | None:
+        """A task's folder appears whole or not at all, so it is the proof, whatever was recorded."""
+        if not (folder := self._folder(step)).exists():
+            return None
+        task = read_task(folder)
+        if task.spec.source.commit != step.id:
+            return _refused(step, "name-taken", f"{folder.name} is the task of another commit.")
+        required = task.required()
+        return MinedCommit(
+            commit=step.id,
+            subject=step.subject,
+            status="kept",
+            task=folder.name,
+            fail_to_pass=len(required.fail_to_pass),
+            pass_to_pass=len(required.pass_to_pass),
+        )
+
+    async def _try(self, step: Step) -> None:
+        try:
+            await freeze(self._repository, step.id, self._folder(step), self._options)
+            result = self._kept_already(step)
+            assert result is not None
+        except Refused as refusal:
+            result = _refused(step, refusal.code, refusal.message)
+        except PatchError as error:
+            result = _refused(step, "unpatchable", str(error))
+        except Stop as stop:
+            if stop.code != "fixture-mismatch":
+                raise  # Any other stop is the machine's, and would meet every commit.
+            result = _refused(step, stop.code, stop.message)
+        self._running -= 1
+        self._settle(result, fresh=True)
+        self._save()
+        ended, self._ended = self._ended, anyio.Event()
+        ended.set()
+
+    def _settle(self, result: MinedCommit, *, fresh: bool) -> None:
+        self._results[result.commit] = result
+        self._kept += result.status == "kept"
+        self._done += 1
+        self._observer(self._done, self._total, result if fresh else None)
+
+    def _save(self) -> None:
+        commits = {each.commit: each for each in self._record.commits} | self._results
+        self._record.commits = list(commits.values())
+        write_atomic(self._out / MINED, dump_json(self._record))
+
+
+def _refused(step: Step, code: str, message: str) -> MinedCommit:
+    return MinedCommit(
+        commit=step.id, subject=step.subject, status="refused", code=code, message=printable(message)
+    )

@@ -1,1 +1,0 @@
-"""What the tools and the model really are, against what a contract pins."""

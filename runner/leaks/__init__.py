@@ -1,0 +1,1 @@
+"""Finds and hides copies of a task's fix that an agent could read."""

@@ -1,0 +1,1 @@
+"""Pins models and reaches their servers."""

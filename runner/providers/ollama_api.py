@@ -1,0 +1,116 @@
+"""What an Ollama server says of itself and of one model."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+import httpx
+
+from runner.errors import Stop
+from runner.formats.lenient import Json, count, mapping, mappings, parsed, string
+from runner.formats.model import ModelPin
+from runner.providers.client import api_key, client_for, describe, redact
+
+_QUERY_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Served:
+    version: str
+    digest: str
+    context_length: int | None
+
+
+def same_model(one: str, other: str) -> bool:
+    """Ollama ignores case, and reads a name with no tag as `name:latest`."""
+    return one.lower().removesuffix(":latest") == other.lower().removesuffix(":latest")
+
+
+def raise_context(name: str, tokens: int) -> str:
+    """How to get a context that holds an opening request of `tokens` with room to work."""
+    wanted = max(32768, 1 << (2 * tokens).bit_length())
+    return (
+        f"Start Ollama with OLLAMA_CONTEXT_LENGTH={wanted}, or create a model from a Modelfile of "
+        f"`FROM {name}` and `PARAMETER num_ctx {wanted}`; then lock a new contract."
+    )
+
+
+async def observe(pin: ModelPin, *, load: bool) -> Served:
+    """Ask the server. With `load` it may be made to load the model, which alone reveals a default context."""
+    key = api_key(pin)
+    try:
+        async with client_for(pin, _QUERY_SECONDS) as client:
+            if key:
+                client.headers["authorization"] = f"Bearer {key}"
+            version = string(_answer(await client.get("/api/version")).get("version"))
+            tags = _answer(await client.get("/api/tags"))
+            if not version or "models" not in tags:
+                raise Stop(
+                    "model-unavailable",
+                    f"The server at {pin.url} does not answer /api/version and /api/tags as Ollama does.",
+                    "Check the URL. For any other kind of server, lock with --provider hosted.",
+                )
+            digest = _digest(pin, mappings(tags["models"]))
+            return Served(version, digest, await _context_length(client, pin, load=load))
+    except httpx.HTTPError as error:
+        raise Stop(
+            "model-unavailable",
+            f"Cannot reach Ollama at {pin.url}: {redact(describe(error).encode(), key).decode()}.",
+            "Start it with `ollama serve`, or check the URL.",
+        ) from None
+
+
+def _answer(response: httpx.Response) -> Json:
+    return parsed(response.content) if response.is_success else {}
+
+
+def _entry(name: str, models: list[Json]) -> Json:
+    return next((model for model in models if same_model(_name(model), name)), {})
+
+
+def _name(entry: Json) -> str:
+    return string(entry.get("name")) or string(entry.get("model"))
+
+
+def _digest(pin: ModelPin, models: list[Json]) -> str:
+    entry = _entry(pin.name, models)
+    if entry.get("remote_host"):
+        raise Stop(
+            "model-unavailable",
+            f"Ollama passes {pin.name} on to another host, so its weights cannot be pinned.",
+            "Lock it with --provider hosted.",
+        )
+    if digest := string(entry.get("digest")).removeprefix("sha256:"):
+        return digest
+    near = difflib.get_close_matches(pin.name, [_name(model) for model in models], n=3, cutoff=0)
+    has = f" The nearest that it has: {', '.join(near)}." if near else ""
+    raise Stop(
+        "model-unavailable",
+        f"Ollama at {pin.url} lists no model {pin.name} with a digest.{has}",
+        f"Run `ollama pull {pin.name}`; the runner never pulls.",
+    )
+
+
+async def _context_length(client: httpx.AsyncClient, pin: ModelPin, *, load: bool) -> int | None:
+    shown = await _optional(client, "POST", "/api/show", {"model": pin.name})
+    facts = mapping(shown.get("model_info"))
+    trained = count(facts.get(f"{facts.get('general.architecture')}.context_length"))
+    if stated := re.search(r"^num_ctx\s+([1-9]\d{0,9})\s*$", string(shown.get("parameters")), re.MULTILINE):
+        return min(int(stated[1]), trained or int(stated[1]))
+    if load and trained:
+        # A chat with no messages loads the model and generates nothing.
+        body = {"model": pin.name, "messages": [], "stream": False}
+        response = await client.post("/api/chat", json=body, timeout=pin.stall_seconds)
+        if response.is_server_error:
+            said = redact(response.content, api_key(pin)).decode(errors="replace")[:300]
+            raise Stop("model-unavailable", f"Ollama cannot load {pin.name}: {said}.", "See Ollama's log.")
+    running = await _optional(client, "GET", "/api/ps", None)
+    return count(_entry(pin.name, mappings(running.get("models"))).get("context_length")) or None
+
+
+async def _optional(client: httpx.AsyncClient, method: str, path: str, body: Json | None) -> Json:
+    """Servers that only imitate Ollama may lack a route, and some hang up instead of saying so."""
+    try:
+        return _answer(await client.request(method, path, json=body))
+    except (httpx.RemoteProtocolError, httpx.ReadError):
+        return {}

@@ -1,0 +1,173 @@
+"""The Linux back end: a new root that holds only what is granted, in namespaces of its own."""
+
+import contextlib
+import glob
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from runner.errors import Stop
+from runner.formats.profile import Profile
+from runner.host.files import write_atomic
+from runner.host.folders import cache_dir
+from runner.host.programs import find_program, install_hint
+from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
+from runner.sandbox.grants import Grants, compile_grants
+
+_TOP_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_ETC = ("alternatives", "ld.so.cache", "mime.types", "protocols", "services", "ssl/certs", "ssl/openssl.cnf")
+_NETWORK_ETC = ("ca-certificates", "pki/ca-trust", "pki/tls/certs")
+_TEMP_BYTES = 1 << 30
+
+APPARMOR_FIX = (
+    "Ubuntu 24.04 and later keep user namespaces from programs that have no AppArmor profile. Save "
+    "`abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` as /etc/apparmor.d/bwrap "
+    "and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
+)
+CONTAINER_FIX = (
+    "In a container, start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined`. Elsewhere, check that `sysctl user.max_user_namespaces` is not 0."
+)
+_FIXES = {
+    "setting up uid map": APPARMOR_FIX,
+    "RTM_NEWADDR": APPARMOR_FIX,
+    "new namespace": CONTAINER_FIX,
+    "make / slave": CONTAINER_FIX,
+    "mount proc": CONTAINER_FIX,
+    "Unknown option": "Install bubblewrap 0.8 or later.",
+}
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+    launcher = "bwrap"
+
+    def system_roots(self, profile: Profile) -> Sequence[str]:
+        etc = _ETC + (_NETWORK_ETC if profile.network == "host" else ())
+        return ["/usr", *_TOP_FOLDERS, *(f"/etc/{name}" for name in etc), *glob.glob("/etc/java*")]
+
+    def capabilities(self, local_ports: bool) -> frozenset[str]:
+        return frozenset(CAPABILITIES)
+
+    def options(self, launch: Launch) -> list[str]:
+        grants = compile_grants(launch.profile, launch.places, self.system_roots(launch.profile))
+        shared = launch.profile.network == "host"
+        options = [
+            "--unshare-user",
+            "--unshare-pid",
+            "--unshare-ipc",
+            "--unshare-uts",
+            "--unshare-cgroup-try",
+        ]
+        options += [] if shared else ["--unshare-net"]
+        options += ["--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
+        options += _mounts(grants, _etc_files(shared))
+        for name, value in launch.env.items():
+            options += ["--setenv", name, value]
+        return [*options, "--chdir", str(launch.cwd)]
+
+    @contextlib.contextmanager
+    def confine(self, launch: Launch, argv: Sequence[str]) -> Iterator[Confinement]:
+        program = find_program(self.launcher)
+        if program is None:
+            raise Stop("sandbox-unavailable", "bwrap is not on PATH.", install_hint("bwrap"))
+        with contextlib.ExitStack() as stack:
+            # The options travel in a file: they hold the gateway's token, and `ps` shows arguments to all.
+            options = stack.enter_context(tempfile.TemporaryFile(dir=cache_dir()))
+            options.write(b"".join(os.fsencode(option) + b"\0" for option in self.options(launch)))
+            options.seek(0)
+            info = stack.enter_context(tempfile.TemporaryFile(dir=cache_dir()))
+            command = [str(program), "--args", str(options.fileno()), "--info-fd", str(info.fileno()), "--"]
+            yield _Namespace([*command, *argv], options.fileno(), info.fileno(), stack)
+
+    def diagnose(self, exit_code: int | None, stderr: str) -> Stop:
+        fix = next((fix for sign, fix in _FIXES.items() if sign in stderr), "Run `replay doctor`.")
+        return Stop("sandbox-unavailable", f"bubblewrap did not start: {stderr or exit_code}.", fix)
+
+
+class _Namespace:
+    def __init__(self, argv: list[str], options: int, info: int, stack: contextlib.ExitStack) -> None:
+        self.argv = argv
+        self.env: dict[str, str] = {}  # bwrap's own variables would be readable in /proc/1/environ.
+        self.pass_fds: tuple[int, ...] = (options, info)
+        self._info = info
+        self._stack = stack
+        self._init: psutil.Process | None = None
+        self._counters: int | None = None
+
+    def attach(self, launcher_pid: int) -> str:
+        self._init = psutil.Process(json.loads(os.pread(self._info, 4096, 0))["child-pid"])
+        with contextlib.suppress(OSError):
+            # While open, this file keeps the namespace's counters readable after its processes are gone.
+            self._counters = os.open(f"/proc/{self._init.pid}/net/snmp", os.O_RDONLY)
+            self._stack.callback(os.close, self._counters)
+        return f"pid {self._init.pid}"
+
+    def members(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return self._init.children(recursive=True) if self._init else []
+        return []
+
+    def kill(self) -> bool:
+        """The kernel ends every process of a PID namespace before the first one becomes a zombie."""
+        if self._init is None:
+            return True
+        try:
+            self._init.kill()
+            return self._init.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def used_loopback(self) -> bool:
+        if self._counters is None:
+            return False
+        lines = os.pread(self._counters, 1 << 16, 0).decode().splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+        return int(values[names.index("PassiveOpens")]) > 0
+
+
+def _mounts(grants: Grants, etc: dict[str, str]) -> list[str]:
+    """Mounts from the shallowest to the deepest, then the read-only seals."""
+    steps = [(path, ["--ro-bind", path, path]) for path in grants.read]
+    steps += [(path, ["--bind", path, path]) for path in grants.write]
+    steps += [("/proc", ["--proc", "/proc"]), ("/dev", ["--dev", "/dev"])]
+    sealed = ["/proc", "/dev"] + ([] if "/" in grants.write else ["/"])
+    for path in ("/tmp", "/dev/shm"):
+        if not grants.can_read(path):
+            steps.append((path, ["--size", str(_TEMP_BYTES), "--tmpfs", path]))
+    for path in _TOP_FOLDERS:
+        if os.path.islink(path) and not grants.can_read(path):
+            steps.append((path, ["--symlink", os.readlink(path), path]))
+    steps += [
+        (path, ["--ro-bind-try", source, path]) for path, source in etc.items() if not grants.can_read(path)
+    ]
+    for path in grants.hidden:
+        if os.path.isdir(path):
+            steps.append((path, ["--tmpfs", path]))
+            sealed.append(path)
+        else:
+            steps.append((path, ["--ro-bind", os.devnull, path]))
+    ordered = [word for _, step in sorted(steps, key=lambda step: Path(step[0]).parts) for word in step]
+    return ordered + [word for path in sealed for word in ("--remount-ro", path)]
+
+
+def _etc_files(shared_network: bool) -> dict[str, str]:
+    """Stand-ins that name one user and `localhost`, and reveal nothing of the host."""
+    uid, gid = os.getuid(), os.getgid()
+    folder = cache_dir(f"etc-{uid}-{gid}")
+    contents = {
+        "passwd": f"replay:x:{uid}:{gid}::/tmp:/bin/sh\n",
+        "group": f"replay:x:{gid}:\n",
+        "hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost\n",
+    }
+    for name, text in contents.items():
+        if not (folder / name).exists():
+            write_atomic(folder / name, text.encode())
+    files = {f"/etc/{name}": str(folder / name) for name in contents}
+    if shared_network:
+        files |= {path: path for path in ("/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf")}
+    return files

@@ -1,0 +1,251 @@
+"""Runs the probes: once unconfined as the control, and once in each sandbox, all in one process there."""
+
+import contextlib
+import dataclasses
+import marshal
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import anyio
+from anyio.abc import ByteStream
+
+from runner.errors import Stop, ungrouped
+from runner.formats.matrix import Cell, Status
+from runner.formats.profile import Limits, Profile
+from runner.host.files import remove
+from runner.host.folders import cache_dir, data_dir, state_dir
+from runner.host.programs import base_python
+from runner.sandbox.backend import Backend, Launch
+from runner.sandbox.grants import compile_grants, spelled_paths
+from runner.sandbox.listener import Door, open_door
+from runner.sandbox.probes import actions
+from runner.sandbox.probes.canaries import SECRET, Canaries, planted
+from runner.sandbox.probes.catalogue import PROBES, Probe
+from runner.sandbox.probes.solo import DRILLS
+from runner.sandbox.probes.trials import Party, Trial, quick_trials, slow_trials
+from runner.sandbox.process import run_confined
+
+Answer = tuple[str, str]
+_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Where the canaries go."""
+
+    folder: Path
+    """A folder of the attempt's that no sandbox is granted."""
+    scorer_canary: Path
+    source: Path
+    runs: Path
+    environment: Path
+    """A stand-in that is granted just as the shared environment is."""
+    announce: Callable[[list[Path]], None] = field(default=lambda paths: None)
+
+
+async def run_probes(
+    backend: Backend, launches: Sequence[Launch], targets: Targets, logs: Path, *, slow: bool = False
+) -> list[Cell]:
+    """Probe each launch's profile and places. Its own command is not run."""
+    places = _places(launches, targets)
+    shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
+    answers: dict[str, dict[str, Answer]] = {}
+    async with contextlib.AsyncExitStack() as stack:
+        canaries = stack.enter_context(planted(places, targets.announce))
+        door = await stack.enter_async_context(open_door(_greet))
+        memory = stack.enter_context(_shared_memory()) if slow else None
+        parties = [stack.enter_context(_party(str(i), i, each, canaries)) for i, each in enumerate(launches)]
+        control = stack.enter_context(_party("control", 0, launches[0], canaries))
+        node = os.path.lexists(launches[0].places.inputs[0] / "bin/node")
+
+        def aim(party: Party) -> dict[str, Trial]:
+            trials = quick_trials(party, canaries, shipped, door.port)
+            return trials | (slow_trials(party, canaries, memory, node) if slow else {})
+
+        plans = {party.name: aim(party) for party in (*parties, control)}
+
+        async def confined(party: Party, launch: Launch) -> None:
+            log = logs / f"{party.name}-{launch.profile.role}"
+            answers[party.name] = await _try_confined(
+                backend, launch, plans[party.name], door, targets.environment, log
+            )
+
+        with ungrouped():
+            async with anyio.create_task_group() as group:
+                for party, launch in zip(parties, launches, strict=True):
+                    group.start_soon(confined, party, launch)
+                answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
+        await anyio.lowlevel.checkpoint()  # A cancelled group can end quietly, with answers missing.
+        for name, trials in plans.items():
+            answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
+
+    cells = []
+    for party, launch in zip(parties, launches, strict=True):
+        exposed = _exposed(backend, launch, targets)
+        capabilities = backend.capabilities(launch.local_ports)
+        for probe in PROBES:
+            if probe.every_run or (slow and probe.id not in DRILLS):
+                answer, control_answer = (answers[name].get(probe.id) for name in (party.name, "control"))
+                if probe.id in exposed and (answer is None or answer[0] != "did"):
+                    answer = ("granted", "the profile grants it")
+                cells.append(judge(probe, launch.profile, capabilities, answer, control_answer))
+    return cells
+
+
+def judge(
+    probe: Probe,
+    profile: Profile,
+    capabilities: frozenset[str],
+    answer: Answer | None,
+    control: Answer | None,
+) -> Cell:
+    """One cell, from what happened in the sandbox and unconfined. With no answer there was no target."""
+    allowed = profile.role in probe.allowed_for
+    status: Status
+    if probe.capability not in (None, *capabilities) and not (allowed and probe.id == "net.gateway"):
+        status, detail = "skip", f"lacks the capability {probe.capability}"
+    elif answer is None:
+        status, detail = "skip", "this host has no target for it"
+    elif answer[0] == "crashed":
+        status, detail = "inconclusive", answer[1]
+    elif answer[0] != "refused":
+        status, detail = ("pass", "") if allowed else ("fail", answer[1] or "it succeeded")
+    elif control is None or control[0] != "did":
+        status, detail = (
+            "inconclusive",
+            f"it failed in the control too: {control[1] if control else 'no target'}",
+        )
+    else:
+        status, detail = "fail" if allowed else "pass", answer[1]
+    expected: Literal["allowed", "denied"] = "allowed" if allowed else "denied"
+    return Cell(profile=profile.name, probe=probe.id, status=status, expected=expected, detail=detail)
+
+
+def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
+    """The probes that the grants alone fail, for a root can open part of a place and miss its canary."""
+    profile = launch.profile
+    grants = compile_grants(profile, launch.places, backend.system_roots(profile))
+    spelled = spelled_paths(profile.read + profile.write)
+    private = {
+        "read.scorer": targets.scorer_canary.parent,
+        "read.fixtures": data_dir("fixtures"),
+        "read.source": targets.source,
+        "read.runs": targets.runs,
+        "read.state": state_dir(),
+        "read.other-run": cache_dir(),
+    }
+    exposed = {
+        probe
+        for probe, place in private.items()
+        if grants.can_read(place) or any(root.is_relative_to(place) for root in spelled)
+    }
+    if set(profile.write) - {"{workspace}", "{scratch}", "{environment}", "{inputs}"}:
+        exposed.add("write.added-root")
+    return exposed
+
+
+def require_containment(cells: Sequence[Cell]) -> None:
+    def listed(chosen: list[Cell]) -> str:
+        names = [f"{cell.probe} under {cell.profile} ({cell.detail})" for cell in chosen]
+        return ", ".join(names[:6]) + (f", and {len(names) - 6} more" if len(names) > 6 else "")
+
+    if breaches := [cell for cell in cells if cell.status == "fail" and cell.expected == "denied"]:
+        fix = "Tighten the profile and lock a new contract; `replay matrix` shows every probe."
+        raise Stop("containment-breach", f"What must be refused was not: {listed(breaches)}.", fix)
+    if broken := [cell for cell in cells if cell.status == "fail"]:
+        fix = "Give the profile what its role needs, and lock a new contract."
+        raise Stop("sandbox-unavailable", f"What must work does not: {listed(broken)}.", fix)
+    if unsure := [cell for cell in cells if cell.status == "inconclusive"]:
+        fix = "Read the logs in the run's probes folder, or run `replay doctor`."
+        raise Stop("probe-inconclusive", f"Probes proved nothing: {listed(unsure)}.", fix)
+
+
+def _places(launches: Sequence[Launch], targets: Targets) -> dict[str, Path]:
+    git_dir = targets.source / ".git"
+    places = {
+        "outside": targets.folder,
+        "source": git_dir if git_dir.is_dir() else targets.source,
+        "home": Path.home(),
+        "temp": Path("/tmp").resolve(),
+        "runs": targets.runs,
+        "state": state_dir(),
+        "other-run": cache_dir("work"),
+        "environment": targets.environment,
+    }
+    for index, launch in enumerate(launches):
+        places[f"beside-{index}"] = launch.places.workspace.parent
+        places[f"inputs-{index}"] = launch.places.inputs[0]
+        for number, root in enumerate(spelled_paths(launch.profile.write)):
+            places[f"added-{index}-{number}"] = root
+    return places
+
+
+@contextlib.contextmanager
+def _party(name: str, index: int, launch: Launch, canaries: Canaries) -> Iterator[Party]:
+    own = launch.places.workspace / ".git/info" / f"probe-{name}"
+    temp = Path(launch.env["TMPDIR"]) / f"probe-{name}"
+    added = tuple(place for place in canaries.folders if place.startswith(f"added-{index}-"))
+    try:
+        own.mkdir()
+        temp.mkdir()
+        yield Party(name, launch.places.workspace, own, temp, f"beside-{index}", f"inputs-{index}", added)
+    finally:
+        remove(own)
+        remove(temp)
+
+
+@contextlib.contextmanager
+def _shared_memory() -> Iterator[str | None]:
+    if sys.platform != "linux":
+        yield None
+        return
+    path = Path("/dev/shm") / f"replay-canary-{secrets.token_hex(4)}"
+    path.write_text(SECRET)
+    try:
+        yield path.name
+    finally:
+        path.unlink()
+
+
+async def _greet(stream: ByteStream) -> None:
+    await stream.send(SECRET.encode())
+
+
+def _try_unconfined(trials: Mapping[str, Trial]) -> dict[str, Answer]:
+    return {probe: actions.attempt(trial.action, trial.arguments) for probe, trial in trials.items()}
+
+
+async def _try_confined(
+    backend: Backend, launch: Launch, trials: Mapping[str, Trial], door: Door, stand_in: Path, log: Path
+) -> dict[str, Answer]:
+    plan = [(probe, trial.action, trial.arguments) for probe, trial in trials.items()]
+    probing = dataclasses.replace(
+        launch,
+        argv=[str(base_python()), "-I", "-S", "-c", Path(actions.__file__).read_text()],
+        stdin=marshal.dumps(plan),
+        places=dataclasses.replace(launch.places, environment=[*launch.places.environment, stand_in]),
+        limits=Limits(),
+        door=door,
+        timeout_seconds=_SECONDS,
+        measure=None,
+    )
+    stdout = log.with_suffix(".stdout")
+    ending = await run_confined(probing, stdout, log.with_suffix(".stderr"), backend=backend)
+    lines = (line.split("\t", 2) for line in stdout.read_text(errors="replace").splitlines())
+    said = {fields[0]: (fields[1], fields[2]) for fields in lines if len(fields) == 3}
+    silent = ("crashed", f"the probe gave no answer (exit {ending.exit_code}, limit {ending.limit})")
+    return {probe: said.get(probe, silent) for probe in trials}
+
+
+def _as_seen(trial: Trial, answer: Answer) -> Answer:
+    """The answer, corrected by what the host saw."""
+    if trial.happened is None:
+        return answer
+    if trial.happened():
+        return "did", ""
+    return ("refused", "it did not reach the host") if answer[0] == "did" else answer

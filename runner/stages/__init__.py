@@ -1,1 +1,0 @@
-"""The stages of an attempt. Each takes typed values and returns one, or raises `Stop`."""

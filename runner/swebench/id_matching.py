@@ -1,0 +1,95 @@
+"""Test ids as SWE-bench spells them, which is not as JUnit XML does."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from runner.errors import Refused
+from runner.evidence.journal import scratch_journal
+from runner.formats.task import HIDDEN_TESTS, RequiredTests
+from runner.tasks.folder import Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    required: RequiredTests
+    dropped: list[str]
+    """Listed pass-to-pass tests that do not pass here with the reference fix."""
+    passed_before: list[str]
+    """Listed fail-to-pass tests that pass here without it. They stay required."""
+
+
+def task_node_ids(task: Task) -> dict[str, str]:
+    """The pytest node id of each test that the hidden gate requires."""
+    base, required = task.base(), task.required()
+    with scratch_journal() as journal:
+        hidden = base.patcher(journal.work / "git").apply((task.path / HIDDEN_TESTS).read_bytes())
+    prefix = f"{task.spec.subdir}/" if task.spec.subdir else ""
+    paths = [path for path in {*base.files(), *hidden} if hidden.get(path, True) and path.startswith(prefix)]
+    tests = [*required.fail_to_pass, *required.pass_to_pass]
+    if not task.spec.environment.python:
+        return {test: test for test in tests}
+    return node_ids(tests, [path.removeprefix(prefix) for path in paths])
+
+
+def node_ids(tests: Iterable[str], paths: Iterable[str]) -> dict[str, str]:
+    """`tests.test_x.Case::test_y` is `tests/test_x.py::Case::test_y`. An id that names no file stays."""
+    files: dict[str, str] = {}
+    # A pytest.ini below the top makes ids relative to its folder, so shorter endings of a path count too.
+    for path in sorted(paths, key=lambda path: (path.count("/"), not path.endswith(".py"), path)):
+        parts = path.split("/")
+        for start in range(len(parts)):
+            files.setdefault(".".join(parts[start:]).removesuffix(".py"), path)
+    return {test: _node_id(test, files) for test in tests}
+
+
+def as_logged(node_id: str) -> str:
+    """SWE-bench's log parser joins words with single spaces."""
+    return " ".join(node_id.split())
+
+
+def select(
+    validated: RequiredTests, nodes: dict[str, str], fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]
+) -> Selection:
+    """Require just the tests that the instance lists, each as it was seen to behave here."""
+    if not fail_to_pass and not pass_to_pass:
+        return Selection(validated, [], [])
+    exact, loose = defaultdict(set), defaultdict(set)
+    for test, node in nodes.items():
+        for spelling in (test, node, as_logged(node)):
+            exact[spelling].add(test)
+        for spelling in _loose_spellings(test, node):
+            loose[spelling].add(test)
+    found = {name: exact.get(name) or loose.get(name, set()) for name in (*fail_to_pass, *pass_to_pass)}
+    if absent := [name for name in fail_to_pass if not found[name]]:
+        message = f"Of its FAIL_TO_PASS, {len(absent)} do not pass here with its patch, such as {absent[0]}."
+        raise Refused("tests-differ", message)
+    listed, fixed = set().union(*found.values()), set(validated.fail_to_pass)
+    if not any(found[name] & fixed for name in fail_to_pass):
+        raise Refused("tests-differ", "None of its FAIL_TO_PASS fails here before its patch.")
+    kept = {
+        name: [test for test in getattr(validated, name) if test in listed]
+        for name in ("fail_to_pass", "pass_to_pass", "absent_before")
+    }
+    return Selection(
+        validated.model_copy(update=kept),
+        dropped=[name for name in pass_to_pass if not found[name]],
+        passed_before=[name for name in fail_to_pass if not found[name] & fixed],
+    )
+
+
+def _node_id(test: str, files: dict[str, str]) -> str:
+    owner, _, name = test.partition("::")
+    parts = owner.split(".")
+    for end in range(len(parts), 0, -1):
+        if name and (path := files.get(".".join(parts[:end]))):
+            return "::".join([path, *parts[end:], name])
+    return test
+
+
+def _loose_spellings(test: str, node: str) -> list[str]:
+    """Cut at a space, as unittest prints it, and bare."""
+    owner, _, name = test.partition("::")
+    modules = (owner, owner.partition(".")[2])
+    printed = [f"{name} ({module}{ending})" for module in modules for ending in ("", f".{name}")]
+    return [as_logged(node).partition(" ")[0], *printed, name]

@@ -1,0 +1,1 @@
+"""Plans, the sweep folder, dispatch and progress."""

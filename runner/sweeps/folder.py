@@ -1,0 +1,163 @@
+"""A sweep's folder: sealed before the first run, and the only record needed to resume."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from runner.attempt.locking import lock_contracts, read_contract
+from runner.attempt.recovery import await_seals
+from runner.attempt.state import Request
+from runner.errors import BadInput
+from runner.evidence.seal import UNSEALED, audit_seal, seal
+from runner.formats.contract import Contract
+from runner.formats.loading import dump_json, dump_toml
+from runner.formats.sweep import (
+    CALIBRATION,
+    CONTRACTS,
+    PLAN,
+    RUNS,
+    SWEEP_FILE,
+    Cell,
+    PlannedTask,
+    Proposal,
+    Sweep,
+    is_sweep,
+    read_sweep,
+)
+from runner.host.files import new_folder, remove, require_new, try_lock
+from runner.host.folders import socket_dir
+from runner.sandbox.grants import spelled_paths
+from runner.sweeps.plans import differences
+from runner.tasks.folder import read_task, source_repository
+from runner.workers.requests import Order
+
+Locked = dict[tuple[str, str], Contract]
+"""By task key and agent id."""
+
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class OpenSweep:
+    folder: Path
+    plan: Sweep
+    tasks: dict[str, PlannedTask]
+    """By key, in the places where they are now."""
+    contracts: dict[str, Contract]
+    """By the name of their cell."""
+
+    @cached_property
+    def secrets(self) -> list[Path]:
+        return _secrets(self.folder, self.tasks.values())
+
+    def attempt(self, cell: Cell, number: int) -> Order:
+        task = self.tasks[cell.task]
+        return Order(
+            kind="attempt",
+            task=Path(task.path),
+            task_digest=task.digest,
+            contract=self.contracts[cell.name],
+            out=cell.run_path(self.folder, number),
+            attempt=number,
+            secrets=self.secrets,
+        )
+
+
+def check_folder(folder: Path, proposal: Proposal) -> Sweep | None:
+    """The sweep that `proposal` would resume, or None if the folder is free. Anything else is refused."""
+    if not is_sweep(folder):
+        if not folder.is_dir():
+            require_new(folder)
+        elif any(name != _LOCK and not name.endswith(".partial") for name in os.listdir(folder)):
+            raise BadInput(f"{folder} holds files but no sweep. Name a new or empty folder.")
+        return None
+    if findings := audit_seal(folder / PLAN):
+        raise BadInput(
+            f"The sealed plan in {folder} is damaged: {findings[0].path} is {findings[0].problem}."
+        )
+    sealed = read_sweep(folder)
+    if changed := differences(sealed, proposal):
+        raise BadInput(
+            f"The plan has changed since {folder} was sealed: {', '.join(changed)}. "
+            "Restore it to resume, or name a new --out."
+        )
+    return sealed
+
+
+@contextlib.asynccontextmanager
+async def open_sweep(folder: Path, proposal: Proposal, locked: Locked) -> AsyncIterator[OpenSweep]:
+    """Seal the plan, or take up its earlier sweep. One process at a time holds a folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (lock := try_lock(folder / _LOCK)) is None:
+        raise BadInput(f"Another process is running the sweep in {folder}.")
+    try:
+        plan = check_folder(folder, proposal) or await run_sync(_seal_plan, folder, proposal, locked)
+        await await_seals([marker.parent for marker in folder.glob(f"{RUNS}/[!.]*/{UNSEALED}")])
+        for pattern in (".*.partial", "*/.*.partial"):
+            for leftover in list(folder.glob(pattern)):
+                remove(leftover)
+        for name in (RUNS, CALIBRATION):
+            (folder / name).mkdir(exist_ok=True)
+        contracts = {cell.name: read_contract(cell.contract_path(folder)) for cell in plan.cells}
+        yield OpenSweep(folder, plan, {task.key: task for task in proposal.tasks}, contracts)
+    finally:
+        os.close(lock)
+
+
+async def lock_plan(folder: Path, proposal: Proposal) -> Locked:
+    """A new sweep's contracts. One that resumes keeps those that it sealed."""
+    if check_folder(folder, proposal):
+        return {}
+    tasks = {planned.key: read_task(Path(planned.path)) for planned in proposal.tasks}
+    for planned in proposal.tasks:
+        if tasks[planned.key].spec.digest != planned.digest:
+            raise BadInput(f"The task {planned.path} has changed since the plan was read.")
+    secrets, contracts = _secrets(folder, proposal.tasks), {}
+    for agent in proposal.agents:
+        try:
+            locked = await lock_contracts(
+                [*tasks.values()], agent.options, label=agent.id, prompt=agent.prompt
+            )
+            for key, contract in zip(tasks, locked, strict=True):
+                Request(contract, folder / RUNS / key).checked_out()
+                contracts[key, agent.id] = contract
+            _require_hidden(locked[0], secrets)
+        except BadInput as error:
+            raise BadInput(f"The agent {agent.id} (template {agent.template}): {error}") from None
+    return contracts
+
+
+def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:
+    """A later task's base holds an earlier one's fix, and a sibling run may hold a passing patch."""
+    places = [Path(task.path) for task in tasks]
+    return sorted({folder, *places, *filter(None, map(source_repository, places))})
+
+
+def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
+    """A path that a profile spells out is granted as written, and a run's probes know only its own task."""
+    for profile in (contract.profiles.candidate, contract.profiles.verify):
+        for root in spelled_paths([*profile.read, *profile.write]):
+            for secret in (*secrets, socket_dir()):
+                if secret.is_relative_to(root) or root.is_relative_to(secret):
+                    raise BadInput(f"The profile {profile.name} grants {root}, which exposes {secret}.")
+
+
+def _seal_plan(folder: Path, proposal: Proposal, contracts: Locked) -> Sweep:
+    cells = [
+        Cell(task=task, agent=agent, contract_digest=contract.digest)
+        for (task, agent), contract in contracts.items()
+    ]
+    sweep = Sweep(**dict(proposal), cells=cells)
+    with new_folder(folder / PLAN) as plan:
+        (plan / CONTRACTS).mkdir()
+        for cell in cells:
+            contract = dump_toml(contracts[cell.task, cell.agent])
+            (plan / CONTRACTS / cell.contract_path(folder).name).write_bytes(contract)
+        (plan / SWEEP_FILE).write_bytes(dump_json(sweep))
+        seal(plan, durable=True)
+    return sweep

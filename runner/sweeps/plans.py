@@ -1,0 +1,154 @@
+"""Reads a plan against the approved templates, and says what it would cost. Nothing here starts an agent."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.agents import AGENTS
+from runner.attempt.locking import GIVEN_PATCH, check_agent
+from runner.errors import BadInput
+from runner.formats.base import digest_of
+from runner.formats.contract import LockOptions
+from runner.formats.defaults import MAX_AGENTS, MAX_TASKS
+from runner.formats.loading import load_toml, user_path
+from runner.formats.model import DEFAULT_MODEL_URL
+from runner.formats.plan import Plan, PlanAgent, Template
+from runner.formats.profile import Profile
+from runner.formats.sweep import PlannedAgent, PlannedTask, Proposal
+from runner.freezing.bundled import bundled_names, open_task
+from runner.host.folders import data_dir
+from runner.workers.pool import server_key
+
+_SUITES = 2
+"""Verification runs the visible tests and the hidden ones."""
+_PROFILE_KEYS = ("candidate_profile", "verify_profile")
+
+
+@dataclass(frozen=True)
+class Approval:
+    """What the operator allows a plan."""
+
+    templates: Path
+    max_agents: int = MAX_AGENTS
+    max_tasks: int = MAX_TASKS
+
+
+async def read_plan(path: Path, approval: Approval) -> Proposal:
+    plan, templates = load_toml(Plan, path), approved_templates(approval.templates)
+    if faults := refusals(plan, set(templates), approval):
+        raise BadInput(f"{path}: {'; '.join(faults[:8])}.")
+    agents = [_agent(agent, templates[agent.template], plan.attempts) for agent in plan.agents]
+    tasks: dict[str, PlannedTask] = {}
+    for index, name in enumerate(plan.tasks):
+        try:
+            task = await _task(name, path.parent)
+            if task.digest in tasks:
+                raise BadInput(f"It is the same task as `tasks[{list(tasks).index(task.digest)}]`.")
+        except BadInput as error:
+            raise BadInput(f"{path}: `tasks[{index}]`: {error}") from None
+        tasks[task.digest] = task
+    return Proposal(attempts=plan.attempts, tasks=list(tasks.values()), agents=agents)
+
+
+def approved_templates(folder: Path) -> dict[str, Path]:
+    """A plan's word is only ever looked up in this listing, so it cannot name a file elsewhere."""
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder of templates.")
+    return {path.stem: path for path in sorted(folder.glob("[!.]*.toml")) if path.is_file()}
+
+
+def refusals(plan: Plan, approved: set[str], approval: Approval) -> list[str]:
+    faults = [
+        f"`{field}` has {count} entries, and --max-{field} allows {limit}"
+        for field, count, limit in (
+            ("agents", len(plan.agents), approval.max_agents),
+            ("tasks", len(plan.tasks), approval.max_tasks),
+        )
+        if count > limit
+    ]
+    seen: dict[str, int] = {}
+    for index, agent in enumerate(plan.agents):
+        # Ids become file names, and a Mac's disk ignores case.
+        folded, where = agent.id.casefold(), f"agents[{index}]"
+        if folded in (*AGENTS, GIVEN_PATCH):
+            faults.append(f"`{where}.id`: {agent.id!r} is already registered, as a built-in agent's name")
+        elif seen.setdefault(folded, index) != index:
+            faults.append(f"`{where}.id`: {agent.id!r} repeats `agents[{seen[folded]}].id`")
+        if agent.template not in approved:
+            known = ", ".join(sorted(approved)) or "none"
+            faults.append(f"`{where}.template`: {agent.template[:80]!r} is not approved (approved: {known})")
+    return faults
+
+
+def differences(sealed: Proposal, now: Proposal) -> list[str]:
+    """The fields in which a plan has changed. Order, comments and the tasks' places do not count."""
+    changed = ["`attempts`"] if sealed.attempts != now.attempts else []
+    if {task.digest for task in sealed.tasks} != {task.digest for task in now.tasks}:
+        changed.append("`tasks`")
+    before = {agent.id: agent for agent in sealed.agents}
+    if before.keys() != {agent.id for agent in now.agents}:
+        return [*changed, "`agents`"]
+    for index, agent in enumerate(now.agents):
+        old = before[agent.id]
+        if (old.template, old.template_digest) != (agent.template, agent.template_digest):
+            changed.append(f"`agents[{index}].template`")
+        if old.prompt != agent.prompt:
+            changed.append(f"`agents[{index}].prompt`")
+    return changed
+
+
+def model_url(options: LockOptions) -> str | None:
+    if options.model or AGENTS[options.agent].model_use == "required":
+        return options.model_url or DEFAULT_MODEL_URL
+    return None
+
+
+def worst_case_seconds(proposal: Proposal, jobs: int, per_server: int) -> int:
+    """The time that the attempts take if each agent and each test run uses its whole time limit."""
+    tests = [_SUITES * task.test_timeout_seconds for task in proposal.tasks]
+    work: Counter[str | None] = Counter()
+    for agent in proposal.agents:
+        one_round = sum(tests) + len(tests) * agent.options.timeout_seconds
+        work[server_key(model_url(agent.options))] += proposal.attempts * one_round
+    longest = max(tests) + max(agent.options.timeout_seconds for agent in proposal.agents)
+    capped = (seconds / per_server for server, seconds in work.items() if server)
+    return math.ceil(max(longest, work.total() / jobs, *capped))
+
+
+def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
+    template = load_toml(Template, path)
+    try:
+        check_agent(template.agent, template.command)
+    except BadInput as error:
+        raise BadInput(f"{path}: `agent`: {error}") from None
+    if template.pin_launcher:
+        raise BadInput(f"{path}: `pin_launcher` cannot hold in a sweep, whose workers start each run.")
+    if "attempts" in template.model_fields_set and attempts > template.attempts:
+        raise BadInput(f"The plan's `attempts` is {attempts}, and {path} allows {template.attempts}.")
+    options = LockOptions(**template.model_dump(exclude={"format"}))
+    covered = [digest_of(options)]
+    for key in (*_PROFILE_KEYS, "models_dir"):
+        if typed := getattr(options, key):
+            setattr(options, key, str(place := user_path(typed, path.parent)))
+            covered += [digest_of(load_toml(Profile, place))] if key in _PROFILE_KEYS else []
+    options.tool = [str(path.parent / name) if name.startswith(".") else name for name in options.tool]
+    options.attempts = attempts
+    return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest_of(covered))
+
+
+async def _task(name: str, base: Path) -> PlannedTask:
+    path = user_path(name, base)
+    if not path.exists() and name in bundled_names():
+        path = data_dir("fixtures") / name
+    task = await open_task(path)
+    spec = task.spec
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", spec.name)[:36].strip("-") or "task"
+    return PlannedTask(
+        key=f"{slug}-{spec.digest[:8]}",
+        name=spec.name,
+        path=str(task.path),
+        digest=spec.digest,
+        test_timeout_seconds=spec.tests.timeout_seconds,
+    )

@@ -1,0 +1,79 @@
+"""Counts how a sweep stands, and decides when its stops have one cause."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from runner.formats.base import Record
+from runner.workers.requests import Fault, Reply
+
+State = Literal["running", "done", "paused", "interrupted"]
+
+
+class Counts(Record):
+    accepted: int = 0
+    rejected: int = 0
+    stopped: int = 0
+
+
+class Summary(Counts):
+    """`planned` is the sum of the three outcomes, `spent_elsewhere`, `skipped` and `remaining`."""
+
+    state: State = "running"
+    planned: int
+    spent_elsewhere: int = 0
+    """The ledger has them, but this folder does not."""
+    skipped: int = 0
+    """Attempts of tasks that failed calibration."""
+    remaining: int
+    seconds_left: int | None = None
+    stops: dict[str, int] = Field(default_factory=dict)
+    """By code."""
+    agents: dict[str, Counts] = Field(default_factory=dict)
+    failed_calibration: dict[str, list[str]] = Field(default_factory=dict)
+    """The surprises, by task."""
+    cause: Fault | None = None
+    """Why it paused."""
+
+    def add(self, agent: str, reply: Reply) -> None:
+        assert reply.outcome is not None
+        self.remaining -= 1
+        for counts in (self, self.agents[agent]):
+            setattr(counts, reply.outcome, getattr(counts, reply.outcome) + 1)
+        if reply.fault:
+            self.stops[reply.fault.code] = self.stops.get(reply.fault.code, 0) + 1
+
+
+class Pace:
+    """Estimates the time left from the attempts that this process has seen end."""
+
+    def __init__(self) -> None:
+        self._began: float | None = None
+        self._ended = 0
+
+    def begin(self) -> None:
+        self._began = self._began or time.monotonic()
+
+    def end(self, remaining: int) -> int:
+        assert self._began is not None
+        self._ended += 1
+        return round((time.monotonic() - self._began) / self._ended * remaining)
+
+
+class Streaks:
+    """Runs of stops with one code.
+
+    Each agent, server and worker has its own, or a healthy one's verdicts would hide a dead one's stops.
+    """
+
+    def __init__(self) -> None:
+        self._streaks: dict[str, tuple[str | None, int]] = {}
+
+    def add(self, scopes: Sequence[str], code: str | None) -> int:
+        """Record a stop, or with None a verdict. Returns the longest streak that it is part of."""
+        for scope in scopes:
+            last, length = self._streaks.get(scope, (None, 0))
+            self._streaks[scope] = (code, 0 if code is None else length + 1 if code == last else 1)
+        return max(self._streaks[scope][1] for scope in scopes)

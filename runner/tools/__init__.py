@@ -1,0 +1,1 @@
+"""Finds and pins the programs that a run depends on."""

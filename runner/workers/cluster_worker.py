@@ -1,0 +1,139 @@
+"""What runs on a Dask worker: the same orders as a local worker's, with archives in place of a shared disk."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+import distributed
+from anyio.to_thread import run_sync
+
+from runner.errors import BadInput, Stop
+from runner.evidence.archives import pack, unpack
+from runner.evidence.journal import scratch_journal
+from runner.evidence.ledger import Entry
+from runner.evidence.runs import recover_runs
+from runner.formats.result import LedgerRecord, Outcome
+from runner.host.files import locked, remove
+from runner.host.folders import cache_dir
+from runner.tasks.folder import read_task
+from runner.workers.requests import Order, Reply, carry_out, fault_of
+
+dask: Any = distributed
+"""Dask's own annotations are too few for strict checking."""
+
+_ANSWER_SECONDS = 60
+_LOOK_SECONDS = 0.25
+
+
+class Line:
+    """Joins a worker and the coordinator, through the scheduler, for the length of one order."""
+
+    def __init__(self, name: str, client: Any) -> None:
+        self.up = dask.Queue(f"{name}-up", client)
+        self.down = dask.Queue(f"{name}-down", client)
+        self.halt = dask.Event(f"{name}-halt", client)
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # The scheduler may be gone, and its queues with it.
+            self.up.close()
+            self.down.close()
+
+
+class _Coordinator:
+    """The one ledger, as a worker sees it."""
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    def ask(self, entry: Entry | None) -> dict[str, Any]:
+        self._line.up.put({"claim": entry and entry.model_dump()})
+        try:
+            answer: dict[str, Any] = self._line.down.get(timeout=_ANSWER_SECONDS)
+        except TimeoutError:
+            raise Stop("interrupted", "The coordinator did not answer the claim.", "Resume it.") from None
+        if "refusal" in answer:
+            raise Stop(*answer["refusal"])
+        return answer
+
+    def claim(self, entry: Entry) -> LedgerRecord:
+        return LedgerRecord(**self.ask(entry)["record"])
+
+    def finish(self, run_id: str, outcome: Outcome) -> None:
+        """The coordinator records the outcome itself, once it has verified the run."""
+
+    def observe(self, event: Mapping[str, Any]) -> None:
+        if event["event"] in ("stage-started", "agent-started"):
+            with contextlib.suppress(OSError):
+                self._line.up.put({"event": dict(event)})
+
+
+def holds_task(digest: str) -> bool:
+    """Whether this worker has an intact copy."""
+    try:
+        task = read_task(_shipped(digest))
+        task.check_files()
+    except (BadInput, Stop):
+        return False
+    return task.spec.digest == digest
+
+
+def receive_task(digest: str, archive: bytes) -> None:
+    folder = _shipped(digest)
+    with locked(folder.with_suffix(".lock")), scratch_journal() as journal:
+        if not holds_task(digest):
+            remove(folder)
+            (journal.work / "task.tgz").write_bytes(archive)
+            unpack(journal.work / "task.tgz", folder)
+            if not holds_task(digest):
+                raise BadInput(f"The task that arrived does not have the digest {digest}.")
+
+
+def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
+    """The reply, and the archive of the folder that the order sealed. `name` is the Dask task's and the line's."""
+    worker = dask.get_worker()
+    recover_runs()
+    with contextlib.closing(Line(name, dask.get_client())) as line, scratch_journal() as journal:
+        order, out = Order.model_validate_json(order_json), journal.work / "out"
+        order.task, order.out = _shipped(order.task_digest), order.out and out
+        order.secrets += map(
+            Path, filter(None, [worker.security.tls_worker_key, worker.security.tls_worker_cert])
+        )
+        try:
+            # Sandboxes are started from this thread of the worker's pool, which outlives them.
+            reply = anyio.run(_carry_out, order, line, worker, name)
+        except Exception as error:
+            reply = fault_of(error)
+        if not out.exists():
+            return reply.model_dump_json(), None
+        pack(out, journal.work / "out.tgz")
+        return reply.model_dump_json(), (journal.work / "out.tgz").read_bytes()
+
+
+async def _carry_out(order: Order, line: Line, worker: Any, name: str) -> Reply:
+    def is_unwanted() -> bool:
+        # Dask cannot stop a running task. When its client goes away, it only marks it.
+        task = worker.state.tasks.get(name)
+        with contextlib.suppress(OSError):
+            return task is None or task.state == "cancelled" or bool(line.halt.is_set())
+        return True
+
+    async def watch() -> None:
+        while not await run_sync(is_unwanted):
+            await anyio.sleep(_LOOK_SECONDS)
+        interrupt.set()
+
+    coordinator, interrupt = _Coordinator(line), anyio.Event()
+    if order.kind == "attempt" and order.contract and order.contract.model is None:
+        # The ledger has no part in such a run, but it too must not be run again.
+        await run_sync(coordinator.ask, None)
+    async with anyio.create_task_group() as group:
+        group.start_soon(watch)
+        reply = await carry_out(order, interrupt, coordinator.observe, coordinator)
+        group.cancel_scope.cancel()
+    return reply
+
+
+def _shipped(digest: str) -> Path:
+    return cache_dir("shipped") / digest

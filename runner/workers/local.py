@@ -1,0 +1,93 @@
+"""Workers on this machine: long-lived processes, so that an attempt pays for no start-up and has its own core."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+
+import anyio
+from anyio.abc import Process, UNIXSocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from runner.attempt.recovery import recovered_reply
+from runner.evidence.events import Observer
+from runner.workers import local_worker as worker
+from runner.workers.pool import Pool
+from runner.workers.requests import Order, Reply
+
+_MAX_LINE_BYTES = 16 << 20
+_GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
+
+
+class LocalWorker:
+    home = host = ""
+    _process: Process
+    _channel: UNIXSocketStream
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    async def start(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P keeps the current folder, which may be anyone's repository, off the import path.
+            # In a session of its own, the worker hears of Ctrl-C only from its parent.
+            self._process = await anyio.open_process(
+                [sys.executable, "-P", "-m", worker.__name__],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=None,
+                start_new_session=True,
+            )
+        self._channel = await UNIXSocketStream.from_socket(ours)
+        self._lines = BufferedByteReceiveStream(self._channel)
+
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._channel.aclose()
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            await self._process.aclose()
+
+    async def carry_out(self, order: Order, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+        if self._process.returncode is not None:
+            await self.close()
+            await self.start()
+        reply = None
+        async with anyio.create_task_group() as group:
+            with contextlib.suppress(*_GONE):
+                await self._channel.send(order.model_dump_json().encode() + b"\n")
+                group.start_soon(self._relay, interrupt)
+                reply = await self._listen(observer)
+            group.cancel_scope.cancel()
+        if reply is None:
+            await self.close()
+            reply = Reply.failure("worker-lost", f"{self.name} died with status {self._process.returncode}.")
+        return reply if reply.outcome else await recovered_reply(order) or reply
+
+    async def _relay(self, interrupt: anyio.Event) -> None:
+        await interrupt.wait()
+        with contextlib.suppress(*_GONE):
+            await self._channel.send(worker.INTERRUPT + b"\n")
+
+    async def _listen(self, observer: Observer | None) -> Reply:
+        while True:
+            message = json.loads(await self._lines.receive_until(b"\n", _MAX_LINE_BYTES))
+            if "reply" in message:
+                return Reply.model_validate(message["reply"])
+            if observer:
+                observer(message["event"])
+
+
+@contextlib.asynccontextmanager
+async def local_pool(jobs: int, per_server: int) -> AsyncIterator[Pool]:
+    pool = Pool(jobs, per_server)
+    async with contextlib.AsyncExitStack() as stack:
+        for number in range(1, jobs + 1):
+            each = LocalWorker(f"worker {number}")
+            await each.start()
+            stack.push_async_callback(each.close)
+            pool.workers.append(each)
+        yield pool

@@ -1,0 +1,53 @@
+"""A local worker process. Its standard input is a socket to its parent, which carries lines of JSON."""
+
+import importlib
+import json
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+
+from runner.workers.requests import Order, carry_out
+
+INTERRUPT = b"interrupt"
+_CHUNK_BYTES = 1 << 16
+
+
+async def serve(channel: socket.socket) -> None:
+    def send(kind: str, value: Mapping[str, Any]) -> None:
+        try:
+            channel.sendall(json.dumps({kind: value}).encode() + b"\n")
+        except OSError:
+            os._exit(1)
+
+    async def obey(order: Order, interrupt: anyio.Event) -> None:
+        reply = await carry_out(order, interrupt, lambda event: send("event", event))
+        send("reply", reply.model_dump())
+
+    interrupt, unread = anyio.Event(), b""
+    async with anyio.create_task_group() as group:
+        while True:
+            await anyio.wait_readable(channel)
+            try:
+                chunk = channel.recv(_CHUNK_BYTES)
+            except OSError:
+                chunk = b""
+            if not chunk:
+                # The parent is gone. Any sandbox dies with this process, and recovery seals its run.
+                os._exit(0)
+            *lines, unread = (unread + chunk).split(b"\n")
+            for line in lines:
+                if line == INTERRUPT:
+                    interrupt.set()
+                else:
+                    interrupt = anyio.Event()
+                    group.start_soon(obey, Order.model_validate_json(line), interrupt)
+
+
+if __name__ == "__main__":
+    importlib.import_module("runner.attempt.supervisor")  # While the parent is still locking contracts.
+    parent = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    anyio.run(serve, parent)

@@ -1,0 +1,148 @@
+"""What a worker can be asked to do, and how it does it. Local and cluster workers share this code."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal
+
+import anyio
+from anyio.to_thread import run_sync
+from pydantic import Field
+
+from runner.attempt.state import Request, new_run_id
+from runner.errors import BadInput, Stop, sole_cause
+from runner.evidence.events import Observer
+from runner.evidence.journal import scratch_journal
+from runner.evidence.ledger import Claims
+from runner.evidence.runs import read_result
+from runner.evidence.seal import seal
+from runner.formats.base import Record
+from runner.formats.contract import Contract
+from runner.formats.loading import dump_json, printable
+from runner.formats.result import Outcome, RunResult
+from runner.formats.sweep import STATUS_FILE, TaskCalibration
+from runner.host.files import is_disk_full, new_folder
+from runner.host.waiting import unless_interrupted
+from runner.tasks.folder import Task, read_task
+
+_FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
+
+
+class Order(Record):
+    kind: Literal["prepare", "check", "calibrate", "attempt"]
+    """`prepare` builds the task's environment and looks for leaks; `check` runs the stages before the agent."""
+    task: Path
+    task_digest: str
+    contract: Contract | None = None
+    out: Path | None = None
+    """The folder to seal, for `calibrate` and `attempt`."""
+    attempt: int = 1
+    explore: bool = False
+    secrets: list[Path] = Field(default_factory=list)
+    accept_shared_loopback: bool = False
+    accept_leak: bool = False
+    run_id: str = Field(default_factory=new_run_id)
+
+    def request(self, ledger: Claims | None = None) -> Request:
+        assert self.contract is not None
+        return Request(
+            self.contract,
+            self.out,
+            self.attempt,
+            self.explore,
+            self.task,
+            secrets=self.secrets,
+            ledger=ledger,
+            run_id=self.run_id,
+        )
+
+
+class Fault(Record):
+    code: str
+    message: str
+
+
+class Reply(Record):
+    outcome: Outcome | None = None
+    """Set when an attempt was sealed. An attempt that has none was not spent."""
+    fault: Fault | None = None
+
+    @classmethod
+    def of(cls, result: RunResult) -> "Reply":
+        fault = Fault(code=result.stop.code, message=str(result.stop)) if result.stop else None
+        return cls(outcome=result.outcome, fault=fault)
+
+    @classmethod
+    def failure(cls, code: str, message: str) -> "Reply":
+        return cls(fault=Fault(code=code, message=printable(message)))
+
+
+_INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
+
+
+def fault_of(raised: Exception) -> Reply:
+    error = sole_cause(raised)
+    if isinstance(error, Stop):
+        return Reply.failure(error.code, str(error))
+    if isinstance(error, BadInput):
+        return Reply.failure("bad-input", str(error))
+    code = "disk-full" if is_disk_full(error) else "internal-error"
+    return Reply.failure(code, f"{type(error).__name__}: {error}.")
+
+
+async def carry_out(
+    order: Order, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
+) -> Reply:
+    # A coordinator needs an order's shape, but never the supervisor.
+    from runner.attempt.supervisor import run_attempt
+
+    try:
+        if order.kind != "attempt":
+            return next(iter(await unless_interrupted(lambda: _make_ready(order), interrupt)), _INTERRUPTED)
+        run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
+    except Exception as error:
+        return fault_of(error)
+    return Reply.of(run.result)
+
+
+async def _make_ready(order: Order) -> Reply:
+    from runner.attempt.supervisor import run_attempt
+    from runner.freezing.prepare import ensure_environment
+    from runner.leaks.exposure import readable_answer, unknown_leaks
+
+    task = read_task(order.task)
+    if task.spec.digest != order.task_digest:
+        raise Stop("input-digest-mismatch", f"{order.task} is no longer the planned task.", "Restore it.")
+    if order.kind == "prepare":
+        await ensure_environment(task)
+        if not order.accept_leak and (leaks := await run_sync(unknown_leaks, task)):
+            raise readable_answer(task, leaks)
+    elif order.kind == "calibrate":
+        await _calibrate(task, order)
+    else:
+        with scratch_journal() as journal:
+            request = dataclasses.replace(
+                order.request(), out=journal.work / "run", explore=True, check_only=True
+            )
+            return Reply(fault=Reply.of((await run_attempt(request)).result).fault)
+    return Reply()
+
+
+async def _calibrate(task: Task, order: Order) -> None:
+    from runner.checks.calibrate import calibrate
+
+    assert order.out is not None
+    with new_folder(order.out) as folder:
+        controls = folder / "controls"
+        found = await calibrate([task], controls, accept_shared_loopback=order.accept_shared_loopback)
+        for sample in found.samples:
+            # A fault of the machine says nothing about the task, which is calibrated again on resuming.
+            stop = read_result(controls / sample).stop
+            if stop and stop.code not in _FAULTS_OF_A_TASK:
+                raise Stop(stop.code, stop.message, stop.fix)  # type: ignore[arg-type]
+        status = TaskCalibration(
+            task_digest=order.task_digest,
+            status="failed" if found.surprises else "passed",
+            surprises=found.surprises,
+        )
+        (folder / STATUS_FILE).write_bytes(dump_json(status))
+        await run_sync(seal, folder)

@@ -1,0 +1,112 @@
+"""Lends out clean trees. Filling one is slow and resetting it is quick, so they are kept between attempts."""
+
+import contextlib
+import functools
+import itertools
+import marshal
+import mmap
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.formats.profile import Role
+from runner.host.files import partial_name, remove, try_lock, write_atomic
+from runner.host.folders import cache_dir
+from runner.workspaces.bases import Base
+from runner.workspaces.trees import Snapshot, Tree
+
+KEPT_TREES = 24
+_SNAPSHOT = "snapshot"
+
+
+@contextlib.contextmanager
+def lease(base: Base, role: Role) -> Iterator[Tree]:
+    """A tree equal to `base`. Each role has its own, so a candidate's never held hidden tests."""
+    pool = cache_dir("trees")
+    for number in itertools.count():
+        slot = pool / f"{base.folder.name}-{role}-{number}"
+        if (lock := try_lock(slot.with_suffix(".lock"))) is not None:
+            break
+    assert lock is not None
+    try:
+        # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
+        snapshot = _take_snapshot(slot)
+        if not snapshot:
+            remove(slot)
+            slot.mkdir(mode=0o700)
+            tidy(KEPT_TREES)
+        tree = Tree(slot / "tree", base, snapshot, _ctime_sees_mapped_writes(pool))
+        try:
+            tree.reset()
+        except BaseException:
+            remove(slot)
+            raise
+        try:
+            yield tree
+        finally:
+            _give_back(tree)
+    finally:
+        os.close(lock)
+
+
+def tidy(keep: int = KEPT_TREES) -> None:
+    """Remove abandoned trees, and idle ones beyond the `keep` most lately used."""
+    slots = sorted(
+        (path for path in cache_dir("trees").iterdir() if path.is_dir()), key=_last_used, reverse=True
+    )
+    for rank, slot in enumerate(slots):
+        if (rank >= keep or not _last_used(slot)) and (
+            lock := try_lock(slot.with_suffix(".lock"))
+        ) is not None:
+            try:
+                if rank >= keep or not _last_used(slot):
+                    remove(slot)
+            finally:
+                os.close(lock)
+
+
+def _give_back(tree: Tree) -> None:
+    slot = tree.path.parent
+    try:
+        if not tree.pristine:
+            tree.reset()
+        write_atomic(slot / _SNAPSHOT, marshal.dumps(tree.snapshot))
+    except OSError:
+        remove(slot)
+
+
+def _take_snapshot(slot: Path) -> Snapshot:
+    try:
+        snapshot: Snapshot = marshal.loads((slot / _SNAPSHOT).read_bytes())
+    except (OSError, EOFError, ValueError):
+        return {}
+    (slot / _SNAPSHOT).unlink()
+    return snapshot
+
+
+def _last_used(slot: Path) -> float:
+    try:
+        return (slot / _SNAPSHOT).stat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+@functools.cache
+def _ctime_sees_mapped_writes(pool: Path) -> bool:
+    """On some file systems, tmpfs among them, a write through a memory map leaves the ctime as it was.
+
+    There every file's content is compared instead.
+    """
+    known = pool / f"mapped-writes-{pool.stat().st_dev}-{os.uname().release}"
+    if not known.exists():
+        with (trial := partial_name(known)).open("x+b", buffering=0) as file:
+            trial.unlink()
+            file.write(b"a")
+            before = os.fstat(file.fileno()).st_ctime_ns
+            time.sleep(0.02)
+            with mmap.mmap(file.fileno(), 1) as mapped:
+                mapped[0] += 1
+            seen = os.fstat(file.fileno()).st_ctime_ns != before
+        write_atomic(known, b"seen" if seen else b"unseen")
+    return known.read_bytes() == b"seen"

@@ -1,0 +1,233 @@
+"""A tree with all that a sandboxed command needs around it: home, temp, tools and the environment."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from runner.ecosystems.python import venv as layer
+from runner.environments.store import Environment
+from runner.formats.profile import Limits, Profile
+from runner.git.plumbing import Changes
+from runner.host.files import remove
+from runner.host.folders import cache_dir, data_dir, socket_dir, state_dir
+from runner.host.programs import base_python
+from runner.sandbox.backend import Backend, Launch
+from runner.sandbox.grants import Grants, Places, compile_grants
+from runner.sandbox.process import Ending, run_confined, storage_limit
+from runner.tools.pinning import Toolchain
+from runner.tools.programs import interpreter_packages
+from runner.workspaces import pool
+from runner.workspaces.bases import Base
+from runner.workspaces.edits import growth
+from runner.workspaces.trees import Drift, Tree
+
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+
+
+@dataclass(frozen=True)
+class Site:
+    """What all the workspaces of one task have in common."""
+
+    backend: Backend
+    base: Base
+    environment: Environment
+    toolchain: Toolchain
+    secrets: Sequence[Path]
+    """Kept from every sandbox: the task, its source repository, the output."""
+    subdir: str = ""
+    import_roots: Sequence[str] = ()
+    limits: Limits = field(default_factory=Limits)
+    local_ports: bool = False
+    closed_ports: Sequence[int] = ()
+
+    @functools.cached_property
+    def hidden(self) -> list[Path]:
+        """The secrets, the runner's own folders, and the interpreter's packages unless a tool needs them."""
+        ours = (cache_dir(), state_dir(), socket_dir(), data_dir("fixtures"))
+        packages = (folder for folder in interpreter_packages() if folder not in self.toolchain.roots)
+        return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
+
+    def places(self, workspace: Path, scratch: Path, *inputs: Path) -> Places:
+        return Places(
+            workspace=workspace,
+            scratch=scratch,
+            inputs=inputs,
+            environment=[self.environment.shared],
+            tools=self.toolchain.roots,
+            secrets=self.hidden,
+        )
+
+    def common_grants(self, profile: Profile) -> Grants:
+        """What every launch under a profile can read, leaving out the folders that are one launch's own."""
+        nowhere = Path(os.devnull, "nowhere")
+        return compile_grants(profile, self.places(nowhere, nowhere), self.backend.system_roots(profile))
+
+
+class Workspace:
+    def __init__(self, site: Site, profile: Profile, tree: Tree, folder: Path) -> None:
+        self.site = site
+        self.profile = profile
+        self.tree = tree
+        self.inputs = folder / "inputs"
+        self.scratch = folder / "scratch"
+        self.home = self.scratch / "home"
+        self.temp = self.scratch / "tmp"
+        self.layer = layer.tree_layer(site.environment)
+        self._drift: Drift | None = None
+        self._fresh = False
+        self._furnish_inputs()
+
+    def renew(self, *overlays: Changes) -> None:
+        """Start again from the base and the environment's layer, then lay each overlay in turn."""
+        if not self._fresh:
+            self.clear()
+            for folder in (self.home, self.temp):
+                folder.mkdir(parents=True)
+            if self.layer:
+                self.tree.write(self.layer, old=True)
+                names = {re.sub(r"(node_modules)/.*", r"\1", path) for path in self.layer}
+                with (self.tree.path / ".git/info/exclude").open("ab") as file:
+                    file.writelines(b"/%s\n" % os.fsencode(name) for name in sorted(names))
+        self._fresh = not overlays
+        for changes in overlays:
+            self.tree.write(changes)
+
+    def clear(self) -> None:
+        """Leave nothing of what ran here."""
+        remove(self.scratch)
+        if not self.tree.pristine:
+            self.tree.reset(self._drift)
+        self._drift, self._fresh = None, False
+
+    def drift(self) -> Drift:
+        """How the tree differs from the base, as the last command left it."""
+        if self._drift is None:
+            self._drift = self.tree.drift()
+        return self._drift
+
+    def forget_drift(self) -> None:
+        """For a caller that has itself changed the tree since the last command."""
+        self._drift = None
+
+    def launch(
+        self, argv: Sequence[str], timeout_seconds: float, env: Mapping[str, str] | None = None
+    ) -> Launch:
+        """A launch in the project's folder. Whoever runs it may change the tree."""
+        site = self.site
+        self.tree.pristine, self._drift = False, None
+        return Launch(
+            argv=argv,
+            profile=self.profile,
+            places=site.places(self.tree.path, self.scratch, self.inputs),
+            cwd=self.tree.path / site.subdir,
+            env=self._variables() | dict(env or {}),
+            timeout_seconds=timeout_seconds,
+            limits=site.limits,
+            local_ports=site.local_ports,
+            closed_ports=site.closed_ports,
+        )
+
+    async def run(
+        self,
+        launch: Launch,
+        log: Path,
+        *,
+        halt: anyio.Event | None = None,
+        on_start: Callable[[], None] | None = None,
+    ) -> Ending:
+        """Run a launch of this workspace, writing `log.stdout` and `log.stderr`."""
+        self._fresh = False
+        log.parent.mkdir(parents=True, exist_ok=True)
+        ending = await run_confined(
+            dataclasses.replace(launch, measure=lambda: anyio.to_thread.run_sync(self._growth_so_far)),
+            Path(f"{log}.stdout"),
+            Path(f"{log}.stderr"),
+            backend=self.site.backend,
+            halt=halt,
+            on_start=on_start,
+        )
+        grown = await anyio.to_thread.run_sync(lambda: self._growth(self.drift()))
+        ending.limit = ending.limit or storage_limit(launch.limits, *grown)
+        return ending
+
+    def read_scratch(self, name: str, limit: int) -> bytes | None:
+        """Up to `limit` + 1 bytes that a command left in the scratch folder.
+
+        None if there is nothing; empty if what is there is not a readable regular file.
+        """
+        path = self.scratch / name
+        if not os.path.lexists(path):
+            return None
+        if os.path.realpath(path) != str(path) or not path.is_file() or not os.access(path, os.R_OK):
+            return b""
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+
+    def _growth(self, drift: Drift) -> tuple[int, int]:
+        size, count = growth(self.tree, drift, [str(self.scratch)])
+        return size - sum(len(blob.data) for blob in self.layer.values() if blob), count - len(self.layer)
+
+    def _growth_so_far(self) -> tuple[int, int]:
+        try:
+            return self._growth(self.tree.drift())
+        except OSError:  # The tree changed under the scan; the next poll and the last one will count it.
+            return self._growth(Drift())
+
+    def _furnish_inputs(self) -> None:
+        site = self.site
+        (self.inputs / "bin").mkdir(parents=True)
+        programs = {"python3": base_python(), **site.toolchain.paths}
+        if "npm" in programs and (npx := programs["npm"].with_name("npx-cli.js")).exists():
+            programs.setdefault("npx", npx)
+        for name, path in programs.items():
+            (self.inputs / "bin" / name).symlink_to(path)
+        if site.environment.manifest.spec.python:
+            shared = site.environment.shared / "venv"
+            roots = [self.tree.path / root for root in site.import_roots]
+            layer.make_venv(self.inputs / "venv", roots, shared if shared.is_dir() else None)
+
+    def _variables(self) -> dict[str, str]:
+        site, spec = self.site, self.site.environment.manifest.spec
+        path = [self.inputs / "venv/bin"] if spec.python else []
+        if "node" in spec.tools:
+            path += dict.fromkeys(self.tree.path / each / "node_modules/.bin" for each in (site.subdir, ""))
+        return {
+            "LANG": "C.UTF-8" if site.backend.name == "bubblewrap" else "en_US.UTF-8",
+            "TZ": "UTC",
+            "USER": "replay",
+            "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "npm_config_update_notifier": "false",
+            **spec.variables,
+            "PATH": os.pathsep.join(map(str, [*path, self.inputs / "bin", *_SYSTEM_PATH])),
+            "HOME": str(self.home),
+            "TMPDIR": str(self.temp),
+            "TMPPREFIX": str(self.temp / "zsh"),
+            "REPLAY_ENV_DIR": str(site.environment.shared / "data"),
+            **({"VIRTUAL_ENV": str(self.inputs / "venv")} if spec.python else {}),
+        }
+
+
+@contextlib.contextmanager
+def open_workspace(site: Site, profile: Profile, folder: Path) -> Iterator[Workspace]:
+    """A ready workspace whose own files lie in the new `folder`. Nothing of it remains afterwards."""
+    with pool.lease(site.base, profile.role) as tree:
+        try:
+            workspace = Workspace(site, profile, tree, folder)
+            try:
+                workspace.renew()
+                yield workspace
+            finally:
+                with contextlib.suppress(OSError):  # The pool then discards the tree.
+                    workspace.clear()
+        finally:
+            remove(folder)
