@@ -90,7 +90,7 @@ def test_claude_code_works_in_a_local_models_context_without_compacting_at_once(
 
 
 def test_the_example_agent_in_the_docs_solves_a_task(bundled):
-    page = (Path(__file__).parents[1] / "docs" / "agents.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
     example = page.split("```python\n")[1].split("```")[0]
     with ScriptedModel([run(fixing(bundled)), say()]) as model:
         result = attempt(bundled, model, command=shlex.join(["python", "-c", example])).result
