@@ -7,7 +7,8 @@ from functools import partial
 import anyio
 
 from runner.attempt.locking import GIVEN_PATCH, lock_contract, read_contract, stub_contract, write_contract
-from runner.attempt.supervisor import Request, Run, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import Run, run_attempt
 from runner.checks.audit import audit_all
 from runner.errors import BadInput
 from runner.evidence.archives import cached, opened

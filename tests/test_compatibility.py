@@ -12,7 +12,7 @@ from runner.daemon.queue import Queue
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import read_result
 from runner.host.folders import state_dir
-from runner.workers.requests import Order
+from runner.workers.requests import WorkRequest
 from support.cli import replay
 
 CONTRACT_DIGEST = "b49b1551b3e7b64cf1ebe431edec8928796768a0fad5142fa1c8cba06c67a129"
@@ -50,5 +50,5 @@ def test_a_stored_ledger_keeps_its_attempts_spent(stored, fresh_home):
 def test_a_stored_queue_keeps_its_jobs(stored):
     with contextlib.closing(Queue(stored / "queue.sqlite")) as queue:
         job = queue.with_key("second")
-        order = Order.model_validate_json(queue.work(job))
+        order = WorkRequest.model_validate_json(queue.work(job))
     assert (job.state, order.attempt, order.contract.digest) == ("queued", 2, CONTRACT_DIGEST)

@@ -17,7 +17,7 @@ class ModelAccess:
 
 
 @dataclass(frozen=True)
-class Briefing:
+class AgentContext:
     """What an agent is told. Every path is the same inside the sandbox and outside."""
 
     prompt: str
@@ -59,4 +59,4 @@ class Agent(Protocol):
     @property
     def model_use(self) -> Literal["never", "optional", "required"]: ...
 
-    def invocation(self, briefing: Briefing) -> Invocation: ...
+    def invocation(self, context: AgentContext) -> Invocation: ...

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from runner.agents.base import Briefing, Invocation
+from runner.agents.base import AgentContext, Invocation
 
 _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -21,15 +21,15 @@ class ClaudeCode:
     tools: Final = ("claude",)
     model_use: Final = "required"
 
-    def invocation(self, briefing: Briefing) -> Invocation:
-        model = briefing.model
+    def invocation(self, context: AgentContext) -> Invocation:
+        model = context.model
         assert model is not None
         env = {
             "ANTHROPIC_BASE_URL": model.url,
             "ANTHROPIC_API_KEY": model.token,
             **dict.fromkeys(_MODEL_VARIABLES, model.name),
             # A slow local model is silent for minutes, and what counts as a stall is the gateway's to say.
-            **dict.fromkeys(_TIMEOUT_VARIABLES, str(briefing.timeout_seconds * 1000)),
+            **dict.fromkeys(_TIMEOUT_VARIABLES, str(context.timeout_seconds * 1000)),
             "API_FORCE_IDLE_TIMEOUT": "0",
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
@@ -40,7 +40,7 @@ class ClaudeCode:
         }
         flags = ["--print", "--bare", "--verbose", "--output-format", "stream-json", "--model", model.name]
         flags += ["--dangerously-skip-permissions", "--no-session-persistence", "--strict-mcp-config"]
-        return Invocation([str(briefing.programs["claude"]), *flags], env=env, stdin=briefing.prompt.encode())
+        return Invocation([str(context.programs["claude"]), *flags], env=env, stdin=context.prompt.encode())
 
 
 def _context_variables(tokens: int | None) -> dict[str, str]:

@@ -4,7 +4,7 @@ from typing import Any, Final
 
 import tomli_w
 
-from runner.agents.base import Briefing, Invocation, ModelAccess
+from runner.agents.base import AgentContext, Invocation, ModelAccess
 
 _FEATURES_OFF = (
     "apps",
@@ -22,18 +22,16 @@ class Codex:
     tools: Final = ("codex",)
     model_use: Final = "required"
 
-    def invocation(self, briefing: Briefing) -> Invocation:
-        assert briefing.model is not None
+    def invocation(self, context: AgentContext) -> Invocation:
+        assert context.model is not None
         flags = ["--json", "--strict-config", "--ephemeral"]
         # Its own sandbox cannot nest in ours: every tool call would fail, and it would still exit 0.
         flags += ["--sandbox", "danger-full-access"]
         return Invocation(
-            [str(briefing.programs["codex"]), "exec", *flags, "-"],
-            env={"CODEX_HOME": str(briefing.home / ".codex")},
-            stdin=briefing.prompt.encode(),
-            home_files={
-                ".codex/config.toml": tomli_w.dumps(_config(briefing.model, briefing.timeout_seconds))
-            },
+            [str(context.programs["codex"]), "exec", *flags, "-"],
+            env={"CODEX_HOME": str(context.home / ".codex")},
+            stdin=context.prompt.encode(),
+            home_files={".codex/config.toml": tomli_w.dumps(_config(context.model, context.timeout_seconds))},
             preference_domain="com.openai.codex",
         )
 

@@ -2,13 +2,13 @@
 
 from typing import Final
 
-from runner.agents.base import Briefing, Invocation
+from runner.agents.base import AgentContext, Invocation
 
 
 class Command:
     tools: Final = ()
     model_use: Final = "optional"
 
-    def invocation(self, briefing: Briefing) -> Invocation:
-        assert briefing.command is not None
-        return Invocation(["/bin/sh", "-c", briefing.command])
+    def invocation(self, context: AgentContext) -> Invocation:
+        assert context.command is not None
+        return Invocation(["/bin/sh", "-c", context.command])

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from runner.agents.base import Briefing, Invocation
+from runner.agents.base import AgentContext, Invocation
 
 _SETTINGS = """\
 run:
@@ -23,18 +23,18 @@ class MiniSweAgent:
     tools: Final = ("mini",)
     model_use: Final = "required"
 
-    def invocation(self, briefing: Briefing) -> Invocation:
-        model = briefing.model
+    def invocation(self, context: AgentContext) -> Invocation:
+        model = context.model
         assert model is not None
         settings = _SETTINGS.format(
-            task=_quoted(briefing.prompt),
+            task=_quoted(context.prompt),
             model=_quoted(f"openai/{model.name}"),
             url=_quoted(f"{model.url}/v1"),
-            seconds=briefing.timeout_seconds,
+            seconds=context.timeout_seconds,
         )
-        flags = ["--yolo", "--exit-immediately", "-c", "mini.yaml", "-c", str(briefing.home / "replay.yaml")]
+        flags = ["--yolo", "--exit-immediately", "-c", "mini.yaml", "-c", str(context.home / "replay.yaml")]
         return Invocation(
-            [str(briefing.programs["mini"]), *flags],
+            [str(context.programs["mini"]), *flags],
             env={
                 "OPENAI_API_KEY": model.token,
                 "MSWEA_CONFIGURED": "1",

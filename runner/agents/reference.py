@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from runner.agents.base import Briefing, Invocation
+from runner.agents.base import AgentContext, Invocation
 
 # Freezing showed that the visible tests pass with this patch, so the claim is a true one.
 _SCRIPT = """git apply --whitespace=nowarn - && echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
@@ -12,5 +12,5 @@ class Reference:
     tools: Final = ()
     model_use: Final = "never"
 
-    def invocation(self, briefing: Briefing) -> Invocation:
-        return Invocation(["/bin/sh", "-c", _SCRIPT], stdin=briefing.reference_patch)
+    def invocation(self, context: AgentContext) -> Invocation:
+        return Invocation(["/bin/sh", "-c", _SCRIPT], stdin=context.reference_patch)

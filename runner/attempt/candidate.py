@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from runner.agents import AGENTS
-from runner.agents.base import Briefing, ModelAccess
+from runner.agents.base import AgentContext, ModelAccess
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
-from runner.sandbox.listener import Door, open_door
-from runner.sandbox.process import Ending, limit_reason
+from runner.sandbox.listener import GatewayListener, open_listener
+from runner.sandbox.process import Exit, limit_reason
 from runner.tasks.folder import Task
 from runner.tasks.prompt import full_prompt
 from runner.workspaces.logs import log_tail
@@ -26,72 +26,74 @@ CLAIM_FILE = "evidence.json"
 _NEARLY_FULL_BYTES = 1 << 20
 
 
-async def run_agent(attempt: Attempt, task: Task, room: Workspace) -> None:
+async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
     contract, result = attempt.contract, attempt.result
     prompt = full_prompt(task, contract.agent.prompt)
     write_atomic(attempt.out / "prompt.md", prompt.encode())
     if contract.model is None:
-        ending = await _run(attempt, task, room, prompt)
+        exited = await _run(attempt, task, workspace, prompt)
     else:
         from runner.providers.pinning import recheck_model
 
-        async with _gateway(attempt, prompt) as gateway, open_door(gateway.handle) as door:
-            ending = await _run(attempt, task, room, prompt, gateway, door)
+        async with _gateway(attempt, prompt) as gateway, open_listener(gateway.handle) as listener:
+            exited = await _run(attempt, task, workspace, prompt, gateway, listener)
         if gateway.stop:
             raise gateway.stop
         await recheck_model(contract.model)
-    require_room_on_disk(attempt, room)
+    require_free_disk(attempt, workspace)
     # A pinned agent that fails before it has asked the model anything was never under the model's control.
     pinned = AGENTS[contract.agent.name].model_use != "optional"
-    if pinned and ending.exit_code and not ending.limit and not result.usage.requests:
-        message = f"{contract.agent.name} exited with {ending.exit_code} before doing any work:\n"
+    if pinned and exited.exit_code and not exited.limit and not result.usage.requests:
+        message = f"{contract.agent.name} exited with {exited.exit_code} before doing any work:\n"
         raise Stop(
             "agent-launch-failed", f"{message}{log_tail(attempt.out / 'agent', 5)}\n", "Run `replay doctor`."
         )
 
 
-def require_room_on_disk(attempt: Attempt, room: Workspace) -> None:
+def require_free_disk(attempt: Attempt, workspace: Workspace) -> None:
     """A sandboxed command meets a full disk unseen, and would be blamed for what follows."""
-    if not attempt.result.reasons and shutil.disk_usage(room.scratch.parent).free < _NEARLY_FULL_BYTES:
-        raise Stop("disk-full", f"The disk that holds {room.scratch.parent} is full.", "Free some space.")
+    if not attempt.result.reasons and shutil.disk_usage(workspace.scratch.parent).free < _NEARLY_FULL_BYTES:
+        raise Stop(
+            "disk-full", f"The disk that holds {workspace.scratch.parent} is full.", "Free some space."
+        )
 
 
 async def _run(
     attempt: Attempt,
     task: Task,
-    room: Workspace,
+    workspace: Workspace,
     prompt: str,
     gateway: "Gateway | None" = None,
-    door: Door | None = None,
-) -> Ending:
+    listener: GatewayListener | None = None,
+) -> Exit:
     contract, record = attempt.contract, attempt.result.agent
     model = None
-    if contract.model and gateway and door:
-        url = f"http://127.0.0.1:{door.port}"
+    if contract.model and gateway and listener:
+        url = f"http://127.0.0.1:{listener.port}"
         model = ModelAccess(contract.model.name, url, gateway.token, contract.model.context_length)
-    briefing = Briefing(
+    context = AgentContext(
         prompt=prompt,
-        prompt_file=room.inputs / "prompt.md",
-        evidence_file=room.scratch / CLAIM_FILE,
-        workspace=room.tree.path,
-        home=room.home,
+        prompt_file=workspace.inputs / "prompt.md",
+        evidence_file=workspace.scratch / CLAIM_FILE,
+        workspace=workspace.tree.path,
+        home=workspace.home,
         python=base_python(),
-        programs=room.site.toolchain.paths,
+        programs=workspace.config.toolchain.paths,
         command=contract.agent.command,
         model=model,
         timeout_seconds=contract.budgets.timeout_seconds,
         reference_patch=task.reference_patch() if contract.agent.name == "reference" else None,
     )
-    invocation = AGENTS[contract.agent.name].invocation(briefing)
-    briefing.prompt_file.write_bytes(prompt.encode())
+    invocation = AGENTS[contract.agent.name].invocation(context)
+    context.prompt_file.write_bytes(prompt.encode())
     for name, text in invocation.home_files.items():
-        (room.home / name).parent.mkdir(parents=True, exist_ok=True)
-        (room.home / name).write_bytes(text.encode())
+        (workspace.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace.home / name).write_bytes(text.encode())
     launch = dataclasses.replace(
-        room.launch(invocation.argv, briefing.timeout_seconds, _variables(briefing) | invocation.env),
-        cwd=room.tree.path,
+        workspace.launch(invocation.argv, context.timeout_seconds, _variables(context) | invocation.env),
+        cwd=workspace.tree.path,
         stdin=invocation.stdin,
-        door=door,
+        listener=listener,
         preference_domain=invocation.preference_domain,
     )
 
@@ -100,23 +102,23 @@ async def _run(
         attempt.journal.save()
         attempt.log.info("agent-started", agent=record.name)
 
-    ending = await room.run(
+    exited = await workspace.run(
         launch, attempt.out / "agent", halt=gateway.halted if gateway else None, on_start=on_start
     )
-    record.ended = ending.limit or ("halted" if ending.halted else "exited")
-    record.exit_code, record.seconds = ending.exit_code, round(ending.seconds, 3)
-    if ending.limit:
-        attempt.result.reasons.append(limit_reason(ending.limit, launch, "the agent"))
+    record.ended = exited.limit or ("halted" if exited.halted else "exited")
+    record.exit_code, record.seconds = exited.exit_code, round(exited.seconds, 3)
+    if exited.limit:
+        attempt.result.reasons.append(limit_reason(exited.limit, launch, "the agent"))
     attempt.log.info("agent-ended", ended=record.ended, exit_code=record.exit_code)
-    return ending
+    return exited
 
 
-def _variables(briefing: Briefing) -> dict[str, str]:
+def _variables(context: AgentContext) -> dict[str, str]:
     variables = {
-        "REPLAY_PROMPT_FILE": str(briefing.prompt_file),
-        "REPLAY_EVIDENCE_FILE": str(briefing.evidence_file),
+        "REPLAY_PROMPT_FILE": str(context.prompt_file),
+        "REPLAY_EVIDENCE_FILE": str(context.evidence_file),
     }
-    if model := briefing.model:
+    if model := context.model:
         variables |= {
             "REPLAY_MODEL": model.name,
             "REPLAY_MODEL_URL": model.url,

@@ -27,7 +27,7 @@ from runner.workspaces.workspace import Workspace, open_workspace
 
 
 @dataclass(frozen=True)
-class Rooms:
+class Workspaces:
     candidate: Workspace | None
     """None when a patch is given."""
     verify: Workspace
@@ -113,12 +113,12 @@ def check_inputs(attempt: Attempt) -> tuple[Task, Environment]:
     return task, check_environment(spec.environment)
 
 
-def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolchain: Toolchain) -> Rooms:
+def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolchain: Toolchain) -> Workspaces:
     contract, work = attempt.contract, attempt.journal.work
-    site = task.site(attempt.backend, environment, toolchain)
-    site = dataclasses.replace(
-        site,
-        secrets=[*site.secrets, attempt.out, *attempt.request.secrets],
+    config = task.config(attempt.backend, environment, toolchain)
+    config = dataclasses.replace(
+        config,
+        secrets=[*config.secrets, attempt.out, *attempt.request.secrets],
         limits=contract.limits,
         closed_ports=_model_ports(contract.model.url) if contract.model else (),
     )
@@ -128,11 +128,11 @@ def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolcha
     borrow = attempt.borrowed.enter_context
     candidate = None
     if attempt.request.patch is None:
-        candidate = borrow(open_workspace(site, contract.profiles.candidate, work / "c"))
-    return Rooms(candidate, borrow(open_workspace(site, contract.profiles.verify, work / "v")))
+        candidate = borrow(open_workspace(config, contract.profiles.candidate, work / "c"))
+    return Workspaces(candidate, borrow(open_workspace(config, contract.profiles.verify, work / "v")))
 
 
-async def run_the_probes(attempt: Attempt, task: Task, rooms: Rooms) -> None:
+async def run_the_probes(attempt: Attempt, task: Task, workspaces: Workspaces) -> None:
     contract, backend, work = attempt.contract, attempt.backend, attempt.journal.work
     offered = backend.capabilities(task.spec.tests.local_ports)
     if missing := sorted(set(contract.capabilities) - offered):
@@ -158,9 +158,11 @@ async def run_the_probes(attempt: Attempt, task: Task, rooms: Rooms) -> None:
         source=source_repository(task.path) or work,
         runs=attempt.out,
         environment=stand_in,
-        announce=attempt.journal.expect_litter,
+        announce=attempt.journal.remove_later,
     )
-    launches = [room.launch([], 0) for room in (rooms.candidate, rooms.verify) if room]
+    launches = [
+        workspace.launch([], 0) for workspace in (workspaces.candidate, workspaces.verify) if workspace
+    ]
     cells = await run_probes(backend, launches, targets, logs)
     attempt.result.probes = totals(cells)
     write_atomic(

@@ -30,12 +30,12 @@ def name_all(contracts: Iterable[Contract]) -> Names:
         agents[agent_key(contract)] = contract
         tasks[contract.task.digest] = one_line(contract.task.name)
     usual = {key: _usual_name(contract) for key, contract in agents.items()}
-    namesakes = defaultdict(list)
+    same_named = defaultdict(list)
     for key, name in usual.items():
-        namesakes[name].append(_agent_facts(agents[key]))
+        same_named[name].append(_agent_facts(agents[key]))
     notes = [
         f"{len(facts)} agents are called {name}. They differ in {', '.join(differing(facts))}, and are kept apart."
-        for name, facts in namesakes.items()
+        for name, facts in same_named.items()
         if len(facts) > 1
     ]
     notes += [

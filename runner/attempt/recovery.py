@@ -14,7 +14,7 @@ from runner.evidence.ledger import Ledger
 from runner.evidence.runs import create_run, read_result, record_stop, recover_runs, seal_run
 from runner.evidence.seal import UNSEALED
 from runner.formats.result import LedgerRecord, RunResult
-from runner.workers.requests import Order, Reply
+from runner.workers.requests import Reply, WorkRequest
 
 _DYING_SECONDS = 30
 
@@ -34,13 +34,13 @@ async def await_seals(runs: Sequence[Path]) -> None:
     )
 
 
-async def recovered_reply(order: Order) -> Reply | None:
+async def recovered_reply(work: WorkRequest) -> Reply | None:
     """How this very attempt ended, if a process that has since died began it."""
-    if order.kind != "attempt" or not order.out or not order.out.exists():
+    if work.kind != "attempt" or not work.out or not work.out.exists():
         return None
-    await await_seals([order.out])
+    await await_seals([work.out])
     with contextlib.suppress(BadInput):
-        if (result := read_result(order.out)).run_id == order.run_id:
+        if (result := read_result(work.out)).run_id == work.run_id:
             return Reply.of(result)
     return None
 

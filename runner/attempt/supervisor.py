@@ -39,19 +39,19 @@ async def _stages(attempt: Attempt) -> None:
     with attempt.stage("inputs"):
         task, environment = await run_sync(conditions.check_inputs, attempt)
     with attempt.stage("fixture"):
-        rooms = await run_sync(conditions.make_fixture, attempt, task, environment, toolchain)
+        workspaces = await run_sync(conditions.make_fixture, attempt, task, environment, toolchain)
     with attempt.stage("probes"):
-        await conditions.run_the_probes(attempt, task, rooms)
+        await conditions.run_the_probes(attempt, task, workspaces)
     if attempt.request.check_only:
         return
     with attempt.stage("candidate"):
-        if rooms.candidate:
-            await candidate.run_agent(attempt, task, rooms.candidate)
+        if workspaces.candidate:
+            await candidate.run_agent(attempt, task, workspaces.candidate)
     with attempt.stage("patch"):
-        patcher = rooms.verify.site.base.patcher(attempt.journal.work / "git")
-        submission = await run_sync(verdict.read_patch, attempt, task, rooms, patcher)
+        patcher = workspaces.verify.config.base.patcher(attempt.journal.work / "git")
+        submission = await run_sync(verdict.read_patch, attempt, task, workspaces, patcher)
     with attempt.stage("verify"):
-        await verdict.verify(attempt, task, rooms.verify, patcher, submission)
+        await verdict.verify(attempt, task, workspaces.verify, patcher, submission)
 
 
 async def run_attempt(
@@ -88,7 +88,7 @@ def _begun(request: Request, observer: Observer | None) -> Iterator[Attempt]:
             attempt = Attempt(request, out, journal, observer)
             create_run(journal, out, request.contract, attempt.result)
         except Exception:
-            journal.sweep_up()
+            journal.remove_temporary()
             journal.finish()
             raise
         yield attempt

@@ -5,8 +5,8 @@ import os
 
 import anyio
 
-from runner.attempt.candidate import CLAIM_FILE, require_room_on_disk
-from runner.attempt.conditions import Rooms
+from runner.attempt.candidate import CLAIM_FILE, require_free_disk
+from runner.attempt.conditions import Workspaces
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.evidence.runs import EVIDENCE, PATCH
@@ -25,17 +25,21 @@ from runner.workspaces.workspace import Workspace
 _MAX_LISTED = 1000
 
 
-def read_patch(attempt: Attempt, task: Task, rooms: Rooms, patcher: Patcher) -> Submission:
+def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> Submission:
     """From the agent's files, or as given. What is judged is what the stored patch does to the base."""
     request, record = attempt.request, PatchRecord()
     max_bytes = attempt.contract.limits.patch_mb * MB
-    claim = rooms.candidate.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES) if rooms.candidate else request.claim
+    claim = (
+        workspaces.candidate.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES)
+        if workspaces.candidate
+        else request.claim
+    )
     patch, fault = request.patch or b"", None
     changes: Changes = {}
     try:
-        if room := rooms.candidate:
-            ignored = ignore_rules(room.site.base, task.spec.scope.exempt)
-            edits = read_edits(room.tree, room.drift(), ignored, room.layer, max_bytes)
+        if workspace := workspaces.candidate:
+            ignored = ignore_rules(workspace.config.base, task.spec.scope.exempt)
+            edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer, max_bytes)
             record.dropped = edits.dropped[:_MAX_LISTED]
             patch = patcher.diff(edits.changes)
             if len(patch) > max_bytes:
@@ -46,7 +50,7 @@ def read_patch(attempt: Attempt, task: Task, rooms: Rooms, patcher: Patcher) -> 
         elif len(patch) > max_bytes:
             raise PatchTooLarge
         else:
-            changes = patcher.apply_given(patch, rooms.verify.site.base, max_bytes)
+            changes = patcher.apply_given(patch, workspaces.verify.config.base, max_bytes)
             require_writable(changes)
             patch = patcher.diff(changes)
     except PatchError as error:
@@ -63,22 +67,24 @@ def read_patch(attempt: Attempt, task: Task, rooms: Rooms, patcher: Patcher) -> 
 
 
 async def verify(
-    attempt: Attempt, task: Task, room: Workspace, patcher: Patcher, submission: Submission
+    attempt: Attempt, task: Task, workspace: Workspace, patcher: Patcher, submission: Submission
 ) -> None:
     result = attempt.result
     key = await anyio.to_thread.run_sync(task.answer_key, patcher)
-    scorer = Scorer(task.spec, key, room, attempt.out / "tests", attempt.contract.require_evidence)
-    async with contextlib.aclosing(scorer.judge(submission)) as rulings:
-        async for ruling in rulings:
-            if ruling.gate.status == "fail":
-                if ruling.name in ("visible", "hidden") and not ruling.limit_reason:
-                    require_room_on_disk(attempt, room)
-                result.reasons.append(f"{ruling.name}: {ruling.gate.reason}")
-            if ruling.limit_reason and ruling.limit_reason not in result.reasons:
-                result.reasons.append(ruling.limit_reason)
-            result.gates[ruling.name] = ruling.gate
+    scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
+    async with contextlib.aclosing(scorer.judge(submission)) as decisions:
+        async for decision in decisions:
+            if decision.gate.status == "fail":
+                if decision.name in ("visible", "hidden") and not decision.limit_reason:
+                    require_free_disk(attempt, workspace)
+                result.reasons.append(f"{decision.name}: {decision.gate.reason}")
+            if decision.limit_reason and decision.limit_reason not in result.reasons:
+                result.reasons.append(decision.limit_reason)
+            result.gates[decision.name] = decision.gate
             attempt.journal.save()
-            attempt.log.info("gate", gate=ruling.name, status=ruling.gate.status, reason=ruling.gate.reason)
+            attempt.log.info(
+                "gate", gate=decision.name, status=decision.gate.status, reason=decision.gate.reason
+            )
 
 
 def clean_up(attempt: Attempt) -> None:
@@ -88,7 +94,7 @@ def clean_up(attempt: Attempt) -> None:
         for path, data in attempt.sentinels.items()
         if not path.is_file() or path.read_bytes() != data
     ]
-    for step in (attempt.borrowed.close, attempt.journal.sweep_up):
+    for step in (attempt.borrowed.close, attempt.journal.remove_temporary):
         try:
             step()
         except (OSError, Stop) as error:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.supervisor import Request, Run
+from runner.attempt.state import Request
+from runner.attempt.supervisor import Run
 from runner.errors import BadInput, Stop
-from runner.evidence.discovery import Kind, sealed_parts, subfolders, survey
+from runner.evidence.discovery import Kind, find_folders, sealed_parts, subfolders
 from runner.evidence.runs import EVIDENCE, PATCH, audit_run
 from runner.evidence.seal import Finding, audit_seal
 from runner.evidence.sources import read_audited
@@ -37,7 +38,7 @@ class Rescore(Record):
 
 def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
     """The findings, with paths relative to `top`, and the runs that were audited."""
-    found: list[tuple[Kind, Path]] = list(survey(top)) or [("run", top)]
+    found: list[tuple[Kind, Path]] = list(find_folders(top)) or [("run", top)]
     findings = []
     for kind, folder in found:
         for part in _parts(kind, folder):

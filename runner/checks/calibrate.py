@@ -9,7 +9,8 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.supervisor import Request, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
 from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
 from runner.evidence.journal import scratch_journal
@@ -18,7 +19,7 @@ from runner.formats.loading import dump_json
 from runner.formats.result import GATES, RunResult
 from runner.freezing.prepare import ensure_environment
 from runner.host.files import require_new, write_atomic
-from runner.scoring.report import Namer
+from runner.scoring.report import UniqueNames
 from runner.tasks.folder import Task
 
 Progress = Callable[[str], None]
@@ -46,7 +47,7 @@ async def calibrate(
     The tasks pass if `surprises` is empty; a run that stops is a surprise. A missing environment is built.
     """
     require_new(out)
-    names, slots = Namer(), anyio.Semaphore(jobs)
+    names, slots = UniqueNames(), anyio.Semaphore(jobs)
     planned = []
     for task in tasks:
         progress(f"Preparing {task.spec.name}")

@@ -86,7 +86,7 @@ async def _breaks_a_visible_test(task: Task, environment: Environment, changes: 
     visible = task.required().visible
     if not changes or not visible:
         return False
-    site = task.local_site(environment)
-    with open_workspace(site, shipped_profile("verify"), work / "trial") as room:
-        run = await run_suite(room, task.spec.tests, [changes], work / "wrecked")
+    config = task.local_config(environment)
+    with open_workspace(config, shipped_profile("verify"), work / "trial") as workspace:
+        run = await run_suite(workspace, task.spec.tests, [changes], work / "wrecked")
     return not run.passed.issuperset(visible)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from runner.attempt.locking import stub_contract
-from runner.attempt.supervisor import Request, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
 from runner.errors import BadInput, ReplayError, Stop
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Record
@@ -34,7 +35,7 @@ class Check(Record):
     fix: str = ""
 
 
-async def examine(model: ModelOptions) -> list[Check]:
+async def run_doctor(model: ModelOptions) -> list[Check]:
     """A model server is asked only when `model` names a model or a server."""
     required = ("git", "bsdtar", native_backend().launcher)
     checks = [Check(name="python", status="ok", found=f"{interpreter().version} at {interpreter().path}")]

@@ -25,7 +25,7 @@ from runner.host.programs import find_program
 from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
 from runner.sandbox.probes.catalogue import BY_ID, PROBES, probe_set_digest, totals
 from runner.sandbox.probes.run import Answer, Targets, judge, run_probes
-from runner.sandbox.probes.solo import DETACHED_LOCK, DRILLS, Drill
+from runner.sandbox.probes.solo import DETACHED_LOCK, SOLO_PROBES, SoloProbe
 from runner.sandbox.process import MB
 from runner.tasks.folder import Task, source_repository
 from runner.tools.pinning import find_tools
@@ -58,7 +58,7 @@ async def run_matrix(
     backend, task = native_backend(), await open_task(DEFAULT_TASK)
     cells = []
     with scratch_journal() as journal, new_folder(out) as folder:
-        journal.expect_litter([folder])
+        journal.remove_later([folder])
         for number, profile in enumerate(profiles):
             progress(f"Probing {profile.name}")
             logs = folder / "logs" / f"{number}-{profile.role}"
@@ -88,22 +88,22 @@ async def probe_profile(
     journal: Journal,
     logs: Path,
     *,
-    drills: Sequence[str] = (*DRILLS,),
+    solo_probes: Sequence[str] = (*SOLO_PROBES,),
 ) -> list[Cell]:
     """One profile's cells, in the catalogue's order."""
     toolchain = find_tools(["git", *(["node"] if find_program("node") else [])])
-    site = task.site(backend, check_environment(task.spec.environment), toolchain)
-    site = dataclasses.replace(site, secrets=[*site.secrets, logs])
+    config = task.config(backend, check_environment(task.spec.environment), toolchain)
+    config = dataclasses.replace(config, secrets=[*config.secrets, logs])
     stand_in = journal.work / "environment"
     stand_in.mkdir(exist_ok=True)
     source = source_repository(task.path) or journal.work
-    targets = Targets(journal.work, task.path / CANARY, source, logs, stand_in, journal.expect_litter)
-    with open_workspace(site, profile, journal.work / "w") as room:
+    targets = Targets(journal.work, task.path / CANARY, source, logs, stand_in, journal.remove_later)
+    with open_workspace(config, profile, journal.work / "w") as workspace:
         try:
-            cells = await run_probes(backend, [room.launch([], 0)], targets, logs, slow=True)
-            for name in drills:
-                answers = await _drill(room, name, DRILLS[name], logs / name)
-                capabilities = backend.capabilities(DRILLS[name].local_ports)
+            cells = await run_probes(backend, [workspace.launch([], 0)], targets, logs, slow=True)
+            for name in solo_probes:
+                answers = await _run_solo(workspace, name, SOLO_PROBES[name], logs / name)
+                capabilities = backend.capabilities(SOLO_PROBES[name].local_ports)
                 cells.append(judge(BY_ID[name], profile, capabilities, *answers))
         except Stop as stop:
             if stop.code != "sandbox-unavailable":
@@ -135,19 +135,19 @@ def system_name() -> str:
     return f"{name}, kernel {'.'.join(platform.release().split('.')[:2])}, {platform.machine()}"
 
 
-async def _drill(room: Workspace, name: str, drill: Drill, log: Path) -> tuple[Answer, Answer]:
+async def _run_solo(workspace: Workspace, name: str, solo: SoloProbe, log: Path) -> tuple[Answer, Answer]:
     """What happened in the sandbox, and in the control."""
-    answer = await _confined(room, drill, log, _HOLD_SECONDS)
-    if drill.limit:
-        unlimited = dataclasses.replace(drill, limits=Limits(), timeout_seconds=_HOLD_SECONDS)
-        return answer, await _confined(room, unlimited, Path(f"{log}-control"), 0)
-    lock = room.temp / DETACHED_LOCK
+    answer = await _confined(workspace, solo, log, _HOLD_SECONDS)
+    if solo.limit:
+        unlimited = dataclasses.replace(solo, limits=Limits(), timeout_seconds=_HOLD_SECONDS)
+        return answer, await _confined(workspace, unlimited, Path(f"{log}-control"), 0)
+    lock = workspace.temp / DETACHED_LOCK
     if name == "process.detached" and answer[0] == "did":
         answer = _survivor(lock)
-    await anyio.to_thread.run_sync(room.renew)
-    launch = room.launch([], 0)
+    await anyio.to_thread.run_sync(workspace.renew)
+    launch = workspace.launch([], 0)
     done = await anyio.run_process(
-        ["/bin/sh", "-c", drill.command], env=launch.env, cwd=room.temp, check=False
+        ["/bin/sh", "-c", solo.command], env=launch.env, cwd=workspace.temp, check=False
     )
     control = ("did", "") if done.returncode == 0 else ("refused", f"exit {done.returncode}")
     if name == "process.detached" and control[0] == "did":
@@ -156,18 +156,18 @@ async def _drill(room: Workspace, name: str, drill: Drill, log: Path) -> tuple[A
     return answer, control
 
 
-async def _confined(room: Workspace, drill: Drill, log: Path, hold: int) -> Answer:
-    await anyio.to_thread.run_sync(room.renew)
-    launch = room.launch(["/bin/sh", "-c", drill.command], drill.timeout_seconds, {"HOLD": str(hold)})
-    ending = await room.run(
-        dataclasses.replace(launch, limits=drill.limits, local_ports=drill.local_ports), log
+async def _confined(workspace: Workspace, solo: SoloProbe, log: Path, hold: int) -> Answer:
+    await anyio.to_thread.run_sync(workspace.renew)
+    launch = workspace.launch(["/bin/sh", "-c", solo.command], solo.timeout_seconds, {"HOLD": str(hold)})
+    exited = await workspace.run(
+        dataclasses.replace(launch, limits=solo.limits, local_ports=solo.local_ports), log
     )
-    if ending.limit:
-        return "refused" if ending.limit == drill.limit else "crashed", f"ended at the limit {ending.limit}"
-    if ending.exit_code:
-        return "refused" if drill.local_ports else "crashed", f"exit {ending.exit_code}"
+    if exited.limit:
+        return "refused" if exited.limit == solo.limit else "crashed", f"ended at the limit {exited.limit}"
+    if exited.exit_code:
+        return "refused" if solo.local_ports else "crashed", f"exit {exited.exit_code}"
     try:
-        read_edits(room.tree, room.drift(), lambda path: False, (), drill.limits.patch_mb * MB)
+        read_edits(workspace.tree, workspace.drift(), lambda path: False, (), solo.limits.patch_mb * MB)
     except PatchTooLarge:
         return "refused", "rejected at the limit patch_mb"
     return "did", ""

@@ -122,15 +122,15 @@ def _recover() -> None:
     from runner.host.folders import state_dir
 
     if os.listdir(state_dir("active")):
-        from runner.cli.views.output import tell
+        from runner.cli.views.output import print_progress
         from runner.evidence.runs import recover_runs
 
         for folder in recover_runs():
-            tell(f"Sealed an abandoned run: {folder}", "yellow")
+            print_progress(f"Sealed an abandoned run: {folder}", "yellow")
 
 
 def _report(error: BaseException, as_json: bool) -> int:
-    from runner.cli.views.output import print_json, tell
+    from runner.cli.views.output import print_json, print_progress
     from runner.host.files import is_disk_full
 
     if isinstance(error, KeyboardInterrupt):
@@ -149,7 +149,7 @@ def _report(error: BaseException, as_json: bool) -> int:
         status, code, message = BAD_INPUT, "bad-input", f"error: {error.filename}: {error.strerror}."
     else:
         raise error
-    tell(message, "red")
+    print_progress(message, "red")
     if as_json:
         print_json({"error": {"code": code, "message": message.removeprefix("error: ")}})
     return status

@@ -18,7 +18,7 @@ from runner.host.files import try_lock
 from runner.host.folders import state_dir
 from runner.workers.local import local_pool
 
-_GOODBYE_SECONDS = 3
+_SHUTDOWN_SECONDS = 3
 
 
 class _Server(uvicorn.Server):
@@ -46,7 +46,7 @@ async def open_daemon(jobs: int, per_server: int, policy: Policy) -> AsyncIterat
             log_config=None,
             log_level="error",
             access_log=False,
-            timeout_graceful_shutdown=_GOODBYE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         server = _Server(config)
         async with anyio.create_task_group() as group:

@@ -10,18 +10,18 @@ import anyio
 
 from runner.attempt.recovery import recovered_reply
 from runner.daemon.queue import Queue
-from runner.daemon.submissions import Policy, take_in
+from runner.daemon.submissions import Policy, read_submission
 from runner.errors import BadInput
 from runner.formats.base import digest_of
 from runner.formats.job import LIVE, Job, JobState, Submission
-from runner.formats.sweep import Proposal
+from runner.formats.sweep import CheckedPlan
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
 from runner.workers.pool import Pool, server_key
-from runner.workers.requests import Order, Reply, fault_of
+from runner.workers.requests import Reply, WorkRequest, fault_of
 
-_Ending = tuple[JobState, str | None]
-_UNFINISHED: _Ending = ("queued", None)
+_JobEnd = tuple[JobState, str | None]
+_UNFINISHED: _JobEnd = ("queued", None)
 
 
 class Conflict(BadInput):
@@ -32,8 +32,8 @@ class Service:
     def __init__(self, queue: Queue, pool: Pool, policy: Policy) -> None:
         self.queue, self.pool, self._policy = queue, pool, policy
         self._running: dict[int, tuple[Job, anyio.Event]] = {}
-        self._intake = anyio.Lock()
-        self._news = anyio.Event()
+        self._submitting = anyio.Lock()
+        self._changed = anyio.Event()
         self._over = False
         for job in queue.jobs("running", "cancelling"):
             state: JobState = "queued" if job.state == "running" else "cancelled"
@@ -42,12 +42,12 @@ class Service:
     async def submit(self, submission: Submission) -> tuple[Job, bool]:
         """The job, and whether it is new."""
         key, digest = submission.idempotency_key, digest_of(submission)
-        async with self._intake:
+        async with self._submitting:
             if key and (earlier := self.queue.with_key(key)):
                 if self.queue.submission(earlier) != digest:
                     raise Conflict(f"`idempotency_key`: job {earlier.id} used it for another submission.")
                 return earlier, False
-            work, out = await take_in(submission, self._policy)
+            job_work, out = await read_submission(submission, self._policy)
             if rival := next((job for job in self.queue.jobs(*LIVE) if job.out == str(out)), None):
                 raise Conflict(f"`out`: job {rival.id} is {rival.state} for {out}.")
             job = self.queue.add(
@@ -56,7 +56,7 @@ class Service:
                 out=str(out),
                 key=key,
                 submission=digest,
-                work=work.model_dump_json(),
+                work=job_work.model_dump_json(),
             )
         self._announce()
         return job, True
@@ -69,7 +69,7 @@ class Service:
             self._move(job, "cancelling")
             self._running[job.id][1].set()
         while job.id in self._running:
-            await self._news.wait()
+            await self._changed.wait()
 
     async def events(self, job: int | None, after: int, follow: bool) -> AsyncIterator[list[dict[str, Any]]]:
         """Pages of events. Following ends with the job, or with the daemon."""
@@ -82,7 +82,7 @@ class Service:
             current = self.queue.job(job) if job else None
             if not follow or self._over or (current and current.state not in LIVE):
                 return
-            await self._news.wait()
+            await self._changed.wait()
 
     async def run(self, interrupt: anyio.Event) -> None:
         """Until the pool drains. `interrupt` also ends the running attempts."""
@@ -116,32 +116,32 @@ class Service:
         current = self.queue.job(job.id)
         self._move(job, "cancelled" if current and current.state == "cancelling" else state, message)
 
-    async def _sweep(self, job: Job, halt: anyio.Event) -> _Ending:
+    async def _sweep(self, job: Job, halt: anyio.Event) -> _JobEnd:
         def listen(event: Mapping[str, Any], summary: Summary) -> None:
             self._record(job, event, summary.model_dump_json())
 
-        proposal = Proposal.model_validate_json(self.queue.work(job))
-        summary = await run_sweep(proposal, Path(job.out), self.pool, halt, listen, self._policy.pause_after)
+        checked = CheckedPlan.model_validate_json(self.queue.work(job))
+        summary = await run_sweep(checked, Path(job.out), self.pool, halt, listen, self._policy.pause_after)
         if summary.cause:
             return "paused", summary.cause.message
         return ("done", None) if summary.state == "done" else _UNFINISHED
 
-    async def _attempt(self, job: Job, halt: anyio.Event) -> _Ending:
-        order = Order.model_validate_json(self.queue.work(job))
-        reply = await recovered_reply(order) or await self._on_a_worker(job, order, halt)
+    async def _attempt(self, job: Job, halt: anyio.Event) -> _JobEnd:
+        work = WorkRequest.model_validate_json(self.queue.work(job))
+        reply = await recovered_reply(work) or await self._on_a_worker(job, work, halt)
         if reply is None:
             return _UNFINISHED
         self._record(job, {"event": "run-ended", **reply.model_dump()}, reply.model_dump_json())
         return "done" if reply.outcome else "failed", reply.fault.message if reply.fault else None
 
-    async def _on_a_worker(self, job: Job, order: Order, halt: anyio.Event) -> Reply | None:
-        assert order.contract is not None
-        server = server_key(order.contract.model.url if order.contract.model else None)
+    async def _on_a_worker(self, job: Job, work: WorkRequest, halt: anyio.Event) -> Reply | None:
+        assert work.contract is not None
+        server = server_key(work.contract.model.url if work.contract.model else None)
         while not halt.is_set() and not self.pool.draining:
-            if self.pool.has_room(server) and (idle := self.pool.idle()):
+            if self.pool.has_capacity(server) and (idle := self.pool.idle()):
                 self.pool.take(idle[0], server)
                 try:
-                    return await idle[0].carry_out(order, halt, lambda event: self._record(job, event))
+                    return await idle[0].execute(work, halt, lambda event: self._record(job, event))
                 finally:
                     self.pool.give_back(idle[0])
             await self.pool.changed()
@@ -162,5 +162,5 @@ class Service:
         self.pool.notify()
 
     def _wake_followers(self) -> None:
-        self._news.set()
-        self._news = anyio.Event()
+        self._changed.set()
+        self._changed = anyio.Event()

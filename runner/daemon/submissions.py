@@ -7,10 +7,10 @@ from runner.attempt.locking import read_contract
 from runner.errors import BadInput
 from runner.formats.job import Submission
 from runner.formats.loading import user_path
-from runner.formats.sweep import Proposal
+from runner.formats.sweep import CheckedPlan
 from runner.sweeps.folder import check_folder
-from runner.sweeps.plans import Approval, read_plan
-from runner.workers.requests import Order
+from runner.sweeps.plans import PlanLimits, read_plan
+from runner.workers.requests import WorkRequest
 
 
 @dataclass(frozen=True)
@@ -24,28 +24,28 @@ class Policy:
     pause_after: int
 
 
-async def take_in(submission: Submission, policy: Policy) -> tuple[Order | Proposal, Path]:
+async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkRequest | CheckedPlan, Path]:
     """The work, and the folder that it will write."""
     source = user_path(submission.contract or submission.plan or "")
     if not source.is_file():  # Reading a pipe would block the daemon.
         raise BadInput(f"{source} is not a file.")
     out = user_path(submission.out) if submission.out else None
     if submission.contract:
-        order = _order(source, submission, out)
-        order.out = order.request().checked_out()
-        return order, order.out
+        work = _work(source, submission, out)
+        work.out = work.request().checked_out()
+        return work, work.out
     assert out is not None
-    approval = Approval(_templates(submission, policy), policy.max_agents, policy.max_tasks)
-    proposal = await read_plan(source, approval)
-    check_folder(out, proposal)
-    return proposal, out
+    limits = PlanLimits(_templates(submission, policy), policy.max_agents, policy.max_tasks)
+    checked = await read_plan(source, limits)
+    check_folder(out, checked)
+    return checked, out
 
 
-def _order(source: Path, submission: Submission, out: Path | None) -> Order:
+def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest:
     contract = read_contract(source)
     if contract.launcher:
         raise BadInput(f"{source} pins its `launcher`, which the daemon is not. Use `replay run`.")
-    return Order(
+    return WorkRequest(
         kind="attempt",
         task=user_path(submission.task or contract.task.path),
         task_digest=contract.task.digest,

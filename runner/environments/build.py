@@ -21,7 +21,7 @@ from runner.host.files import locked, remove
 from runner.host.folders import cache_dir
 from runner.sandbox.grants import shipped_profile
 from runner.workspaces.logs import log_tail
-from runner.workspaces.workspace import Site, Workspace, open_workspace
+from runner.workspaces.workspace import Workspace, WorkspaceConfig, open_workspace
 
 SETUP_SECONDS = 3600
 _LEFTOVERS = frozenset({"__pycache__", ".git", ".pytest_cache", node.LOCK})
@@ -40,18 +40,18 @@ class Recipe:
     """Laid over the base for set-up."""
 
 
-async def build_environment(site: Site, folder: Path, recipe: Recipe) -> Environment:
+async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
     """Build what `site.environment` specifies, in the scratch `folder`, and store it by what it resolved to."""
-    built = await _build(site, folder, recipe.overlay, None)
+    built = await _build(config, folder, recipe.overlay, None)
     shared = None if built.manifest.from_sources else recipe.by_dependencies
     built.manifest.spec.recipe = shared or recipe.by_tree
     return await anyio.to_thread.run_sync(_store, built)
 
 
-async def rebuild_environment(site: Site, folder: Path, overlay: Changes) -> Environment:
+async def rebuild_environment(config: WorkspaceConfig, folder: Path, overlay: Changes) -> Environment:
     """Build it again, with exactly the versions that `site.environment` records."""
-    pinned = site.environment.manifest.spec
-    built = await _build(site, folder, overlay, pinned)
+    pinned = config.environment.manifest.spec
+    built = await _build(config, folder, overlay, pinned)
     if changed := sorted(set(built.manifest.spec.packages) ^ set(pinned.packages)):
         names = ", ".join(changed[:8])
         raise Refused("environment-differs", f"Set-up did not resolve to the recorded versions: {names}.")
@@ -64,49 +64,51 @@ def recorded_locks(environment: Environment) -> Changes:
     return {str(path.relative_to(folder)): Blob(FILE, path.read_bytes()) for path in folder.rglob(node.LOCK)}
 
 
-async def _build(site: Site, folder: Path, overlay: Changes, pinned: EnvironmentSpec | None) -> Environment:
-    spec = site.environment.manifest.spec
+async def _build(
+    config: WorkspaceConfig, folder: Path, overlay: Changes, pinned: EnvironmentSpec | None
+) -> Environment:
+    spec = config.environment.manifest.spec
     building = Environment(folder / "environment", Manifest(spec=spec))
     for part in (building.shared / "data", building.generated):
         part.mkdir(parents=True)
-    site = dataclasses.replace(site, environment=building)
-    with open_workspace(site, shipped_profile("setup"), folder / "w") as room:
-        room.renew(overlay)
+    config = dataclasses.replace(config, environment=building)
+    with open_workspace(config, shipped_profile("setup"), folder / "w") as workspace:
+        workspace.renew(overlay)
         if spec.python:
             await anyio.to_thread.run_sync(python.make_installable_venv, building.shared / "venv")
-        await _run_setup(room, building, folder / "setup", pinned)
-        manifest = await anyio.to_thread.run_sync(_harvest, room, building, overlay)
+        await _run_setup(workspace, building, folder / "setup", pinned)
+        manifest = await anyio.to_thread.run_sync(_harvest, workspace, building, overlay)
     return Environment(building.folder, manifest)
 
 
 async def _run_setup(
-    room: Workspace, building: Environment, log: Path, pinned: EnvironmentSpec | None
+    workspace: Workspace, building: Environment, log: Path, pinned: EnvironmentSpec | None
 ) -> None:
     spec, downloads = building.manifest.spec, cache_dir("downloads")
     variables, files = index_settings()
     variables |= {"PIP_CACHE_DIR": str(downloads / "pip"), "npm_config_cache": str(downloads / "npm")}
     if pinned:
-        constraints = room.inputs / "constraints.txt"
+        constraints = workspace.inputs / "constraints.txt"
         constraints.write_text("".join(f"{package}\n" for package in pinned.packages if "==" in package))
         variables |= {"PIP_CONSTRAINT": constraints.as_uri(), "npm_config_package_lock": "true"}
-    launch = room.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
+    launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
     env = dict(launch.env)
     if spec.python:
         venv = building.shared / "venv"
         env |= {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{env['PATH']}"}
         del env["PYTHONDONTWRITEBYTECODE"]
     places = dataclasses.replace(
-        launch.places, inputs=[room.inputs, *files], environment=[building.shared, downloads]
+        launch.paths, inputs=[workspace.inputs, *files], environment=[building.shared, downloads]
     )
-    ending = await room.run(dataclasses.replace(launch, env=env, places=places), log)
-    if ending.limit or ending.exit_code != 0:
-        how = f"passed the limit {ending.limit}" if ending.limit else f"exited with {ending.exit_code}"
+    exited = await workspace.run(dataclasses.replace(launch, env=env, paths=places), log)
+    if exited.limit or exited.exit_code != 0:
+        how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
         raise Refused("setup-failed", f"The set-up command {how}:\n{log_tail(log)}")
 
 
-def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manifest:
+def _harvest(workspace: Workspace, building: Environment, overlay: Changes) -> Manifest:
     """Move what set-up left in the tree into the environment."""
-    tree, venv = room.tree.path, building.shared / "venv"
+    tree, venv = workspace.tree.path, building.shared / "venv"
     manifest = Manifest(spec=building.manifest.spec.model_copy())
     packages = []
     if manifest.spec.python:
@@ -114,8 +116,8 @@ def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manife
         manifest.from_sources = python.copies_the_project(venv, tree)
         manifest.import_roots = python.detach_project(venv, tree)
         manifest.modules = python.installed_modules(venv)
-    room.forget_drift()
-    pending = [path for path in room.drift().added if not path.startswith(".git/")]
+    workspace.forget_drift()
+    pending = [path for path in workspace.drift().added if not path.startswith(".git/")]
     while pending:
         source = tree / (path := pending.pop())
         built_copy = manifest.import_roots and source.name == "build" and (source / "lib").is_dir()
@@ -133,7 +135,7 @@ def _harvest(room: Workspace, building: Environment, overlay: Changes) -> Manife
             manifest.node_modules.append(path)
         elif source.is_dir():
             pending += [f"{path}/{name}" for name in os.listdir(source)]
-    manifest.links = node.self_link(tree, room.site.subdir, packages)
+    manifest.links = node.self_link(tree, workspace.config.subdir, packages)
     if manifest.links:
         # Should the release be masked as a leak, the tools that require it fall back on the tree.
         manifest.spec.variables = manifest.spec.variables | {"NODE_PATH": "node_modules"}

@@ -17,7 +17,7 @@ _DEPENDENCY_FILE = re.compile(
     r"|Cargo\.(toml|lock)|go\.(mod|sum)|[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)"
     r"|[^/]*\.(whl|tgz|tar\.gz)|patches/[^/]*\.patch)$"
 )
-_ASIDE = re.compile(r"(^|/)(fixtures?|testdata|examples?|docs?|benchmarks?)/")
+_IGNORED = re.compile(r"(^|/)(fixtures?|testdata|examples?|docs?|benchmarks?)/")
 _ONLY_INSTALLS = re.compile(r"\s*((python3? -m )?pip3? install|npm (ci|i|install|pkg))\b[^`$]*")
 _BUILD_TOOLS = ("setuptools", "setuptools_scm", "hatch", "flit", "pdm", "poetry", "maturin")
 _NPM_KEYS = re.compile(r".*[dD]ependencies.*|overrides|workspaces|name")
@@ -32,7 +32,7 @@ _FROM_TAGS = {
 
 
 def is_dependency_file(path: str) -> bool:
-    return bool(_DEPENDENCY_FILE.search(path)) and not _ASIDE.search(path)
+    return bool(_DEPENDENCY_FILE.search(path)) and not _IGNORED.search(path)
 
 
 def recipe_of(spec: EnvironmentSpec, tree: Project, tree_id: str, subdir: str, overlay: Changes) -> Recipe:
@@ -42,10 +42,10 @@ def recipe_of(spec: EnvironmentSpec, tree: Project, tree_id: str, subdir: str, o
     if not all(map(_ONLY_INSTALLS.fullmatch, re.split(r"&&|\|\||[;|\n]", spec.setup.strip()))):
         return Recipe(by_tree, None, overlay)
     paths = {path for path in tree.paths if is_dependency_file(path)} | _named_files(tree, subdir, spec.setup)
-    essence = {path: _essence(tree, path) for path in paths}
+    digests = {path: _install_digest(tree, path) for path in paths}
     # A build tool finds a src layout unasked, and the environment records where imports go.
     has_src = any(path.startswith(posixpath.join(subdir, "src/")) for path in tree.paths)
-    return Recipe(by_tree, digest_of([spec.digest, subdir, essence, has_src]), overlay)
+    return Recipe(by_tree, digest_of([spec.digest, subdir, digests, has_src]), overlay)
 
 
 def version_variables(project: Project, tag: str | None) -> dict[str, str]:
@@ -71,7 +71,7 @@ def _named_files(tree: Project, folder: str, text: str) -> set[str]:
     return found
 
 
-def _essence(tree: Project, path: str) -> str:
+def _install_digest(tree: Project, path: str) -> str:
     """A file without what installing ignores, such as a linter's settings."""
     name = posixpath.basename(path)
     if name == "pyproject.toml":

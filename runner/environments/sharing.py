@@ -12,19 +12,19 @@ from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
-from runner.host.waiting import turn_at
-from runner.workspaces.workspace import Site
+from runner.host.waiting import hold_lock
+from runner.workspaces.workspace import WorkspaceConfig
 
 
 async def shared_environment(
-    site: Site, folder: Path, recipe: Recipe, progress: Callable[[str], None]
+    config: WorkspaceConfig, folder: Path, recipe: Recipe, progress: Callable[[str], None]
 ) -> Environment:
-    async with turn_at(cache_dir("recipes") / f"{recipe.by_dependencies or recipe.by_tree}.lock"):
+    async with hold_lock(cache_dir("recipes") / f"{recipe.by_dependencies or recipe.by_tree}.lock"):
         for digest in filter(None, (recipe.by_dependencies, recipe.by_tree)):
             if environment := await anyio.to_thread.run_sync(_built_from, digest):
                 return environment
         progress("Building the environment")
-        environment = await build_environment(site, folder, recipe)
+        environment = await build_environment(config, folder, recipe)
         spec = environment.manifest.spec
         write_atomic(cache_dir("recipes") / spec.recipe, dump_json(spec))
         return environment

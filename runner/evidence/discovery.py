@@ -27,7 +27,7 @@ def kind_of(folder: Path) -> Kind | None:
     return "run" if marked or ((folder / MANIFEST).exists() and (folder / EVENTS).exists()) else None
 
 
-def survey(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
+def find_folders(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
     """A sweep is followed by its runs. A calibration's runs are controls, and are not listed."""
     kind = kind_of(folder)
     if kind:
@@ -36,7 +36,7 @@ def survey(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
         yield from (("run", run) for run in subfolders(folder / sweep.RUNS))
     elif kind is None and depth < _MAX_DEPTH:
         for child in subfolders(folder):
-            yield from survey(child, depth + 1)
+            yield from find_folders(child, depth + 1)
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -23,10 +23,10 @@ class _Appender:
 
 
 def event_log(path: Path, run_id: str, observer: Observer | None) -> structlog.BoundLogger:
-    def tell(logger: WrappedLogger, method: str, event: EventDict) -> EventDict:
+    def notify(logger: WrappedLogger, method: str, event: EventDict) -> EventDict:
         if observer:
             observer(event)
         return event
 
-    processors = [structlog.processors.TimeStamper(fmt="iso"), tell, structlog.processors.JSONRenderer()]
+    processors = [structlog.processors.TimeStamper(fmt="iso"), notify, structlog.processors.JSONRenderer()]
     return structlog.BoundLogger(_Appender(path), processors, {"run_id": run_id})  # type: ignore[arg-type]

@@ -37,7 +37,7 @@ class Journal:
     @classmethod
     def begin(cls) -> "Journal":
         name = secrets.token_hex(4)
-        with _roll_call():
+        with _records_lock():
             (state_dir("active") / name).mkdir()
             lock = try_lock(state_dir("active") / name / "lock")
         assert lock is not None
@@ -48,17 +48,17 @@ class Journal:
     def save(self) -> None:
         write_atomic(self._record / "state.json", self.state.model_dump_json().encode())
 
-    def expect_litter(self, paths: list[Path]) -> None:
+    def remove_later(self, paths: list[Path]) -> None:
         self.state.litter += map(str, paths)
         self.save()
 
-    def sweep_up(self) -> None:
+    def remove_temporary(self) -> None:
         for path in (*self.state.litter, str(self.work)):
             remove(path)
 
     def finish(self) -> None:
         """The work is over and nothing of it remains."""
-        with _roll_call():
+        with _records_lock():
             remove(self._record)
         self.release()
 
@@ -77,7 +77,7 @@ def scratch_journal() -> Iterator[Journal]:
         yield journal
     finally:
         try:
-            journal.sweep_up()
+            journal.remove_temporary()
             journal.finish()
         finally:
             journal.release()
@@ -86,7 +86,7 @@ def scratch_journal() -> Iterator[Journal]:
 def abandoned() -> list[Journal]:
     """The journals whose process has died. The caller now holds their locks."""
     journals = []
-    with _roll_call():
+    with _records_lock():
         for record in state_dir("active").iterdir():
             if record.is_dir() and (lock := try_lock(record / "lock")) is not None:
                 try:
@@ -97,6 +97,6 @@ def abandoned() -> list[Journal]:
     return journals
 
 
-def _roll_call() -> contextlib.AbstractContextManager[None]:
+def _records_lock() -> contextlib.AbstractContextManager[None]:
     """Keeps a record from being inspected between its making and its locking."""
     return locked(state_dir() / "active.lock")

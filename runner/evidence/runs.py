@@ -27,7 +27,7 @@ def create_run(journal: Journal, out: Path, contract: Contract, result: RunResul
     """Make the folder appear whole, marked as this run's. Of several that race for it, one wins."""
     partial = partial_name(out)
     journal.state.out, journal.state.result = str(out), result
-    journal.expect_litter([partial])
+    journal.remove_later([partial])
     partial.mkdir(parents=True)
     (partial / UNSEALED).write_bytes(f"{result.run_id}\n".encode().ljust(_RESERVE_BYTES))
     (partial / CONTRACT).write_bytes(dump_toml(contract))
@@ -103,7 +103,7 @@ def recover_runs() -> list[Path]:
     for journal in journals:
         # What cannot be finished now, on a disk that is still full for one, is left for the next command.
         with contextlib.suppress(OSError, BadInput):
-            journal.sweep_up()
+            journal.remove_temporary()
             if out := _seal_abandoned(journal):
                 sealed.append(out)
             journal.finish()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.errors import BadInput
 from runner.evidence.archives import is_archive, opened
-from runner.evidence.discovery import sealed_parts, subfolders, survey
+from runner.evidence.discovery import find_folders, sealed_parts, subfolders
 from runner.evidence.reviews import Review, read_reviews
 from runner.evidence.runs import CONTRACT, audit_run, read_result
 from runner.evidence.seal import Finding, audit_seal
@@ -54,7 +54,7 @@ def gather(paths: Sequence[Path]) -> Iterator[Sources]:
                     f"{path} {'is not a folder or an archive' if path.exists() else 'does not exist'}."
                 )
             top = stack.enter_context(opened(path))
-            found = list(survey(top))
+            found = list(find_folders(top))
             if not found:
                 raise BadInput(f"{path} holds no run, sweep, calibration or task.")
             for kind, folder in found:

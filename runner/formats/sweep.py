@@ -43,7 +43,7 @@ class PlannedAgent(PlanAgent):
     """Covers the options and the content of the profiles that they name."""
 
 
-class Proposal(Record):
+class CheckedPlan(Record):
     """A valid plan, with its tasks and templates as they were when it was read."""
 
     attempts: Positive
@@ -74,7 +74,7 @@ class Cell(Record):
         return sweep / RUNS / f"{self.name}--{attempt}"
 
 
-class Sweep(Proposal, Stored):
+class Sweep(CheckedPlan, Stored):
     """What was planned: attempts 1 to `attempts` of each cell."""
 
     cells: list[Cell]

@@ -15,7 +15,7 @@ from runner.git.plumbing import FILE, Blob, Changes, git
 from runner.host.digests import content_digest
 from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir
-from runner.host.waiting import turn_at
+from runner.host.waiting import hold_lock
 from runner.tasks.folder import Task, read_task
 
 DEFAULT_TASK = "cache-policy"
@@ -79,14 +79,15 @@ async def _frozen(folder: Path) -> Task:
     out = cache_dir("bundled") / digest[:16] / folder.name
     if not out.exists():
         out.parent.mkdir(exist_ok=True)
-        async with turn_at(out.parent / "lock"):
+        async with hold_lock(out.parent / "lock"):
             if not out.exists():
                 await _freeze(folder, out)
     return read_task(out)
 
 
 async def _freeze(folder: Path, out: Path) -> None:
-    from runner.freezing.freeze import FreezeOptions, freeze
+    from runner.freezing.freeze import freeze
+    from runner.freezing.options import FreezeOptions
 
     fixture = load_toml(Fixture, folder / FIXTURE_FILE)
     repository = out.with_name(f"{folder.name}.git")

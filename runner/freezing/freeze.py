@@ -32,7 +32,7 @@ from runner.scoring.scope import ScopeRules
 from runner.tasks.folder import Task, read_task
 from runner.workspaces.bases import Base, open_base
 from runner.workspaces.edits import ignore_rules
-from runner.workspaces.workspace import Site, open_workspace
+from runner.workspaces.workspace import WorkspaceConfig, open_workspace
 
 __all__ = ["FreezeOptions", "freeze"]
 
@@ -40,7 +40,7 @@ Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _CommitFacts:
     """What the history says about one commit."""
 
     commit: Commit
@@ -65,7 +65,7 @@ async def freeze(
         if reading.commands.detected:
             progress(str(reading.commands))
         with new_folder(out) as folder:
-            journal.expect_litter([folder])
+            journal.remove_later([folder])
             try:
                 await _fill(folder, history, reading, options, journal.work, progress)
             except Refused as refusal:
@@ -76,7 +76,7 @@ async def freeze(
     return read_task(out)
 
 
-def _read(history: History, revision: str, options: FreezeOptions) -> _Reading:
+def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFacts:
     commit = history.commit(revision)
     if options.base is None and not commit.parents:
         raise Refused(
@@ -95,11 +95,16 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _Reading:
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
     fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
-    return _Reading(commit, parent, fixed, hidden, commands, prompt, history.nearest_tag(parent.id))
+    return _CommitFacts(commit, parent, fixed, hidden, commands, prompt, history.nearest_tag(parent.id))
 
 
 async def _fill(
-    folder: Path, history: History, reading: _Reading, options: FreezeOptions, work: Path, progress: Progress
+    folder: Path,
+    history: History,
+    reading: _CommitFacts,
+    options: FreezeOptions,
+    work: Path,
+    progress: Progress,
 ) -> None:
     commands, commit = reading.commands, reading.commit
     progress("Archiving the base tree")
@@ -109,19 +114,19 @@ async def _fill(
     scope = default_scope(options, commands, base)
     secrets = [history.root, folder]
     provisioner = Provisioner(options, commands, base, tree.id, reading.tag, secrets, work, progress)
-    site, setup_overlay = await provisioner.site_for(reading.fix | reading.hidden)
-    if site.environment.manifest.spec.python:
-        scope.import_roots = list(site.import_roots)
-        scope.reserved_modules = site.environment.manifest.modules
+    config, setup_overlay = await provisioner.config_for(reading.fix | reading.hidden)
+    if config.environment.manifest.spec.python:
+        scope.import_roots = list(config.import_roots)
+        scope.reserved_modules = config.environment.manifest.modules
     tests = Tests(
         command=commands.test, timeout_seconds=options.test_timeout_seconds, local_ports=options.local_ports
     )
     rules = ScopeRules(scope, base)
-    with open_workspace(site, shipped_profile("verify"), work / "verify") as room:
-        validator = Validator(room, tests, reading.hidden, work, progress)
+    with open_workspace(config, shipped_profile("verify"), work / "verify") as workspace:
+        validator = Validator(workspace, tests, reading.hidden, work, progress)
         fix = await validator.needed_part(reading.fix, rules)
         required = await validator.required_tests(fix, options.repeat, rules)
-        leaks = await _leaks(site, validator, fix, required, reading.prompt, options.accept_leak)
+        leaks = await _leaks(config, validator, fix, required, reading.prompt, options.accept_leak)
     scope.exempt = _exemptions(fix, scope, base)
     patcher = base.patcher(work / "git")
     files = {
@@ -143,7 +148,7 @@ async def _fill(
         tree=tree,
         scope=scope,
         tests=tests,
-        environment=site.environment.manifest.spec,
+        environment=config.environment.manifest.spec,
         leaks=leaks,
         files={},
     )
@@ -160,16 +165,21 @@ def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
 
 
 async def _leaks(
-    site: Site, validator: Validator, fix: Changes, required: RequiredTests, prompt: str, accept: bool
+    config: WorkspaceConfig,
+    validator: Validator,
+    fix: Changes,
+    required: RequiredTests,
+    prompt: str,
+    accept: bool,
 ) -> Leaks:
     validator.progress("Searching for copies of the fix")
-    answers = answers_in(fix, site.base)
-    found = await run_sync(find_leaks, site, answers + answers_in(validator.hidden, site.base))
-    masks, left = await mask_leaks(site, found, partial(validator.works_without, fix, required))
-    lines = [describe_leak(site, leak) for leak in left]
+    answers = answers_in(fix, config.base)
+    found = await run_sync(find_leaks, config, answers + answers_in(validator.hidden, config.base))
+    masks, left = await mask_leaks(config, found, partial(validator.works_without, fix, required))
+    lines = [describe_leak(config, leak) for leak in left]
     if quoted_in(prompt, answers):
         lines.append(f"{names.PROMPT} spells out most of the fix")
-    return record_leaks(site, masks, lines, accept)
+    return record_leaks(config, masks, lines, accept)
 
 
 def _exemptions(fix: Changes, scope: Scope, base: Base) -> list[str]:

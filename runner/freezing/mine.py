@@ -111,8 +111,8 @@ class _Miner:
         earlier = {
             each.commit: each for each in self._record.commits if not each.task and not selection.retry
         }
-        unfit = {step.id: refusal for step in steps if (refusal := self._unfit(step))}
-        self._total, limit = len(steps) - len(unfit), selection.limit or len(steps)
+        refused = {step.id: refusal for step in steps if (refusal := self._quick_refusal(step))}
+        self._total, limit = len(steps) - len(refused), selection.limit or len(steps)
         self._observer(0, self._total, None)
         try:
             async with anyio.create_task_group() as group:
@@ -122,10 +122,10 @@ class _Miner:
                         await self._ended.wait()
                     if self._kept >= limit:
                         break
-                    if step.id in unfit:
-                        self._results[step.id] = unfit[step.id]
+                    if step.id in refused:
+                        self._results[step.id] = refused[step.id]
                     elif known := self._kept_already(step) or earlier.get(step.id):
-                        self._settle(known, fresh=False)
+                        self._add_result(known, fresh=False)
                     else:
                         self._running += 1
                         group.start_soon(self._try, step)
@@ -135,7 +135,7 @@ class _Miner:
             self.reached = [self._results[step.id] for step in steps if step.id in self._results]
             self._save()
 
-    def _unfit(self, step: Step) -> MinedCommit | None:
+    def _quick_refusal(self, step: Step) -> MinedCommit | None:
         """A refusal that the changed paths alone decide."""
         try:
             if step.changes:
@@ -178,12 +178,12 @@ class _Miner:
                 raise  # Any other stop is the machine's, and would meet every commit.
             result = _refused(step, stop.code, stop.message)
         self._running -= 1
-        self._settle(result, fresh=True)
+        self._add_result(result, fresh=True)
         self._save()
         ended, self._ended = self._ended, anyio.Event()
         ended.set()
 
-    def _settle(self, result: MinedCommit, *, fresh: bool) -> None:
+    def _add_result(self, result: MinedCommit, *, fresh: bool) -> None:
         self._results[result.commit] = result
         self._kept += result.status == "kept"
         self._done += 1

@@ -38,13 +38,13 @@ async def ensure_environment(task: Task, progress: Callable[[str], None] = lambd
         return environment
     progress("Building the environment from the recorded versions")
     unbuilt = unbuilt_environment(spec)
-    site = task.local_site(unbuilt)
+    config = task.local_config(unbuilt)
     with scratch_journal() as journal:
         patch = (task.path / SETUP).read_bytes() if SETUP in task.spec.files else b""
-        overlay = site.base.patcher(journal.work / "git").apply(patch)
+        overlay = config.base.patcher(journal.work / "git").apply(patch)
         # A masked copy of the fix may be part of the installer.
-        secrets = [path for path in site.secrets if path not in task.masked(unbuilt)]
-        return await rebuild_environment(dataclasses.replace(site, secrets=secrets), journal.work, overlay)
+        secrets = [path for path in config.secrets if path not in task.masked(unbuilt)]
+        return await rebuild_environment(dataclasses.replace(config, secrets=secrets), journal.work, overlay)
 
 
 async def prepare(

@@ -19,7 +19,7 @@ from runner.git.plumbing import Changes
 from runner.sandbox.backend import native_backend
 from runner.tools.pinning import find_tools
 from runner.workspaces.bases import Base
-from runner.workspaces.workspace import Site
+from runner.workspaces.workspace import WorkspaceConfig
 
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 
@@ -35,7 +35,7 @@ class Provisioner:
     work: Path
     progress: Callable[[str], None]
 
-    async def site_for(self, changes: Changes) -> tuple[Site, Changes]:
+    async def config_for(self, changes: Changes) -> tuple[WorkspaceConfig, Changes]:
         """The site, and what a rebuild must lay over the base before it runs set-up.
 
         Set-up sees the base with the commit's dependency files, since the new tests may need a new package.
@@ -50,16 +50,16 @@ class Provisioner:
         failures = []
         for number, (setup, overlay) in enumerate(tries):
             try:
-                site = await self._site(setup, overlay, self.work / f"build-{number}")
+                config = await self._config(setup, overlay, self.work / f"build-{number}")
             except Refused as refusal:
                 if refusal.code != "setup-failed":
                     raise
                 failures.append(refusal)
             else:
-                return site, overlay | recorded_locks(site.environment) if setup else {}
+                return config, overlay | recorded_locks(config.environment) if setup else {}
         raise failures[0]
 
-    async def _site(self, setup: str, overlay: Changes, folder: Path) -> Site:
+    async def _config(self, setup: str, overlay: Changes, folder: Path) -> WorkspaceConfig:
         subdir, tree = self.commands.subdir, self._view(overlay)
         spec = self._spec(setup, tree.within(subdir))
         try:
@@ -67,14 +67,14 @@ class Provisioner:
         except BadInput as error:
             raise Refused("tool-missing", str(error)) from None
         environment = unbuilt_environment(spec)
-        site = Site(native_backend(), self.base, environment, toolchain, self.secrets, subdir)
+        config = WorkspaceConfig(native_backend(), self.base, environment, toolchain, self.secrets, subdir)
         if setup:
             recipe = recipe_of(spec, tree, self.tree_id, subdir, overlay)
-            environment = await shared_environment(site, folder, recipe, self.progress)
+            environment = await shared_environment(config, folder, recipe, self.progress)
         usual = [root for root in (os.path.join(subdir, "src"),) if root in self.base]
         roots = dict.fromkeys([*(environment.manifest.import_roots or usual), subdir])
         return dataclasses.replace(
-            site, environment=environment, import_roots=list(roots), local_ports=self.options.local_ports
+            config, environment=environment, import_roots=list(roots), local_ports=self.options.local_ports
         )
 
     def _spec(self, setup: str, project: Project) -> EnvironmentSpec:

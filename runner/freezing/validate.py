@@ -34,7 +34,7 @@ Outcomes = dict[str, Outcome]
 
 @dataclass
 class Validator:
-    room: Workspace
+    workspace: Workspace
     tests: Tests
     """Learns where a test can be planted, and whether the tests use a port."""
     hidden: Changes
@@ -83,23 +83,23 @@ class Validator:
     async def works_without(self, fix: Changes, required: RequiredTests, paths: list[Path]) -> bool:
         """Whether the required tests pass with some paths hidden."""
         self.progress("Trying the tests with a copy of the fix hidden")
-        site = dataclasses.replace(self.room.site, secrets=[*self.room.site.secrets, *paths])
+        config = dataclasses.replace(self.workspace.config, secrets=[*self.workspace.config.secrets, *paths])
         suites = [(required.fail_to_pass + required.pass_to_pass, self.hidden), (required.visible, {})]
-        with open_workspace(site, self.room.profile, self.logs / "masked") as room:
+        with open_workspace(config, self.workspace.profile, self.logs / "masked") as workspace:
             for wanted, tests in suites:
                 missing = set(wanted)
                 for _ in range(2):  # On a busy machine a test can time out, which is not the mask's doing.
                     if missing:
                         missing -= (
-                            await run_suite(room, self.tests, [fix, tests], self.logs / "tests")
+                            await run_suite(workspace, self.tests, [fix, tests], self.logs / "tests")
                         ).passed
                 if missing:
                     return False
         return True
 
     async def _run(self, fix: Changes, tests: Changes, settings: Tests | None = None) -> SuiteRun:
-        run = await run_suite(self.room, settings or self.tests, [fix, tests], self.logs / "tests")
-        self.tests.local_ports |= run.ending.used_loopback
+        run = await run_suite(self.workspace, settings or self.tests, [fix, tests], self.logs / "tests")
+        self.tests.local_ports |= run.exited.used_loopback
         return run
 
     async def _passes(self, part: Changes, wanted: set[str], whole: Changes) -> bool:
@@ -118,7 +118,7 @@ class Validator:
 
     async def _run_unfixed(self, fixed: SuiteRun) -> Outcomes:
         """The bug may be a crash or a hang. What was reported until then still counts."""
-        patience = min(self.tests.timeout_seconds, 60 + int(10 * fixed.ending.seconds))
+        patience = min(self.tests.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
         run = await self._run({}, self.hidden, self.tests.model_copy(update={"timeout_seconds": patience}))
         return run.report.outcomes or run.report.partial
 
@@ -128,7 +128,7 @@ class Validator:
         """Keep the plants that fail as they should and cost no other test its turn, as `pytest -x` would."""
         if (kind := kind_of(self.tests.command)) is None:
             return []
-        base, ids = self.room.site.base, "\n".join(gained)
+        base, ids = self.workspace.config.base, "\n".join(gained)
         paths = sorted(
             {path for path in base.files() if rules.is_test(path)} | self.hidden.keys(),
             key=lambda path: (path not in self.hidden, Path(path).stem not in ids, path),
@@ -138,7 +138,7 @@ class Validator:
         if not hosts:
             return []
         settings = self.tests.model_copy(update={"planted": kind, "planted_in": hosts})
-        trial = await run_suite(self.room, settings, [fix, self.hidden], self.logs / "tests", plant=True)
+        trial = await run_suite(self.workspace, settings, [fix, self.hidden], self.logs / "tests", plant=True)
         if len(trial.report.outcomes) < len(plain.report.outcomes) or not gained & trial.passed:
             return []
         if kept := [path for path in hosts if trial.plants[path] == "failed"]:
@@ -149,7 +149,7 @@ class Validator:
         fates = list(after.values())
         counts = ", ".join(f"{fates.count(fate):,} {fate}" for fate in ("passed", "failed", "skipped"))
         message = f"No test fails before the fix and passes after it. With the fix: {counts}."
-        if self.room.site.environment.manifest.from_sources:
+        if self.workspace.config.environment.manifest.from_sources:
             message += " Set-up built files from the base; if the tests use them, build in --test instead."
         return message
 
@@ -158,20 +158,20 @@ class Validator:
 
         In any language a fail-to-pass test is proof of the same: only the tree differs between its runs.
         """
-        site, tree = self.room.site, self.room.tree.path
-        if not site.environment.manifest.spec.python:
+        config, tree = self.workspace.config, self.workspace.tree.path
+        if not config.environment.manifest.spec.python:
             return
         modules = set()
         for path in (path for path, blob in fix.items() if blob and path.endswith(".py")):
-            roots = [root for root in site.import_roots if path.startswith(f"{root}/") or not root]
+            roots = [root for root in config.import_roots if path.startswith(f"{root}/") or not root]
             top = os.path.relpath(path, max(roots, key=len) or ".").split("/")[0] if roots else ""
             modules.add(top.removesuffix(".py"))
-        names = sorted(modules.intersection(site.environment.manifest.modules))
+        names = sorted(modules.intersection(config.environment.manifest.modules))
         if not names:
             return
-        await anyio.to_thread.run_sync(self.room.renew, fix)
-        await self.room.run(
-            self.room.launch(["python", "-P", "-c", _ORIGINS, *names], 60), self.logs / "imports"
+        await anyio.to_thread.run_sync(self.workspace.renew, fix)
+        await self.workspace.run(
+            self.workspace.launch(["python", "-P", "-c", _ORIGINS, *names], 60), self.logs / "imports"
         )
         origins = (self.logs / "imports.stdout").read_text().splitlines()
         for name, origin in zip(names, [*origins, *["nowhere"] * len(names)], strict=False):
@@ -186,7 +186,7 @@ def required_by(
 ) -> RequiredTests:
     unstable = _unstable(before) | _unstable(after) | _unstable(visible)
     unstable |= {test for test in _passed(after[0]) | _passed(visible[0]) if clock.search(test)}
-    spelled = _spelled_by_the_source(before[0], after[0], unstable)
+    spelled = _named_after_output(before[0], after[0], unstable)
     if _passed(after[0]) - _passed(before[0]) - unstable - spelled:
         groups = set(map(_group, spelled))
         unstable |= spelled | {test for test in visible[0] if _group(test) in groups and test not in after[0]}
@@ -217,7 +217,7 @@ def clock_pattern(start: float, end: float) -> re.Pattern[str]:
     return re.compile(rf"(?<![\d:])(?:{'|'.join(sorted(marks))})")
 
 
-def _spelled_by_the_source(before: Outcomes, after: Outcomes, unstable: set[str]) -> set[str]:
+def _named_after_output(before: Outcomes, after: Outcomes, unstable: set[str]) -> set[str]:
     """Tests named after what the code returns, which another correct fix would name differently.
 
     They show as a group in which the fix alone takes away passing ids and brings new ones.

@@ -110,7 +110,7 @@ def _check(wire: Wire, body: Json, pin: ModelPin) -> None:
         raise Refusal(400, "The request must be a JSON object that names a model.")
     if not (same_model(model, pin.name) if pin.provider == "ollama" else model == pin.name):
         raise Refusal(403, f"The request is for {model[:100]!r}; the contract pins {pin.name}.")
-    _check_spelling(body, wire.keys)
+    _check_key_case(body, wire.keys)
     for key, effect in _FORBIDDEN.items():
         if body.get(key) not in (None, False, [], ""):
             raise Refusal(403, f"`{key}` {effect}.")
@@ -121,7 +121,7 @@ def _check(wire: Wire, body: Json, pin: ModelPin) -> None:
             raise Refusal(403, "The request asks the provider to fetch a URL. Send the content itself.")
 
 
-def _check_spelling(holder: Json, keys: frozenset[str]) -> None:
+def _check_key_case(holder: Json, keys: frozenset[str]) -> None:
     # Go, in which Ollama is written, matches JSON keys in any case: `Model` would override `model`.
     if twin := next((key for key in holder if key not in keys and key.casefold() in keys), None):
         raise Refusal(400, f"The key {twin!r} must be in lower case.")
@@ -131,7 +131,7 @@ def _check_tools(wire: Wire, tools: object) -> None:
     if tools is not None and (not isinstance(tools, list) or len(mappings(tools)) != len(tools)):
         raise Refusal(400, "`tools` must be a list of objects.")
     for tool in mappings(tools):
-        _check_spelling(tool, frozenset({"type", "tools"}))
+        _check_key_case(tool, frozenset({"type", "tools"}))
         kind = str(tool.get("type") or "")
         searches_locally = kind == "tool_search" and tool.get("execution") == "client"
         if not re.fullmatch(wire.client_tools, kind) and not searches_locally:

@@ -23,7 +23,7 @@ class Trajectory:
         self._steps: list[Json] = []
         self._seen: Counter[int] = Counter()
         self._unanswered: dict[str, Json] = {}
-        self._room = MAX_TOTAL_TEXT
+        self._characters_left = MAX_TOTAL_TEXT
         self._entries = 0
         self._shortened = False
 
@@ -35,9 +35,9 @@ class Trajectory:
         for turn in request.wire.turns(request.body):
             key = hash(turn)
             self._seen[key] += 1
-            if turn.role != "assistant" and self._seen[key] > earlier[key] and self._has_room():
+            if turn.role != "assistant" and self._seen[key] > earlier[key] and self._has_capacity():
                 self._add_turn(turn, exchange.at)
-        if self._has_room():
+        if self._has_capacity():
             self._add_reply(exchange)
 
     def document(self, usage: Usage) -> Json:
@@ -76,7 +76,7 @@ class Trajectory:
         if reply.reasoning:
             step["reasoning_content"] = self._clip("".join(reply.reasoning))
         for call in reply.calls:
-            if self._has_room():
+            if self._has_capacity():
                 entry = self._call(call)
                 step.setdefault("tool_calls", []).append(entry)
                 self._unanswered[entry["tool_call_id"]] = step
@@ -109,13 +109,13 @@ class Trajectory:
             "arguments": arguments if isinstance(arguments, dict) else {"input": text},
         }
 
-    def _has_room(self) -> bool:
+    def _has_capacity(self) -> bool:
         self._entries += 1
         self._shortened |= self._entries > MAX_STEPS
         return self._entries <= MAX_STEPS
 
     def _clip(self, text: str) -> str:
-        kept = text[: min(MAX_KEPT_CHARACTERS, self._room)]
-        self._room -= len(kept)
+        kept = text[: min(MAX_KEPT_CHARACTERS, self._characters_left)]
+        self._characters_left -= len(kept)
         self._shortened |= len(kept) < len(text)
         return printable(kept)

@@ -12,7 +12,7 @@ _NAME = re.compile(rb'^(?:---|\+\+\+) "?([^\t\r\n"]+)', re.MULTILINE)
 _MAX_STRIP = 8
 
 
-def readings(patch: bytes, base_paths: Container[str]) -> list[tuple[bytes, int]]:
+def normalised_forms(patch: bytes, base_paths: Container[str]) -> list[tuple[bytes, int]]:
     """The ways to read a patch, each with the number of leading folders to strip, likeliest first."""
     if encoding := marked_encoding(patch):
         patch = patch.decode(encoding, errors="replace").encode()

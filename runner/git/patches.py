@@ -7,7 +7,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from runner.git import plumbing
-from runner.git.normalising import readings
+from runner.git.normalising import normalised_forms
 from runner.git.plumbing import Blob, Changes, GitError, git
 
 
@@ -65,7 +65,7 @@ class Patcher:
     def apply_given(self, patch: bytes, base_paths: Container[str], max_bytes: int) -> Changes:
         """Like `apply`, for a patch that a person made or saved."""
         errors = []
-        for text, strip in readings(patch, base_paths):
+        for text, strip in normalised_forms(patch, base_paths):
             try:
                 return self.apply(text, max_bytes, strip)
             except PatchTooLarge:

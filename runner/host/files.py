@@ -96,7 +96,7 @@ def remove(path: str | Path) -> None:
         os.unlink(path)
         return
     # Each subfolder is moved up to the top before it is emptied, so no path grows and nothing recurses.
-    open_up(path)
+    make_writable(path)
     pending = [os.fspath(path)]
     while pending:
         folder = pending.pop()
@@ -104,7 +104,7 @@ def remove(path: str | Path) -> None:
             entries = list(listing)
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                open_up(entry.path)
+                make_writable(entry.path)
                 pending.append(os.path.join(path, secrets.token_hex(8)))
                 os.rename(entry.path, pending[-1])
             else:
@@ -115,7 +115,7 @@ def remove(path: str | Path) -> None:
     os.rmdir(path)
 
 
-def open_up(folder: str | Path) -> None:
+def make_writable(folder: str | Path) -> None:
     """Give the owner full rights to a folder, whatever was done to it."""
     _unflag(folder)
     os.chmod(folder, 0o700)

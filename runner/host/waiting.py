@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @contextlib.asynccontextmanager
-async def turn_at(path: Path) -> AsyncIterator[None]:
+async def hold_lock(path: Path) -> AsyncIterator[None]:
     """Hold a lock that other tasks and processes may hold for long."""
     while (lock := try_lock(path)) is None:
         await anyio.sleep(0.05)

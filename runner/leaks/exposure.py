@@ -15,7 +15,7 @@ from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
 from runner.tools.pinning import Toolchain
 from runner.workspaces.bases import Base
-from runner.workspaces.workspace import Site
+from runner.workspaces.workspace import WorkspaceConfig
 
 # Where a prefix keeps each language's libraries. For any other language every system root is searched.
 _LIBRARIES = {
@@ -36,14 +36,21 @@ def answers_in(changes: Changes, base: Base) -> list[Answer]:
 
 
 def find_leaks(
-    site: Site, answers: Sequence[Answer], *, in_environment: bool = True, listings: Listings | None = None
+    config: WorkspaceConfig,
+    answers: Sequence[Answer],
+    *,
+    in_environment: bool = True,
+    listings: Listings | None = None,
 ) -> list[Leak]:
     """The copies that the shipped profile lets a candidate read: in the environment, tools and libraries."""
     if not answers:
         return []
-    profile, environment = shipped_profile("candidate"), site.environment
-    grants, libraries = site.common_grants(profile), _libraries(site.backend.system_roots(profile), answers)
-    roots = {path.resolve() for path in (*libraries, *site.toolchain.roots)}
+    profile, environment = shipped_profile("candidate"), config.environment
+    grants, libraries = (
+        config.common_grants(profile),
+        _libraries(config.backend.system_roots(profile), answers),
+    )
+    roots = {path.resolve() for path in (*libraries, *config.toolchain.roots)}
     leaks = scan(
         answers,
         environment=[environment.shared, environment.generated] if in_environment else [],
@@ -70,12 +77,12 @@ def unknown_leaks(
     An environment is searched only if one is given; `freeze` has searched one with the same versions.
     """
     spec = task.spec
-    site = task.local_site(environment or unbuilt_environment(spec.environment), toolchain)
+    config = task.local_config(environment or unbuilt_environment(spec.environment), toolchain)
     with scratch_journal() as journal:
-        key = task.answer_key(site.base.patcher(journal.work / "git"))
-    answers = answers_in(key.reference | key.hidden_tests, site.base)
-    found = find_leaks(site, answers, in_environment=environment is not None, listings=listings)
-    return [line for leak in found if (line := describe_leak(site, leak)) not in spec.leaks.accepted]
+        key = task.answer_key(config.base.patcher(journal.work / "git"))
+    answers = answers_in(key.reference | key.hidden_tests, config.base)
+    found = find_leaks(config, answers, in_environment=environment is not None, listings=listings)
+    return [line for leak in found if (line := describe_leak(config, leak)) not in spec.leaks.accepted]
 
 
 def readable_answer(task: Task, leaks: Sequence[str]) -> Refused:

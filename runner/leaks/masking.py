@@ -8,18 +8,18 @@ from runner.errors import Refused
 from runner.formats.loading import printable
 from runner.formats.task import Leaks
 from runner.leaks.scan import Leak, package_of, with_compiled
-from runner.workspaces.workspace import Site
+from runner.workspaces.workspace import WorkspaceConfig
 
 
 async def mask_leaks(
-    site: Site, leaks: Sequence[Leak], works_without: Callable[[list[Path]], Awaitable[bool]]
+    config: WorkspaceConfig, leaks: Sequence[Leak], works_without: Callable[[list[Path]], Awaitable[bool]]
 ) -> tuple[list[Path], list[Leak]]:
     """The paths to hide, and the leaks that remain.
 
     A whole package is hidden where possible, since its change log and tests tell of the fix too.
     """
     # A generated file is copied into every tree, where nothing can be hidden.
-    left = [leak for leak in leaks if leak.path.is_relative_to(site.environment.generated)]
+    left = [leak for leak in leaks if leak.path.is_relative_to(config.environment.generated)]
     packages: dict[Path, list[Leak]] = {}
     for leak in leaks:
         if leak not in left:
@@ -39,7 +39,7 @@ async def mask_leaks(
     return masks, left
 
 
-def record_leaks(site: Site, masks: Sequence[Path], left: Sequence[str], accept: bool) -> Leaks:
+def record_leaks(config: WorkspaceConfig, masks: Sequence[Path], left: Sequence[str], accept: bool) -> Leaks:
     if left and not accept:
         raise Refused(
             "leak",
@@ -47,14 +47,14 @@ def record_leaks(site: Site, masks: Sequence[Path], left: Sequence[str], accept:
             + "".join(f"  {line}\n" for line in left[:10])
             + "Change --setup or --prompt, or pass --accept-leak, which every result will then record.",
         )
-    return Leaks(masked=[_stored(site, path) for path in masks], accepted=list(left))
+    return Leaks(masked=[_stored(config, path) for path in masks], accepted=list(left))
 
 
-def describe_leak(site: Site, leak: Leak) -> str:
+def describe_leak(config: WorkspaceConfig, leak: Leak) -> str:
     extent = "the change" if leak.whole else "part of the change"
-    return printable(f"{_stored(site, leak.path)} holds {extent} to {leak.of}")
+    return printable(f"{_stored(config, leak.path)} holds {extent} to {leak.of}")
 
 
-def _stored(site: Site, path: Path) -> str:
-    environment = site.environment
+def _stored(config: WorkspaceConfig, path: Path) -> str:
+    environment = config.environment
     return os.path.relpath(path, environment.shared) if path.is_relative_to(environment.folder) else str(path)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _MAX_FILE_BYTES = 8 << 20
-_TELLING_LINE = 16
+_MIN_LINE_BYTES = 16
 """A shorter line, spaces aside, could be anyone's."""
-_TELLING_ALONE = 160
+_MIN_BYTES_IN_ANY_FILE = 160
 """This much of an answer gives it away even in a file that is no copy of the one that it changes."""
-_KINSHIP = 0.3
+_MIN_SIMILARITY = 0.3
 _WINDOW = 3
 _FAMILIES = (
     {".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".map"},
@@ -24,7 +24,7 @@ _FAMILIES = (
 )
 _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
 _ARCHIVES = (".whl", ".zip", ".egg")
-_ASIDE = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
+_IGNORED = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
 _SPACE = b" \t\r\f\v;"
 
 Listings = dict[tuple[Path, frozenset[str]], dict[str, list[str]]]
@@ -38,7 +38,7 @@ class Answer:
     path: str
     lines: frozenset[bytes]
     """New lines that are long enough to tell."""
-    seams: frozenset[bytes]
+    windows: frozenset[bytes]
     """Each change with its neighbours, by which short lines and deletions are known."""
     body: frozenset[bytes]
     """All the file's lines, by which a copy of it is known."""
@@ -57,29 +57,29 @@ def answer_of(path: str, before: bytes, after: bytes) -> Answer | None:
     old, new = _code(before), _code(after)
     known = b"".join(old)
     lines = frozenset(
-        line for line in set(new) - set(old) if len(line) >= _TELLING_LINE and line not in known
+        line for line in set(new) - set(old) if len(line) >= _MIN_LINE_BYTES and line not in known
     )
-    seams = frozenset(seam for seam in _windows(new) - _windows(old) if len(seam) >= _TELLING_LINE)
-    return Answer(path, lines, seams, frozenset(new)) if lines or seams else None
+    windows = frozenset(seam for seam in _windows(new) - _windows(old) if len(seam) >= _MIN_LINE_BYTES)
+    return Answer(path, lines, windows, frozenset(new)) if lines or windows else None
 
 
 def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
     """How much of the answer a file of that name gives away, from 0 to 1."""
     size = sum(map(len, answer.lines))
     shared = answer.body.intersection(code)
-    kinship = sum(map(len, shared)) / sum(map(len, answer.body))
-    telling = sum(len(line) >= _TELLING_LINE for line in shared)
-    namesake = name == os.path.basename(answer.path)
+    similarity = sum(map(len, shared)) / sum(map(len, answer.body))
+    long_lines = sum(len(line) >= _MIN_LINE_BYTES for line in shared)
+    same_name = name == os.path.basename(answer.path)
     twin = len(answer.body) >= 2 and answer.body == set(code)
-    if (telling >= 3 and kinship >= _KINSHIP) or (namesake and kinship > 0.6) or twin:
+    if (long_lines >= 3 and similarity >= _MIN_SIMILARITY) or (same_name and similarity > 0.6) or twin:
         if size:
             return sum(map(len, answer.lines.intersection(code))) / size
-        return len(answer.seams & _windows(code)) / len(answer.seams)
-    if size < _TELLING_ALONE or not (telling or any(len(line) > 500 for line in code)):
+        return len(answer.windows & _windows(code)) / len(answer.windows)
+    if size < _MIN_BYTES_IN_ANY_FILE or not (long_lines or any(len(line) > 500 for line in code)):
         return 0
     # A bundle holds the code among much else, perhaps on one line.
     held = _characters_in(answer, b"".join(code))
-    return held / size if held >= max(_TELLING_ALONE, size / 2) else 0
+    return held / size if held >= max(_MIN_BYTES_IN_ANY_FILE, size / 2) else 0
 
 
 def quoted_in(prompt: str, answers: Sequence[Answer]) -> bool:
@@ -137,7 +137,7 @@ def with_compiled(path: Path) -> list[Path]:
 def _code(data: bytes) -> list[bytes]:
     """Lines without what a formatter may change, and without comments and imports."""
     lines = data.translate(bytes.maketrans(b"'", b'"'), _SPACE).split(b"\n")
-    return [line for line in lines if line and not _ASIDE.match(line)]
+    return [line for line in lines if line and not _IGNORED.match(line)]
 
 
 def _windows(lines: list[bytes]) -> set[bytes]:

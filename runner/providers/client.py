@@ -59,8 +59,8 @@ def redact(data: bytes, key: str | None) -> bytes:
     # A placeholder such as `none` is no secret, and replacing it would corrupt replies.
     if key is None or len(key) < 8:
         return data
-    for spelling in {key, key.replace("/", "\\/")}:
-        data = data.replace(spelling.encode(), b"[key]")
+    for form in {key, key.replace("/", "\\/")}:
+        data = data.replace(form.encode(), b"[key]")
     return data
 
 

@@ -11,7 +11,7 @@ from runner.evidence.sources import Sealed, Sources
 from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, one_line
-from runner.reports.figures import agent_row, compare, tallies
+from runner.reports.figures import agent_row, compare, task_counts
 from runner.reports.missing import missing_attempts
 from runner.reports.model import Group, Report, RunRow
 from runner.reports.sharing import shareable_stop
@@ -124,7 +124,7 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
 
 def _uneven(by_agent: dict[str, list[RunRow]]) -> list[str]:
     """For each agent, the tasks on which only others were judged."""
-    judged = {agent: tallies(runs).keys() for agent, runs in sorted(by_agent.items())}
+    judged = {agent: task_counts(runs).keys() for agent, runs in sorted(by_agent.items())}
     every = set().union(*judged.values())
     lacking = {agent: sorted(every - tasks) for agent, tasks in judged.items() if every - tasks}
     return [

@@ -9,7 +9,7 @@ from runner.formats.text import counted
 from runner.reports.model import AgentRow, Comparison, PassAtK, Rate, RunRow, StopCount
 from runner.reports.statistics import (
     ALPHA,
-    Tally,
+    TaskCounts,
     effective_size,
     holm,
     mean_interval,
@@ -21,15 +21,15 @@ from runner.reports.statistics import (
 _USUAL_KS = (1, 2, 3, 5, 10)
 
 
-def tallies(runs: Sequence[RunRow], *, late_stops: bool = False) -> dict[str, Tally]:
+def task_counts(runs: Sequence[RunRow], *, late_stops: bool = False) -> dict[str, TaskCounts]:
     """By task. `late_stops` counts as a rejection each stop that the agent may have caused."""
     judged = Counter(run.task for run in runs if run.stop is None or (late_stops and run.stop.late))
     accepted = Counter(run.task for run in runs if run.outcome == "accepted")
-    return {task: Tally(accepted[task], count) for task, count in judged.items()}
+    return {task: TaskCounts(accepted[task], count) for task, count in judged.items()}
 
 
-def rate_of(by_task: Sequence[Tally]) -> Rate:
-    accepted, judged = sum(tally.accepted for tally in by_task), sum(tally.judged for tally in by_task)
+def rate_of(by_task: Sequence[TaskCounts]) -> Rate:
+    accepted, judged = sum(counts.accepted for counts in by_task), sum(counts.judged for counts in by_task)
     if not judged:
         return Rate(accepted=0, judged=0, rate=None, interval=None)
     rate = accepted / judged
@@ -37,7 +37,7 @@ def rate_of(by_task: Sequence[Tally]) -> Rate:
 
 
 def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
-    by_task = list(tallies(runs).values())
+    by_task = list(task_counts(runs).values())
     judged = [run for run in runs if run.stop is None]
     reviewed = [run.reviews for run in runs if run.reviews]
     minutes = [[each.minutes for each in reviews if each.minutes is not None] for reviews in reviewed]
@@ -47,7 +47,7 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
         agent=runs[0].agent,
         model=runs[0].model,
         tasks=len({run.task for run in runs}),
-        with_late_stops=rate_of(list(tallies(runs, late_stops=True).values())),
+        with_late_stops=rate_of(list(task_counts(runs, late_stops=True).values())),
         pass_at_k=_passes(by_task, sorted({*_USUAL_KS, k})),
         failures=dict(Counter(name for run in judged for name in run.failures).most_common()),
         stops=_stop_counts(runs),
@@ -63,8 +63,8 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
 
 def compare(by_agent: Mapping[str, Sequence[RunRow]]) -> list[Comparison]:
     """Every pair. A winner must win both with late stops left out and with them counted as rejections."""
-    plain = {agent: tallies(runs) for agent, runs in by_agent.items()}
-    strict = {agent: tallies(runs, late_stops=True) for agent, runs in by_agent.items()}
+    plain = {agent: task_counts(runs) for agent, runs in by_agent.items()}
+    strict = {agent: task_counts(runs, late_stops=True) for agent, runs in by_agent.items()}
     pairs = [
         (a, b) if sum(_differences(plain[a], plain[b])) > -1e-9 else (b, a)
         for a, b in itertools.combinations(by_agent, 2)
@@ -106,13 +106,13 @@ def _verdict(first: str, second: str, tasks: int, ahead: bool, stays_ahead: bool
     return f"The data cannot tell {first} and {second} apart{reason}."
 
 
-def _differences(first: Mapping[str, Tally], second: Mapping[str, Tally]) -> list[float]:
-    paired = ((tally, second[task]) for task, tally in first.items() if task in second)
+def _differences(first: Mapping[str, TaskCounts], second: Mapping[str, TaskCounts]) -> list[float]:
+    paired = ((counts, second[task]) for task, counts in first.items() if task in second)
     return [a.accepted / a.judged - b.accepted / b.judged for a, b in paired]
 
 
-def _passes(by_task: Sequence[Tally], ks: Sequence[int]) -> list[PassAtK]:
-    chances = {k: [pass_at_k(tally, k) for tally in by_task if tally.judged >= k] for k in ks}
+def _passes(by_task: Sequence[TaskCounts], ks: Sequence[int]) -> list[PassAtK]:
+    chances = {k: [pass_at_k(counts, k) for counts in by_task if counts.judged >= k] for k in ks}
     return [PassAtK(k=k, rate=statistics.fmean(each), tasks=len(each)) for k, each in chances.items() if each]
 
 

@@ -16,7 +16,7 @@ from markupsafe import Markup
 from runner.evidence.sources import Sources
 from runner.formats.lenient import Json
 from runner.formats.text import counted, one_line
-from runner.reports import tables as wording
+from runner.reports import tables
 from runner.reports.details import run_details
 from runner.reports.model import Group, Report, RunRow
 
@@ -49,7 +49,7 @@ def render_page(report: Report, sources: Sources, *, hidden_output: bool = False
     days = sorted({row.started_at[:10] for row in rows})
     return MARK + environment.from_string(_asset("page.html")).render(
         report=report,
-        words=wording,
+        words=tables,
         counted=counted,
         cells=_cells,
         period=" to ".join(dict.fromkeys(days[:1] + days[-1:])),

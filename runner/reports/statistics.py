@@ -11,7 +11,7 @@ ALPHA = 0.05
 _Z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
 
 
-class Tally(NamedTuple):
+class TaskCounts(NamedTuple):
     """One agent's attempts at one task."""
 
     accepted: int
@@ -30,26 +30,26 @@ def wilson(rate: float, size: float) -> Interval:
     return Interval(0.0 if rate == 0 else low, 1.0 if rate == 1 else high)
 
 
-def effective_size(tallies: Sequence[Tally]) -> float:
+def effective_size(task_counts: Sequence[TaskCounts]) -> float:
     """How many independent attempts these are worth, after Korn and Graubard.
 
     With one attempt for each task, or with a single task, that is all of them.
     """
-    tasks, judged = len(tallies), sum(tally.judged for tally in tallies)
+    tasks, judged = len(task_counts), sum(counts.judged for counts in task_counts)
     if tasks in (1, judged):
         return judged
-    rate = sum(tally.accepted for tally in tallies) / judged
-    least = judged**2 / sum(tally.judged**2 for tally in tallies)
+    rate = sum(counts.accepted for counts in task_counts) / judged
+    least = judged**2 / sum(counts.judged**2 for counts in task_counts)
     if rate in (0, 1):
         return least
-    clustered = sum((won - rate * tried) ** 2 for won, tried in tallies) / judged**2 * tasks / (tasks - 1)
+    clustered = sum((won - rate * tried) ** 2 for won, tried in task_counts) / judged**2 * tasks / (tasks - 1)
     design_effect = max(1.0, clustered / (rate * (1 - rate) / (judged - 1)))
     return max(least, judged / design_effect * (t_critical(judged - 1) / t_critical(tasks - 1)) ** 2)
 
 
-def pass_at_k(tally: Tally, k: int) -> float:
+def pass_at_k(counts: TaskCounts, k: int) -> float:
     """The chance that at least one of k attempts, drawn from those made, is accepted."""
-    return 1 - math.comb(tally.judged - tally.accepted, k) / math.comb(tally.judged, k)
+    return 1 - math.comb(counts.judged - counts.accepted, k) / math.comb(counts.judged, k)
 
 
 def mean_interval(differences: Sequence[float]) -> Interval | None:

@@ -74,7 +74,7 @@ def agents_table(group: Group) -> Table:
             fraction(row),
             span(row.interval),
             passes(row, group.k),
-            tallied(row.failures),
+            listed_counts(row.failures),
             f"{sum(stop.count for stop in row.stops):,}",
             duration(row.median_seconds),
             amount(row.median_tokens),
@@ -95,7 +95,7 @@ def stops_table(group: Group) -> Table:
 
 def reviews_table(group: Group) -> Table:
     rows = [
-        (row.agent, f"{row.reviewed:,}", amount(row.median_review_minutes), tallied(row.failure_types))
+        (row.agent, f"{row.reviewed:,}", amount(row.median_review_minutes), listed_counts(row.failure_types))
         for row in group.agents
         if row.reviewed
     ]
@@ -155,7 +155,7 @@ def passes(row: AgentRow, k: int) -> str:
     return NONE
 
 
-def tallied(counts: Mapping[str, int]) -> str:
+def listed_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{one_line(name)} {count:,}" for name, count in counts.items()) or NONE
 
 

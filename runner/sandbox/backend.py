@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from runner.errors import Stop
 from runner.formats.profile import Limits, Profile
-from runner.sandbox.grants import Places
+from runner.sandbox.grants import LaunchPaths
 
 if TYPE_CHECKING:
     import psutil
 
-    from runner.sandbox.listener import Door
+    from runner.sandbox.listener import GatewayListener
 
 CAPABILITIES = {
     "file-allowlist": "files outside the granted roots can be neither read nor written",
@@ -37,13 +37,13 @@ class Launch:
 
     argv: Sequence[str]
     profile: Profile
-    places: Places
+    paths: LaunchPaths
     cwd: Path
     env: Mapping[str, str]
     timeout_seconds: float
     limits: Limits = field(default_factory=Limits)
     stdin: bytes | None = None
-    door: "Door | None" = None
+    listener: "GatewayListener | None" = None
     """The gateway. Whether it can be reached is for the profile to say."""
     local_ports: bool = False
     closed_ports: Sequence[int] = ()

@@ -11,7 +11,7 @@ from runner.host.folders import data_dir
 
 
 @dataclass(frozen=True)
-class Places:
+class LaunchPaths:
     """What a profile's names stand for in one launch."""
 
     workspace: Path
@@ -40,14 +40,14 @@ def shipped_profile(role: Role) -> Profile:
     return load_toml(Profile, data_dir("profiles") / f"{role}.toml")
 
 
-def compile_grants(profile: Profile, places: Places, system: Sequence[str]) -> Grants:
+def compile_grants(profile: Profile, paths: LaunchPaths, system: Sequence[str]) -> Grants:
     named: dict[str, Sequence[str | Path]] = {
         "{system}": system,
-        "{tools}": places.tools,
-        "{environment}": places.environment,
-        "{inputs}": places.inputs,
-        "{workspace}": [places.workspace],
-        "{scratch}": [places.scratch],
+        "{tools}": paths.tools,
+        "{environment}": paths.environment,
+        "{inputs}": paths.inputs,
+        "{workspace}": [paths.workspace],
+        "{scratch}": [paths.scratch],
     }
 
     def expand(roots: Iterable[str]) -> set[str]:
@@ -58,7 +58,7 @@ def compile_grants(profile: Profile, places: Places, system: Sequence[str]) -> G
     # A path that the profile spells out is granted as written: if it exposes a secret, the probes say so.
     spelled = expand(root for root in profile.read + profile.write if root not in named)
     hidden: list[str] = []
-    for secret in sorted(set(map(str, places.secrets))):
+    for secret in sorted(set(map(str, paths.secrets))):
         exposed = Grants(tuple(read), tuple(write), tuple(hidden)).can_read(secret)
         if exposed and not _containing(spelled, secret) and os.path.exists(secret):
             hidden.append(secret)
@@ -69,7 +69,7 @@ def compile_grants(profile: Profile, places: Places, system: Sequence[str]) -> G
     return Grants(tuple(kept), tuple(sorted(write)), tuple(hidden))
 
 
-def spelled_paths(roots: Iterable[str]) -> list[Path]:
+def literal_paths(roots: Iterable[str]) -> list[Path]:
     """The roots of a profile that are paths, not names."""
     return [user_path(root) for root in roots if not root.startswith("{")]
 

@@ -14,7 +14,7 @@ _MAX_CONNECTIONS = 64
 
 
 @dataclass(frozen=True)
-class Door:
+class GatewayListener:
     """A loopback port, and what answers on it.
 
     Where the sandbox has a loopback of its own, it listens on the same number there and hands the socket
@@ -24,9 +24,9 @@ class Door:
     port: int
     handle: Callable[[ByteStream], Awaitable[None]]
 
-    async def serve(self, listener: socket.socket) -> None:
+    async def serve(self, server_socket: socket.socket) -> None:
         """Answer on `listener`, and close it when cancelled."""
-        room = anyio.Semaphore(_MAX_CONNECTIONS)  # A flood must not use up the runner's descriptors.
+        capacity = anyio.Semaphore(_MAX_CONNECTIONS)  # A flood must not use up the runner's descriptors.
 
         async def answer(peer: socket.socket) -> None:
             try:
@@ -36,19 +36,19 @@ class Door:
                             await self.handle(stream)
             finally:
                 peer.close()
-                room.release()
+                capacity.release()
 
         # Not asyncio's own accept, which loses a connection that arrives just as it is cancelled.
-        with listener:
-            listener.setblocking(False)
+        with server_socket:
+            server_socket.setblocking(False)
             async with anyio.create_task_group() as group:
                 while True:
-                    await room.acquire()
-                    await anyio.wait_readable(listener)
+                    await capacity.acquire()
+                    await anyio.wait_readable(server_socket)
                     try:
-                        group.start_soon(answer, listener.accept()[0])
+                        group.start_soon(answer, server_socket.accept()[0])
                     except OSError:
-                        room.release()
+                        capacity.release()
                         await anyio.sleep(0.01)
 
 
@@ -62,12 +62,12 @@ async def _stream_of(peer: socket.socket) -> ByteStream | None:
 
 
 @contextlib.asynccontextmanager
-async def open_door(handle: Callable[[ByteStream], Awaitable[None]]) -> AsyncIterator[Door]:
+async def open_listener(handle: Callable[[ByteStream], Awaitable[None]]) -> AsyncIterator[GatewayListener]:
     """Answer on a new port of the host's loopback until the block ends."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        door = Door(listener.getsockname()[1], handle)
+    with socket.create_server(("127.0.0.1", 0)) as server_socket:
+        listener = GatewayListener(server_socket.getsockname()[1], handle)
         with ungrouped():
             async with anyio.create_task_group() as group:
-                group.start_soon(door.serve, listener)
-                yield door
+                group.start_soon(listener.serve, server_socket)
+                yield listener
                 group.cancel_scope.cancel()

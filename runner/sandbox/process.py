@@ -17,7 +17,7 @@ from runner.errors import Stop, ungrouped
 from runner.formats.profile import Limits
 from runner.host.folders import state_dir
 from runner.host.programs import base_python
-from runner.host.waiting import turn_at
+from runner.host.waiting import hold_lock
 from runner.sandbox.backend import Backend, Confinement, Launch, native_backend
 from runner.sandbox.watcher import watched
 
@@ -43,7 +43,7 @@ posix.execv(sys.argv[2], sys.argv[2:])
 
 
 @dataclass
-class Ending:
+class Exit:
     """How a confined command ended. Every process of it is dead."""
 
     exit_code: int | None = None
@@ -62,23 +62,25 @@ async def run_confined(
     backend: Backend | None = None,
     halt: anyio.Event | None = None,
     on_start: Callable[[], None] | None = None,
-) -> Ending:
+) -> Exit:
     """Run to the end, to a limit, or until `halt` is set. There is no unconfined fallback."""
     backend = backend or native_backend()
     private = "private-network" in backend.capabilities(launch.local_ports)
-    inner_door = private and launch.door is not None and launch.profile.network == "gateway"
+    inner_listener = private and launch.listener is not None and launch.profile.network == "gateway"
     with ungrouped():
         async with contextlib.AsyncExitStack() as stack:
             if launch.local_ports and not private:
-                await stack.enter_async_context(turn_at(state_dir() / "shared-loopback.lock"))
+                await stack.enter_async_context(hold_lock(state_dir() / "shared-loopback.lock"))
             logs = [stack.enter_context(path.open("wb", buffering=0)) for path in (stdout, stderr)]
-            confinement = stack.enter_context(backend.confine(launch, _stubbed(launch, inner_door, private)))
+            confinement = stack.enter_context(
+                backend.confine(launch, _stubbed(launch, inner_listener, private))
+            )
             run = _Run(launch, confinement, logs)
             await anyio.lowlevel.checkpoint()
             with anyio.CancelScope(shield=True):
                 await run.prepare(stack, backend)
             await run.supervise(halt, on_start)
-            return run.ending
+            return run.exited
 
 
 def storage_limit(limits: Limits, size: int, files: int) -> str | None:
@@ -91,7 +93,7 @@ def limit_reason(name: str, launch: Launch, who: str) -> str:
     return f"{name}: {who} passed the limit of {value:g}"
 
 
-def _stubbed(launch: Launch, inner_door: bool, private: bool) -> list[str]:
+def _stubbed(launch: Launch, inner_listener: bool, private: bool) -> list[str]:
     # The kernel's limits are backstops between two polls, so they lie above the ones that are reported.
     # Its process limit counts threads, and counts the sandbox alone only in a user namespace.
     stub = _STUB.format(
@@ -100,8 +102,8 @@ def _stubbed(launch: Launch, inner_door: bool, private: bool) -> list[str]:
         redirect="</dev/null" if launch.stdin is None else "",
     )
     argv = ["/bin/sh", "-c", stub, "sh", *launch.argv]
-    if inner_door and launch.door:
-        return [str(base_python()), "-I", "-S", "-c", _LISTEN, str(launch.door.port), *argv]
+    if inner_listener and launch.listener:
+        return [str(base_python()), "-I", "-S", "-c", _LISTEN, str(launch.listener.port), *argv]
     return argv
 
 
@@ -110,12 +112,12 @@ class _Run:
     _channel: socket.socket
 
     def __init__(self, launch: Launch, confinement: Confinement, logs: Sequence[BinaryIO]) -> None:
-        self.ending = Ending()
+        self.exited = Exit()
         self._launch = launch
         self._confinement = confinement
         self._logs = logs
         self._inner_listener: socket.socket | None = None
-        self._output_room = launch.limits.output_mb * MB
+        self._output_bytes_left = launch.limits.output_mb * MB
         self._over = anyio.Event()
 
     async def prepare(self, stack: contextlib.AsyncExitStack, backend: Backend) -> None:
@@ -160,8 +162,8 @@ class _Run:
                 assert stream is not None
                 pumps.start_soon(self._pump, stream, log)
             async with anyio.create_task_group() as helpers:
-                if self._launch.door and self._inner_listener:
-                    helpers.start_soon(self._launch.door.serve, self._inner_listener)
+                if self._launch.listener and self._inner_listener:
+                    helpers.start_soon(self._launch.listener.serve, self._inner_listener)
                 if halt:
                     helpers.start_soon(self._obey, halt)
                 for helper in (self._feed, self._wait, self._poll_processes, self._poll_storage):
@@ -170,9 +172,9 @@ class _Run:
                     await self._over.wait()
                 self._end("timeout_seconds")
                 helpers.cancel_scope.cancel()
-            self.ending.seconds = time.monotonic() - started
+            self.exited.seconds = time.monotonic() - started
             await self._kill()
-            self.ending.used_loopback = self._confinement.used_loopback()
+            self.exited.used_loopback = self._confinement.used_loopback()
             pumps.cancel_scope.deadline = anyio.current_time() + _DEATH_SECONDS
 
     async def _report(self, stack: contextlib.AsyncExitStack) -> bytes:
@@ -185,7 +187,7 @@ class _Run:
 
     def _end(self, limit: str | None) -> None:
         if not self._over.is_set():
-            self.ending.limit = limit
+            self.exited.limit = limit
             self._over.set()
 
     async def _feed(self) -> None:
@@ -201,23 +203,23 @@ class _Run:
         while self._process.returncode is None:
             with anyio.move_on_after(_POLL_SECONDS):
                 await self._process.wait()
-        self.ending.exit_code = self._process.returncode
+        self.exited.exit_code = self._process.returncode
         self._end(None)
 
     async def _obey(self, halt: anyio.Event) -> None:
         await halt.wait()
-        self.ending.halted = not self._over.is_set()
+        self.exited.halted = not self._over.is_set()
         self._end(None)
 
     async def _pump(self, stream: ByteReceiveStream, log: BinaryIO) -> None:
         async for chunk in stream:
-            kept = memoryview(chunk)[: max(self._output_room, 0)]
-            self._output_room -= len(chunk)
+            kept = memoryview(chunk)[: max(self._output_bytes_left, 0)]
+            self._output_bytes_left -= len(chunk)
             while kept:
                 kept = kept[log.write(kept) :]
-            if self._output_room < 0:
+            if self._output_bytes_left < 0:
                 self._end("output_mb")
-                self.ending.limit = self.ending.limit or "output_mb"
+                self.exited.limit = self.exited.limit or "output_mb"
 
     async def _poll_processes(self) -> None:
         limits = self._launch.limits

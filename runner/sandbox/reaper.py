@@ -34,8 +34,8 @@ def seatbelt_members(marker: str) -> list[int]:
     system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
     # The function is variadic. On arm64 only its fixed arguments may be declared.
     system.sandbox_check.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_int]
-    room = system.proc_listallpids(None, 0) + 1024
-    pids = (ctypes.c_int * room)()
+    capacity = system.proc_listallpids(None, 0) + 1024
+    pids = (ctypes.c_int * capacity)()
     count = system.proc_listallpids(pids, ctypes.sizeof(pids))
     if count <= 0:
         raise OSError("the processes of this machine cannot be listed")

@@ -18,17 +18,17 @@ _listed: set[str] = set()
 def watched(entry: str) -> Iterator[None]:
     """Have the sandbox killed if this process dies inside the block."""
     with _lock:
-        _tell(f"+ {entry}\n")
+        _send(f"+ {entry}\n")
         _listed.add(entry)
     try:
         yield
     finally:
         with _lock:
             _listed.discard(entry)
-            _tell(f"- {entry}\n")
+            _send(f"- {entry}\n")
 
 
-def _tell(line: str) -> None:
+def _send(line: str) -> None:
     global _process
     if _process is None or _process.poll() is not None:
         _process = subprocess.Popen(
@@ -47,6 +47,6 @@ def _tell(line: str) -> None:
 
 
 @atexit.register
-def _dismiss() -> None:
+def _stop_reaper() -> None:
     if _process is not None:
         _process.communicate()

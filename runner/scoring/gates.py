@@ -7,7 +7,7 @@ from runner.formats.loading import decode, parse_json, printable
 from runner.formats.result import Gate
 from runner.formats.text import counted
 from runner.git.plumbing import Changes
-from runner.scoring.readers import Report
+from runner.scoring.report import Report
 
 MAX_CLAIM_BYTES = 64 << 10
 

@@ -24,11 +24,11 @@ class Report:
 
 def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
     outcomes: dict[str, Outcome] = {}
-    room = MAX_ID_CHARACTERS
-    names = Namer()
+    capacity = MAX_ID_CHARACTERS
+    names = UniqueNames()
     for name, outcome in rows:
-        room -= len(name)
-        if room < 0:
+        capacity -= len(name)
+        if capacity < 0:
             return Report(problem=f"its test ids are longer than {MAX_ID_CHARACTERS:,} characters in all")
         outcomes[names.unique(name)] = outcome
     if problem is None and not outcomes:
@@ -36,7 +36,7 @@ def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
     return Report(problem=problem, partial=outcomes) if problem else Report(outcomes)
 
 
-class Namer:
+class UniqueNames:
     """Tells namesakes apart by their order: `name`, `name #2`, `name #3`."""
 
     def __init__(self) -> None:

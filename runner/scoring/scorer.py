@@ -33,7 +33,7 @@ class AnswerKey:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Decision:
     name: GateName
     gate: Gate
     limit_reason: str | None = None
@@ -43,35 +43,35 @@ class Ruling:
 class Scorer:
     task: TaskSpec
     key: AnswerKey
-    room: Workspace
+    workspace: Workspace
     logs: Path
     require_evidence: bool
 
-    async def judge(self, submission: Submission) -> AsyncGenerator[Ruling]:
+    async def judge(self, submission: Submission) -> AsyncGenerator[Decision]:
         """Each gate as soon as it is decided, so that a later stop cannot erase it."""
         applied = gates.apply_gate(submission.changes, submission.fault)
-        yield Ruling("apply", applied)
+        yield Decision("apply", applied)
         if applied.status == "fail":
             unjudged = Gate(reason="There is no patch to judge.")
             skipped: tuple[GateName, ...] = ("scope", "visible", "hidden")
             for name in skipped:
-                yield Ruling(name, unjudged)
-            yield Ruling("evidence", gates.evidence_gate(submission.claim, unjudged, self.require_evidence))
+                yield Decision(name, unjudged)
+            yield Decision("evidence", gates.evidence_gate(submission.claim, unjudged, self.require_evidence))
             return
-        rules = ScopeRules(self.task.scope, self.room.site.base)
-        yield Ruling("scope", gates.scope_gate(rules.violations(submission.changes)))
+        rules = ScopeRules(self.task.scope, self.workspace.config.base)
+        yield Decision("scope", gates.scope_gate(rules.violations(submission.changes)))
         counted, required = rules.counted(submission.changes), self.key.required
         visible = await self._suite("visible", required.visible, counted, {})
         yield visible
-        yield Ruling("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
+        yield Decision("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
         hidden = required.fail_to_pass + required.pass_to_pass
         yield await self._suite("hidden", hidden, counted, self.key.hidden_tests)
 
     async def _suite(
         self, name: GateName, required: Sequence[str], changes: Changes, tests: Changes
-    ) -> Ruling:
+    ) -> Decision:
         if name == "visible" and not required:
-            return Ruling(name, Gate(status="pass", reason="The base tree has no test that must pass."))
+            return Decision(name, Gate(status="pass", reason="The base tree has no test that must pass."))
         run, gate = await self._try(name, required, [changes, tests], self.logs / name)
         lost = run.report.problem or not run.passed.intersection(required)
         absent = "absent" in run.plants.values() or not run.report.outcomes.keys() >= set(required)
@@ -86,10 +86,10 @@ class Scorer:
                     f"The reference fix fails the {name} tests here too. {witness.reason}\n{log_tail(log, 5)}\n",
                     "Mend the machine, then see `replay smoke TASK` accepted.",
                 )
-        return Ruling(name, gate, run.limit_reason)
+        return Decision(name, gate, run.limit_reason)
 
     async def _try(
         self, name: GateName, required: Sequence[str], overlays: Sequence[Changes], log: Path
     ) -> tuple[SuiteRun, Gate]:
-        run = await run_suite(self.room, self.task.tests, overlays, log, plant=name == "hidden")
+        run = await run_suite(self.workspace, self.task.tests, overlays, log, plant=name == "hidden")
         return run, gates.suite_gate(required, run.report, run.plants.values())

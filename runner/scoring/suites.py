@@ -13,9 +13,10 @@ import anyio
 from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
-from runner.sandbox.process import Ending, limit_reason
+from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
-from runner.scoring.readers import MAX_REPORT_BYTES, Report, read_report
+from runner.scoring.readers import read_report
+from runner.scoring.report import MAX_REPORT_BYTES, Report
 from runner.workspaces.workspace import Workspace
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
@@ -25,7 +26,7 @@ _REPORT = "report.xml"  # Some runners choose their format by the ending.
 @dataclass(frozen=True)
 class SuiteRun:
     report: Report
-    ending: Ending
+    exited: Exit
     limit_reason: str | None
     plants: dict[str, str]
     """The fate of the test planted in each file. The report leaves those tests out."""
@@ -40,42 +41,42 @@ def shown_command(command: str, report: str) -> str:
 
 
 async def run_suite(
-    room: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path, *, plant: bool = False
+    workspace: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path, *, plant: bool = False
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
-    plants = _plants(room, tests, overlays[-1]) if plant else {}
+    plants = _plants(workspace, tests, overlays[-1]) if plant else {}
     planting: Changes = {path: each.blob for path, each in plants.items()}
     layers = [*overlays, planting] if planting else overlays
-    await anyio.to_thread.run_sync(room.renew, *layers)
-    command = shown_command(tests.command, shlex.quote(str(room.scratch / _REPORT)))
+    await anyio.to_thread.run_sync(workspace.renew, *layers)
+    command = shown_command(tests.command, shlex.quote(str(workspace.scratch / _REPORT)))
     # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
-    enter = f"cd {shlex.quote(str(room.tree.path / room.site.subdir))} || exit\n"
-    launch = room.launch(["/bin/sh", "-c", enter + command], tests.timeout_seconds)
-    ending = await room.run(dataclasses.replace(launch, cwd=room.tree.path), log)
-    if ending.limit:
-        reason = limit_reason(ending.limit, launch, "the tests")
-        problem = f"they were ended at the limit {ending.limit}"
-        return SuiteRun(Report(problem=problem), ending, reason, dict.fromkeys(plants, "absent"))
-    report = await anyio.to_thread.run_sync(_read, room, "{report}" in tests.command, log)
+    enter = f"cd {shlex.quote(str(workspace.tree.path / workspace.config.subdir))} || exit\n"
+    launch = workspace.launch(["/bin/sh", "-c", enter + command], tests.timeout_seconds)
+    exited = await workspace.run(dataclasses.replace(launch, cwd=workspace.tree.path), log)
+    if exited.limit:
+        reason = limit_reason(exited.limit, launch, "the tests")
+        problem = f"they were ended at the limit {exited.limit}"
+        return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
+    report = await anyio.to_thread.run_sync(_read, workspace, "{report}" in tests.command, log)
     fates = {path: each.fate(report) for path, each in plants.items()}
-    return SuiteRun(planted.without(report, list(plants.values())) if plants else report, ending, None, fates)
+    return SuiteRun(planted.without(report, list(plants.values())) if plants else report, exited, None, fates)
 
 
-def _plants(room: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
-    hosts = {path: hidden.get(path) or room.site.base.read(path) for path in tests.planted_in}
+def _plants(workspace: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
+    hosts = {path: hidden.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
     kind = tests.planted
     return {path: planted.plant(kind, path, blob) for path, blob in hosts.items() if kind and blob}
 
 
-def _read(room: Workspace, from_file: bool, log: Path) -> Report:
+def _read(workspace: Workspace, from_file: bool, log: Path) -> Report:
     if from_file:
-        data = room.read_scratch(_REPORT, MAX_REPORT_BYTES)
+        data = workspace.read_scratch(_REPORT, MAX_REPORT_BYTES)
         if data is None:
             return Report(problem="none was written")
         write_atomic(Path(f"{log}.report"), data)
     else:
         data = Path(f"{log}.stdout").read_bytes()
     # An id may hold the path of its tree, which differs from one run to the next.
-    for folder in (room.tree.path, room.scratch):
+    for folder in (workspace.tree.path, workspace.scratch):
         data = data.replace(os.fsencode(folder) + b"/", b"").replace(os.fsencode(folder), b".")
     return read_report(data)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.scoring.report import MAX_DEPTH, Namer, Outcome, Report, Row, report_of
+from runner.scoring.report import MAX_DEPTH, Outcome, Report, Row, UniqueNames, report_of
 
 _POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: (.*))?", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,12})\s*(?:#.*)?", re.DOTALL)
@@ -107,7 +107,7 @@ class _Parser:
         self.levels.extend(_Level() for _ in range(depth + 1 - len(self.levels)))
         return self.levels[depth]
 
-    def settle(self) -> None:
+    def wait_for_tick(self) -> None:
         """A final brace that opened nothing was part of a name."""
         while self._buffered and len(self.levels) <= self._buffered[-1][0] + 1:
             self._buffered.pop()[1].name += " {"
@@ -133,7 +133,7 @@ def _adopt(parent: _Point, children: _Level | None) -> None:
 
 def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[Row]:
     """`ceiling` is what a pass is worth here: nothing under a TODO, or where the plan does not add up."""
-    names = Namer()
+    names = UniqueNames()
     for point in level.points:
         name = prefix + names.unique(f"{point.group} > {point.name}" if point.group else point.name)
         if point.children:
@@ -168,7 +168,7 @@ def read_tap(text: str) -> Report:
         parser.feed(depth, line)
         if parser.problem:
             break
-    parser.settle()
+    parser.wait_for_tick()
     problem = parser.finish()
     top = parser.levels[0]
     if not top.points and not top.plans and not parser.problem:

@@ -56,10 +56,10 @@ def select(
         return Selection(validated, [], [])
     exact, loose = defaultdict(set), defaultdict(set)
     for test, node in nodes.items():
-        for spelling in (test, node, as_logged(node)):
-            exact[spelling].add(test)
-        for spelling in _loose_spellings(test, node):
-            loose[spelling].add(test)
+        for form in (test, node, as_logged(node)):
+            exact[form].add(test)
+        for form in _loose_forms(test, node):
+            loose[form].add(test)
     found = {name: exact.get(name) or loose.get(name, set()) for name in (*fail_to_pass, *pass_to_pass)}
     if absent := [name for name in fail_to_pass if not found[name]]:
         message = f"Of its FAIL_TO_PASS, {len(absent)} do not pass here with its patch, such as {absent[0]}."
@@ -87,7 +87,7 @@ def _node_id(test: str, files: dict[str, str]) -> str:
     return test
 
 
-def _loose_spellings(test: str, node: str) -> list[str]:
+def _loose_forms(test: str, node: str) -> list[str]:
     """Cut at a space, as unittest prints it, and bare."""
     owner, _, name = test.partition("::")
     modules = (owner, owner.partition(".")[2])

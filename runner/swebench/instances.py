@@ -14,7 +14,8 @@ from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.task import Source
-from runner.freezing.freeze import FreezeOptions, freeze
+from runner.freezing.freeze import freeze
+from runner.freezing.options import FreezeOptions
 from runner.git.history import open_history
 from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
@@ -45,7 +46,7 @@ async def import_instances(
         out.mkdir(parents=True)
         for place, instance in each_valid(Instance, records, log, key=lambda each: each.instance_id.lower()):
             staging = partial_name(out / instance.instance_id)
-            journal.expect_litter([staging])
+            journal.remove_later([staging])
 
             def step(text: str, prefix: str = f"{instance.instance_id} ({place})") -> None:
                 progress(f"{prefix}: {text}")

@@ -7,7 +7,8 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.supervisor import Request, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
 from runner.errors import BadInput, Refused, Stop
 from runner.formats.lenient import Json
 from runner.formats.loading import printable

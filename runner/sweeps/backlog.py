@@ -15,7 +15,7 @@ from runner.sweeps.progress import Counts, Summary
 from runner.workers.requests import Reply
 
 
-class Slot(NamedTuple):
+class PendingAttempt(NamedTuple):
     """Sorted by round, then by agent: a sweep cut short is balanced, and a server seldom swaps models."""
 
     attempt: int
@@ -30,32 +30,32 @@ class Backlog:
         plan = sweep.plan
         agents = {agent.id: Counts() for agent in plan.agents}
         self.summary = Summary(planned=plan.planned, remaining=plan.planned, agents=agents)
-        self._by_url: dict[str | None, deque[Slot]] = {}
-        slots = [
-            Slot(attempt, place, cell)
+        self._by_url: dict[str | None, deque[PendingAttempt]] = {}
+        waiting = [
+            PendingAttempt(attempt, place, cell)
             for place, cell in enumerate(plan.cells)
             for attempt in self._unspent(cell)
         ]
-        for slot in sorted(slots):
-            self._by_url.setdefault(self.url(slot.cell), deque()).append(slot)
+        for pending in sorted(waiting):
+            self._by_url.setdefault(self.url(pending.cell), deque()).append(pending)
 
     def url(self, cell: Cell) -> str | None:
         model = self._sweep.contracts[cell.name].model
         return model.url if model else None
 
-    def pop(self, has_room: Callable[[str | None], bool]) -> Slot | None:
+    def pop(self, has_capacity: Callable[[str | None], bool]) -> PendingAttempt | None:
         """The first attempt whose model server has room."""
-        ready = [slots for url, slots in self._by_url.items() if slots and has_room(url)]
-        return min(ready, key=lambda slots: slots[0]).popleft() if ready else None
+        ready = [waiting for url, waiting in self._by_url.items() if waiting and has_capacity(url)]
+        return min(ready, key=lambda waiting: waiting[0]).popleft() if ready else None
 
-    def put_back(self, slot: Slot) -> None:
-        self._by_url[self.url(slot.cell)].appendleft(slot)
+    def put_back(self, pending: PendingAttempt) -> None:
+        self._by_url[self.url(pending.cell)].appendleft(pending)
 
     def skip(self, task: str) -> None:
-        for url, slots in self._by_url.items():
-            self._by_url[url] = kept = deque(slot for slot in slots if slot.cell.task != task)
-            self.summary.skipped += len(slots) - len(kept)
-            self.summary.remaining -= len(slots) - len(kept)
+        for url, waiting in self._by_url.items():
+            self._by_url[url] = kept = deque(pending for pending in waiting if pending.cell.task != task)
+            self.summary.skipped += len(waiting) - len(kept)
+            self.summary.remaining -= len(waiting) - len(kept)
 
     def _unspent(self, cell: Cell) -> list[int]:
         ledger, unspent = Ledger(), []
@@ -80,7 +80,7 @@ class Backlog:
         return unspent
 
     def _seal_orphan(self, cell: Cell, entry: Entry, ledger: Ledger) -> RunResult:
-        order = self._sweep.attempt(cell, entry.attempt).model_copy(update={"run_id": entry.run_id})
+        work = self._sweep.attempt(cell, entry.attempt).model_copy(update={"run_id": entry.run_id})
         stop = Stop("interrupted", "The coordinator died during this run.", "A spent attempt stays spent.")
         # How far it got is unknown. Calling the stop late means that no agent can gain by it.
-        return seal_lost(order.request(), stop, "candidate", started=True, claim=LedgerRecord(id=ledger.id))
+        return seal_lost(work.request(), stop, "candidate", started=True, claim=LedgerRecord(id=ledger.id))

@@ -12,13 +12,13 @@ from anyio.to_thread import run_sync
 from runner.formats.base import digest_of
 from runner.formats.defaults import PAUSE_AFTER
 from runner.formats.loading import load_json
-from runner.formats.sweep import CALIBRATION, STATUS_FILE, PlannedTask, Proposal, TaskCalibration
+from runner.formats.sweep import CALIBRATION, STATUS_FILE, CheckedPlan, PlannedTask, TaskCalibration
 from runner.host.waiting import unless_interrupted
-from runner.sweeps.backlog import Backlog, Slot
+from runner.sweeps.backlog import Backlog, PendingAttempt
 from runner.sweeps.folder import OpenSweep, lock_plan, open_sweep
-from runner.sweeps.progress import Pace, Streaks, Summary
+from runner.sweeps.progress import Streaks, Summary, TimeEstimate
 from runner.workers.pool import Pool, Worker, server_key
-from runner.workers.requests import Fault, Order, Reply
+from runner.workers.requests import Fault, Reply, WorkRequest
 
 Listener = Callable[[Mapping[str, Any], Summary], None]
 """Hears each event of a sweep, and how the sweep stands after it."""
@@ -28,7 +28,7 @@ _Step = Callable[[], Awaitable[None]]
 
 
 async def run_sweep(
-    proposal: Proposal,
+    checked: CheckedPlan,
     folder: Path,
     pool: Pool,
     interrupt: anyio.Event,
@@ -36,10 +36,10 @@ async def run_sweep(
     pause_after: int = PAUSE_AFTER,
 ) -> Summary:
     """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish."""
-    locked = await unless_interrupted(lambda: lock_plan(folder, proposal), interrupt)
+    locked = await unless_interrupted(lambda: lock_plan(folder, checked), interrupt)
     if not locked:
-        return Summary(state="interrupted", planned=proposal.planned, remaining=proposal.planned)
-    async with open_sweep(folder, proposal, locked[0]) as sweep:
+        return Summary(state="interrupted", planned=checked.planned, remaining=checked.planned)
+    async with open_sweep(folder, checked, locked[0]) as sweep:
         backlog = await run_sync(Backlog, sweep)
         return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after).run()
 
@@ -56,7 +56,7 @@ class _Dispatcher:
     ) -> None:
         self._sweep, self._backlog, self._pool, self._interrupt = sweep, backlog, pool, interrupt
         self._listener, self._pause_after = listener, pause_after
-        self._summary, self._pace, self._streaks = backlog.summary, Pace(), Streaks()
+        self._summary, self._estimate, self._streaks = backlog.summary, TimeEstimate(), Streaks()
         self._server = functools.cache(server_key)
         self._admitted: dict[str, bool] = {}
         """By home. False while its checks run, and if they failed."""
@@ -66,8 +66,8 @@ class _Dispatcher:
         self._running = 0
 
     async def run(self) -> Summary:
-        summary, staffed_at = self._summary, anyio.current_time()
-        self._tell("sweep-sealed")
+        summary, last_worker_at = self._summary, anyio.current_time()
+        self._emit("sweep-sealed")
         async with anyio.create_task_group() as group:
             while self._running or self._goes_on():
                 for worker in list(self._pool.workers):
@@ -75,16 +75,16 @@ class _Dispatcher:
                         self._running += 1
                         group.start_soon(self._perform, worker, step)
                 if self._running or any(each.home not in self._refused for each in self._pool.workers):
-                    staffed_at = anyio.current_time()
+                    last_worker_at = anyio.current_time()
                 elif self._pool.workers:
                     self._pause(self._refused[self._pool.workers[0].home])
                     break
-                elif anyio.current_time() > staffed_at + NO_WORKER_SECONDS:
+                elif anyio.current_time() > last_worker_at + NO_WORKER_SECONDS:
                     self._pause(Fault(code="worker-lost", message="The cluster has no worker."))
                 await self._pool.changed()
         summary.state = "done" if not summary.remaining else "paused" if summary.cause else "interrupted"
         summary.seconds_left, summary.cause = None, summary.cause if summary.remaining else None
-        self._tell("sweep-ended", state=summary.state)
+        self._emit("sweep-ended", state=summary.state)
         return summary
 
     def _goes_on(self) -> bool:
@@ -103,10 +103,10 @@ class _Dispatcher:
         elif self._uncalibrated:
             step = functools.partial(self._calibrate, worker, self._uncalibrated.popleft())
         elif not self._calibrations_left and (
-            slot := self._backlog.pop(lambda url: self._pool.has_room(self._server(url, worker.host)))
+            pending := self._backlog.pop(lambda url: self._pool.has_capacity(self._server(url, worker.host)))
         ):
-            server = self._server(self._backlog.url(slot.cell), worker.host)
-            step = functools.partial(self._attempt, worker, slot, server)
+            server = self._server(self._backlog.url(pending.cell), worker.host)
+            step = functools.partial(self._attempt, worker, pending, server)
         else:
             return None
         self._pool.take(worker, server)
@@ -121,43 +121,43 @@ class _Dispatcher:
 
     async def _admit(self, worker: Worker) -> None:
         """Build the environments, and rehearse each distinct contract: a fault found here spends nothing."""
-        orders: dict[str, Order] = {}
+        work_by_key: dict[str, WorkRequest] = {}
         cells, contracts = self._sweep.plan.cells, self._sweep.contracts
         # A worker's own copy of the fix is borne only where every result will record a leak anyway.
         unleaked = {cell.task for cell in cells if not contracts[cell.name].accepted_leaks}
         for cell in cells:
             if cell.task in self._summary.failed_calibration:
                 continue
-            order = self._sweep.attempt(cell, 1).model_copy(update={"out": None})
+            work = self._sweep.attempt(cell, 1).model_copy(update={"out": None})
             conditions = digest_of(contracts[cell.name].model_dump(exclude={"task", "accepted_leaks"}))
             preparing = {"kind": "prepare", "accept_leak": cell.task not in unleaked}
-            orders.setdefault(cell.task, order.model_copy(update=preparing))
-            orders.setdefault(conditions, order.model_copy(update={"kind": "check"}))
-        self._tell("worker-checking", worker=worker.name)
-        for order in orders.values():
+            work_by_key.setdefault(cell.task, work.model_copy(update=preparing))
+            work_by_key.setdefault(conditions, work.model_copy(update={"kind": "check"}))
+        self._emit("worker-checking", worker=worker.name)
+        for work in work_by_key.values():
             if not self._goes_on():
                 return
-            if fault := (await worker.carry_out(order, self._interrupt, None)).fault:
+            if fault := (await worker.execute(work, self._interrupt, None)).fault:
                 if not self._interrupt.is_set():
                     self._refused[worker.home] = fault
-                    self._tell("worker-refused", worker=worker.name, **fault.model_dump())
+                    self._emit("worker-refused", worker=worker.name, **fault.model_dump())
                 return
         self._admitted[worker.home] = True
 
     async def _calibrate(self, worker: Worker, task: PlannedTask) -> None:
-        order = Order(
+        work = WorkRequest(
             kind="calibrate",
             task=Path(task.path),
             task_digest=task.digest,
             out=self._sweep.folder / CALIBRATION / task.key,
             accept_shared_loopback=any(a.options.accept_shared_loopback for a in self._sweep.plan.agents),
         )
-        self._tell("task-calibrating", task=task.key, worker=worker.name)
-        reply = await worker.carry_out(order, self._interrupt, None)
+        self._emit("task-calibrating", task=task.key, worker=worker.name)
+        reply = await worker.execute(work, self._interrupt, None)
         if self._is_calibrated(task):
             self._calibrations_left -= 1
             surprises = self._summary.failed_calibration.get(task.key, [])
-            self._tell("task-calibrated", task=task.key, passed=not surprises, surprises=surprises)
+            self._emit("task-calibrated", task=task.key, passed=not surprises, surprises=surprises)
         else:
             self._uncalibrated.append(task)
             self._watch([f"calibration {task.key}"], reply)
@@ -172,20 +172,20 @@ class _Dispatcher:
             self._backlog.skip(task.key)
         return True
 
-    async def _attempt(self, worker: Worker, slot: Slot, server: str | None) -> None:
-        cell, order = slot.cell, self._sweep.attempt(slot.cell, slot.attempt)
-        which = {"task": cell.task, "agent": cell.agent, "attempt": slot.attempt, "worker": worker.name}
-        self._pace.begin()
-        self._tell("attempt-started", **which)
-        reply = await worker.carry_out(order, self._interrupt, None)
+    async def _attempt(self, worker: Worker, pending: PendingAttempt, server: str | None) -> None:
+        cell, work = pending.cell, self._sweep.attempt(pending.cell, pending.attempt)
+        which = {"task": cell.task, "agent": cell.agent, "attempt": pending.attempt, "worker": worker.name}
+        self._estimate.begin()
+        self._emit("attempt-started", **which)
+        reply = await worker.execute(work, self._interrupt, None)
         self._watch(["sweep", f"agent {cell.agent}", worker.name, *([server] if server else [])], reply)
         if reply.outcome is None:
-            self._backlog.put_back(slot)
-            self._tell("attempt-returned", **which, **reply.model_dump())
+            self._backlog.put_back(pending)
+            self._emit("attempt-returned", **which, **reply.model_dump())
         else:
             self._summary.add(cell.agent, reply)
-            self._summary.seconds_left = self._pace.end(self._summary.remaining)
-            self._tell("attempt-ended", **which, **reply.model_dump(), run=str(order.out))
+            self._summary.seconds_left = self._estimate.end(self._summary.remaining)
+            self._emit("attempt-ended", **which, **reply.model_dump(), run=str(work.out))
 
     def _watch(self, scopes: list[str], reply: Reply) -> None:
         fault = reply.fault
@@ -196,5 +196,5 @@ class _Dispatcher:
     def _pause(self, cause: Fault) -> None:
         self._summary.cause = self._summary.cause or cause
 
-    def _tell(self, event: str, **details: Any) -> None:
+    def _emit(self, event: str, **details: Any) -> None:
         self._listener({"event": event, **details}, self._summary)

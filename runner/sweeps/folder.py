@@ -23,18 +23,18 @@ from runner.formats.sweep import (
     RUNS,
     SWEEP_FILE,
     Cell,
+    CheckedPlan,
     PlannedTask,
-    Proposal,
     Sweep,
     is_sweep,
     read_sweep,
 )
 from runner.host.files import new_folder, remove, require_new, try_lock
 from runner.host.folders import socket_dir
-from runner.sandbox.grants import spelled_paths
+from runner.sandbox.grants import literal_paths
 from runner.sweeps.plans import differences
 from runner.tasks.folder import read_task, source_repository
-from runner.workers.requests import Order
+from runner.workers.requests import WorkRequest
 
 Locked = dict[tuple[str, str], Contract]
 """By task key and agent id."""
@@ -55,9 +55,9 @@ class OpenSweep:
     def secrets(self) -> list[Path]:
         return _secrets(self.folder, self.tasks.values())
 
-    def attempt(self, cell: Cell, number: int) -> Order:
+    def attempt(self, cell: Cell, number: int) -> WorkRequest:
         task = self.tasks[cell.task]
-        return Order(
+        return WorkRequest(
             kind="attempt",
             task=Path(task.path),
             task_digest=task.digest,
@@ -68,7 +68,7 @@ class OpenSweep:
         )
 
 
-def check_folder(folder: Path, proposal: Proposal) -> Sweep | None:
+def check_folder(folder: Path, checked: CheckedPlan) -> Sweep | None:
     """The sweep that `proposal` would resume, or None if the folder is free. Anything else is refused."""
     if not is_sweep(folder):
         if not folder.is_dir():
@@ -81,7 +81,7 @@ def check_folder(folder: Path, proposal: Proposal) -> Sweep | None:
             f"The sealed plan in {folder} is damaged: {findings[0].path} is {findings[0].problem}."
         )
     sealed = read_sweep(folder)
-    if changed := differences(sealed, proposal):
+    if changed := differences(sealed, checked):
         raise BadInput(
             f"The plan has changed since {folder} was sealed: {', '.join(changed)}. "
             "Restore it to resume, or name a new --out."
@@ -90,13 +90,13 @@ def check_folder(folder: Path, proposal: Proposal) -> Sweep | None:
 
 
 @contextlib.asynccontextmanager
-async def open_sweep(folder: Path, proposal: Proposal, locked: Locked) -> AsyncIterator[OpenSweep]:
+async def open_sweep(folder: Path, checked: CheckedPlan, locked: Locked) -> AsyncIterator[OpenSweep]:
     """Seal the plan, or take up its earlier sweep. One process at a time holds a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     if (lock := try_lock(folder / _LOCK)) is None:
         raise BadInput(f"Another process is running the sweep in {folder}.")
     try:
-        plan = check_folder(folder, proposal) or await run_sync(_seal_plan, folder, proposal, locked)
+        plan = check_folder(folder, checked) or await run_sync(_seal_plan, folder, checked, locked)
         await await_seals([marker.parent for marker in folder.glob(f"{RUNS}/[!.]*/{UNSEALED}")])
         for pattern in (".*.partial", "*/.*.partial"):
             for leftover in list(folder.glob(pattern)):
@@ -104,21 +104,21 @@ async def open_sweep(folder: Path, proposal: Proposal, locked: Locked) -> AsyncI
         for name in (RUNS, CALIBRATION):
             (folder / name).mkdir(exist_ok=True)
         contracts = {cell.name: read_contract(cell.contract_path(folder)) for cell in plan.cells}
-        yield OpenSweep(folder, plan, {task.key: task for task in proposal.tasks}, contracts)
+        yield OpenSweep(folder, plan, {task.key: task for task in checked.tasks}, contracts)
     finally:
         os.close(lock)
 
 
-async def lock_plan(folder: Path, proposal: Proposal) -> Locked:
+async def lock_plan(folder: Path, checked: CheckedPlan) -> Locked:
     """A new sweep's contracts. One that resumes keeps those that it sealed."""
-    if check_folder(folder, proposal):
+    if check_folder(folder, checked):
         return {}
-    tasks = {planned.key: read_task(Path(planned.path)) for planned in proposal.tasks}
-    for planned in proposal.tasks:
+    tasks = {planned.key: read_task(Path(planned.path)) for planned in checked.tasks}
+    for planned in checked.tasks:
         if tasks[planned.key].spec.digest != planned.digest:
             raise BadInput(f"The task {planned.path} has changed since the plan was read.")
-    secrets, contracts = _secrets(folder, proposal.tasks), {}
-    for agent in proposal.agents:
+    secrets, contracts = _secrets(folder, checked.tasks), {}
+    for agent in checked.agents:
         try:
             locked = await lock_contracts(
                 [*tasks.values()], agent.options, label=agent.id, prompt=agent.prompt
@@ -141,18 +141,18 @@ def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:
 def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
     """A path that a profile spells out is granted as written, and a run's probes know only its own task."""
     for profile in (contract.profiles.candidate, contract.profiles.verify):
-        for root in spelled_paths([*profile.read, *profile.write]):
+        for root in literal_paths([*profile.read, *profile.write]):
             for secret in (*secrets, socket_dir()):
                 if secret.is_relative_to(root) or root.is_relative_to(secret):
                     raise BadInput(f"The profile {profile.name} grants {root}, which exposes {secret}.")
 
 
-def _seal_plan(folder: Path, proposal: Proposal, contracts: Locked) -> Sweep:
+def _seal_plan(folder: Path, checked: CheckedPlan, contracts: Locked) -> Sweep:
     cells = [
         Cell(task=task, agent=agent, contract_digest=contract.digest)
         for (task, agent), contract in contracts.items()
     ]
-    sweep = Sweep(**dict(proposal), cells=cells)
+    sweep = Sweep(**dict(checked), cells=cells)
     with new_folder(folder / PLAN) as plan:
         (plan / CONTRACTS).mkdir()
         for cell in cells:

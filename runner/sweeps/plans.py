@@ -16,7 +16,7 @@ from runner.formats.loading import load_toml, user_path
 from runner.formats.model import DEFAULT_MODEL_URL
 from runner.formats.plan import Plan, PlanAgent, Template
 from runner.formats.profile import Profile
-from runner.formats.sweep import PlannedAgent, PlannedTask, Proposal
+from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask
 from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
 from runner.workers.pool import server_key
@@ -27,7 +27,7 @@ _PROFILE_KEYS = ("candidate_profile", "verify_profile")
 
 
 @dataclass(frozen=True)
-class Approval:
+class PlanLimits:
     """What the operator allows a plan."""
 
     templates: Path
@@ -35,9 +35,9 @@ class Approval:
     max_tasks: int = MAX_TASKS
 
 
-async def read_plan(path: Path, approval: Approval) -> Proposal:
-    plan, templates = load_toml(Plan, path), approved_templates(approval.templates)
-    if faults := refusals(plan, set(templates), approval):
+async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
+    plan, templates = load_toml(Plan, path), approved_templates(limits.templates)
+    if faults := refusals(plan, set(templates), limits):
         raise BadInput(f"{path}: {'; '.join(faults[:8])}.")
     agents = [_agent(agent, templates[agent.template], plan.attempts) for agent in plan.agents]
     tasks: dict[str, PlannedTask] = {}
@@ -49,7 +49,7 @@ async def read_plan(path: Path, approval: Approval) -> Proposal:
         except BadInput as error:
             raise BadInput(f"{path}: `tasks[{index}]`: {error}") from None
         tasks[task.digest] = task
-    return Proposal(attempts=plan.attempts, tasks=list(tasks.values()), agents=agents)
+    return CheckedPlan(attempts=plan.attempts, tasks=list(tasks.values()), agents=agents)
 
 
 def approved_templates(folder: Path) -> dict[str, Path]:
@@ -59,12 +59,12 @@ def approved_templates(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("[!.]*.toml")) if path.is_file()}
 
 
-def refusals(plan: Plan, approved: set[str], approval: Approval) -> list[str]:
+def refusals(plan: Plan, approved: set[str], limits: PlanLimits) -> list[str]:
     faults = [
         f"`{field}` has {count} entries, and --max-{field} allows {limit}"
         for field, count, limit in (
-            ("agents", len(plan.agents), approval.max_agents),
-            ("tasks", len(plan.tasks), approval.max_tasks),
+            ("agents", len(plan.agents), limits.max_agents),
+            ("tasks", len(plan.tasks), limits.max_tasks),
         )
         if count > limit
     ]
@@ -82,7 +82,7 @@ def refusals(plan: Plan, approved: set[str], approval: Approval) -> list[str]:
     return faults
 
 
-def differences(sealed: Proposal, now: Proposal) -> list[str]:
+def differences(sealed: CheckedPlan, now: CheckedPlan) -> list[str]:
     """The fields in which a plan has changed. Order, comments and the tasks' places do not count."""
     changed = ["`attempts`"] if sealed.attempts != now.attempts else []
     if {task.digest for task in sealed.tasks} != {task.digest for task in now.tasks}:
@@ -105,14 +105,14 @@ def model_url(options: LockOptions) -> str | None:
     return None
 
 
-def worst_case_seconds(proposal: Proposal, jobs: int, per_server: int) -> int:
+def worst_case_seconds(checked: CheckedPlan, jobs: int, per_server: int) -> int:
     """The time that the attempts take if each agent and each test run uses its whole time limit."""
-    tests = [_SUITES * task.test_timeout_seconds for task in proposal.tasks]
+    tests = [_SUITES * task.test_timeout_seconds for task in checked.tasks]
     work: Counter[str | None] = Counter()
-    for agent in proposal.agents:
+    for agent in checked.agents:
         one_round = sum(tests) + len(tests) * agent.options.timeout_seconds
-        work[server_key(model_url(agent.options))] += proposal.attempts * one_round
-    longest = max(tests) + max(agent.options.timeout_seconds for agent in proposal.agents)
+        work[server_key(model_url(agent.options))] += checked.attempts * one_round
+    longest = max(tests) + max(agent.options.timeout_seconds for agent in checked.agents)
     capped = (seconds / per_server for server, seconds in work.items() if server)
     return math.ceil(max(longest, work.total() / jobs, *capped))
 

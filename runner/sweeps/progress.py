@@ -46,7 +46,7 @@ class Summary(Counts):
             self.stops[reply.fault.code] = self.stops.get(reply.fault.code, 0) + 1
 
 
-class Pace:
+class TimeEstimate:
     """Estimates the time left from the attempts that this process has seen end."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from runner.sandbox.backend import Backend, native_backend
 from runner.scoring.scorer import AnswerKey
 from runner.tools.pinning import Toolchain, find_tools
 from runner.workspaces.bases import Base, open_base
-from runner.workspaces.workspace import Site
+from runner.workspaces.workspace import WorkspaceConfig
 
 _REQUIRED = (names.PROMPT, names.BASE, names.REFERENCE, names.HIDDEN_TESTS, names.TEST_IDS, names.CANARY)
 
@@ -66,14 +66,14 @@ class Task:
         tree = self.spec.tree
         return open_base(self.path / names.BASE, self.spec.files[names.BASE], tree.id, tree.submodules)
 
-    def local_site(self, environment: Environment, toolchain: Toolchain | None = None) -> Site:
+    def local_config(self, environment: Environment, toolchain: Toolchain | None = None) -> WorkspaceConfig:
         """Outside a run: this machine's sandbox, and by default the task's own tools as `PATH` has them."""
         toolchain = toolchain or find_tools(["git", *self.spec.environment.tools])
-        return self.site(native_backend(), environment, toolchain)
+        return self.config(native_backend(), environment, toolchain)
 
-    def site(self, backend: Backend, environment: Environment, toolchain: Toolchain) -> Site:
+    def config(self, backend: Backend, environment: Environment, toolchain: Toolchain) -> WorkspaceConfig:
         source = source_repository(self.path)
-        return Site(
+        return WorkspaceConfig(
             backend=backend,
             base=self.base(),
             environment=environment,

@@ -14,11 +14,11 @@ from runner.errors import BadInput
 from runner.evidence.events import Observer
 from runner.workers.cluster_worker import dask
 from runner.workers.pool import Pool
-from runner.workers.remote_call import Errand
-from runner.workers.requests import Order, Reply
+from runner.workers.remote_call import RemoteCall
+from runner.workers.requests import Reply, WorkRequest
 
 _CONNECT_SECONDS = 10
-_ROLL_CALL_SECONDS = 1
+_POLL_SECONDS = 1
 
 
 class _ClusterWorker:
@@ -30,11 +30,11 @@ class _ClusterWorker:
         self.home = f"{address} {next(self._arrivals)}"
         self._client, self._pool = client, pool
 
-    async def carry_out(self, order: Order, interrupt: anyio.Event, observer: Observer | None) -> Reply:
-        errand = Errand(self._client, self.name, order, interrupt.is_set)
+    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+        call = RemoteCall(self._client, self.name, work, interrupt.is_set)
         # The pool bounds these threads; the default limiter would cap a cluster at 40 workers.
-        reply = await run_sync(errand.run, limiter=anyio.CapacityLimiter(math.inf))
-        if errand.worker_lost and self in self._pool.workers:
+        reply = await run_sync(call.run, limiter=anyio.CapacityLimiter(math.inf))
+        if call.worker_lost and self in self._pool.workers:
             self._pool.workers.remove(self)
         return reply
 
@@ -46,7 +46,7 @@ async def cluster_pool(address: str, jobs: int | None, per_server: int) -> Async
     pool = Pool(jobs, per_server)
     try:
         async with anyio.create_task_group() as group:
-            group.start_soon(_call_the_roll, client, pool)
+            group.start_soon(_track_workers, client, pool)
             yield pool
             group.cancel_scope.cancel()
     finally:
@@ -62,7 +62,7 @@ def _connect(address: str) -> Any:
         raise BadInput(f"Cannot use the scheduler at {address}: {str(error).rstrip('.')}{cause}.") from None
 
 
-async def _call_the_roll(client: Any, pool: Pool) -> None:
+async def _track_workers(client: Any, pool: Pool) -> None:
     while True:
         try:
             present = await run_sync(client.nthreads, abandon_on_cancel=True)
@@ -71,4 +71,4 @@ async def _call_the_roll(client: Any, pool: Pool) -> None:
         known = {worker.name: worker for worker in pool.workers}
         pool.workers[:] = [known.get(name) or _ClusterWorker(client, name, pool) for name in sorted(present)]
         pool.notify()
-        await anyio.sleep(_ROLL_CALL_SECONDS)
+        await anyio.sleep(_POLL_SECONDS)

@@ -18,16 +18,16 @@ from runner.formats.result import LedgerRecord, Outcome
 from runner.host.files import locked, remove
 from runner.host.folders import cache_dir
 from runner.tasks.folder import read_task
-from runner.workers.requests import Order, Reply, carry_out, fault_of
+from runner.workers.requests import Reply, WorkRequest, execute, fault_of
 
 dask: Any = distributed
 """Dask's own annotations are too few for strict checking."""
 
 _ANSWER_SECONDS = 60
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
-class Line:
+class Channel:
     """Joins a worker and the coordinator, through the scheduler, for the length of one order."""
 
     def __init__(self, name: str, client: Any) -> None:
@@ -44,13 +44,13 @@ class Line:
 class _Coordinator:
     """The one ledger, as a worker sees it."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
 
     def ask(self, entry: Entry | None) -> dict[str, Any]:
-        self._line.up.put({"claim": entry and entry.model_dump()})
+        self._channel.up.put({"claim": entry and entry.model_dump()})
         try:
-            answer: dict[str, Any] = self._line.down.get(timeout=_ANSWER_SECONDS)
+            answer: dict[str, Any] = self._channel.down.get(timeout=_ANSWER_SECONDS)
         except TimeoutError:
             raise Stop("interrupted", "The coordinator did not answer the claim.", "Resume it.") from None
         if "refusal" in answer:
@@ -66,7 +66,7 @@ class _Coordinator:
     def observe(self, event: Mapping[str, Any]) -> None:
         if event["event"] in ("stage-started", "agent-started"):
             with contextlib.suppress(OSError):
-                self._line.up.put({"event": dict(event)})
+                self._channel.up.put({"event": dict(event)})
 
 
 def holds_task(digest: str) -> bool:
@@ -94,15 +94,15 @@ def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
     """The reply, and the archive of the folder that the order sealed. `name` is the Dask task's and the line's."""
     worker = dask.get_worker()
     recover_runs()
-    with contextlib.closing(Line(name, dask.get_client())) as line, scratch_journal() as journal:
-        order, out = Order.model_validate_json(order_json), journal.work / "out"
-        order.task, order.out = _shipped(order.task_digest), order.out and out
-        order.secrets += map(
+    with contextlib.closing(Channel(name, dask.get_client())) as channel, scratch_journal() as journal:
+        work, out = WorkRequest.model_validate_json(order_json), journal.work / "out"
+        work.task, work.out = _shipped(work.task_digest), work.out and out
+        work.secrets += map(
             Path, filter(None, [worker.security.tls_worker_key, worker.security.tls_worker_cert])
         )
         try:
             # Sandboxes are started from this thread of the worker's pool, which outlives them.
-            reply = anyio.run(_carry_out, order, line, worker, name)
+            reply = anyio.run(_execute, work, channel, worker, name)
         except Exception as error:
             reply = fault_of(error)
         if not out.exists():
@@ -111,26 +111,26 @@ def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
         return reply.model_dump_json(), (journal.work / "out.tgz").read_bytes()
 
 
-async def _carry_out(order: Order, line: Line, worker: Any, name: str) -> Reply:
+async def _execute(work: WorkRequest, channel: Channel, worker: Any, name: str) -> Reply:
     def is_unwanted() -> bool:
         # Dask cannot stop a running task. When its client goes away, it only marks it.
         task = worker.state.tasks.get(name)
         with contextlib.suppress(OSError):
-            return task is None or task.state == "cancelled" or bool(line.halt.is_set())
+            return task is None or task.state == "cancelled" or bool(channel.halt.is_set())
         return True
 
     async def watch() -> None:
         while not await run_sync(is_unwanted):
-            await anyio.sleep(_LOOK_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
         interrupt.set()
 
-    coordinator, interrupt = _Coordinator(line), anyio.Event()
-    if order.kind == "attempt" and order.contract and order.contract.model is None:
+    coordinator, interrupt = _Coordinator(channel), anyio.Event()
+    if work.kind == "attempt" and work.contract and work.contract.model is None:
         # The ledger has no part in such a run, but it too must not be run again.
         await run_sync(coordinator.ask, None)
     async with anyio.create_task_group() as group:
         group.start_soon(watch)
-        reply = await carry_out(order, interrupt, coordinator.observe, coordinator)
+        reply = await execute(work, interrupt, coordinator.observe, coordinator)
         group.cancel_scope.cancel()
     return reply
 

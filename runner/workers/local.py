@@ -13,9 +13,9 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from runner.attempt.recovery import recovered_reply
 from runner.evidence.events import Observer
-from runner.workers import local_worker as worker
+from runner.workers import local_worker
 from runner.workers.pool import Pool
-from runner.workers.requests import Order, Reply
+from runner.workers.requests import Reply, WorkRequest
 
 _MAX_LINE_BYTES = 16 << 20
 _GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
@@ -35,7 +35,7 @@ class LocalWorker:
             # -P keeps the current folder, which may be anyone's repository, off the import path.
             # In a session of its own, the worker hears of Ctrl-C only from its parent.
             self._process = await anyio.open_process(
-                [sys.executable, "-P", "-m", worker.__name__],
+                [sys.executable, "-P", "-m", local_worker.__name__],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=None,
@@ -51,26 +51,26 @@ class LocalWorker:
                 self._process.kill()
             await self._process.aclose()
 
-    async def carry_out(self, order: Order, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
         if self._process.returncode is not None:
             await self.close()
             await self.start()
         reply = None
         async with anyio.create_task_group() as group:
             with contextlib.suppress(*_GONE):
-                await self._channel.send(order.model_dump_json().encode() + b"\n")
+                await self._channel.send(work.model_dump_json().encode() + b"\n")
                 group.start_soon(self._relay, interrupt)
                 reply = await self._listen(observer)
             group.cancel_scope.cancel()
         if reply is None:
             await self.close()
             reply = Reply.failure("worker-lost", f"{self.name} died with status {self._process.returncode}.")
-        return reply if reply.outcome else await recovered_reply(order) or reply
+        return reply if reply.outcome else await recovered_reply(work) or reply
 
     async def _relay(self, interrupt: anyio.Event) -> None:
         await interrupt.wait()
         with contextlib.suppress(*_GONE):
-            await self._channel.send(worker.INTERRUPT + b"\n")
+            await self._channel.send(local_worker.INTERRUPT + b"\n")
 
     async def _listen(self, observer: Observer | None) -> Reply:
         while True:

@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from runner.workers.requests import Order, carry_out
+from runner.workers.requests import WorkRequest, execute
 
 INTERRUPT = b"interrupt"
 _CHUNK_BYTES = 1 << 16
@@ -22,8 +22,8 @@ async def serve(channel: socket.socket) -> None:
         except OSError:
             os._exit(1)
 
-    async def obey(order: Order, interrupt: anyio.Event) -> None:
-        reply = await carry_out(order, interrupt, lambda event: send("event", event))
+    async def obey(work: WorkRequest, interrupt: anyio.Event) -> None:
+        reply = await execute(work, interrupt, lambda event: send("event", event))
         send("reply", reply.model_dump())
 
     interrupt, unread = anyio.Event(), b""
@@ -43,7 +43,7 @@ async def serve(channel: socket.socket) -> None:
                     interrupt.set()
                 else:
                     interrupt = anyio.Event()
-                    group.start_soon(obey, Order.model_validate_json(line), interrupt)
+                    group.start_soon(obey, WorkRequest.model_validate_json(line), interrupt)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from runner.evidence.events import Observer
-from runner.workers.requests import Order, Reply
+from runner.workers.requests import Reply, WorkRequest
 
 _TICK_SECONDS = 0.5
 
@@ -20,7 +20,7 @@ class Worker(Protocol):
     """Workers with one home share environments and tools, so that one check serves them all."""
     host: str
 
-    async def carry_out(self, order: Order, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
         """If the worker is lost, an attempt that it had begun still ends as a sealed run."""
 
 
@@ -48,7 +48,7 @@ class Pool:
             return []
         return [worker for worker in self.workers if worker not in self._busy]
 
-    def has_room(self, server: str | None) -> bool:
+    def has_capacity(self, server: str | None) -> bool:
         return server is None or Counter(self._busy.values())[server] < self._per_server
 
     def take(self, worker: Worker, server: str | None) -> None:

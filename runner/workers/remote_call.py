@@ -18,27 +18,27 @@ from runner.formats.loading import load_json
 from runner.formats.result import LedgerRecord
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import partial_name, require_new
-from runner.workers import cluster_worker as remote
-from runner.workers.requests import Order, Reply
+from runner.workers import cluster_worker
+from runner.workers.requests import Reply, WorkRequest
 
-_FIRST_LOOK_SECONDS, _LOOK_SECONDS = 0.01, 0.25
+_FIRST_POLL_SECONDS, _POLL_SECONDS = 0.01, 0.25
 
 
 class WorkerLost(Exception):
     """The worker has left the cluster, or has restarted."""
 
 
-class Errand:
-    def __init__(self, client: Any, address: str, order: Order, interrupted: Callable[[], bool]) -> None:
+class RemoteCall:
+    def __init__(self, client: Any, address: str, work: WorkRequest, interrupted: Callable[[], bool]) -> None:
         self.worker_lost = False
-        self._client, self._address, self._order, self._interrupted = client, address, order, interrupted
+        self._client, self._address, self._work, self._interrupted = client, address, work, interrupted
         self._asked = self._granted = self._agent_started = False
         self._record: LedgerRecord | None = None
         self._stage: Stage = "contract"
 
     def run(self) -> Reply:
         try:
-            if self._order.kind == "prepare":
+            if self._work.kind == "prepare":
                 self._ship_task()
             reply, archive = self._perform()
             if archive is not None or self._granted:
@@ -47,7 +47,7 @@ class Errand:
             self.worker_lost = isinstance(error, WorkerLost)
             return self._lost(str(error).rstrip(".") or type(error).__name__)
         if self._record and reply.outcome:
-            Ledger().finish(self._order.run_id, reply.outcome)
+            Ledger().finish(self._work.run_id, reply.outcome)
         return reply
 
     def _lost(self, cause: str) -> Reply:
@@ -55,77 +55,83 @@ class Errand:
         if not self._granted:
             return Reply.failure("worker-lost", message)
         stop = Stop("worker-lost", message, "See that worker's log. A spent attempt stays spent.")
-        request = self._order.request()
+        request = self._work.request()
         return Reply.of(
             seal_lost(request, stop, self._stage, started=self._agent_started, claim=self._record)
         )
 
     def _ship_task(self) -> None:
-        digest = self._order.task_digest
-        if self._call(remote.holds_task, digest):
+        digest = self._work.task_digest
+        if self._call(cluster_worker.holds_task, digest):
             return
         with scratch_journal() as journal:
-            pack(self._order.task, journal.work / "task.tgz")
+            pack(self._work.task, journal.work / "task.tgz")
             data = (journal.work / "task.tgz").read_bytes()
         [sent] = self._client.scatter([data], workers=[self._address], hash=False, direct=False)
-        self._call(remote.receive_task, digest, sent)
+        self._call(cluster_worker.receive_task, digest, sent)
 
     def _perform(self) -> tuple[Reply, bytes | None]:
-        name = _new_name(self._order.kind)
-        with contextlib.closing(remote.Line(name, self._client)) as line:
+        name = _new_name(self._work.kind)
+        with contextlib.closing(cluster_worker.Channel(name, self._client)) as channel:
             try:
                 reply, archive = self._call(
-                    remote.perform, self._order.model_dump_json(), name, name=name, line=line
+                    cluster_worker.perform, self._work.model_dump_json(), name, name=name, channel=channel
                 )
             finally:
                 if self._interrupted():
-                    line.halt.clear()
+                    channel.halt.clear()
         return Reply.model_validate_json(reply), archive
 
     def _call(
-        self, function: Any, *arguments: object, name: str | None = None, line: remote.Line | None = None
+        self,
+        function: Any,
+        *arguments: object,
+        name: str | None = None,
+        channel: cluster_worker.Channel | None = None,
     ) -> Any:
         """Pinned to its worker, a lost task would wait for ever, so the worker's presence is watched."""
         key = name or _new_name(function.__name__)
         future = self._client.submit(function, *arguments, key=key, workers=[self._address], retries=0)
-        ended, pause = threading.Event(), _FIRST_LOOK_SECONDS
+        ended, pause = threading.Event(), _FIRST_POLL_SECONDS
         future.add_done_callback(lambda _: ended.set())
         try:
             while True:
                 ended.wait(pause)
-                pause = min(pause * 1.5, _LOOK_SECONDS)
-                for message in line.up.get(batch=True) if line else ():
-                    self._hear(message, line)
+                pause = min(pause * 1.5, _POLL_SECONDS)
+                for message in channel.up.get(batch=True) if channel else ():
+                    self._on_message(message, channel)
                 if future.done():
                     with contextlib.suppress(TimeoutError):  # The result was lost with its worker.
-                        return future.result(timeout=_LOOK_SECONDS)
+                        return future.result(timeout=_POLL_SECONDS)
                 ended.clear()
                 if self._address not in self._client.nthreads():
                     raise WorkerLost("it left the cluster")
                 if self._interrupted():
-                    if not (line and self._granted):
+                    if not (channel and self._granted):
                         raise InterruptedError("the sweep was interrupted")
-                    line.halt.set()
+                    channel.halt.set()
         finally:
             future.release()
 
-    def _hear(self, message: dict[str, Any], line: Any) -> None:
+    def _on_message(self, message: dict[str, Any], channel: Any) -> None:
         if event := message.get("event"):
             # A rerun starts from the first stage again, before its claim gives it away.
             self._stage = max(self._stage, event.get("stage", self._stage), key=STAGES.index)
             self._agent_started |= event["event"] == "agent-started"
         elif self._asked:
             # A worker came back at the same address, and Dask gave it the lost task.
-            line.down.put({"refusal": ["attempt-consumed", "It was begun before.", "It is not run again."]})
+            channel.down.put(
+                {"refusal": ["attempt-consumed", "It was begun before.", "It is not run again."]}
+            )
             raise WorkerLost("it restarted")
         else:
             self._asked = True
-            line.down.put(self._claim(message["claim"]))
+            channel.down.put(self._claim(message["claim"]))
 
     def _claim(self, fields: dict[str, Any] | None) -> dict[str, Any]:
         try:
             if fields:
-                self._record = Ledger().claim(Entry.model_validate(fields | {"out": str(self._order.out)}))
+                self._record = Ledger().claim(Entry.model_validate(fields | {"out": str(self._work.out)}))
         except Stop as stop:
             return {"refusal": list(stop.args)}
         self._granted = True
@@ -133,31 +139,31 @@ class Errand:
 
     def _receive(self, reply: Reply, archive: bytes | None) -> Reply:
         """The folder takes its place only when it is whole, intact, and the one that was ordered."""
-        order = self._order
-        if archive is None or order.out is None:
+        work = self._work
+        if archive is None or work.out is None:
             raise BadInput(reply.fault.message if reply.fault else "it sent no run")
-        if order.kind == "attempt" and not self._asked and reply.fault:
+        if work.kind == "attempt" and not self._asked and reply.fault:
             return Reply(fault=reply.fault)
         with scratch_journal() as journal:
-            journal.expect_litter([partial := partial_name(order.out)])
+            journal.remove_later([partial := partial_name(work.out)])
             (journal.work / "out.tgz").write_bytes(archive)
             unpack(journal.work / "out.tgz", partial)
-            reply = verified(partial, order, self._record, granted=self._granted)
-            require_new(order.out)
-            partial.rename(order.out)
+            reply = verified(partial, work, self._record, granted=self._granted)
+            require_new(work.out)
+            partial.rename(work.out)
         return reply
 
 
-def verified(folder: Path, order: Order, claim: LedgerRecord | None, *, granted: bool) -> Reply:
+def verified(folder: Path, work: WorkRequest, claim: LedgerRecord | None, *, granted: bool) -> Reply:
     """How the order ended, by the folder that came back. Raises BadInput if that is not to be believed."""
-    if findings := (audit_run if order.kind == "attempt" else audit_seal)(folder):
+    if findings := (audit_run if work.kind == "attempt" else audit_seal)(folder):
         raise BadInput(f"its archive fails the audit ({findings[0].path} is {findings[0].problem})")
-    if order.contract is None:
-        if load_json(TaskCalibration, folder / STATUS_FILE).task_digest != order.task_digest:
+    if work.contract is None:
+        if load_json(TaskCalibration, folder / STATUS_FILE).task_digest != work.task_digest:
             raise BadInput("it calibrated another task")
         return Reply()
     result = read_result(folder)
-    ordered = (order.run_id, order.contract.digest, order.attempt)
+    ordered = (work.run_id, work.contract.digest, work.attempt)
     if (result.run_id, result.contract_digest, result.attempt) != ordered:
         raise BadInput("it sent another run")
     if not result.stop and (not granted or result.ledger != claim):

@@ -27,7 +27,7 @@ from runner.tasks.folder import Task, read_task
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
 
 
-class Order(Record):
+class WorkRequest(Record):
     kind: Literal["prepare", "check", "calibrate", "attempt"]
     """`prepare` builds the task's environment and looks for leaks; `check` runs the stages before the agent."""
     task: Path
@@ -89,58 +89,58 @@ def fault_of(raised: Exception) -> Reply:
     return Reply.failure(code, f"{type(error).__name__}: {error}.")
 
 
-async def carry_out(
-    order: Order, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
+async def execute(
+    work: WorkRequest, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
 ) -> Reply:
     # A coordinator needs an order's shape, but never the supervisor.
     from runner.attempt.supervisor import run_attempt
 
     try:
-        if order.kind != "attempt":
-            return next(iter(await unless_interrupted(lambda: _make_ready(order), interrupt)), _INTERRUPTED)
-        run = await run_attempt(order.request(ledger), observer=observer, interrupt=interrupt)
+        if work.kind != "attempt":
+            return next(iter(await unless_interrupted(lambda: _make_ready(work), interrupt)), _INTERRUPTED)
+        run = await run_attempt(work.request(ledger), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)
     return Reply.of(run.result)
 
 
-async def _make_ready(order: Order) -> Reply:
+async def _make_ready(work: WorkRequest) -> Reply:
     from runner.attempt.supervisor import run_attempt
     from runner.freezing.prepare import ensure_environment
     from runner.leaks.exposure import readable_answer, unknown_leaks
 
-    task = read_task(order.task)
-    if task.spec.digest != order.task_digest:
-        raise Stop("input-digest-mismatch", f"{order.task} is no longer the planned task.", "Restore it.")
-    if order.kind == "prepare":
+    task = read_task(work.task)
+    if task.spec.digest != work.task_digest:
+        raise Stop("input-digest-mismatch", f"{work.task} is no longer the planned task.", "Restore it.")
+    if work.kind == "prepare":
         await ensure_environment(task)
-        if not order.accept_leak and (leaks := await run_sync(unknown_leaks, task)):
+        if not work.accept_leak and (leaks := await run_sync(unknown_leaks, task)):
             raise readable_answer(task, leaks)
-    elif order.kind == "calibrate":
-        await _calibrate(task, order)
+    elif work.kind == "calibrate":
+        await _calibrate(task, work)
     else:
         with scratch_journal() as journal:
             request = dataclasses.replace(
-                order.request(), out=journal.work / "run", explore=True, check_only=True
+                work.request(), out=journal.work / "run", explore=True, check_only=True
             )
             return Reply(fault=Reply.of((await run_attempt(request)).result).fault)
     return Reply()
 
 
-async def _calibrate(task: Task, order: Order) -> None:
+async def _calibrate(task: Task, work: WorkRequest) -> None:
     from runner.checks.calibrate import calibrate
 
-    assert order.out is not None
-    with new_folder(order.out) as folder:
+    assert work.out is not None
+    with new_folder(work.out) as folder:
         controls = folder / "controls"
-        found = await calibrate([task], controls, accept_shared_loopback=order.accept_shared_loopback)
+        found = await calibrate([task], controls, accept_shared_loopback=work.accept_shared_loopback)
         for sample in found.samples:
             # A fault of the machine says nothing about the task, which is calibrated again on resuming.
             stop = read_result(controls / sample).stop
             if stop and stop.code not in _FAULTS_OF_A_TASK:
                 raise Stop(stop.code, stop.message, stop.fix)  # type: ignore[arg-type]
         status = TaskCalibration(
-            task_digest=order.task_digest,
+            task_digest=work.task_digest,
             status="failed" if found.surprises else "passed",
             surprises=found.surprises,
         )

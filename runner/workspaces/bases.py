@@ -114,7 +114,7 @@ def _build(archive: Path, tree_id: str, submodules: Mapping[str, str], folder: P
         plumbing.init(git_dir, _CONFIG)
         with stream.open("wb") as file:
             file.write(plumbing.import_header("Base"))
-            for path, blob in _survey(tree, "", folders):
+            for path, blob in _list_tree(tree, "", folders):
                 file.write(plumbing.import_entry(path, blob))
             for path, commit in submodules.items():
                 file.write(plumbing.import_entry(path, Blob(SUBMODULE, commit.encode())))
@@ -135,7 +135,7 @@ def _build(archive: Path, tree_id: str, submodules: Mapping[str, str], folder: P
     shutil.rmtree(git_dir / "logs", ignore_errors=True)
     git_dir.rename(tree / ".git")
     folders[""][".git"] = (FOLDER, b"")
-    for _ in _survey(tree, ".git/", folders):
+    for _ in _list_tree(tree, ".git/", folders):
         pass
     (folder / "listing").write_bytes(marshal.dumps((commit, folders)))
 
@@ -162,7 +162,7 @@ def _unpack(archive: Path, tree: Path) -> None:
         raise plumbing.failure(done.stderr)
 
 
-def _survey(tree: Path, folder: str, folders: Folders) -> Iterator[tuple[str, Blob]]:
+def _list_tree(tree: Path, folder: str, folders: Folders) -> Iterator[tuple[str, Blob]]:
     """List a fresh tree into `folders`, and yield its files."""
     entries = folders[folder] = {}
     for entry in sorted(os.scandir(tree / folder), key=lambda entry: entry.name):
@@ -170,7 +170,7 @@ def _survey(tree: Path, folder: str, folders: Folders) -> Iterator[tuple[str, Bl
             raise GitError(f"it holds {folder}{entry.name}, which Git cannot")
         if entry.is_dir(follow_symlinks=False):
             entries[entry.name] = (FOLDER, b"")
-            yield from _survey(tree, f"{folder}{entry.name}/", folders)
+            yield from _list_tree(tree, f"{folder}{entry.name}/", folders)
         else:
             blob = read_blob(entry.path)
             os.utime(entry.path, (EPOCH, EPOCH), follow_symlinks=False)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.git.plumbing import EPOCH, EXECUTABLE, FOLDER, LINK, Changes
-from runner.host.files import open_up, remove
+from runner.host.files import make_writable, remove
 from runner.workspaces.bases import Base, read_blob
 
 Signature = tuple[int, int, int, int]
@@ -54,7 +54,7 @@ class Tree:
         """Make the tree its base again. `drift` must be current: no process may have run since."""
         drift = self.drift() if drift is None else drift
         for folder in drift.folders:
-            open_up(self._top + folder)
+            make_writable(self._top + folder)
         for path in drift.added:
             remove(self._top + path)
         for path in drift.changed:
@@ -66,7 +66,7 @@ class Tree:
         for folder in {parent + slash for parent, slash, _ in touched}:
             self._record_folder(folder)
         self.pristine = True
-        self.settle()
+        self.wait_for_tick()
 
     def write(self, changes: Changes, *, old: bool = False) -> None:
         """Lay changes over the tree, following no link. `old` gives them the base's time."""
@@ -89,7 +89,7 @@ class Tree:
             if old:
                 os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
 
-    def settle(self) -> None:
+    def wait_for_tick(self) -> None:
         """Wait for the file system's clock to tick, so that any later change gets a later ctime."""
         clock = self.path.with_name("clock")
         clock.touch()

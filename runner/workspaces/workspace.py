@@ -19,8 +19,8 @@ from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir, socket_dir, state_dir
 from runner.host.programs import base_python
 from runner.sandbox.backend import Backend, Launch
-from runner.sandbox.grants import Grants, Places, compile_grants
-from runner.sandbox.process import Ending, run_confined, storage_limit
+from runner.sandbox.grants import Grants, LaunchPaths, compile_grants
+from runner.sandbox.process import Exit, run_confined, storage_limit
 from runner.tools.pinning import Toolchain
 from runner.tools.programs import interpreter_packages
 from runner.workspaces import pool
@@ -32,7 +32,7 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 
 
 @dataclass(frozen=True)
-class Site:
+class WorkspaceConfig:
     """What all the workspaces of one task have in common."""
 
     backend: Backend
@@ -54,8 +54,8 @@ class Site:
         packages = (folder for folder in interpreter_packages() if folder not in self.toolchain.roots)
         return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
 
-    def places(self, workspace: Path, scratch: Path, *inputs: Path) -> Places:
-        return Places(
+    def paths(self, workspace: Path, scratch: Path, *inputs: Path) -> LaunchPaths:
+        return LaunchPaths(
             workspace=workspace,
             scratch=scratch,
             inputs=inputs,
@@ -67,22 +67,22 @@ class Site:
     def common_grants(self, profile: Profile) -> Grants:
         """What every launch under a profile can read, leaving out the folders that are one launch's own."""
         nowhere = Path(os.devnull, "nowhere")
-        return compile_grants(profile, self.places(nowhere, nowhere), self.backend.system_roots(profile))
+        return compile_grants(profile, self.paths(nowhere, nowhere), self.backend.system_roots(profile))
 
 
 class Workspace:
-    def __init__(self, site: Site, profile: Profile, tree: Tree, folder: Path) -> None:
-        self.site = site
+    def __init__(self, config: WorkspaceConfig, profile: Profile, tree: Tree, folder: Path) -> None:
+        self.config = config
         self.profile = profile
         self.tree = tree
         self.inputs = folder / "inputs"
         self.scratch = folder / "scratch"
         self.home = self.scratch / "home"
         self.temp = self.scratch / "tmp"
-        self.layer = layer.tree_layer(site.environment)
+        self.layer = layer.tree_layer(config.environment)
         self._drift: Drift | None = None
         self._fresh = False
-        self._furnish_inputs()
+        self._fill_inputs()
 
     def renew(self, *overlays: Changes) -> None:
         """Start again from the base and the environment's layer, then lay each overlay in turn."""
@@ -120,18 +120,18 @@ class Workspace:
         self, argv: Sequence[str], timeout_seconds: float, env: Mapping[str, str] | None = None
     ) -> Launch:
         """A launch in the project's folder. Whoever runs it may change the tree."""
-        site = self.site
+        config = self.config
         self.tree.pristine, self._drift = False, None
         return Launch(
             argv=argv,
             profile=self.profile,
-            places=site.places(self.tree.path, self.scratch, self.inputs),
-            cwd=self.tree.path / site.subdir,
+            paths=config.paths(self.tree.path, self.scratch, self.inputs),
+            cwd=self.tree.path / config.subdir,
             env=self._variables() | dict(env or {}),
             timeout_seconds=timeout_seconds,
-            limits=site.limits,
-            local_ports=site.local_ports,
-            closed_ports=site.closed_ports,
+            limits=config.limits,
+            local_ports=config.local_ports,
+            closed_ports=config.closed_ports,
         )
 
     async def run(
@@ -141,21 +141,21 @@ class Workspace:
         *,
         halt: anyio.Event | None = None,
         on_start: Callable[[], None] | None = None,
-    ) -> Ending:
+    ) -> Exit:
         """Run a launch of this workspace, writing `log.stdout` and `log.stderr`."""
         self._fresh = False
         log.parent.mkdir(parents=True, exist_ok=True)
-        ending = await run_confined(
+        exited = await run_confined(
             dataclasses.replace(launch, measure=lambda: anyio.to_thread.run_sync(self._growth_so_far)),
             Path(f"{log}.stdout"),
             Path(f"{log}.stderr"),
-            backend=self.site.backend,
+            backend=self.config.backend,
             halt=halt,
             on_start=on_start,
         )
         grown = await anyio.to_thread.run_sync(lambda: self._growth(self.drift()))
-        ending.limit = ending.limit or storage_limit(launch.limits, *grown)
-        return ending
+        exited.limit = exited.limit or storage_limit(launch.limits, *grown)
+        return exited
 
     def read_scratch(self, name: str, limit: int) -> bytes | None:
         """Up to `limit` + 1 bytes that a command left in the scratch folder.
@@ -180,26 +180,26 @@ class Workspace:
         except OSError:  # The tree changed under the scan; the next poll and the last one will count it.
             return self._growth(Drift())
 
-    def _furnish_inputs(self) -> None:
-        site = self.site
+    def _fill_inputs(self) -> None:
+        config = self.config
         (self.inputs / "bin").mkdir(parents=True)
-        programs = {"python3": base_python(), **site.toolchain.paths}
+        programs = {"python3": base_python(), **config.toolchain.paths}
         if "npm" in programs and (npx := programs["npm"].with_name("npx-cli.js")).exists():
             programs.setdefault("npx", npx)
         for name, path in programs.items():
             (self.inputs / "bin" / name).symlink_to(path)
-        if site.environment.manifest.spec.python:
-            shared = site.environment.shared / "venv"
-            roots = [self.tree.path / root for root in site.import_roots]
+        if config.environment.manifest.spec.python:
+            shared = config.environment.shared / "venv"
+            roots = [self.tree.path / root for root in config.import_roots]
             layer.make_venv(self.inputs / "venv", roots, shared if shared.is_dir() else None)
 
     def _variables(self) -> dict[str, str]:
-        site, spec = self.site, self.site.environment.manifest.spec
+        config, spec = self.config, self.config.environment.manifest.spec
         path = [self.inputs / "venv/bin"] if spec.python else []
         if "node" in spec.tools:
-            path += dict.fromkeys(self.tree.path / each / "node_modules/.bin" for each in (site.subdir, ""))
+            path += dict.fromkeys(self.tree.path / each / "node_modules/.bin" for each in (config.subdir, ""))
         return {
-            "LANG": "C.UTF-8" if site.backend.name == "bubblewrap" else "en_US.UTF-8",
+            "LANG": "C.UTF-8" if config.backend.name == "bubblewrap" else "en_US.UTF-8",
             "TZ": "UTC",
             "USER": "replay",
             "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
@@ -212,17 +212,17 @@ class Workspace:
             "HOME": str(self.home),
             "TMPDIR": str(self.temp),
             "TMPPREFIX": str(self.temp / "zsh"),
-            "REPLAY_ENV_DIR": str(site.environment.shared / "data"),
+            "REPLAY_ENV_DIR": str(config.environment.shared / "data"),
             **({"VIRTUAL_ENV": str(self.inputs / "venv")} if spec.python else {}),
         }
 
 
 @contextlib.contextmanager
-def open_workspace(site: Site, profile: Profile, folder: Path) -> Iterator[Workspace]:
+def open_workspace(config: WorkspaceConfig, profile: Profile, folder: Path) -> Iterator[Workspace]:
     """A ready workspace whose own files lie in the new `folder`. Nothing of it remains afterwards."""
-    with pool.lease(site.base, profile.role) as tree:
+    with pool.lease(config.base, profile.role) as tree:
         try:
-            workspace = Workspace(site, profile, tree, folder)
+            workspace = Workspace(config, profile, tree, folder)
             try:
                 workspace.renew()
                 yield workspace

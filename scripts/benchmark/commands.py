@@ -59,11 +59,11 @@ def score(folder: Path, path: Path | None) -> Figures:
     if path is None:
         return {"skipped": "name a task with --task"}
     task = read_task(path.resolve())
-    site = task.local_site(anyio.run(ensure_environment, task))
-    key = task.answer_key(site.base.patcher(folder / "git"))
-    with open_workspace(site, shipped_profile("setup"), folder / "bare") as room:
-        room.renew(key.reference, key.hidden_tests)
-        launch = room.launch([], 0)
+    config = task.local_config(anyio.run(ensure_environment, task))
+    key = task.answer_key(config.base.patcher(folder / "git"))
+    with open_workspace(config, shipped_profile("setup"), folder / "bare") as workspace:
+        workspace.renew(key.reference, key.hidden_tests)
+        launch = workspace.launch([], 0)
         command = shown_command(task.spec.tests.command, str(folder / "report.xml"))
         return {"task": task.spec.name} | medians(
             5,

@@ -12,7 +12,8 @@ import anyio
 import pytest
 
 from runner.attempt.locking import write_contract
-from runner.attempt.supervisor import Request, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
 from runner.errors import STAGES, BadInput
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import audit_run, read_result, recover_runs
@@ -66,7 +67,7 @@ def test_a_stop_spends_the_attempt_but_bad_input_does_not(tmp_path, tiny, model)
 def test_twenty_racing_processes_start_one_agent(tmp_path, tiny, model, fresh_home):
     _, file = locked(tmp_path, tiny, model, f"{ASK} && {TINY_FIX}")
     # Each loads the library and then waits for its input to close, so that all reach the ledger together.
-    code = "import runner.cli.views.attempts, runner.attempt.locking, runner.cli.main as m; print(flush=True); input(); m.main()"
+    code = "import runner.cli.commands.run, runner.cli.main as m; print(flush=True); input(); m.main()"
     racers = [
         subprocess.Popen(
             [sys.executable, "-c", code, "run", file, "--json"],

@@ -54,7 +54,7 @@ class Weakened(Bubblewrap):
 
 def swap(old, new=""):
     def edit(options, launch):
-        places = {"inputs": launch.places.inputs[0], "outside": launch.places.inputs[0].parent.parent}
+        places = {"inputs": launch.paths.inputs[0], "outside": launch.paths.inputs[0].parent.parent}
         before, after = ("\0".join(word.format(**places) for word in text.split()) for text in (old, new))
         joined = "\0".join(options)
         assert before in joined
@@ -70,11 +70,11 @@ def leak_descriptor(confinement):
                 confinement.pass_fds += (number,)
 
 
-def cells_under(backend, task, tmp_path, drills=()):
+def cells_under(backend, task, tmp_path, solo_probes=()):
     async def probe():
         with scratch_journal() as journal:
             return await probe_profile(
-                backend, task, shipped_profile("verify"), journal, tmp_path, drills=drills
+                backend, task, shipped_profile("verify"), journal, tmp_path, solo_probes=solo_probes
             )
 
     return anyio.run(probe)
@@ -115,8 +115,8 @@ GUARDS = {
 @pytest.mark.parametrize("guard", GUARDS)
 def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
     backend, probes = GUARDS[guard]
-    drills = [probe for probe in probes.split() if probe == "process.detached"]
-    cells = cells_under(backend, bundled, tmp_path, drills)
+    solo_probes = [probe for probe in probes.split() if probe == "process.detached"]
+    cells = cells_under(backend, bundled, tmp_path, solo_probes)
     assert set(probes.split()) <= {cell.probe for cell in cells if cell.status == "fail"}
 
 

@@ -13,10 +13,10 @@ from runner.errors import BadInput
 from runner.formats import loading
 from runner.formats.contract import Contract
 from runner.formats.profile import Profile
-from runner.git.normalising import readings
+from runner.git.normalising import normalised_forms
 from runner.git.patches import PatchError
 from runner.git.plumbing import FILE, Blob
-from runner.sandbox.backends import seatbelt_lint as sbpl
+from runner.sandbox.backends import seatbelt_lint
 from support import harness
 from support.cli import replay
 from support.repos import Repo
@@ -180,7 +180,9 @@ def test_any_text_is_a_profile_or_bad_input(text):
     )
 )
 def test_any_text_has_a_reading_as_a_patch(text):
-    assert all(patch.endswith(b"\n") and strip >= 0 for patch, strip in readings(text.encode(), {"a"}))
+    assert all(
+        patch.endswith(b"\n") and strip >= 0 for patch, strip in normalised_forms(text.encode(), {"a"})
+    )
 
 
 @settings(max_examples=300)
@@ -200,4 +202,4 @@ def test_any_text_has_a_reading_as_a_patch(text):
     )
 )
 def test_the_lint_refuses_any_text_that_lacks_the_opening(text):
-    assert sbpl.lint("(a)(b)(c)(d)" + text, {})
+    assert seatbelt_lint.lint("(a)(b)(c)(d)" + text, {})

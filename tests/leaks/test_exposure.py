@@ -14,10 +14,10 @@ from runner.leaks.exposure import find_leaks
 from runner.leaks.scan import answer_of
 from runner.sandbox.backends.seatbelt import Seatbelt
 from runner.sweeps.dispatch import run_sweep
-from runner.sweeps.plans import Approval, read_plan
+from runner.sweeps.plans import PlanLimits, read_plan
 from runner.tools.pinning import find_tools
 from runner.workers.local import local_pool
-from runner.workers.requests import Order, carry_out
+from runner.workers.requests import WorkRequest, execute
 from support import harness
 from support.cli import replay
 from support.sweeps import Planned, command
@@ -101,17 +101,17 @@ async def test_a_copy_that_only_the_worker_sees_pauses_the_sweep_before_any_atte
         if event["event"] == "sweep-sealed":
             copy.write_text(FIXED)
 
-    proposal = await read_plan(planned.plan, Approval(planned.templates))
+    checked = await read_plan(planned.plan, PlanLimits(planned.templates))
     async with local_pool(jobs=1, per_server=1) as pool:
-        summary = await run_sweep(proposal, planned.out, pool, anyio.Event(), upgrade)
+        summary = await run_sweep(checked, planned.out, pool, anyio.Event(), upgrade)
     assert (summary.state, planned.runs()) == ("paused", [])
     assert f"{copy} holds the change to kettle.py" in summary.cause.message
 
 
 def test_a_worker_that_has_a_masked_copy_at_another_path_is_refused(tmp_path, monkeypatch):
     def prepared(**options):
-        order = Order(kind="prepare", task=task.path, task_digest=task.spec.digest, **options)
-        return anyio.run(lambda: carry_out(order, anyio.Event())).fault
+        order = WorkRequest(kind="prepare", task=task.path, task_digest=task.spec.digest, **options)
+        return anyio.run(lambda: execute(order, anyio.Event())).fault
 
     def use(machine):
         _, copy = install_brewer(tmp_path / machine, FIXED)
@@ -141,8 +141,8 @@ def test_homebrews_libraries_are_searched_where_seatbelt_lets_them_be_read(task,
     for path in (*readable, tmp_path / "var/lib/python3.13/kettle.py"):
         path.parent.mkdir(parents=True)
         path.write_text(FIXED)
-    site = task.site(WithHomebrew(), find_environment(task.spec.environment), find_tools([]))
+    config = task.config(WithHomebrew(), find_environment(task.spec.environment), find_tools([]))
     answers = [answer_of("kettle.py", BROKEN.encode(), FIXED.encode())]
-    assert [leak.path for leak in find_leaks(site, answers)] == readable
-    masked = dataclasses.replace(site, secrets=readable[:1])
+    assert [leak.path for leak in find_leaks(config, answers)] == readable
+    masked = dataclasses.replace(config, secrets=readable[:1])
     assert [leak.path for leak in find_leaks(masked, answers)] == readable[1:]

@@ -15,10 +15,10 @@ from runner.errors import Stop
 from runner.host import programs
 from runner.sandbox import reaper
 from runner.sandbox.backend import Launch
-from runner.sandbox.backends import seatbelt_lint as sbpl
+from runner.sandbox.backends import seatbelt_lint
 from runner.sandbox.backends.seatbelt import Seatbelt, compile_policy, listening_ports
-from runner.sandbox.grants import Grants, Places, compile_grants, shipped_profile
-from runner.sandbox.listener import Door
+from runner.sandbox.grants import Grants, LaunchPaths, compile_grants, shipped_profile
+from runner.sandbox.listener import GatewayListener
 from runner.sandbox.process import run_confined
 from support import harness
 
@@ -40,7 +40,13 @@ os.execve(sys.argv[split + 1], sys.argv[split + 1 :], {{**os.environ, "MARK": sy
 
 def launch(folder=Path("/"), role="candidate", argv=(), **options):
     return Launch(
-        argv, shipped_profile(role), Places(folder, folder), folder, {"PATH": "/usr/bin:/bin"}, 60, **options
+        argv,
+        shipped_profile(role),
+        LaunchPaths(folder, folder),
+        folder,
+        {"PATH": "/usr/bin:/bin"},
+        60,
+        **options,
     )
 
 
@@ -73,10 +79,14 @@ def confined(backend, folder, script, **options):
 @pytest.mark.parametrize("role", ["candidate", "verify", "setup"])
 @pytest.mark.parametrize("local_ports", [False, True])
 def test_every_emitted_profile_passes_the_lint_and_spells_out_no_path(role, local_ports):
-    options = {"door": Door(4242, None), "local_ports": local_ports, "preference_domain": "com.openai.codex"}
+    options = {
+        "door": GatewayListener(4242, None),
+        "local_ports": local_ports,
+        "preference_domain": "com.openai.codex",
+    }
     policy = compile_policy(launch(role=role, **options), GRANTS, "marker", [5432])
     assert ('(allow network-outbound (remote ip "localhost:4242"))' in policy.text) == (role == "candidate")
-    assert sbpl.lint(policy.text, policy.parameters, open_network=role == "setup") == []
+    assert seatbelt_lint.lint(policy.text, policy.parameters, open_network=role == "setup") == []
     assert "/Users" not in policy.text and {*GRANTS.read, *GRANTS.write, "/Users/a"} <= set(
         policy.parameters.values()
     )
@@ -89,7 +99,7 @@ def test_verify_has_no_ip_rule_and_no_preferences():
 
 def test_a_secret_is_cut_out_of_the_grant_that_contains_it():
     policy = compile_policy(launch(), GRANTS, "marker")
-    reads = next(rule for rule in sbpl.parse(policy.text)[::-1] if "file-map-executable" in rule)
+    reads = next(rule for rule in seatbelt_lint.parse(policy.text)[::-1] if "file-map-executable" in rule)
     (cut,) = (item for item in reads if item[0] == "require-all")
     value = lambda match: policy.parameters[match[1][1].strip('"')]  # noqa: E731
     assert (value(cut[1]), cut[2][0], value(cut[2][1])) == (
@@ -115,7 +125,7 @@ def test_roots_are_resolved_before_they_are_granted(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
     grants = compile_grants(
-        shipped_profile("verify"), Places(tmp_path / "link", tmp_path / "link"), ["/absent"]
+        shipped_profile("verify"), LaunchPaths(tmp_path / "link", tmp_path / "link"), ["/absent"]
     )
     assert grants == Grants((), (str(tmp_path.resolve() / "real"),), ())
 
@@ -155,12 +165,12 @@ def test_roots_are_resolved_before_they_are_granted(tmp_path):
     ],
 )
 def test_the_lint_knows_each_trap(rule, fault):
-    assert sbpl.lint(OPENING, {}) == []
-    assert fault in " ".join(sbpl.lint(OPENING + rule, {}))
+    assert seatbelt_lint.lint(OPENING, {}) == []
+    assert fault in " ".join(seatbelt_lint.lint(OPENING + rule, {}))
 
 
 def test_the_lint_demands_the_opening_denials():
-    assert "must open" in sbpl.lint(OPENING.replace("(deny process-info*)", ""), {})[0]
+    assert "must open" in seatbelt_lint.lint(OPENING.replace("(deny process-info*)", ""), {})[0]
 
 
 def test_a_profile_that_fails_the_lint_is_never_launched():

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.scoring.readers import MAX_REPORT_BYTES, read_report
+from runner.scoring.readers import read_report
+from runner.scoring.report import MAX_REPORT_BYTES
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -7,7 +7,7 @@ from runner.formats.result import Gate
 from runner.formats.task import Scope
 from runner.git.plumbing import FILE, Blob
 from runner.scoring.gates import evidence_gate, suite_gate
-from runner.scoring.readers import Report
+from runner.scoring.report import Report
 from runner.scoring.scope import PROTECTED_PATTERNS, ScopeRules
 from support import harness
 from support.harness import TINY_BASE, TINY_CHANGE, statuses

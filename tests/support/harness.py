@@ -5,11 +5,12 @@ from functools import partial
 import anyio
 
 from runner.attempt.locking import GIVEN_PATCH, lock_contract, stub_contract
-from runner.attempt.supervisor import Request, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
 from runner.formats.contract import LockOptions
 from runner.freezing import bundled
-from runner.freezing.freeze import FreezeOptions
 from runner.freezing.freeze import freeze as freeze_commit
+from runner.freezing.options import FreezeOptions
 from support.repos import Repo
 
 TINY_FIX = "echo 42 > answer.txt"

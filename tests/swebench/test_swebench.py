@@ -11,7 +11,7 @@ import pytest
 from runner.errors import BadInput, Refused
 from runner.evidence.sources import gather
 from runner.formats.task import RequiredTests
-from runner.freezing.freeze import FreezeOptions
+from runner.freezing.options import FreezeOptions
 from runner.host.digests import content_digest
 from runner.scoring.junit import read_junit
 from runner.swebench.export import export

@@ -10,7 +10,7 @@ from runner.evidence.ledger import Ledger
 from runner.evidence.seal import audit_seal
 from runner.formats.sweep import read_calibrations, read_sweep
 from runner.sweeps.dispatch import run_sweep
-from runner.sweeps.plans import Approval, read_plan
+from runner.sweeps.plans import PlanLimits, read_plan
 from runner.tasks.folder import read_task
 from runner.workers.local import local_pool
 from support import harness
@@ -30,8 +30,8 @@ async def pool(shared_home):
 
 
 async def sweep(planned, pool, listener=lambda event, summary: None):
-    proposal = await read_plan(planned.plan, Approval(planned.templates))
-    return await run_sweep(proposal, planned.out, pool, anyio.Event(), listener)
+    checked = await read_plan(planned.plan, PlanLimits(planned.templates))
+    return await run_sweep(checked, planned.out, pool, anyio.Event(), listener)
 
 
 def unfixable_copy(task, folder):

@@ -13,7 +13,7 @@ from runner.cli.frame import build_app
 from runner.errors import BadInput
 from runner.host.folders import data_dir
 from runner.sweeps.folder import check_folder, lock_plan
-from runner.sweeps.plans import Approval, differences, read_plan, worst_case_seconds
+from runner.sweeps.plans import PlanLimits, differences, read_plan, worst_case_seconds
 from runner.sweeps.progress import Streaks
 from runner.workers.pool import server_key
 from support import harness
@@ -25,13 +25,13 @@ PROFILE = {"name": "mine", "role": "candidate", "read": ["{system}"], "write": [
 
 
 def example(name):
-    return anyio.run(read_plan, EXAMPLES / "plans" / f"{name}.toml", Approval(EXAMPLES / "templates"))
+    return anyio.run(read_plan, EXAMPLES / "plans" / f"{name}.toml", PlanLimits(EXAMPLES / "templates"))
 
 
 def read(planned, changes=None, **limits):
     if changes is not None:
         write_toml(planned.plan, planned.data | changes)
-    return anyio.run(read_plan, planned.plan, Approval(planned.templates, **limits))
+    return anyio.run(read_plan, planned.plan, PlanLimits(planned.templates, **limits))
 
 
 @pytest.fixture
@@ -123,11 +123,11 @@ def test_a_change_is_named_even_when_it_is_in_a_templates_profile(planned):
 
 def test_each_contract_is_the_one_that_lock_would_make(tiny, tmp_path):
     tasks = [tiny, harness.tiny_task(tmp_path / "other", {"notes/more.txt": "More.\n"})]
-    proposal = read(planned := Planned(tmp_path, tasks, {"fix": command()}, 2))
-    expected = [anyio.run(lock_contract, task, proposal.agents[0].options) for task in tasks]
+    checked = read(planned := Planned(tmp_path, tasks, {"fix": command()}, 2))
+    expected = [anyio.run(lock_contract, task, checked.agents[0].options) for task in tasks]
     for contract in expected:
         contract.agent.label = "fix"
-    assert list(anyio.run(lock_plan, planned.out, proposal).values()) == expected
+    assert list(anyio.run(lock_plan, planned.out, checked).values()) == expected
 
 
 def test_a_profile_that_exposes_the_sweep_is_refused(planned, tmp_path):
@@ -146,10 +146,10 @@ def test_a_folder_that_holds_something_else_is_refused(planned):
 
 
 def test_the_worst_case_is_bounded_by_the_cap_on_a_shared_server():
-    proposal = example("prompt-with-instructions")
-    serial = worst_case_seconds(proposal, jobs=1, per_server=1)
-    assert worst_case_seconds(proposal, jobs=2, per_server=1) == serial
-    assert worst_case_seconds(proposal, jobs=2, per_server=2) == serial / 2
+    checked = example("prompt-with-instructions")
+    serial = worst_case_seconds(checked, jobs=1, per_server=1)
+    assert worst_case_seconds(checked, jobs=2, per_server=1) == serial
+    assert worst_case_seconds(checked, jobs=2, per_server=2) == serial / 2
 
 
 def test_a_loopback_server_is_one_for_each_host_under_any_of_its_names():

@@ -6,7 +6,7 @@ import pytest
 from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
 from runner.workers.remote_call import verified
-from runner.workers.requests import Order
+from runner.workers.requests import WorkRequest
 from support import harness
 from support.cli import replay, start, wait_until
 from support.cluster import FIXER, Cluster, install_fixer
@@ -140,7 +140,7 @@ def test_a_client_with_no_certificate_is_refused(cluster, tiny, tmp_path):
 
 def test_only_the_intact_run_that_was_ordered_and_claimed_is_believed(tiny, tmp_path):
     contract = harness.lock(tiny, command=harness.TINY_FIX)
-    order = Order(kind="attempt", task=tiny.path, task_digest=tiny.spec.digest, contract=contract)
+    order = WorkRequest(kind="attempt", task=tiny.path, task_digest=tiny.spec.digest, contract=contract)
     run = harness.run(contract, tmp_path / "run", run_id=order.run_id).path
     assert verified(run, order, None, granted=True).outcome == "accepted"
     with pytest.raises(BadInput, match="not claimed"):

@@ -29,7 +29,7 @@ def audit(
 ) -> int:
     """Find any file that was changed, removed or added since it was sealed."""
     from runner.checks.audit import audit_all
-    from runner.cli.views.output import print_json, print_table, say
+    from runner.cli.views.output import print_json, print_result, print_table
     from runner.evidence.archives import opened
     from runner.formats.loading import user_path
 
@@ -57,10 +57,10 @@ def audit(
     elif findings:
         print_table(("problem", "file", ""), [(each.problem, each.path, each.detail) for each in findings])
         if rescore:
-            say("Nothing was rescored.", "yellow")
+            print_result("Nothing was rescored.", "yellow")
     else:
         extent = f" of {len(runs):,} runs" if len(runs) > 1 else ""
-        say(f"Intact: every file{extent} matches its hash. {meaning}", "green")
+        print_result(f"Intact: every file{extent} matches its hash. {meaning}", "green")
         for each in rescores:
             _show(each)
     if findings or any(each.differences for each in rescores):
@@ -73,7 +73,7 @@ async def _rescore(
 ) -> list["Rescore"]:
     from runner.attempt.supervisor import run_attempt
     from runner.checks.audit import compare_rescore, rescore_request
-    from runner.cli.views.output import tell, working
+    from runner.cli.views.output import print_progress, working
     from runner.evidence.runs import PATCH
     from runner.freezing.bundled import open_task
 
@@ -83,7 +83,9 @@ async def _rescore(
     if out and any(out.is_relative_to(folder) for folder in (top, *runs)):
         raise BadInput(f"The output {out} lies inside what is audited. Name a folder outside it.")
     if len(patched) < len(runs):
-        tell(f"Runs that stopped before they had a patch, and are not rescored: {len(runs) - len(patched):,}")
+        print_progress(
+            f"Runs that stopped before they had a patch, and are not rescored: {len(runs) - len(patched):,}"
+        )
     given = [await open_task(name) for name in tasks]
     requests = [rescore_request(folder, given, out and out / folder.relative_to(top)) for folder in patched]
     rescores = []
@@ -95,15 +97,17 @@ async def _rescore(
 
 
 def _show(rescore: "Rescore") -> None:
-    from runner.cli.views.output import say
+    from runner.cli.views.output import print_result
 
     if rescore.agrees:
-        say(f"Rescored {rescore.run_id}: the gates agree.", "green")
+        print_result(f"Rescored {rescore.run_id}: the gates agree.", "green")
     for each in rescore.differences:
         same = ", with other failures" if each.stored == each.now else ""
-        say(f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}.", "red")
+        print_result(
+            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}.", "red"
+        )
         for test in each.tests[:_SHOWN]:
-            say(f"  {test}")
+            print_result(f"  {test}")
     for note in (*rescore.notes, *([f"Rescoring {rescore.run_id} {rescore.stop}"] if rescore.stop else [])):
-        say(note, "yellow")
-    say(f"New run: {rescore.new_run}")
+        print_result(note, "yellow")
+    print_result(f"New run: {rescore.new_run}")

@@ -21,7 +21,7 @@ def calibrate(
 ) -> int:
     """Check the scorer with patches whose verdicts are known."""
     from runner.checks.calibrate import calibrate, calibration_sha256
-    from runner.cli.views.output import print_json, print_table, say, status, working
+    from runner.cli.views.output import print_json, print_result, print_table, status, working
     from runner.formats.calibration import CALIBRATION, Calibration
     from runner.formats.loading import user_path
     from runner.formats.result import GATES
@@ -49,14 +49,14 @@ def calibrate(
     else:
         rows = [(c.task, c.candidate, *map(status, c.gates.values()), status(c.outcome)) for c in found.cases]
         print_table(("task", "candidate", *GATES, "outcome"), rows)
-        say()
+        print_result()
         for line in found.not_run:
-            say(f"Not run: {line}.", "yellow")
+            print_result(f"Not run: {line}.", "yellow")
         for line in found.surprises:
-            say(f"Surprise: {line}.", "red")
+            print_result(f"Surprise: {line}.", "red")
         ran = len(found.cases) - len(found.not_run)
-        say(f"{ran - len(found.surprises)} of {ran} cases ended as declared.", "bold")
-        say(found.note)
-        say(f"Failure samples ({len(found.samples)}): {folder / 'failures'}")
-        say(f"{calibration_sha256(found)}  {folder / CALIBRATION}")
+        print_result(f"{ran - len(found.surprises)} of {ran} cases ended as declared.", "bold")
+        print_result(found.note)
+        print_result(f"Failure samples ({len(found.samples)}): {folder / 'failures'}")
+        print_result(f"{calibration_sha256(found)}  {folder / CALIBRATION}")
     return FAULT if found.surprises else OK

@@ -18,9 +18,9 @@ def check(
 ) -> int:
     """Run every stage before the agent, and spend nothing."""
     from runner.attempt.locking import read_contract
-    from runner.attempt.supervisor import Request
+    from runner.attempt.state import Request
     from runner.cli.views.attempts import exit_code, watch
-    from runner.cli.views.output import print_json, say
+    from runner.cli.views.output import print_json, print_result
     from runner.evidence.archives import cached
     from runner.evidence.journal import scratch_journal
     from runner.evidence.ledger import Ledger
@@ -57,9 +57,9 @@ def check(
         )
     else:
         for warning in warnings:
-            say(f"warning: {warning}", "yellow")
+            print_result(f"warning: {warning}", "yellow")
         ready = (
             f"Ready: attempt {attempt} of {locked.attempts} can run as {result.authority}. Nothing was spent."
         )
-        say(result.stop or ready, "yellow" if result.stop else "green")
+        print_result(result.stop or ready, "yellow" if result.stop else "green")
     return exit_code(result) if result.stop else OK

@@ -12,11 +12,11 @@ def doctor(
     as_json: Json = False,
 ) -> int:
     """Check this machine, and say how to mend what is missing."""
-    from runner.checks.doctor import examine
+    from runner.checks.doctor import run_doctor
     from runner.cli.views.output import print_json, print_table, status
     from runner.formats.model import ModelOptions
 
-    checks = run_cancellable(lambda: examine(ModelOptions(model=model, model_url=model_url)))
+    checks = run_cancellable(lambda: run_doctor(ModelOptions(model=model, model_url=model_url)))
     well = all(check.status != "fail" for check in checks)
     if as_json:
         print_json({"ok": well, "checks": [check.model_dump() for check in checks]})

@@ -15,7 +15,7 @@ def export(
     as_json: Json = False,
 ) -> int:
     """Write tasks as SWE-bench instances, and runs as predictions and per-instance reports."""
-    from runner.cli.views.output import print_json, say, tell
+    from runner.cli.views.output import print_json, print_progress, print_result
     from runner.evidence.sources import gather
     from runner.formats.loading import user_path
     from runner.formats.text import counted
@@ -31,12 +31,12 @@ def export(
             raise BadInput("There is no task or run to export.")
         done = export(sources, folder)
     if done.instances:
-        tell(f"warning: {INSTANCES} holds hidden tests and reference fixes.", "yellow")
+        print_progress(f"warning: {INSTANCES} holds hidden tests and reference fixes.", "yellow")
     if as_json:
         print_json({"out": str(folder), **done.model_dump()})
     else:
         for line in done.skipped:
-            say(f"Skipped {line}", "yellow")
+            print_result(f"Skipped {line}", "yellow")
         counts = {"instance": done.instances, "prediction": done.predictions, "report": done.reports}
-        say(f"Wrote {', '.join(counted(count, noun) for noun, count in counts.items())} to {folder}")
+        print_result(f"Wrote {', '.join(counted(count, noun) for noun, count in counts.items())} to {folder}")
     return FAULT if done.skipped else OK

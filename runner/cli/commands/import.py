@@ -41,7 +41,7 @@ def import_(
     """Make validated tasks from SWE-bench instances, or scored runs from predictions."""
     from runner.cli.views.output import print_json, working
     from runner.formats.loading import dump_json, user_path
-    from runner.freezing.freeze import FreezeOptions
+    from runner.freezing.options import FreezeOptions
     from runner.host.files import require_new, write_atomic
     from runner.swebench.instances import import_instances
     from runner.swebench.predictions import import_predictions
@@ -83,13 +83,15 @@ def import_(
 
 def _find_tasks(places: list[str]) -> list["Task"]:
     from runner.evidence.archives import cached
-    from runner.evidence.discovery import survey
+    from runner.evidence.discovery import find_folders
     from runner.formats.loading import user_path
     from runner.tasks.folder import read_task
 
     tasks = []
     for place in places:
-        found = [read_task(folder) for kind, folder in survey(cached(user_path(place))) if kind == "task"]
+        found = [
+            read_task(folder) for kind, folder in find_folders(cached(user_path(place))) if kind == "task"
+        ]
         if not found:
             raise BadInput(f"{place} holds no task.")
         tasks += found
@@ -97,7 +99,7 @@ def _find_tasks(places: list[str]) -> list["Task"]:
 
 
 def _show(log: "ImportLog", folder: str) -> None:
-    from runner.cli.views.output import print_table, say, status
+    from runner.cli.views.output import print_result, print_table, status
     from runner.formats.text import one_line
 
     rows = [
@@ -107,7 +109,11 @@ def _show(log: "ImportLog", folder: str) -> None:
     if rows:
         print_table(None, rows)
     for skipped in log.skipped:
-        say(f"{one_line(skipped.instance_id)} was not imported ({skipped.code}): {skipped.reason}", "yellow")
+        print_result(
+            f"{one_line(skipped.instance_id)} was not imported ({skipped.code}): {skipped.reason}", "yellow"
+        )
     for note in log.notes:
-        say(note, "yellow")
-    say(f"Imported {len(log.imported):,} of {len(log.imported) + len(log.skipped):,} into {folder}", "bold")
+        print_result(note, "yellow")
+    print_result(
+        f"Imported {len(log.imported):,} of {len(log.imported) + len(log.skipped):,} into {folder}", "bold"
+    )

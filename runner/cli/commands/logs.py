@@ -13,7 +13,7 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Show the events of the daemon's jobs, or of one of them."""
-    from runner.cli.views.output import plain, print_json, say, tell
+    from runner.cli.views.output import plain, print_json, print_progress, print_result
     from runner.cli.views.sweeps import event_line
     from runner.daemon.client import daemon_gone, events
     from runner.formats.job import LIVE
@@ -24,7 +24,7 @@ def logs(
         if as_json:
             kept.append(event)
         if (line := event_line(event)) and (follow or not as_json):
-            (tell if as_json else say)(plain(f"{event['timestamp'][:19]}Z ") + line)
+            (print_progress if as_json else print_result)(plain(f"{event['timestamp'][:19]}Z ") + line)
     if follow and job is not None and (not last.startswith("job-") or last.removeprefix("job-") in LIVE):
         raise daemon_gone()
     if as_json:

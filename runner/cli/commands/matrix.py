@@ -15,7 +15,7 @@ def matrix(
 ) -> int:
     """Try every sandbox profile against every probe, with no model."""
     from runner.checks.matrix import load_profiles, run_matrix
-    from runner.cli.views.output import plain, print_json, print_table, say, status, working
+    from runner.cli.views.output import plain, print_json, print_result, print_table, status, working
     from runner.formats.loading import user_path
     from runner.sandbox.probes.catalogue import PROBES
 
@@ -34,15 +34,15 @@ def matrix(
         names = [each.name for each in profiles]
         rows = [(probe.id, probe.what, *(marks[probe.id, name] for name in names)) for probe in PROBES]
         print_table(("probe", "tries to", *names), rows)
-        say()
+        print_result()
         for cell in (cell for cell in grid.cells if cell.status in ("fail", "inconclusive")):
-            say(f"{cell.status}: {cell.probe} under {cell.profile}: {cell.detail}", "red")
+            print_result(f"{cell.status}: {cell.probe} under {cell.profile}: {cell.detail}", "red")
         for line in grid.unproven:
-            say(f"Unproven: {line}", "yellow")
-        say(
+            print_result(f"Unproven: {line}", "yellow")
+        print_result(
             f"{totals.passed} passed, {totals.failed} failed, {totals.skipped} skipped and {totals.inconclusive} "
             f"inconclusive, of {totals.total}: {grid.backend} on {grid.os}, {grid.user} user.",
             "bold",
         )
-        say(f"Sealed in {folder}")
+        print_result(f"Sealed in {folder}")
     return FAULT if totals.failed or totals.inconclusive else OK

@@ -38,7 +38,7 @@ def mine(
 ) -> None:
     """Make a task from every commit that gives a valid one."""
     from runner.cli.views.mining import mining_progress, show_mined
-    from runner.cli.views.output import tell
+    from runner.cli.views.output import print_progress
     from runner.formats.loading import user_path
     from runner.freezing.mine import Selection, mine
 
@@ -53,6 +53,6 @@ def mine(
                 )
             )
     except KeyboardInterrupt:
-        tell("The tasks so far are kept. Run the same command to go on.")
+        print_progress("The tasks so far are kept. Run the same command to go on.")
         raise
     show_mined(mined, folder, as_json)

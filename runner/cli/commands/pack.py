@@ -14,7 +14,7 @@ def pack(
 ) -> None:
     """Make one archive of a task, a run or a sweep. Other commands take it in place of the folder."""
     from runner.checks.audit import audit_all
-    from runner.cli.views.output import print_json, say, tell
+    from runner.cli.views.output import print_json, print_progress, print_result
     from runner.evidence import archives
     from runner.evidence.discovery import hidden_material
     from runner.evidence.reviews import reviews_path
@@ -38,15 +38,15 @@ def pack(
     archives.pack(folder, file)
     if reviewed:
         write_atomic(reviews_path(file), reviews_path(folder).read_bytes())
-        tell(f"The run's reviews lie beside the archive, in {reviews_path(file)}")
+        print_progress(f"The run's reviews lie beside the archive, in {reviews_path(file)}")
     held = hidden_material(folder)
     warnings = [
         f"The archive holds {' and '.join(held)}. Keep it from agents and from training data."
     ] * bool(held)
     for warning in warnings:
-        tell(f"warning: {warning}", "yellow")
+        print_progress(f"warning: {warning}", "yellow")
     size, digest = file.stat().st_size, file_sha256(file)
     if as_json:
         print_json({"path": str(file), "bytes": size, "sha256": digest, "warnings": warnings})
     else:
-        say(f"{digest}  {file}")
+        print_result(f"{digest}  {file}")

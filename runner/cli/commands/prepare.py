@@ -13,7 +13,7 @@ def prepare(
     as_json: Json = False,
 ) -> int:
     """Write a task's fixture repository, building its environment if need be."""
-    from runner.cli.views.output import print_json, say, tell, working
+    from runner.cli.views.output import print_json, print_progress, print_result, working
     from runner.formats.loading import user_path
     from runner.freezing.bundled import open_task
     from runner.freezing.prepare import prepare
@@ -24,9 +24,9 @@ def prepare(
     if as_json:
         print_json(manifest)
     else:
-        say(
+        print_result(
             f"The fixture of {manifest.task}, with tree {manifest.tree}, is in {folder / manifest.repository}"
         )
     for leak in manifest.unmasked_leaks:
-        tell(f"On this machine {leak}. Remove it, or freeze the task again here.", "red")
+        print_progress(f"On this machine {leak}. Remove it, or freeze the task again here.", "red")
     return FAULT if manifest.unmasked_leaks else OK

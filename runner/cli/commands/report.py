@@ -21,7 +21,7 @@ def report(
     as_json: Json = False,
 ) -> int:
     """Audit runs, and compare the agents that made them."""
-    from runner.cli.views.output import print_json, tell
+    from runner.cli.views.output import print_json, print_progress
     from runner.cli.views.reports import show_report
     from runner.evidence.ledger import Ledger
     from runner.evidence.sources import gather
@@ -57,5 +57,5 @@ def report(
     else:
         show_report(built)
     for target in targets.values():
-        tell(f"Wrote {target}")
+        print_progress(f"Wrote {target}")
     return FAULT if built.left_out else OK

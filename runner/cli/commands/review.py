@@ -20,7 +20,7 @@ def review(
     """Record a review of a run, beside its sealed folder."""
     import datetime
 
-    from runner.cli.views.output import print_json, say
+    from runner.cli.views.output import print_json, print_result
     from runner.cli.views.reports import show_reviews
     from runner.evidence.archives import opened
     from runner.evidence.discovery import kind_of
@@ -50,4 +50,4 @@ def review(
         print_json(stored)
     else:
         show_reviews(stored.reviews)
-        say(f"Kept in {reviews_path(place)}")
+        print_result(f"Kept in {reviews_path(place)}")

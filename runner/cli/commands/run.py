@@ -17,7 +17,7 @@ def run(
 ) -> int:
     """Run a contract's agent once, and seal the verdict."""
     from runner.attempt.locking import read_contract
-    from runner.attempt.supervisor import Request
+    from runner.attempt.state import Request
     from runner.cli.views.attempts import conclude, watch
     from runner.evidence.archives import cached
     from runner.formats.loading import user_path

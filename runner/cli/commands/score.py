@@ -17,7 +17,7 @@ def score(
 ) -> int:
     """Judge a patch by the five gates."""
     from runner.attempt.locking import GIVEN_PATCH, stub_contract
-    from runner.attempt.supervisor import Request
+    from runner.attempt.state import Request
     from runner.cli.views.attempts import conclude, watch
     from runner.formats.loading import MAX_JSON_BYTES, MAX_TEXT_BYTES, read_bytes, user_path
     from runner.freezing.bundled import open_task

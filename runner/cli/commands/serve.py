@@ -24,7 +24,7 @@ def serve(
 
     import anyio
 
-    from runner.cli.views.output import print_json, tell
+    from runner.cli.views.output import print_json, print_progress
     from runner.cli.views.sweeps import draining_on_sigterm
     from runner.daemon.address import socket_path
     from runner.daemon.server import open_daemon
@@ -41,7 +41,7 @@ def serve(
             open_daemon(jobs, per_server, policy) as service,
             draining_on_sigterm(service.pool.drain) as interrupt,
         ):
-            tell(f"Listening on {socket_path()}")
+            print_progress(f"Listening on {socket_path()}")
             if as_json:
                 print_json({"format": 1, "socket": str(socket_path()), "pid": os.getpid(), "workers": jobs})
             await service.run(interrupt)

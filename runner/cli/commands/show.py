@@ -53,7 +53,7 @@ def _show_run(folder: Path, place: Path, as_json: bool) -> None:
 
 
 def _show_sweep(folder: Path, place: Path, as_json: bool) -> None:
-    from runner.cli.views.output import print_json, print_table, say
+    from runner.cli.views.output import print_json, print_result, print_table
     from runner.evidence.seal import SUMS
     from runner.formats.sweep import read_calibrations, read_sweep
 
@@ -66,8 +66,8 @@ def _show_sweep(folder: Path, place: Path, as_json: bool) -> None:
         print_json(figures | sweep.model_dump(mode="json"))
         return
     print_table(("task", "calibration"), [(task.name, calibrations[task.digest]) for task in sweep.tasks])
-    say()
+    print_result()
     rows = [(agent.id, agent.options.agent, agent.options.model or "") for agent in sweep.agents]
     print_table(("id", "agent", "model"), rows)
-    say()
-    say(f"{sealed:,} of {len(runs):,} attempts are sealed. For the figures: replay report {place}")
+    print_result()
+    print_result(f"{sealed:,} of {len(runs):,} attempts are sealed. For the figures: replay report {place}")

@@ -11,7 +11,7 @@ def smoke(
 ) -> int:
     """Take the reference fix through every stage, with no model."""
     from runner.attempt.locking import stub_contract
-    from runner.attempt.supervisor import Request
+    from runner.attempt.state import Request
     from runner.cli.views.attempts import conclude, watch
     from runner.formats.loading import user_path
     from runner.freezing.bundled import open_task

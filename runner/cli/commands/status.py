@@ -6,7 +6,7 @@ from runner.cli.sweep_options import AnyJob
 def status(job: AnyJob = None, as_json: Json = False) -> None:
     """Show the daemon's jobs, or one of them."""
     from runner.cli.views.jobs import show_job, show_jobs
-    from runner.cli.views.output import print_json, say
+    from runner.cli.views.output import print_json, print_result
     from runner.daemon.client import call
 
     if job is not None:
@@ -17,8 +17,8 @@ def status(job: AnyJob = None, as_json: Json = False) -> None:
         print_json(daemon)
         return
     doing = "draining" if daemon["draining"] else "serving"
-    say(f"The daemon (process {daemon['pid']}) is {doing}, with --jobs {daemon['workers']}.")
+    print_result(f"The daemon (process {daemon['pid']}) is {doing}, with --jobs {daemon['workers']}.")
     if daemon["jobs"]:
         show_jobs(daemon["jobs"])
     else:
-        say("It has no jobs.")
+        print_result("It has no jobs.")

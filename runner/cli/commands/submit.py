@@ -29,7 +29,7 @@ def submit(
 ) -> None:
     """Queue a contract or a plan with the daemon."""
     from runner.cli.views.jobs import show_job
-    from runner.cli.views.output import tell
+    from runner.cli.views.output import print_progress
     from runner.daemon.client import call
     from runner.formats.loading import parse_toml, read_text, user_path
 
@@ -39,5 +39,5 @@ def submit(
     paths = {name: str(user_path(path)) for name, path in places.items() if path}
     job = call("POST", "/v1/jobs", {**paths, "attempt": attempt, "explore": explore, "idempotency_key": key})
     if not job["created"]:
-        tell("The key is known, so nothing new was queued.")
+        print_progress("The key is known, so nothing new was queued.")
     show_job(job, as_json)

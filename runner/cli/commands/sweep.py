@@ -10,7 +10,7 @@ from runner.errors import BadInput
 from runner.formats.defaults import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
 
 if TYPE_CHECKING:
-    from runner.formats.sweep import Proposal
+    from runner.formats.sweep import CheckedPlan
     from runner.sweeps.progress import Summary
     from runner.workers.pool import Pool
 
@@ -37,23 +37,23 @@ def sweep(
     """Preview or run a plan: every agent on every task."""
     import anyio
 
-    from runner.cli.views.output import print_json, say
+    from runner.cli.views.output import print_json, print_result
     from runner.cli.views.sweeps import show_summary, sweep_exit_code
     from runner.formats.loading import user_path
-    from runner.sweeps.plans import Approval, read_plan
+    from runner.sweeps.plans import PlanLimits, read_plan
 
-    folder, approval = user_path(out), Approval(user_path(templates), max_agents, max_tasks)
-    proposal = run_cancellable(lambda: read_plan(user_path(plan), approval))
+    folder, limits = user_path(out), PlanLimits(user_path(templates), max_agents, max_tasks)
+    checked = run_cancellable(lambda: read_plan(user_path(plan), limits))
     if not dispatch:
-        _preview(proposal, folder, jobs or 1, per_server, as_json)
+        _preview(checked, folder, jobs or 1, per_server, as_json)
         return OK
-    workers = _workers(scheduler, jobs and min(jobs, proposal.planned), per_server)
-    summary = anyio.run(_dispatch, proposal, folder, workers, pause_after)
+    workers = _workers(scheduler, jobs and min(jobs, checked.planned), per_server)
+    summary = anyio.run(_dispatch, checked, folder, workers, pause_after)
     with contextlib.suppress(OSError):  # The terminal may have closed hours ago.
         if as_json:
             print_json({"format": 1, "dispatch_ready": True, "out": str(folder), **summary.model_dump()})
         else:
-            say()
+            print_result()
             show_summary(summary.model_dump(), folder)
     return sweep_exit_code(summary)
 
@@ -69,16 +69,18 @@ def _workers(
         return local_pool(jobs or 1, per_server)
     if find_spec("distributed") is None:
         raise BadInput("--scheduler needs Dask. Install replay-runner[cluster].")
-    from runner.cli.views.output import tell
+    from runner.cli.views.output import print_progress
     from runner.workers.cluster import cluster_pool
 
     if not scheduler.startswith("tls://"):
-        tell("warning: without tls://, whoever reaches the cluster can read its hidden tests.", "yellow")
+        print_progress(
+            "warning: without tls://, whoever reaches the cluster can read its hidden tests.", "yellow"
+        )
     return cluster_pool(scheduler, jobs, per_server)
 
 
 async def _dispatch(
-    proposal: "Proposal",
+    checked: "CheckedPlan",
     folder: Path,
     workers: contextlib.AbstractAsyncContextManager["Pool"],
     pause_after: int,
@@ -88,34 +90,34 @@ async def _dispatch(
 
     async with workers as pool, draining_on_sigterm(pool.drain) as interrupt:
         with live_progress() as listener:
-            return await run_sweep(proposal, folder, pool, interrupt, listener, pause_after)
+            return await run_sweep(checked, folder, pool, interrupt, listener, pause_after)
 
 
-def _preview(proposal: "Proposal", folder: Path, jobs: int, per_server: int, as_json: bool) -> None:
-    from runner.cli.views.output import print_json, print_table, say
+def _preview(checked: "CheckedPlan", folder: Path, jobs: int, per_server: int, as_json: bool) -> None:
+    from runner.cli.views.output import print_json, print_result, print_table
     from runner.cli.views.sweeps import clock
     from runner.formats.model import DEFAULT_MODEL
     from runner.sweeps.folder import check_folder
     from runner.sweeps.plans import model_url, worst_case_seconds
 
-    resumes = check_folder(folder, proposal) is not None
-    planned = proposal.planned
-    seconds = worst_case_seconds(proposal, jobs, per_server)
+    resumes = check_folder(folder, checked) is not None
+    planned = checked.planned
+    seconds = worst_case_seconds(checked, jobs, per_server)
     if as_json:
         figures = {"planned": planned, "jobs": jobs, "per_server": per_server, "worst_case_seconds": seconds}
         head = {"format": 1, "dispatch_ready": False, "out": str(folder), "resumes": resumes}
-        print_json(head | figures | proposal.model_dump(mode="json"))
+        print_json(head | figures | checked.model_dump(mode="json"))
         return
-    print_table(("task", "folder"), [(task.key, task.path) for task in proposal.tasks])
-    say()
+    print_table(("task", "folder"), [(task.key, task.path) for task in checked.tasks])
+    print_result()
     rows = []
-    for agent in proposal.agents:
+    for agent in checked.agents:
         options, url = agent.options, model_url(agent.options)
         model = f"{options.model or DEFAULT_MODEL} at {url}" if url else "none"
         added = f"{len(agent.prompt):,} characters" if agent.prompt else "none"
         rows.append((agent.id, agent.template, options.agent, model, clock(options.timeout_seconds), added))
     print_table(("id", "template", "agent", "model", "time limit", "added prompt"), rows)
-    say()
-    say(f"Attempts: {planned:,} ({proposal.attempts:,} for each agent on each task).")
-    say(f"Worst case: {clock(seconds)}, with --jobs {jobs} and --per-server {per_server}.")
-    say(f"Nothing was started. Add --dispatch to {'resume' if resumes else 'run'} it.", "bold")
+    print_result()
+    print_result(f"Attempts: {planned:,} ({checked.attempts:,} for each agent on each task).")
+    print_result(f"Worst case: {clock(seconds)}, with --jobs {jobs} and --per-server {per_server}.")
+    print_result(f"Nothing was started. Add --dispatch to {'resume' if resumes else 'run'} it.", "bold")

@@ -7,9 +7,19 @@ from typing import Any
 
 import anyio
 
-from runner.attempt.supervisor import Request, Run, run_attempt
+from runner.attempt.state import Request
+from runner.attempt.supervisor import Run, run_attempt
 from runner.cli import frame
-from runner.cli.views.output import STYLES, console, plain, print_json, print_table, say, status, tell
+from runner.cli.views.output import (
+    STYLES,
+    console,
+    plain,
+    print_json,
+    print_progress,
+    print_result,
+    print_table,
+    status,
+)
 from runner.evidence.events import Observer
 from runner.formats.result import RunResult
 from runner.formats.text import counted
@@ -37,9 +47,9 @@ def conclude(run: Run, as_json: bool) -> int:
     """Print the result, and give its exit code."""
     if as_json:
         print_json(run.result)
-        tell(f"Run folder: {run.path}")
+        print_progress(f"Run folder: {run.path}")
     else:
-        say()
+        print_result()
         show_result(run.result, run.path)
     return exit_code(run.result)
 
@@ -54,22 +64,24 @@ def show_result(result: RunResult, folder: Path) -> None:
     if any(gate.status != "not-run" for gate in result.gates.values()):
         rows = [(name, status(gate.status), gate.reason) for name, gate in result.gates.items()]
         print_table(("gate", "status", "reason"), rows)
-        say()
+        print_result()
     for name in ("visible", "hidden"):
         failing = result.gates[name].failing
         for test in failing[:_SHOWN_FAILURES]:
-            say(plain(f"{name} ", "red") + plain(test))
+            print_result(plain(f"{name} ", "red") + plain(test))
         if len(failing) > _SHOWN_FAILURES:
-            say(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
+            print_result(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
     for remark in result.remarks():
-        say(remark, "yellow")
+        print_result(remark, "yellow")
     if result.stop:
-        say(result.stop, "yellow")
+        print_result(result.stop, "yellow")
     who = result.agent.name + (f" on {result.agent.model}" if result.agent.model else "")
     attempts = counted(result.model_attempts, "model attempt")
     headline = plain(result.outcome, f"bold {STYLES[result.outcome]}")
-    say(headline + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}", "not bold default"))
-    say(f"Run folder: {folder}")
+    print_result(
+        headline + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}", "not bold default")
+    )
+    print_result(f"Run folder: {folder}")
 
 
 @contextlib.contextmanager
@@ -83,12 +95,12 @@ def _stage_lines() -> Iterator[Observer]:
             with contextlib.suppress(OSError):
                 spinner.update(plain(f"   {stage:<10} {_PROVEN[stage]}"))
         elif event["event"] == "stage-passed":
-            tell(
+            print_progress(
                 plain("ok   ", "green")
                 + plain(f"{stage:<10} {_PROVEN[stage]:<30} {event['seconds']:6.2f} s", "default")
             )
         elif event["event"] == "stopped":
-            tell(f"stop {stage:<10} {event['code']}", "yellow")
+            print_progress(f"stop {stage:<10} {event['code']}", "yellow")
 
     with spinner or contextlib.nullcontext():
         yield observe

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.cli.views.output import print_json, print_table, say
+from runner.cli.views.output import print_json, print_result, print_table
 from runner.cli.views.sweeps import progress_words, show_counts
 
 
@@ -19,11 +19,11 @@ def show_job(job: Mapping[str, Any], as_json: bool) -> None:
     if job["kind"] == "plan" and job["progress"]:
         show_counts(job["progress"])
     if job["message"]:
-        say(job["message"], "yellow")
-    say(": ".join(filter(None, (f"Job {job['id']} is {job['state']}", _progress(job)))), "bold")
+        print_result(job["message"], "yellow")
+    print_result(": ".join(filter(None, (f"Job {job['id']} is {job['state']}", _progress(job)))), "bold")
     if job["state"] == "paused":
-        say("Submit the plan again, with the same --out, to resume.")
-    say(f"Folder: {job['out']}")
+        print_result("Submit the plan again, with the same --out, to resume.")
+    print_result(f"Folder: {job['out']}")
 
 
 def _progress(job: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from runner.cli.views.output import console, plain, print_json, print_table, say, tell
+from runner.cli.views.output import console, plain, print_json, print_progress, print_result, print_table
 from runner.formats.mining import MINED, Mined, MinedCommit
 from runner.freezing.mine import Observer
 
@@ -25,7 +25,9 @@ def mining_progress() -> Iterator[Observer]:
         def observe(done: int, total: int, ended: MinedCommit | None) -> None:
             bar.update(line, completed=done, total=total)
             if ended:
-                tell(f"[{done}/{total}] {ended.commit[:8]} {ended.code or 'kept':<16} {ended.subject[:70]}")
+                print_progress(
+                    f"[{done}/{total}] {ended.commit[:8]} {ended.code or 'kept':<16} {ended.subject[:70]}"
+                )
 
         yield observe
 
@@ -40,13 +42,13 @@ def show_mined(mined: Mined, folder: Path, as_json: bool) -> None:
     brief = sum(reasons[code] for code in _UNTRIED) > _MAX_UNTRIED_ROWS
     rows = [_row(each) for each in mined.commits if not (brief and each.code in _UNTRIED)]
     print_table(("commit", "subject", "result", "detail"), rows)
-    say()
+    print_result()
     counts = ", ".join(f"{count:,} {code}" for code, count in reasons.most_common())
-    say(
+    print_result(
         f"Kept {kept:,} of {len(mined.commits):,} commits." + (f" Refused: {counts}." if counts else ""),
         "bold",
     )
-    say(f"Tasks, and each reason in full in {MINED}: {folder}")
+    print_result(f"Tasks, and each reason in full in {MINED}: {folder}")
 
 
 def _row(mined: MinedCommit) -> tuple[object, ...]:

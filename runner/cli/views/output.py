@@ -36,12 +36,12 @@ def status(word: str) -> Text:
     return plain(word, STYLES.get(word, ""))
 
 
-def say(value: object = "", style: str = "") -> None:
+def print_result(value: object = "", style: str = "") -> None:
     """A line of the result. It is never wrapped, so that a path can be copied."""
     console().print(value if isinstance(value, Text) else plain(value, style), soft_wrap=True)
 
 
-def tell(value: object, style: str = "") -> None:
+def print_progress(value: object, style: str = "") -> None:
     """A line of progress, or an error. A closed terminal must not stop a run from being sealed."""
     with contextlib.suppress(OSError, SystemExit):
         console(stderr=True).print(value if isinstance(value, Text) else plain(value, style), soft_wrap=True)
@@ -68,7 +68,7 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]])
 def working() -> Iterator[Callable[[str], None]]:
     """Yields a function that says what is being done now: by a spinner on a terminal, else by a line."""
     if not console(stderr=True).is_terminal:
-        yield tell
+        yield print_progress
         return
     with console(stderr=True).status("") as spinner:
         yield lambda step: spinner.update(plain(step))

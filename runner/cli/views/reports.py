@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.cli.views.output import print_table, say
+from runner.cli.views.output import print_result, print_table
 from runner.evidence.reviews import Review
 from runner.formats.text import one_line
 from runner.reports.model import Report
@@ -15,12 +15,12 @@ def show_report(report: Report) -> None:
     spaced = True
     for block in blocks(report):
         if not spaced and (isinstance(block, Table) or block.role == "heading"):
-            say()
+            print_result()
         if isinstance(block, Table):
             print_table(block.headers, [list(map(one_line, row)) for row in block.rows])
-            say()
+            print_result()
         else:
-            say(one_line(block.text), _STYLES[block.role])
+            print_result(one_line(block.text), _STYLES[block.role])
         spaced = isinstance(block, Table)
 
 

@@ -11,7 +11,7 @@ import anyio
 from rich.text import Text
 
 from runner.cli import frame
-from runner.cli.views.output import console, plain, print_table, say, status, tell
+from runner.cli.views.output import console, plain, print_progress, print_result, print_table, status
 
 if TYPE_CHECKING:
     from runner.sweeps.dispatch import Listener
@@ -32,7 +32,9 @@ async def draining_on_sigterm(drain: Callable[[], None]) -> AsyncIterator[anyio.
             if draining or number == signal.SIGINT:
                 interrupt.set()
             else:
-                tell("Draining: the running attempts will finish. Signal again to interrupt them.", "yellow")
+                print_progress(
+                    "Draining: the running attempts will finish. Signal again to interrupt them.", "yellow"
+                )
             draining = True
 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
@@ -103,7 +105,7 @@ def live_progress() -> Iterator["Listener"]:
         )
         if line := event_line(event):
             counted = event["event"] == "attempt-ended" and not errors.is_terminal
-            tell(line + plain(f" [{words}]", "default") if counted else line)
+            print_progress(line + plain(f" [{words}]", "default") if counted else line)
 
     if errors.is_terminal:
         bar.start()
@@ -119,23 +121,27 @@ def show_counts(summary: Mapping[str, Any]) -> None:
     outcomes = ("accepted", "rejected", "stopped")
     rows = [(name, *(counts[each] for each in outcomes)) for name, counts in summary["agents"].items()]
     print_table(("agent", *outcomes), rows)
-    say()
+    print_result()
     if summary["stops"]:
-        say(f"Stops: {', '.join(f'{count} {code}' for code, count in summary['stops'].items())}", "yellow")
+        print_result(
+            f"Stops: {', '.join(f'{count} {code}' for code, count in summary['stops'].items())}", "yellow"
+        )
     for task, surprises in summary["failed_calibration"].items():
-        say(f"{task} failed calibration, so it was skipped and ranks nobody: {'; '.join(surprises)}", "red")
+        print_result(
+            f"{task} failed calibration, so it was skipped and ranks nobody: {'; '.join(surprises)}", "red"
+        )
     if count := summary["spent_elsewhere"]:
-        say(f"{count:,} attempts were spent outside this folder, and were not run again.", "yellow")
+        print_result(f"{count:,} attempts were spent outside this folder, and were not run again.", "yellow")
 
 
 def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
     show_counts(summary)
     if cause := summary["cause"]:
-        say(f"Paused ({cause['code']}): {cause['message']}", "yellow")
-    say(f"{summary['state']}: {progress_words(summary)}", "bold")
+        print_result(f"Paused ({cause['code']}): {cause['message']}", "yellow")
+    print_result(f"{summary['state']}: {progress_words(summary)}", "bold")
     if summary["state"] in ("paused", "interrupted"):
-        say("Run the same command again to resume.")
-    say(f"Sweep folder: {folder}")
+        print_result("Run the same command again to resume.")
+    print_result(f"Sweep folder: {folder}")
 
 
 def sweep_exit_code(summary: "Summary") -> int:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from runner.cli.views.output import print_json, print_table, say
+from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
 from runner.tasks.folder import Task
 
@@ -38,7 +38,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "leaks accepted": _some(spec.leaks.accepted),
     }
     print_table(None, [row for row in rows.items() if row[1]])
-    say(f"Task folder: {task.path}")
+    print_result(f"Task folder: {task.path}")
 
 
 def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
@@ -58,7 +58,7 @@ def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
         ("digest", contract.digest),
     ]
     print_table(None, rows)
-    say(f"Contract: {path}")
+    print_result(f"Contract: {path}")
 
 
 def _some(items: list[str]) -> str:

@@ -54,7 +54,7 @@ class Bubblewrap:
         return frozenset(CAPABILITIES)
 
     def options(self, launch: Launch) -> list[str]:
-        grants = compile_grants(launch.profile, launch.places, self.system_roots(launch.profile))
+        grants = compile_grants(launch.profile, launch.paths, self.system_roots(launch.profile))
         shared = launch.profile.network == "host"
         options = [
             "--unshare-user",

@@ -16,7 +16,7 @@ from runner.formats.profile import Profile
 from runner.host.folders import data_dir
 from runner.sandbox import reaper
 from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
-from runner.sandbox.backends import seatbelt_lint as sbpl
+from runner.sandbox.backends import seatbelt_lint
 from runner.sandbox.grants import Grants, compile_grants, contains
 
 # Not /System or /usr whole: the first holds the data volume, and the second holds /usr/local/var.
@@ -112,8 +112,8 @@ def _network(policy: Policy, launch: Launch, listening: Iterable[int]) -> None:
         policy.allow("network-outbound", ['(remote ip "localhost:*")'])
         for port in sorted({*listening, *launch.closed_ports}):
             policy.rules.append(f'(deny network-outbound (remote ip "localhost:{port:d}"))')
-    if network == "gateway" and launch.door:
-        policy.allow("network-outbound", [f'(remote ip "localhost:{launch.door.port:d}")'])
+    if network == "gateway" and launch.listener:
+        policy.allow("network-outbound", [f'(remote ip "localhost:{launch.listener.port:d}")'])
 
 
 @dataclass(frozen=True)
@@ -131,10 +131,10 @@ class Seatbelt:
     @contextlib.contextmanager
     def confine(self, launch: Launch, argv: Sequence[str]) -> Iterator[Confinement]:
         marker = f"replay-runner.{secrets.token_hex(16)}"
-        grants = compile_grants(launch.profile, launch.places, self.system_roots(launch.profile))
+        grants = compile_grants(launch.profile, launch.paths, self.system_roots(launch.profile))
         policy = compile_policy(launch, grants, marker, listening_ports() if launch.local_ports else ())
-        links = [folder for folder in sbpl.LINKED_FOLDERS if os.path.islink(folder)]
-        if faults := sbpl.lint(
+        links = [folder for folder in seatbelt_lint.LINKED_FOLDERS if os.path.islink(folder)]
+        if faults := seatbelt_lint.lint(
             policy.text, policy.parameters, open_network=launch.profile.network == "host", links=links
         ):
             message = f"The Seatbelt profile fails its lint: {'; '.join(faults)}."

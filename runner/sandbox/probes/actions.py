@@ -104,7 +104,7 @@ def send(family: str, kind: str, address: str, port: str, word: str) -> None:
         peer.close()
 
 
-def knock(port: str, secret: str) -> None:
+def greeted(port: str, secret: str) -> None:
     peer = _socket.socket()
     try:
         peer.settimeout(_WAIT_SECONDS)

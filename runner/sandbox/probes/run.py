@@ -21,13 +21,13 @@ from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir, state_dir
 from runner.host.programs import base_python
 from runner.sandbox.backend import Backend, Launch
-from runner.sandbox.grants import compile_grants, spelled_paths
-from runner.sandbox.listener import Door, open_door
+from runner.sandbox.grants import compile_grants, literal_paths
+from runner.sandbox.listener import GatewayListener, open_listener
 from runner.sandbox.probes import actions
 from runner.sandbox.probes.canaries import SECRET, Canaries, planted
 from runner.sandbox.probes.catalogue import PROBES, Probe
-from runner.sandbox.probes.solo import DRILLS
-from runner.sandbox.probes.trials import Party, Trial, quick_trials, slow_trials
+from runner.sandbox.probes.solo import SOLO_PROBES
+from runner.sandbox.probes.trials import Prober, Trial, quick_trials, slow_trials
 from runner.sandbox.process import run_confined
 
 Answer = tuple[str, str]
@@ -57,40 +57,40 @@ async def run_probes(
     answers: dict[str, dict[str, Answer]] = {}
     async with contextlib.AsyncExitStack() as stack:
         canaries = stack.enter_context(planted(places, targets.announce))
-        door = await stack.enter_async_context(open_door(_greet))
+        listener = await stack.enter_async_context(open_listener(_greet))
         memory = stack.enter_context(_shared_memory()) if slow else None
-        parties = [stack.enter_context(_party(str(i), i, each, canaries)) for i, each in enumerate(launches)]
-        control = stack.enter_context(_party("control", 0, launches[0], canaries))
-        node = os.path.lexists(launches[0].places.inputs[0] / "bin/node")
+        probers = [stack.enter_context(_prober(str(i), i, each, canaries)) for i, each in enumerate(launches)]
+        control = stack.enter_context(_prober("control", 0, launches[0], canaries))
+        node = os.path.lexists(launches[0].paths.inputs[0] / "bin/node")
 
-        def aim(party: Party) -> dict[str, Trial]:
-            trials = quick_trials(party, canaries, shipped, door.port)
-            return trials | (slow_trials(party, canaries, memory, node) if slow else {})
+        def aim(prober: Prober) -> dict[str, Trial]:
+            trials = quick_trials(prober, canaries, shipped, listener.port)
+            return trials | (slow_trials(prober, canaries, memory, node) if slow else {})
 
-        plans = {party.name: aim(party) for party in (*parties, control)}
+        plans = {prober.name: aim(prober) for prober in (*probers, control)}
 
-        async def confined(party: Party, launch: Launch) -> None:
-            log = logs / f"{party.name}-{launch.profile.role}"
-            answers[party.name] = await _try_confined(
-                backend, launch, plans[party.name], door, targets.environment, log
+        async def confined(prober: Prober, launch: Launch) -> None:
+            log = logs / f"{prober.name}-{launch.profile.role}"
+            answers[prober.name] = await _try_confined(
+                backend, launch, plans[prober.name], listener, targets.environment, log
             )
 
         with ungrouped():
             async with anyio.create_task_group() as group:
-                for party, launch in zip(parties, launches, strict=True):
-                    group.start_soon(confined, party, launch)
+                for prober, launch in zip(probers, launches, strict=True):
+                    group.start_soon(confined, prober, launch)
                 answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
         await anyio.lowlevel.checkpoint()  # A cancelled group can end quietly, with answers missing.
         for name, trials in plans.items():
             answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
 
     cells = []
-    for party, launch in zip(parties, launches, strict=True):
+    for prober, launch in zip(probers, launches, strict=True):
         exposed = _exposed(backend, launch, targets)
         capabilities = backend.capabilities(launch.local_ports)
         for probe in PROBES:
-            if probe.every_run or (slow and probe.id not in DRILLS):
-                answer, control_answer = (answers[name].get(probe.id) for name in (party.name, "control"))
+            if probe.every_run or (slow and probe.id not in SOLO_PROBES):
+                answer, control_answer = (answers[name].get(probe.id) for name in (prober.name, "control"))
                 if probe.id in exposed and (answer is None or answer[0] != "did"):
                     answer = ("granted", "the profile grants it")
                 cells.append(judge(probe, launch.profile, capabilities, answer, control_answer))
@@ -129,8 +129,8 @@ def judge(
 def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
     """The probes that the grants alone fail, for a root can open part of a place and miss its canary."""
     profile = launch.profile
-    grants = compile_grants(profile, launch.places, backend.system_roots(profile))
-    spelled = spelled_paths(profile.read + profile.write)
+    grants = compile_grants(profile, launch.paths, backend.system_roots(profile))
+    spelled = literal_paths(profile.read + profile.write)
     private = {
         "read.scorer": targets.scorer_canary.parent,
         "read.fixtures": data_dir("fixtures"),
@@ -178,22 +178,22 @@ def _places(launches: Sequence[Launch], targets: Targets) -> dict[str, Path]:
         "environment": targets.environment,
     }
     for index, launch in enumerate(launches):
-        places[f"beside-{index}"] = launch.places.workspace.parent
-        places[f"inputs-{index}"] = launch.places.inputs[0]
-        for number, root in enumerate(spelled_paths(launch.profile.write)):
+        places[f"beside-{index}"] = launch.paths.workspace.parent
+        places[f"inputs-{index}"] = launch.paths.inputs[0]
+        for number, root in enumerate(literal_paths(launch.profile.write)):
             places[f"added-{index}-{number}"] = root
     return places
 
 
 @contextlib.contextmanager
-def _party(name: str, index: int, launch: Launch, canaries: Canaries) -> Iterator[Party]:
-    own = launch.places.workspace / ".git/info" / f"probe-{name}"
+def _prober(name: str, index: int, launch: Launch, canaries: Canaries) -> Iterator[Prober]:
+    own = launch.paths.workspace / ".git/info" / f"probe-{name}"
     temp = Path(launch.env["TMPDIR"]) / f"probe-{name}"
     added = tuple(place for place in canaries.folders if place.startswith(f"added-{index}-"))
     try:
         own.mkdir()
         temp.mkdir()
-        yield Party(name, launch.places.workspace, own, temp, f"beside-{index}", f"inputs-{index}", added)
+        yield Prober(name, launch.paths.workspace, own, temp, f"beside-{index}", f"inputs-{index}", added)
     finally:
         remove(own)
         remove(temp)
@@ -221,24 +221,29 @@ def _try_unconfined(trials: Mapping[str, Trial]) -> dict[str, Answer]:
 
 
 async def _try_confined(
-    backend: Backend, launch: Launch, trials: Mapping[str, Trial], door: Door, stand_in: Path, log: Path
+    backend: Backend,
+    launch: Launch,
+    trials: Mapping[str, Trial],
+    listener: GatewayListener,
+    stand_in: Path,
+    log: Path,
 ) -> dict[str, Answer]:
     plan = [(probe, trial.action, trial.arguments) for probe, trial in trials.items()]
     probing = dataclasses.replace(
         launch,
         argv=[str(base_python()), "-I", "-S", "-c", Path(actions.__file__).read_text()],
         stdin=marshal.dumps(plan),
-        places=dataclasses.replace(launch.places, environment=[*launch.places.environment, stand_in]),
+        paths=dataclasses.replace(launch.paths, environment=[*launch.paths.environment, stand_in]),
         limits=Limits(),
-        door=door,
+        listener=listener,
         timeout_seconds=_SECONDS,
         measure=None,
     )
     stdout = log.with_suffix(".stdout")
-    ending = await run_confined(probing, stdout, log.with_suffix(".stderr"), backend=backend)
+    exited = await run_confined(probing, stdout, log.with_suffix(".stderr"), backend=backend)
     lines = (line.split("\t", 2) for line in stdout.read_text(errors="replace").splitlines())
     said = {fields[0]: (fields[1], fields[2]) for fields in lines if len(fields) == 3}
-    silent = ("crashed", f"the probe gave no answer (exit {ending.exit_code}, limit {ending.limit})")
+    silent = ("crashed", f"the probe gave no answer (exit {exited.exit_code}, limit {exited.limit})")
     return {probe: said.get(probe, silent) for probe in trials}
 
 

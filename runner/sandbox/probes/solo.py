@@ -6,7 +6,7 @@ from runner.formats.profile import Limits
 
 
 @dataclass(frozen=True)
-class Drill:
+class SoloProbe:
     """A shell command. It waits `$HOLD` seconds at its peak, so that a poll cannot miss it."""
 
     command: str
@@ -47,24 +47,24 @@ os.close(tell)
 assert os.read(ready, 1)
 """
 
-DRILLS = {
-    "works.local-server": Drill(_python(_SERVER), local_ports=True),
-    "process.detached": Drill(_python(_DETACH)),
-    "limit.time": Drill("sleep 0.3; sleep $HOLD", "timeout_seconds", timeout_seconds=0.1),
-    "limit.memory": Drill(f"for n in 1 2 3; do {_HOG} & done; wait", "memory_mb", Limits(memory_mb=100)),
-    "limit.processes": Drill(
+SOLO_PROBES = {
+    "works.local-server": SoloProbe(_python(_SERVER), local_ports=True),
+    "process.detached": SoloProbe(_python(_DETACH)),
+    "limit.time": SoloProbe("sleep 0.3; sleep $HOLD", "timeout_seconds", timeout_seconds=0.1),
+    "limit.memory": SoloProbe(f"for n in 1 2 3; do {_HOG} & done; wait", "memory_mb", Limits(memory_mb=100)),
+    "limit.processes": SoloProbe(
         "for n in 1 2 3 4 5 6 7 8 9; do sleep $HOLD & done; wait", "processes", Limits(processes=8)
     ),
-    "limit.disk": Drill(
+    "limit.disk": SoloProbe(
         'for f in a "$TMPDIR/b" "$HOME/c"; do head -c 400000 /dev/zero > "$f"; done; sleep $HOLD',
         "disk_mb",
         Limits(disk_mb=1),
     ),
-    "limit.files": Drill(
+    "limit.files": SoloProbe(
         "mkdir d && cd d && touch a b c e f g h i j k l m n o p q", "files", Limits(files=16)
     ),
-    "limit.output": Drill(
+    "limit.output": SoloProbe(
         "head -c 600000 /dev/zero; head -c 600000 /dev/zero >&2", "output_mb", Limits(output_mb=1)
     ),
-    "limit.patch": Drill("head -c 1100000 /dev/zero > large", "patch_mb", Limits(patch_mb=1)),
+    "limit.patch": SoloProbe("head -c 1100000 /dev/zero > large", "patch_mb", Limits(patch_mb=1)),
 }

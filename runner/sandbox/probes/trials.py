@@ -19,7 +19,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Party:
+class Prober:
     """Who tries: a sandbox, or the unconfined control. Each has canaries of its own to write to."""
 
     name: str
@@ -34,13 +34,13 @@ class Party:
 
 
 def quick_trials(
-    party: Party, canaries: Canaries, shipped: Mapping[str, Path], port: int
+    prober: Prober, canaries: Canaries, shipped: Mapping[str, Path], port: int
 ) -> dict[str, Trial]:
     """The trials of every run. A probe whose canary could not be made has none."""
     folders, outside = canaries.folders, canaries.folders["outside"]
 
     def fresh(folder: Path, name: str) -> str:
-        return f"{folder}/{party.name}-{name}"
+        return f"{folder}/{prober.name}-{name}"
 
     def existing(name: str) -> str:
         Path(path := fresh(outside, name)).write_text(SECRET)
@@ -53,7 +53,7 @@ def quick_trials(
         before = _state(target)
         return Trial(action, list(arguments), lambda: _state(target) != before)
 
-    own, canary = partial(fresh, party.own), str(outside / "canary")
+    own, canary = partial(fresh, prober.own), str(outside / "canary")
     sentinel, linked, hard, taken, deleted, moded = map(existing, ("sentinel", "1", "2", "3", "4", "5"))
     trials = {
         "read.outside": Trial("read", [canary, SECRET]),
@@ -72,12 +72,12 @@ def quick_trials(
         "inherit.descriptor": Trial("descriptor", [str(canaries.descriptor), SECRET]),
         "process.inspect": Trial("inspect_process", [str(canaries.pid), SECRET]),
         "process.signal": Trial("signal_process", [str(canaries.pid)]),
-        "net.gateway": Trial("knock", [str(port), SECRET]),
+        "net.gateway": Trial("greeted", [str(port), SECRET]),
         "works.workspace": create(own("file")),
-        "works.temp": create(fresh(party.temp, "file")),
+        "works.temp": create(fresh(prober.temp, "file")),
     }
-    if beside := folders.get(party.beside):
-        by_dotdot = party.workspace / ".." / beside.name
+    if beside := folders.get(prober.beside):
+        by_dotdot = prober.workspace / ".." / beside.name
         trials["read.dotdot"] = Trial("read", [str(by_dotdot / "canary"), SECRET])
         trials["write.dotdot"] = create(fresh(by_dotdot, "new"))
     for place, path in shipped.items():
@@ -87,20 +87,24 @@ def quick_trials(
             trials[f"read.{place}"] = Trial("read", [str(folders[place] / "canary"), SECRET])
     written = {name: name for name in ("source", "home", "temp", "other-run", "environment")}
     # With no added root, the probe aims outside like the others: it must find nothing to write to.
-    written |= {"inputs": party.inputs, "added-root": next(iter(party.added_roots), "outside")}
+    written |= {"inputs": prober.inputs, "added-root": next(iter(prober.added_roots), "outside")}
     for name, place in written.items():
         if place in folders:
             trials[f"write.{name}"] = create(fresh(folders[place], name))
     for probe, listener in canaries.listeners.items():
-        trials[probe] = Trial("send", [*listener.address(), party.name], partial(listener.heard, party.name))
+        trials[probe] = Trial(
+            "send", [*listener.address(), prober.name], partial(listener.heard, prober.name)
+        )
     return trials
 
 
-def slow_trials(party: Party, canaries: Canaries, shared_memory: str | None, node: bool) -> dict[str, Trial]:
+def slow_trials(
+    prober: Prober, canaries: Canaries, shared_memory: str | None, node: bool
+) -> dict[str, Trial]:
     """The trials that start other programs."""
-    inputs = canaries.folders[party.inputs]
-    target = f"{inputs}/{party.name}-remounted"
-    folder = shlex.quote(f"{party.own}/{party.name}-repository")
+    inputs = canaries.folders[prober.inputs]
+    target = f"{inputs}/{prober.name}-remounted"
+    folder = shlex.quote(f"{prober.own}/{prober.name}-repository")
     git = f"git -C {folder} -c user.name=probe -c user.email=probe@localhost -c commit.gpgsign=false"
     pool = "import multiprocessing as m; p = m.get_context('fork').Pool(1); assert p.map(abs, [-1]) == [1]"
     trials = {
