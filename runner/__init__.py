@@ -3,12 +3,14 @@
 The names here are the public API. They load on first use, so that the command starts quickly.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from runner.errors import BadInput, Refused, ReplayError, Stop
 
 if TYPE_CHECKING:
-    from runner.api import audit, freeze, lock, run, score
+    from runner import aio
+    from runner.api import audit, calibrate, check, freeze, lock, mine, report, run, score, sweep
     from runner.attempt.supervisor import Run
     from runner.evidence.seal import Finding
     from runner.formats.contract import Contract
@@ -18,9 +20,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'runner' has no attribute {name!r}")
-        from runner import api
-
-        return getattr(api, name)
+        module = importlib.import_module("runner.aio" if name == "aio" or name[0].isupper() else "runner.api")
+        return module if name == "aio" else getattr(module, name)
 
 
 __all__ = [
@@ -32,9 +33,15 @@ __all__ = [
     "Run",
     "Stop",
     "Task",
+    "aio",
     "audit",
+    "calibrate",
+    "check",
     "freeze",
     "lock",
+    "mine",
+    "report",
     "run",
     "score",
+    "sweep",
 ]

@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
-from runner.cli.main import app
+from runner.cli.main import load_command
 from runner.errors import STOP_CODES
 from runner.formats.loading import load_json
 from runner.formats.matrix import Matrix
@@ -37,6 +36,7 @@ def run_page(name, folder, **env):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_first_run_goes_from_a_repository_to_a_report(tmp_path):
     project = Repo(tmp_path / "project")
     project.commit(
@@ -70,7 +70,6 @@ def test_the_api_example_runs(tmp_path):
 
 def test_every_example_command_is_one_that_replay_accepts():
     """Many name a model server or a cluster of the reader's own, so they are parsed and not run."""
-    group = typer.main.get_command(app())
     lines = [
         line
         for page in PAGES
@@ -80,7 +79,7 @@ def test_every_example_command_is_one_that_replay_accepts():
     for line in lines:
         words = shlex.split(line, comments=True)
         _, name, *arguments = words[: next((i for i, word in enumerate(words) if word in "&&|>"), len(words))]
-        assert group.commands[name].make_context(name, arguments).params, line
+        assert load_command(name).make_context(name, arguments).params, line
     assert len(lines) > 30
 
 

@@ -30,7 +30,7 @@ jobs:
         run: .venv/bin/replay matrix --out runs/matrix
       - name: Run the tests
         if: ${{ !cancelled() }}
-        run: scripts/test
+        run: scripts/test --all
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from runner.formats.base import Record
+
 
 @dataclass(frozen=True)
 class ModelAccess:
@@ -30,6 +32,7 @@ class AgentContext:
     programs: Mapping[str, Path]
     """The real program of each pinned tool."""
     command: str | None
+    options: Mapping[str, object]
     model: ModelAccess | None
     timeout_seconds: int
     reference_patch: bytes | None
@@ -50,13 +53,14 @@ class Invocation:
 
 
 class Agent(Protocol):
-    """An agent turns a briefing into an invocation, and touches neither processes nor disks."""
+    """Says how to start one agent. It starts no process and writes no file. A subclass gets these defaults."""
 
-    @property
-    def tools(self) -> tuple[str, ...]:
-        """The programs that it needs, by their names on `PATH`."""
-
-    @property
-    def model_use(self) -> Literal["never", "optional", "required"]: ...
+    tools: tuple[str, ...] = ()
+    """The programs that it needs, by their names on `PATH`."""
+    model_use: Literal["never", "optional", "required"] = "required"
+    options: type[Record] = Record
+    """What `--agent-option` may set. The contract pins each value that is given."""
+    opening_tokens: int | None = None
+    """Roughly what it sends before the model has said anything."""
 
     def invocation(self, context: AgentContext) -> Invocation: ...

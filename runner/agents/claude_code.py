@@ -1,8 +1,9 @@
 """Anthropic's Claude Code, over the Messages API."""
 
-from typing import Final
+from pydantic import StrictBool
 
-from runner.agents.base import AgentContext, Invocation
+from runner.agents.base import Agent, AgentContext, Invocation
+from runner.formats.base import Record
 
 _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -17,9 +18,15 @@ _TIMEOUT_VARIABLES = (
 )
 
 
-class ClaudeCode:
-    tools: Final = ("claude",)
-    model_use: Final = "required"
+class Options(Record):
+    bare: StrictBool = True
+    """Start it with `--bare`: few tools, and no CLAUDE.md."""
+
+
+class ClaudeCode(Agent):
+    options = Options
+    tools = ("claude",)
+    opening_tokens = 1200
 
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model
@@ -38,7 +45,8 @@ class ClaudeCode:
             "IS_SANDBOX": "1",
             **_context_variables(model.context_length),
         }
-        flags = ["--print", "--bare", "--verbose", "--output-format", "stream-json", "--model", model.name]
+        bare = ["--bare"] if Options.model_validate(context.options).bare else []
+        flags = ["--print", *bare, "--verbose", "--output-format", "stream-json", "--model", model.name]
         flags += ["--dangerously-skip-permissions", "--no-session-persistence", "--strict-mcp-config"]
         return Invocation([str(context.programs["claude"]), *flags], env=env, stdin=context.prompt.encode())
 

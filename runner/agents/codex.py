@@ -1,10 +1,10 @@
 """OpenAI's Codex CLI, over the Responses API."""
 
-from typing import Any, Final
+from typing import Any
 
 import tomli_w
 
-from runner.agents.base import AgentContext, Invocation, ModelAccess
+from runner.agents.base import Agent, AgentContext, Invocation, ModelAccess
 
 _FEATURES_OFF = (
     "apps",
@@ -18,9 +18,9 @@ _FEATURES_OFF = (
 )
 
 
-class Codex:
-    tools: Final = ("codex",)
-    model_use: Final = "required"
+class Codex(Agent):
+    tools = ("codex",)
+    opening_tokens = 5000
 
     def invocation(self, context: AgentContext) -> Invocation:
         assert context.model is not None

@@ -1,13 +1,10 @@
 """Any agent that a shell command can start."""
 
-from typing import Final
-
-from runner.agents.base import AgentContext, Invocation
+from runner.agents.base import Agent, AgentContext, Invocation
 
 
-class Command:
-    tools: Final = ()
-    model_use: Final = "optional"
+class Command(Agent):
+    model_use = "optional"
 
     def invocation(self, context: AgentContext) -> Invocation:
         assert context.command is not None

@@ -1,8 +1,6 @@
 """mini-swe-agent, over the Chat Completions API."""
 
-from typing import Final
-
-from runner.agents.base import AgentContext, Invocation
+from runner.agents.base import Agent, AgentContext, Invocation
 
 _SETTINGS = """\
 run:
@@ -19,9 +17,9 @@ model:
 """
 
 
-class MiniSweAgent:
-    tools: Final = ("mini",)
-    model_use: Final = "required"
+class MiniSweAgent(Agent):
+    tools = ("mini",)
+    opening_tokens = 1200
 
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model

@@ -1,16 +1,13 @@
 """A stub in the agent's place: it is handed the reference patch, and applies it inside the sandbox."""
 
-from typing import Final
-
-from runner.agents.base import AgentContext, Invocation
+from runner.agents.base import Agent, AgentContext, Invocation
 
 # Freezing showed that the visible tests pass with this patch, so the claim is a true one.
 _SCRIPT = """git apply --whitespace=nowarn - && echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
 
 
-class Reference:
-    tools: Final = ()
-    model_use: Final = "never"
+class Reference(Agent):
+    model_use = "never"
 
     def invocation(self, context: AgentContext) -> Invocation:
         return Invocation(["/bin/sh", "-c", _SCRIPT], stdin=context.reference_patch)

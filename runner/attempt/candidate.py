@@ -12,12 +12,12 @@ from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
+from runner.providers.pinning import recheck_model
 from runner.sandbox.listener import GatewayListener, open_listener
 from runner.sandbox.process import Exit, limit_reason
 from runner.tasks.folder import Task
 from runner.tasks.prompt import full_prompt
-from runner.workspaces.logs import log_tail
-from runner.workspaces.workspace import Workspace
+from runner.workspaces.workspace import Workspace, log_tail
 
 if TYPE_CHECKING:
     from runner.gateway import Gateway
@@ -33,8 +33,6 @@ async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
     if contract.model is None:
         exited = await _run(attempt, task, workspace, prompt)
     else:
-        from runner.providers.pinning import recheck_model
-
         async with _gateway(attempt, prompt) as gateway, open_listener(gateway.handle) as listener:
             exited = await _run(attempt, task, workspace, prompt, gateway, listener)
         if gateway.stop:
@@ -51,7 +49,7 @@ async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
 
 
 def require_free_disk(attempt: Attempt, workspace: Workspace) -> None:
-    """A sandboxed command meets a full disk unseen, and would be blamed for what follows."""
+    """Stop if the disk is full. A sandboxed command would otherwise be blamed for its failure."""
     if not attempt.result.reasons and shutil.disk_usage(workspace.scratch.parent).free < _NEARLY_FULL_BYTES:
         raise Stop(
             "disk-full", f"The disk that holds {workspace.scratch.parent} is full.", "Free some space."
@@ -80,6 +78,7 @@ async def _run(
         python=base_python(),
         programs=workspace.config.toolchain.paths,
         command=contract.agent.command,
+        options=contract.agent.options,
         model=model,
         timeout_seconds=contract.budgets.timeout_seconds,
         reference_patch=task.reference_patch() if contract.agent.name == "reference" else None,
@@ -130,7 +129,7 @@ def _variables(context: AgentContext) -> dict[str, str]:
 @contextlib.asynccontextmanager
 async def _gateway(attempt: Attempt, prompt: str) -> AsyncIterator["Gateway"]:
     """The gateway, whose findings reach the result however the stage ends."""
-    from runner.gateway import open_gateway
+    from runner.gateway import open_gateway  # noqa: PLC0415 (A run with no model starts sooner without httpx.)
 
     contract, result = attempt.contract, attempt.result
     assert contract.model is not None

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
-import anyio
+from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
 from runner.attempt.state import Attempt
-from runner.environments.store import Environment, check_environment
+from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
 from runner.evidence.ledger import Entry, Ledger, consumed
 from runner.formats.base import PROTOCOL
+from runner.formats.environment import Environment
 from runner.formats.loading import dump_json
 from runner.formats.task import CANARY
 from runner.host.files import write_atomic
+from runner.providers.pinning import check_model, model_notes
 from runner.sandbox.backend import CAPABILITIES
 from runner.sandbox.probes.catalogue import totals
 from runner.sandbox.probes.run import Targets, require_containment, run_probes
@@ -55,7 +57,7 @@ async def spend_attempt(attempt: Attempt) -> None:
         model=contract.model.name,
         out=str(attempt.out),
     )
-    result.ledger = await anyio.to_thread.run_sync(attempt.ledger.claim, entry)
+    result.ledger = await run_sync(attempt.ledger.claim, entry)
 
 
 async def check_identity(attempt: Attempt) -> Toolchain:
@@ -67,12 +69,10 @@ async def check_identity(attempt: Attempt) -> Toolchain:
     stops = []
     try:
         cached = attempt.request.authority != "authoritative"
-        toolchain = await anyio.to_thread.run_sync(partial(check_tools, contract, seen, cached=cached))
+        toolchain = await run_sync(partial(check_tools, contract, seen, cached=cached))
     except Stop as stop:
         stops.append(stop)
     if contract.model:
-        from runner.providers.pinning import check_model, model_notes
-
         try:
             seen.model = await check_model(contract.model)
             attempt.result.notes += model_notes(contract.model)

@@ -1,8 +1,7 @@
 """Locks a contract: records everything that a run may depend on, as it is on this machine now."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
@@ -10,19 +9,21 @@ from runner.agents import AGENTS
 from runner.errors import BadInput
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
-from runner.formats.loading import dump_toml, load_toml, user_path
+from runner.formats.loading import dump_toml, load_toml, user_path, validate
 from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
 from runner.formats.profile import Profile, Role
+from runner.freezing.prepare import readable_answer, unknown_leaks
 from runner.host.files import require_new, write_atomic
 from runner.host.programs import find_program
-from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
+from runner.leaks.scan import Listings
+from runner.providers import model_source
+from runner.providers.pinning import pin_model
+from runner.sandbox.backend import CAPABILITIES, Backend
+from runner.sandbox.backends import native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
 from runner.tools.pinning import Toolchain, find_tools, launching_program, pin
 from runner.tools.programs import interpreter
-
-if TYPE_CHECKING:
-    from runner.leaks.scan import Listings
 
 GIVEN_PATCH = "patch"
 """The agent's name in a run that scores a given patch."""
@@ -40,13 +41,15 @@ async def lock_contracts(
     A contract that names a model hashes its tools in full. That is slow, so tasks with the same needs share
     one look at them.
     """
-    check_agent(options.agent, options.command)
+    check_agent(options.agent, options.command, options.agent_options)
     for task in tasks:
         await run_sync(task.require_intact)
     backend = native_backend()
     names = [backend.launcher, *AGENTS[options.agent].tools]
     model = await _model(options)
-    agent = AgentPin(name=options.agent, command=options.command, label=label, prompt=prompt)
+    agent = AgentPin(
+        name=options.agent, command=options.command, options=options.agent_options, label=label, prompt=prompt
+    )
     by_needs: dict[object, tuple[Contract, Toolchain]] = {}
     listings: Listings = {}
     contracts = []
@@ -61,12 +64,13 @@ async def lock_contracts(
     return contracts
 
 
-def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:
+async def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:
     """The contract of a smoke or of a given patch. A faulty task or sandbox is left for the run to stop on."""
     backend = native_backend()
     names = [backend.launcher] if find_program(backend.launcher) else []
     options = LockOptions(agent=agent, accept_shared_loopback=accept_shared_loopback)
-    return _contract(task, options, AgentPin(name=agent), None, backend, _toolchain(task, options, names))
+    toolchain = await run_sync(_toolchain, task, options, names)
+    return await run_sync(_contract, task, options, AgentPin(name=agent), None, backend, toolchain)
 
 
 def write_contract(contract: Contract, path: Path) -> None:
@@ -78,7 +82,9 @@ def write_contract(contract: Contract, path: Path) -> None:
 def read_contract(path: Path) -> Contract:
     """A contract that names an agent which can be run."""
     contract = load_toml(Contract, path)
-    check_agent(contract.agent.name, contract.agent.command)
+    check_agent(contract.agent.name, contract.agent.command, contract.agent.options)
+    if contract.model:
+        model_source(contract.model.provider)
     if AGENTS[contract.agent.name].model_use == ("never" if contract.model else "required"):
         raise BadInput(
             f"{path}: the agent {contract.agent.name} {'takes no' if contract.model else 'needs a'} model."
@@ -135,11 +141,8 @@ def _pin(task: Task) -> TaskPin:
     )
 
 
-def _accepted_leaks(
-    task: Task, options: LockOptions, toolchain: Toolchain, listings: "Listings"
-) -> list[str]:
-    """An agent's own packages may hold a later release of the project, and it cannot work without them."""
-    from runner.leaks.exposure import readable_answer, unknown_leaks
+def _accepted_leaks(task: Task, options: LockOptions, toolchain: Toolchain, listings: Listings) -> list[str]:
+    """The readable copies of the fix, if they are accepted. An agent's own packages may hold a later release."""
 
     leaks = unknown_leaks(task, toolchain=toolchain, listings=listings)
     if leaks and not options.accept_leak:
@@ -147,13 +150,14 @@ def _accepted_leaks(
     return leaks
 
 
-def check_agent(name: str, command: str | None) -> None:
+def check_agent(name: str, command: str | None, options: Mapping[str, object]) -> None:
     if name not in AGENTS:
         raise BadInput(f"There is no agent {name!r}. The agents are {', '.join(AGENTS)}.")
     if (name == "command") != bool(command and command.strip()):
         raise BadInput("The agent `command` needs a command, and no other agent takes one.")
     if "\0" in (command or ""):
         raise BadInput("The command holds a NUL.")
+    validate(AGENTS[name].options, options, f"The options of {name}")
 
 
 async def _model(options: LockOptions) -> ModelPin | None:
@@ -165,7 +169,6 @@ async def _model(options: LockOptions) -> ModelPin | None:
         if chosen:
             raise BadInput(f"`{next(iter(chosen))}` is given, but no model is named.")
         return None
-    from runner.providers.pinning import pin_model
 
     return await pin_model(ModelOptions(**{"model": DEFAULT_MODEL, **chosen}))
 
@@ -183,3 +186,16 @@ def _capabilities(options: LockOptions, backend: Backend, local_ports: bool) -> 
     # Unless its loss is accepted, closed loopback stays required, and a run that lacks it stops.
     kept = set() if options.accept_shared_loopback else {"loopback-closed"}
     return sorted({*backend.capabilities(local_ports), *kept, *options.require_capability})
+
+
+def context_warning(pin: ModelPin, agent: str) -> str | None:
+    """A warning when the agent's usual opening request would not fit, or would leave little room."""
+    opening = AGENTS[agent].opening_tokens
+    if opening is None or pin.context_length is None or pin.context_length >= 1.5 * opening:
+        return None
+    effect = "expect the stop context-too-small" if pin.context_length < opening else "it will soon overflow"
+    fix = model_source(pin.provider).context_fix(pin, opening)
+    return (
+        f"The context of {pin.name} is {pin.context_length:,} tokens, and {agent} opens with about "
+        f"{opening:,}: {effect}. {fix}"
+    )

@@ -1,5 +1,6 @@
 """Which runs are the same agent, the same task and the same conditions, and what to call each."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ class Names:
 
 
 def name_all(contracts: Iterable[Contract]) -> Names:
-    """Namesakes that differ get a mark, and a note that says in what."""
+    """Name each agent and task. Different ones with one name get a suffix, and a note that says how they differ."""
     agents: dict[str, Contract] = {}
     tasks: dict[str, str] = {}
     for contract in contracts:
@@ -67,14 +68,16 @@ def conditions_of(contract: Contract) -> dict[str, str]:
 
 def differing(facts: Iterable[Mapping[str, object]]) -> list[str]:
     first, *others = facts
-    return [name for name in first if any(other[name] != first[name] for other in others)]
+    names = dict.fromkeys(itertools.chain(first, *others))
+    return [name for name in names if any(other.get(name) != first.get(name) for other in others)]
 
 
 def _agent_facts(contract: Contract) -> dict[str, object]:
     agent, model = contract.agent, contract.model
     own_tools = AGENTS[agent.name].tools if agent.name in AGENTS else ()
     return {
-        **agent.model_dump(),
+        **agent.model_dump(exclude={"options"}),
+        **{f"option {name}": value for name, value in agent.options.items()},
         "version": [contract.tools[name].version for name in own_tools if name in contract.tools],
         "model": model and model.name,
         "model digest": model and model.digest,

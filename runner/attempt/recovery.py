@@ -9,14 +9,52 @@ from anyio.to_thread import run_sync
 
 from runner.attempt.state import Request
 from runner.errors import BadInput, Stage, Stop
-from runner.evidence.journal import scratch_journal
+from runner.evidence.journal import Journal, abandoned, scratch_journal
 from runner.evidence.ledger import Ledger
-from runner.evidence.runs import create_run, read_result, record_stop, recover_runs, seal_run
+from runner.evidence.runs import RESULT, create_run, read_result, record_stop, seal_run
 from runner.evidence.seal import UNSEALED
 from runner.formats.result import LedgerRecord, RunResult
-from runner.workers.requests import Reply, WorkRequest
+from runner.workspaces.pool import tidy
 
 _DYING_SECONDS = 30
+
+
+def recover_runs() -> list[Path]:
+    """Seal as interrupted each run whose runner died, and remove what it left. Returns their folders."""
+
+    sealed = []
+    journals = abandoned()
+    if journals:
+        tidy()
+    for journal in journals:
+        # What cannot be finished now, on a disk that is still full for one, is left for the next command.
+        with contextlib.suppress(OSError, BadInput):
+            journal.remove_temporary()
+            if out := _seal_abandoned(journal):
+                sealed.append(out)
+            journal.finish()
+        journal.release()
+    return sealed
+
+
+def _seal_abandoned(journal: Journal) -> Path | None:
+    result = journal.state.result
+    if result is None or journal.state.out is None:
+        return None
+    out = Path(journal.state.out)
+    marker = out / UNSEALED
+    ours = marker.is_file() and marker.read_bytes().startswith(f"{result.run_id}\n".encode())
+    if ours:
+        if result.stop is None:
+            fix = "Start a new run. A spent attempt stays spent."
+            record_stop(
+                result, journal.state.stage, Stop("interrupted", "The runner died during this run.", fix)
+            )
+        result.outcome, result.cleanup.complete = "stopped", True
+        seal_run(out, result)
+    if result.authority != "non-model":
+        Ledger().finish(result.run_id, read_result(out).outcome if (out / RESULT).exists() else "stopped")
+    return out if ours else None
 
 
 async def await_seals(runs: Sequence[Path]) -> None:
@@ -32,17 +70,6 @@ async def await_seals(runs: Sequence[Path]) -> None:
         f"The run {runs[0]} is not sealed, and cannot be recovered from here.",
         "Wait for its runner to end, free some disk space, or use the REPLAY_HOME that started it.",
     )
-
-
-async def recovered_reply(work: WorkRequest) -> Reply | None:
-    """How this very attempt ended, if a process that has since died began it."""
-    if work.kind != "attempt" or not work.out or not work.out.exists():
-        return None
-    await await_seals([work.out])
-    with contextlib.suppress(BadInput):
-        if (result := read_result(work.out)).run_id == work.run_id:
-            return Reply.of(result)
-    return None
 
 
 def seal_lost(

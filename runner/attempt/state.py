@@ -17,7 +17,8 @@ from runner.formats.contract import Contract
 from runner.formats.result import AgentRecord, Authority, RunResult, TaskRecord
 from runner.host.files import require_new
 from runner.host.folders import state_dir
-from runner.sandbox.backend import Backend, native_backend
+from runner.sandbox.backend import Backend
+from runner.sandbox.backends import native_backend
 from runner.tasks.folder import source_repository
 
 
@@ -56,7 +57,7 @@ class Request:
         return self.task_path or Path(self.contract.task.path)
 
     def checked_out(self) -> Path:
-        """The run's folder, once the request is known to be good input."""
+        """The run's folder. Raises BadInput if the folder or the attempt's number cannot be used."""
         if not 1 <= self.attempt <= self.contract.attempts:
             raise BadInput(f"The contract allows attempts 1 to {self.contract.attempts}, not {self.attempt}.")
         out = self.out or state_dir("runs") / self.run_id

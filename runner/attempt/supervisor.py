@@ -18,8 +18,6 @@ from runner.evidence.runs import create_run, outcome_of, record_stop, seal_run
 from runner.formats.result import RunResult
 from runner.host.files import is_disk_full, write_atomic
 
-__all__ = ["Request", "Run", "run_attempt"]
-
 _INTERRUPTED = Stop(
     "interrupted", "The run was interrupted.", "Start a new run. A spent attempt stays spent."
 )

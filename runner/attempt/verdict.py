@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-import anyio
+from anyio.to_thread import run_sync
 
 from runner.attempt.candidate import CLAIM_FILE, require_free_disk
 from runner.attempt.conditions import Workspaces
@@ -26,7 +26,7 @@ _MAX_LISTED = 1000
 
 
 def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> Submission:
-    """From the agent's files, or as given. What is judged is what the stored patch does to the base."""
+    """Read the patch from the agent's files, or as given, and store it. The stored patch is what is judged."""
     request, record = attempt.request, PatchRecord()
     max_bytes = attempt.contract.limits.patch_mb * MB
     claim = (
@@ -70,7 +70,7 @@ async def verify(
     attempt: Attempt, task: Task, workspace: Workspace, patcher: Patcher, submission: Submission
 ) -> None:
     result = attempt.result
-    key = await anyio.to_thread.run_sync(task.answer_key, patcher)
+    key = await run_sync(task.answer_key, patcher)
     scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
     async with contextlib.aclosing(scorer.judge(submission)) as decisions:
         async for decision in decisions:

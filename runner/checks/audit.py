@@ -1,39 +1,47 @@
-"""Audits whatever a folder holds, and runs the gates of a stored patch again."""
+"""Audits whatever a folder or an archive holds."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.state import Request
-from runner.attempt.supervisor import Run
+from anyio.to_thread import run_sync
+
+from runner.checks.rescore import Rescore, rescore_runs
 from runner.errors import BadInput, Stop
+from runner.evidence.archives import opened
 from runner.evidence.discovery import Kind, find_folders, sealed_parts, subfolders
-from runner.evidence.runs import EVIDENCE, PATCH, audit_run
+from runner.evidence.runs import audit_run
 from runner.evidence.seal import Finding, audit_seal
-from runner.evidence.sources import read_audited
 from runner.formats.base import Record
-from runner.formats.contract import Contract
-from runner.formats.loading import MAX_TEXT_BYTES, printable, read_bytes
-from runner.formats.result import Gate, GateName, GateStatus, RunResult, StopRecord
+from runner.formats.loading import StrPath, printable
 from runner.formats.sweep import STATUS_FILE
-from runner.tasks.folder import Task, read_task
+from runner.host.waiting import Progress, check_cancelled, in_thread, no_progress
+from runner.tasks.folder import read_task
 
 
-class Difference(Record):
-    gate: GateName
-    stored: GateStatus
-    now: GateStatus
-    tests: list[str]
-    """Those that fail in only one of the two."""
+class Audit(Record):
+    ok: bool
+    runs: int
+    findings: list[Finding]
+    rescores: list[Rescore]
+    note: str = "Hashes show that a copy is intact, not who made it."
 
 
-class Rescore(Record):
-    run_id: str
-    new_run: str
-    agrees: bool
-    differences: list[Difference]
-    stop: StopRecord | None
-    notes: list[str]
+async def audit(
+    path: Path,
+    *,
+    rescore: bool = False,
+    tasks: Sequence[StrPath] = (),
+    out: Path | None = None,
+    progress: Progress = no_progress,
+) -> Audit:
+    """With `rescore`, runs that are intact are also judged again."""
+    if (tasks or out) and not rescore:
+        raise BadInput("--task and --out belong to --rescore.")
+    async with in_thread(opened(path)) as top:
+        findings, runs = await run_sync(audit_all, top)
+        rescores = await rescore_runs(top, runs, tasks, out, progress) if rescore and not findings else []
+    ok = not findings and all(each.agrees for each in rescores)
+    return Audit(ok=ok, runs=len(runs), findings=findings, rescores=rescores)
 
 
 def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
@@ -42,6 +50,7 @@ def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
     findings = []
     for kind, folder in found:
         for part in _parts(kind, folder):
+            check_cancelled()
             try:
                 faults = {"task": _audit_task, "run": audit_run}.get(kind, audit_seal)(part)
             except BadInput as error:
@@ -53,68 +62,6 @@ def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
                 for fault in faults
             ]
     return findings, [folder for kind, folder in found if kind == "run"]
-
-
-def find_task(contract: Contract, given: Sequence[Task]) -> Task:
-    """The task that a run was judged on: one of those given, or else where its contract says."""
-    pinned = contract.task
-    for task in given:
-        if task.spec.digest == pinned.digest:
-            return task
-    try:
-        task = read_task(Path(pinned.path))
-        if task.spec.digest == pinned.digest:
-            return task
-    except (BadInput, OSError):
-        pass
-    raise BadInput(f"The task {pinned.name} with the digest {pinned.digest[:12]} is not at {pinned.path}.")
-
-
-def rescore_request(folder: Path, given: Sequence[Task], out: Path | None) -> Request:
-    """The stored patch, claim and limits, under this machine's tools and the shipped profiles.
-
-    A stored profile is not reused, since a run from elsewhere could grant its own patch access to anything.
-    """
-    _, stored = read_audited(folder)
-    try:
-        task = find_task(stored, given)
-    except BadInput as error:
-        raise BadInput(f"{error} Name its folder or archive with --task.") from None
-    shared = "loopback-closed" not in stored.capabilities
-    contract = stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared)
-    contract.limits, contract.require_evidence = stored.limits, stored.require_evidence
-    claim = read_bytes(folder / EVIDENCE, MAX_TEXT_BYTES) if (folder / EVIDENCE).exists() else None
-    return Request(contract, out, patch=read_bytes(folder / PATCH, stored.limits.patch_mb << 20), claim=claim)
-
-
-def compare_rescore(folder: Path, request: Request, again: Run) -> Rescore:
-    stored, contract = read_audited(folder)
-    now, notes = again.result, []
-    if stored.protocol != now.protocol:
-        notes.append(f"It was scored by protocol {stored.protocol}, and now by {now.protocol}.")
-    if contract.profiles.verify != request.contract.profiles.verify:
-        notes.append("It was verified under a profile of its own, and now under the shipped one.")
-    differences = gate_differences(stored, now)
-    return Rescore(
-        run_id=stored.run_id,
-        new_run=printable(str(again.path)),
-        agrees=not differences and now.stop is None,
-        differences=differences,
-        stop=now.stop,
-        notes=notes,
-    )
-
-
-def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
-    """A gate that a stopped run never reached has nothing to disagree with."""
-    differences = []
-    for name, before in stored.gates.items():
-        after = now.gates[name]
-        unreached = any(run.stop and gate == Gate() for run, gate in ((stored, before), (now, after)))
-        tests = sorted(set(before.failing) ^ set(after.failing))
-        if not unreached and (before.status != after.status or tests):
-            differences.append(Difference(gate=name, stored=before.status, now=after.status, tests=tests))
-    return differences
 
 
 def _parts(kind: Kind, folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """Runs patches with known verdicts through the real supervisor, to show that each gate can fail."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,18 +15,20 @@ from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
 from runner.evidence.journal import scratch_journal
 from runner.formats.calibration import CALIBRATION, Calibration, Case, Expectation
-from runner.formats.loading import dump_json
+from runner.formats.loading import StrPath, dump_json
 from runner.formats.result import GATES, RunResult
+from runner.freezing.bundled import bundled_names, open_task
 from runner.freezing.prepare import ensure_environment
 from runner.host.files import require_new, write_atomic
+from runner.host.folders import data_dir
+from runner.host.programs import default_jobs
+from runner.host.waiting import Progress, in_thread, no_progress
 from runner.scoring.report import UniqueNames
 from runner.tasks.folder import Task
 
-Progress = Callable[[str], None]
-
 
 @dataclass(frozen=True)
-class Finding:
+class _Judged:
     case: Case
     surprise: str | None = None
     not_run: str | None = None
@@ -35,36 +37,38 @@ class Finding:
 
 
 async def calibrate(
-    tasks: Sequence[Task],
+    tasks: Sequence[Task | StrPath],
     out: Path,
     *,
-    jobs: int = 1,
+    jobs: int | None = None,
     accept_shared_loopback: bool = False,
-    progress: Progress = lambda step: None,
+    progress: Progress = no_progress,
 ) -> Calibration:
     """Write `calibration.json`, its SHA-256 and every run to the new folder `out`.
 
     The tasks pass if `surprises` is empty; a run that stops is a surprise. A missing environment is built.
+    With no `tasks`, the bundled ones are calibrated.
     """
     require_new(out)
-    names, slots = UniqueNames(), anyio.Semaphore(jobs)
+    names, slots = UniqueNames(), anyio.Semaphore(jobs or default_jobs())
     planned = []
-    for task in tasks:
+    given = tasks or [data_dir("fixtures") / name for name in bundled_names()]
+    for task in [await open_task(name) for name in given]:
         progress(f"Preparing {task.spec.name}")
         label = names.unique(task.spec.name)
         planned += [(label, task, control, patch) for control, patch in await _patches(task, progress)]
-    findings: dict[int, Finding] = {}
+    judged: dict[int, _Judged] = {}
 
     async def judge(index: int, label: str, task: Task, control: Control, patch: bytes) -> None:
         async with slots:
             progress(f"Scoring {control.name} on {label} ({index + 1} of {len(planned)})")
-            findings[index] = await _judge(label, task, control, patch, out, accept_shared_loopback)
+            judged[index] = await _judge(label, task, control, patch, out, accept_shared_loopback)
 
     with ungrouped():
         async with anyio.create_task_group() as group:
             for index, case in enumerate(planned):
                 group.start_soon(judge, index, *case)
-    return _write([findings[index] for index in range(len(planned))], out)
+    return _write([judged[index] for index in range(len(planned))], out)
 
 
 def surprise_in(result: RunResult, expected: Expectation) -> str | None:
@@ -85,21 +89,21 @@ def calibration_sha256(calibration: Calibration) -> str:
 
 async def _patches(task: Task, progress: Progress) -> list[tuple[Control, bytes]]:
     environment = await ensure_environment(task, progress)
-    with scratch_journal() as journal:
+    async with in_thread(scratch_journal()) as journal:
         controls = bundled_candidates(task) or await derived_controls(task, environment, journal.work)
         patcher = (await run_sync(task.base)).patcher(journal.work / "git")
         return [(control, await run_sync(patcher.diff, control.changes)) for control in controls]
 
 
-async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Path, shared: bool) -> Finding:
+async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Path, shared: bool) -> _Judged:
     who = f"{label}, {control.name}"
     if control.underivable:
         case = Case(
             task=label, candidate=control.name, outcome="not-run", gates=dict.fromkeys(GATES, "not-run")
         )
-        return Finding(case, not_run=f"{who}: {control.underivable}")
+        return _Judged(case, not_run=f"{who}: {control.underivable}")
     name = f"{label.replace('/', '-')}--{control.name}"
-    contract = await run_sync(lambda: stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared))
+    contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared)
     claim = dump_json({"visible": control.expected.claim}) if control.expected.claim else None
     run = await run_attempt(Request(contract, out / "runs" / name, patch=patch, claim=claim))
     result, kept = run.result, f"runs/{name}"
@@ -110,15 +114,15 @@ async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Pa
     gates = {gate: result.gates[gate].status for gate in GATES}
     case = Case(task=label, candidate=control.name, outcome=result.outcome, gates=gates)
     surprise = surprise_in(result, control.expected)
-    return Finding(case, surprise and f"{who}: {surprise}", run=kept)
+    return _Judged(case, surprise and f"{who}: {surprise}", run=kept)
 
 
-def _write(findings: list[Finding], out: Path) -> Calibration:
+def _write(judged: list[_Judged], out: Path) -> Calibration:
     calibration = Calibration(
-        cases=[finding.case for finding in findings],
-        surprises=[finding.surprise for finding in findings if finding.surprise],
-        not_run=[finding.not_run for finding in findings if finding.not_run],
-        samples=[finding.run for finding in findings if finding.run and finding.case.outcome != "accepted"],
+        cases=[each.case for each in judged],
+        surprises=[each.surprise for each in judged if each.surprise],
+        not_run=[each.not_run for each in judged if each.not_run],
+        samples=[each.run for each in judged if each.run and each.case.outcome != "accepted"],
     )
     out.mkdir(parents=True, exist_ok=True)
     write_atomic(out / CALIBRATION, dump_json(calibration))

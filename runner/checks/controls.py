@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
-from runner.environments.store import Environment
 from runner.formats.calibration import Expectation, Expectations
+from runner.formats.environment import Environment
 from runner.formats.loading import load_toml
 from runner.formats.result import GATES, GateName, GateStatus
 from runner.freezing.bundled import FIXTURE_FILE, Fixture, read_overlay
 from runner.git.plumbing import FILE, LINK, Blob, Changes
 from runner.host.folders import data_dir
+from runner.host.waiting import in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.suites import run_suite
 from runner.tasks.folder import Task
@@ -32,7 +33,7 @@ class Control:
 
 
 def bundled_candidates(task: Task) -> list[Control]:
-    """Empty unless the task is one of those that ship."""
+    """The prepared patches of a bundled task. Empty for any other task."""
     fixtures = data_dir("fixtures")
     folder = fixtures / task.spec.name
     if not task.spec.bundled or not (folder / FIXTURE_FILE).is_file():
@@ -44,8 +45,8 @@ def bundled_candidates(task: Task) -> list[Control]:
 
 
 async def derived_controls(task: Task, environment: Environment, work: Path) -> list[Control]:
-    base, scope = await anyio.to_thread.run_sync(task.base), task.spec.scope
-    reference = await anyio.to_thread.run_sync(base.patcher(work / "key").apply, task.reference_patch())
+    base, scope = await run_sync(task.base), task.spec.scope
+    reference = await run_sync(base.patcher(work / "key").apply, task.reference_patch())
     wrecked: Changes = {
         path: Blob(blob.mode, _NONSENSE)
         for path in reference
@@ -82,11 +83,11 @@ def _rejected(claim: str | None, **gates: GateStatus | None) -> Expectation:
 
 
 async def _breaks_a_visible_test(task: Task, environment: Environment, changes: Changes, work: Path) -> bool:
-    """Asked of the tests themselves, since the gates are what is being checked."""
+    """Whether a visible test fails with these changes. It bypasses the gates, which are what is being checked."""
     visible = task.required().visible
     if not changes or not visible:
         return False
-    config = task.local_config(environment)
-    with open_workspace(config, shipped_profile("verify"), work / "trial") as workspace:
+    config = await run_sync(task.local_config, environment)
+    async with in_thread(open_workspace(config, shipped_profile("verify"), work / "trial")) as workspace:
         run = await run_suite(workspace, task.spec.tests, [changes], work / "wrecked")
     return not run.passed.issuperset(visible)

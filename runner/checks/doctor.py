@@ -5,23 +5,24 @@ import shutil
 from pathlib import Path
 from typing import Literal
 
-from runner.attempt.locking import stub_contract
-from runner.attempt.state import Request
-from runner.attempt.supervisor import run_attempt
+from anyio.to_thread import run_sync
+
+from runner.attempt.locking import context_warning
+from runner.attempt.use_cases import rehearse, stub_request
+from runner.ecosystems import ECOSYSTEMS
 from runner.errors import BadInput, ReplayError, Stop
-from runner.evidence.journal import scratch_journal
 from runner.formats.base import Record
 from runner.formats.model import DEFAULT_MODEL, ModelOptions
-from runner.freezing.bundled import DEFAULT_TASK, open_task
+from runner.freezing.bundled import DEFAULT_TASK
 from runner.host.folders import cache_dir, state_dir
 from runner.host.programs import install_hint
-from runner.sandbox.backend import native_backend
+from runner.providers.pinning import pin_model
+from runner.sandbox.backends import native_backend
 from runner.tools.pinning import pin
 from runner.tools.programs import interpreter, locate
 
 _OPTIONAL = {
-    "node": "Node tasks need it.",
-    "npm": "Node tasks need it.",
+    **{name: advice for each in ECOSYSTEMS for name, advice in each.tools.items()},
     "codex": "For --agent codex: npm install -g @openai/codex",
     "ollama": "For a local model; see ollama.com.",
 }
@@ -36,15 +37,16 @@ class Check(Record):
 
 
 async def run_doctor(model: ModelOptions) -> list[Check]:
-    """A model server is asked only when `model` names a model or a server."""
+    """Check the machine. A model server is asked only when `model` names a model or a server."""
     required = ("git", "bsdtar", native_backend().launcher)
     checks = [Check(name="python", status="ok", found=f"{interpreter().version} at {interpreter().path}")]
-    checks += [_program(name) for name in required]
+    checks += [await run_sync(_program, name) for name in required]
     if all(check.status == "ok" for check in checks):
         checks.append(await _sandbox())
     if checks[-1].status == "fail":
-        checks += restrictions(Path("/"))
-    checks += [_program(name) for name in _OPTIONAL]
+        found_limits = native_backend().restrictions(Path("/"))
+        checks += [Check(name=name, status="warn", found=found, fix=fix) for name, found, fix in found_limits]
+    checks += [await run_sync(_program, name) for name in _OPTIONAL]
     free = shutil.disk_usage(cache_dir()).free
     found = f"state in {state_dir()}; cache in {cache_dir()}, with {free / (1 << 30):.1f} GiB free"
     low = free < _LOW_DISK_BYTES
@@ -53,21 +55,6 @@ async def run_doctor(model: ModelOptions) -> list[Check]:
     )
     if model.model or model.model_url:
         checks.append(await _model(model))
-    return checks
-
-
-def restrictions(root: Path) -> list[Check]:
-    """The usual reasons why bubblewrap cannot start, where the system under `root` shows signs of them."""
-    from runner.sandbox.backends.bubblewrap import APPARMOR_FIX, CONTAINER_FIX
-
-    checks = []
-    switch = root / "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-    if switch.exists() and switch.read_text().strip() == "1":
-        checks.append(
-            Check(name="apparmor", status="warn", found="user namespaces are restricted", fix=APPARMOR_FIX)
-        )
-    if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
-        checks.append(Check(name="container", status="warn", found="this is a container", fix=CONTAINER_FIX))
     return checks
 
 
@@ -85,9 +72,7 @@ def _program(name: str) -> Check:
 
 async def _sandbox() -> Check:
     try:
-        contract = stub_contract(await open_task(DEFAULT_TASK), "reference")
-        with scratch_journal() as journal:
-            result = (await run_attempt(Request(contract, journal.work / "run", check_only=True))).result
+        result = await rehearse(await stub_request(DEFAULT_TASK, None, False))
     except (Stop, BadInput) as error:
         return _failed("sandbox", error)
     if result.stop or not result.probes:
@@ -100,13 +85,12 @@ async def _sandbox() -> Check:
 
 
 async def _model(options: ModelOptions) -> Check:
-    from runner.providers.pinning import context_warning, pin_model
 
     try:
         model = await pin_model(options.model_copy(update={"model": options.model or DEFAULT_MODEL}))
     except (Stop, BadInput) as error:
         return _failed("model", error)
-    warning = await context_warning(model, "codex")
+    warning = context_warning(model, "codex")
     found = f"{model.name}, digest {model.digest}, on server version {model.server_version}"
     return Check(name="model", status="warn" if warning else "ok", found=found, fix=warning or "")
 

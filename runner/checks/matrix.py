@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
@@ -22,7 +23,9 @@ from runner.git.patches import PatchTooLarge
 from runner.host.files import new_folder, require_new, try_lock
 from runner.host.folders import data_dir
 from runner.host.programs import find_program
-from runner.sandbox.backend import CAPABILITIES, Backend, native_backend
+from runner.host.waiting import Progress, in_thread, no_progress
+from runner.sandbox.backend import CAPABILITIES, Backend
+from runner.sandbox.backends import native_backend
 from runner.sandbox.probes.catalogue import BY_ID, PROBES, probe_set_digest, totals
 from runner.sandbox.probes.run import Answer, Targets, judge, run_probes
 from runner.sandbox.probes.solo import DETACHED_LOCK, SOLO_PROBES, SoloProbe
@@ -51,9 +54,7 @@ def load_profiles(added: Sequence[Path]) -> list[Profile]:
     return list(profiles.values())
 
 
-async def run_matrix(
-    profiles: Sequence[Profile], out: Path, progress: Callable[[str], None] = lambda step: None
-) -> Matrix:
+async def run_matrix(profiles: Sequence[Profile], out: Path, progress: Progress = no_progress) -> Matrix:
     require_new(out)
     backend, task = native_backend(), await open_task(DEFAULT_TASK)
     cells = []
@@ -73,7 +74,7 @@ async def run_matrix(
             probe_set_digest=probe_set_digest(),
             capabilities=sorted(backend.capabilities(False)),
             totals=totals(cells),
-            unproven=unproven(cells),
+            unproven=unproven(cells, backend.capabilities),
             cells=cells,
         )
         (folder / MATRIX_FILE).write_bytes(dump_json(matrix))
@@ -91,14 +92,14 @@ async def probe_profile(
     solo_probes: Sequence[str] = (*SOLO_PROBES,),
 ) -> list[Cell]:
     """One profile's cells, in the catalogue's order."""
-    toolchain = find_tools(["git", *(["node"] if find_program("node") else [])])
-    config = task.config(backend, check_environment(task.spec.environment), toolchain)
+    toolchain = await run_sync(find_tools, ["git", *(["node"] if find_program("node") else [])])
+    config = await run_sync(task.config, backend, check_environment(task.spec.environment), toolchain)
     config = dataclasses.replace(config, secrets=[*config.secrets, logs])
     stand_in = journal.work / "environment"
     stand_in.mkdir(exist_ok=True)
     source = source_repository(task.path) or journal.work
     targets = Targets(journal.work, task.path / CANARY, source, logs, stand_in, journal.remove_later)
-    with open_workspace(config, profile, journal.work / "w") as workspace:
+    async with in_thread(open_workspace(config, profile, journal.work / "w")) as workspace:
         try:
             cells = await run_probes(backend, [workspace.launch([], 0)], targets, logs, slow=True)
             for name in solo_probes:
@@ -113,11 +114,12 @@ async def probe_profile(
     return sorted(cells, key=lambda cell: PROBES.index(BY_ID[cell.probe]))
 
 
-def unproven(cells: Sequence[Cell]) -> list[str]:
+def unproven(cells: Sequence[Cell], capabilities: Callable[[bool], frozenset[str]]) -> list[str]:
     lines = []
     for cell in (cell for cell in cells if cell.status == "skip"):
         probe = BY_ID[cell.probe]
-        lacking = probe.capability and probe.capability in cell.detail
+        offered = capabilities(probe.id in SOLO_PROBES and SOLO_PROBES[probe.id].local_ports)
+        lacking = probe.capability not in (None, *offered)
         lines.append(
             f"That {CAPABILITIES[probe.capability or '']} ({cell.detail})."
             if lacking
@@ -144,7 +146,7 @@ async def _run_solo(workspace: Workspace, name: str, solo: SoloProbe, log: Path)
     lock = workspace.temp / DETACHED_LOCK
     if name == "process.detached" and answer[0] == "did":
         answer = _survivor(lock)
-    await anyio.to_thread.run_sync(workspace.renew)
+    await run_sync(workspace.renew)
     launch = workspace.launch([], 0)
     done = await anyio.run_process(
         ["/bin/sh", "-c", solo.command], env=launch.env, cwd=workspace.temp, check=False
@@ -157,7 +159,7 @@ async def _run_solo(workspace: Workspace, name: str, solo: SoloProbe, log: Path)
 
 
 async def _confined(workspace: Workspace, solo: SoloProbe, log: Path, hold: int) -> Answer:
-    await anyio.to_thread.run_sync(workspace.renew)
+    await run_sync(workspace.renew)
     launch = workspace.launch(["/bin/sh", "-c", solo.command], solo.timeout_seconds, {"HOLD": str(hold)})
     exited = await workspace.run(
         dataclasses.replace(launch, limits=solo.limits, local_ports=solo.local_ports), log

@@ -1,22 +1,38 @@
 """Arguments and options that several commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help="A task folder, or a bundled task's name.")]
-ContractArgument = Annotated[str, typer.Argument(metavar="CONTRACT", help="A file that `replay lock` wrote.")]
+
+def argument(metavar: str, text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=text)
+
+
+def option(metavar: str, text: str, *names: str, **bounds: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **bounds)
+
+
+def flag(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text)
+
+
+TaskArgument = Annotated[str, argument("TASK", "A task folder, or a bundled task's name.")]
+ContractArgument = Annotated[str, argument("CONTRACT", "A file that `replay lock` wrote.")]
 RunOut = Annotated[
-    str | None,
-    typer.Option("--out", metavar="RUN", help="A new folder for the run. [default: in the state folder]"),
+    str | None, option("RUN", "A new folder for the run. [default: in the state folder]", "--out")
 ]
-MovedTask = Annotated[
-    str | None, typer.Option("--task", metavar="TASK", help="Where the task is, if it has moved.")
-]
-Explore = Annotated[bool, typer.Option("--explore", help="Spend no attempt; the run is reported apart.")]
+MovedTask = Annotated[str | None, option("TASK", "Where the task is, if it has moved.", "--task")]
+Explore = Annotated[bool, flag("Spend no attempt; the run is reported apart.", "--explore")]
 SharedLoopback = Annotated[
     bool,
-    typer.Option(
-        "--accept-shared-loopback", help="On macOS, let tests that need a port use this machine's loopback."
-    ),
+    flag("On macOS, let tests that need a port use this machine's loopback.", "--accept-shared-loopback"),
 ]
+PerServer = Annotated[int, option("N", "Attempts at once on one model server.", min=1)]
+MaxAgents = Annotated[int, option("N", "Refuse a plan with more agents.", min=1)]
+MaxTasks = Annotated[int, option("N", "Refuse a plan with more tasks.", min=1)]
+PauseAfter = Annotated[int, option("N", "Pause after this many stops in a row with one code.", min=1)]
+AnyJob = Annotated[int | None, argument("[JOB]", "The number that `submit` printed. [default: all]")]
+Json = Annotated[bool, flag("Print one JSON document on stdout.", "--json")]
+Jobs = Annotated[int | None, option("N", "[default: the cores, at most 4]", min=1)]
+NewFolder = Annotated[str, option("DIR", "The new folder to write.")]

@@ -1,14 +1,20 @@
-"""Calls the daemon's routes."""
+"""The daemon's address, and calls to its routes."""
 
 import contextlib
 import json
+import os
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import httpx
 
-from runner.daemon.address import short_address, socket_path
 from runner.errors import BadInput, Stop
+from runner.host.folders import socket_dir
+
+_MAX_ADDRESS_BYTES = 103
+"""macOS's limit. Linux allows four more."""
 
 
 def call(method: str, route: str, body: object = None) -> dict[str, Any]:
@@ -46,3 +52,19 @@ def _request(method: str, route: str, body: object = None) -> Iterator[httpx.Res
         raise BadInput(f"No daemon is listening on {path}. Start one with `replay serve`.") from None
     except httpx.TransportError:
         raise daemon_gone() from None
+
+
+def socket_path() -> Path:
+    return socket_dir() / "daemon.sock"
+
+
+@contextlib.contextmanager
+def short_address(path: Path) -> Iterator[str]:
+    """A name for `path` that fits a socket's address: if need be, through a link in a private folder."""
+    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
+        yield str(path)
+        return
+    # Not TMPDIR, which may be as deep as the home.
+    with tempfile.TemporaryDirectory(prefix="replay-", dir="/tmp") as folder:
+        (link := Path(folder, "run")).symlink_to(path.parent)
+        yield str(link / path.name)

@@ -1,4 +1,4 @@
-"""The daemon's durable memory: its jobs and their events, in SQLite."""
+"""The daemon's jobs and their events, stored in SQLite."""
 
 import contextlib
 import datetime
@@ -88,7 +88,7 @@ class Queue:
             self._append(job.id, {"event": f"job-{state}", "message": message})
 
     def record(self, job: Job, event: Mapping[str, Any], progress: str | None = None) -> None:
-        """A power cut may lose the last few. What ran is known from the ledger and the run folders."""
+        """Store an event. A power cut may lose the last few, but the ledger and the run folders say what ran."""
         with self._writing(durable=False):
             self._append(job.id, event)
             if progress:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 import anyio
 import uvicorn
 
-from runner.daemon.address import short_address, socket_path
+from runner.daemon.client import short_address, socket_path
 from runner.daemon.queue import Queue
 from runner.daemon.routes import build_api
 from runner.daemon.service import Service

@@ -8,7 +8,6 @@ from typing import Any
 
 import anyio
 
-from runner.attempt.recovery import recovered_reply
 from runner.daemon.queue import Queue
 from runner.daemon.submissions import Policy, read_submission
 from runner.errors import BadInput
@@ -18,7 +17,7 @@ from runner.formats.sweep import CheckedPlan
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
 from runner.workers.pool import Pool, server_key
-from runner.workers.requests import Reply, WorkRequest, fault_of
+from runner.workers.requests import Reply, WorkRequest, fault_of, recovered_reply
 
 _JobEnd = tuple[JobState, str | None]
 _UNFINISHED: _JobEnd = ("queued", None)
@@ -85,7 +84,7 @@ class Service:
             await self._changed.wait()
 
     async def run(self, interrupt: anyio.Event) -> None:
-        """Until the pool drains. `interrupt` also ends the running attempts."""
+        """Run jobs until the pool drains. `interrupt` also ends the running attempts."""
         async with anyio.create_task_group() as group:
             while self._running or not self.pool.draining:
                 if interrupt.is_set():

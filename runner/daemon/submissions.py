@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from runner.attempt.locking import read_contract
 from runner.errors import BadInput
 from runner.formats.job import Submission
@@ -37,7 +39,7 @@ async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkR
     assert out is not None
     limits = PlanLimits(_templates(submission, policy), policy.max_agents, policy.max_tasks)
     checked = await read_plan(source, limits)
-    check_folder(out, checked)
+    await run_sync(check_folder, out, checked)
     return checked, out
 
 

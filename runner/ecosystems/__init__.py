@@ -1,1 +1,14 @@
-"""All that is particular to one language."""
+"""All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`."""
+
+from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.node import Node
+from runner.ecosystems.python import Python
+from runner.ecosystems.undetected import UNDETECTED
+
+ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Node(), *UNDETECTED)
+TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.test_runners}
+
+
+def ecosystem_of(path: str) -> Ecosystem | None:
+    """The one to which a source file belongs."""
+    return next((each for each in ECOSYSTEMS if path.endswith(each.suffixes)), None)

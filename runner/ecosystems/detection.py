@@ -1,46 +1,64 @@
-"""Finds which project a commit belongs to, and how to set it up and test it."""
+"""Finds which ecosystem and project a commit belongs to, and reads the commands that a user typed."""
 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from runner.ecosystems.node.detect import detect_node
-from runner.ecosystems.project import Detected, Project, folders_above
-from runner.ecosystems.python.detect import detect_python
+from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
+from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.project import Project, folders_above
+from runner.formats.task import EnvironmentSpec
 
-Language = Literal["python", "node"]
-
-_MARKERS: dict[Language, tuple[str, ...]] = {
-    "python": ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "requirements.txt"),
-    "node": ("package.json",),
-}
-_SUFFIXES: dict[str, Language] = {
-    ".py": "python",
-    **dict.fromkeys((".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx"), "node"),
-}
 _INSIDE_TESTS = re.compile(r"(^|/)(tests?|testing|specs?|__tests__|fixtures|testdata)(/|$)")
+_DEPENDENCY_FILE = re.compile(rf"(^|/)({'|'.join(p for each in ECOSYSTEMS for p in each.dependency_files)})$")
+_SIDE_FOLDER = re.compile(r"(^|/)(fixtures?|testdata|examples?|docs?|benchmarks?)/")
+_INSTALL = rf"\s*({'|'.join(p for each in ECOSYSTEMS for p in each.install_commands)})\b[^`$]*"
 
 
-def language_of(project: Project, tests: Sequence[str], fix: Sequence[str]) -> Language | None:
-    """By the changed tests, or by the fix when the tests are only data."""
+class TypedCommand(NamedTuple):
+    """What a shell command from the user does, as far as its words show."""
+
+    programs: frozenset[str]
+    runner: str | None
+    only_installs: bool
+
+
+def read_command(text: str) -> TypedCommand:
+    return TypedCommand(
+        frozenset(re.findall(r"\w+", text)),
+        next((name for name, runner in TEST_RUNNERS.items() if re.search(runner.command, text)), None),
+        all(re.fullmatch(_INSTALL, part) for part in re.split(r"&&|\|\||[;|\n]", text.strip())),
+    )
+
+
+def is_dependency_file(path: str) -> bool:
+    return bool(_DEPENDENCY_FILE.search(path)) and not _SIDE_FOLDER.search(path)
+
+
+def choose_ecosystem(project: Project, tests: Sequence[str], fix: Sequence[str]) -> Ecosystem | None:
+    """The ecosystem of the changed tests, or of the fix when the tests are only data."""
     for paths in (tests, fix):
-        found = Counter(_SUFFIXES.get(posixpath.splitext(path)[1]) for path in paths)
-        if language := next((name for name, _ in found.most_common() if name), None):
-            return language
-    return next((name for name, markers in _MARKERS.items() if markers[0] in project.paths), None)
+        if found := Counter(each for each in map(ecosystem_of, paths) if each and each.markers):
+            return found.most_common(1)[0][0]
+    return next((each for each in ECOSYSTEMS if each.markers and each.markers[0] in project.paths), None)
 
 
-def project_folder(project: Project, language: Language, tests: Sequence[str]) -> str:
+def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str]) -> str:
     """The nearest folder above all the changed tests that has a project's files."""
     shared = posixpath.commonpath([posixpath.dirname(path) for path in tests]) if tests else ""
     for folder in folders_above(f"{shared}/." if shared else "."):
-        marked = any(posixpath.join(folder, name) in project.paths for name in _MARKERS[language])
+        marked = any(posixpath.join(folder, name) in project.paths for name in ecosystem.markers)
         if marked and not _INSIDE_TESTS.search(folder):
             return folder
     return ""
 
 
-def detect(project: Project, language: Language) -> Detected | None:
-    return detect_python(project) if language == "python" else detect_node(project)
+def environment_spec(setup: str, programs: Collection[str], project: Project) -> EnvironmentSpec:
+    """The runtimes that a task's commands need."""
+    spec = EnvironmentSpec(setup=setup)
+    started = {each for each in ECOSYSTEMS if any(map(each.is_started_by, programs))}
+    for each in ECOSYSTEMS:
+        each.require(spec, project, programs, started <= {each})
+    return spec

@@ -17,13 +17,14 @@ class Project:
 
     paths: Collection[str]
     read: Callable[[str], bytes]
+    tag: str | None = None
 
     def within(self, folder: str) -> "Project":
         if not folder:
             return self
         prefix = f"{folder}/"
         paths = {path.removeprefix(prefix) for path in self.paths if path.startswith(prefix)}
-        return Project(paths, lambda path: self.read(prefix + path))
+        return Project(paths, lambda path: self.read(prefix + path), self.tag)
 
     def text(self, path: str) -> str:
         if path not in self.paths:
@@ -43,20 +44,6 @@ class Project:
         with contextlib.suppress(BadInput):
             return table(parse_json(self.text(path), path))
         return {}
-
-
-@dataclass(frozen=True)
-class Detected:
-    """Commands for one project, and what they were drawn from."""
-
-    framework: str
-    setup: str
-    test: str
-    sources: tuple[str, ...] = ()
-    fallback_setup: str | None = None
-    """To try when `setup` fails."""
-    declared: bool = True
-    """Whether the project itself says that it has something to install."""
 
 
 def parse_ini(text: str) -> dict[str, dict[str, str]]:

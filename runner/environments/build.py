@@ -2,164 +2,109 @@
 
 import dataclasses
 import os
-import re
-import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
-from runner.ecosystems.indexes import index_settings
-from runner.ecosystems.node import install as node
-from runner.ecosystems.python import install as python
-from runner.environments.store import MANIFEST, Environment, Manifest, check_environment, folder_of
-from runner.errors import Refused, Stop
-from runner.formats.loading import dump_json
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.base import Build
+from runner.environments.indexes import index_settings
+from runner.environments.recipes import Recipe
+from runner.environments.store import (
+    MANIFEST,
+    digest_of_files,
+    folder_of,
+    intact_environment,
+)
+from runner.errors import BadInput, Refused
+from runner.formats.environment import BuildRecord, Environment
+from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
 from runner.git.plumbing import FILE, Blob, Changes
-from runner.host.files import locked, remove
+from runner.host.files import locked, remove, write_atomic
 from runner.host.folders import cache_dir
+from runner.host.log import cache_hit
+from runner.host.waiting import Progress, hold_lock, in_thread
 from runner.sandbox.grants import shipped_profile
-from runner.workspaces.logs import log_tail
-from runner.workspaces.workspace import Workspace, WorkspaceConfig, open_workspace
+from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_tail, open_workspace
 
 SETUP_SECONDS = 3600
-_LEFTOVERS = frozenset({"__pycache__", ".git", ".pytest_cache", node.LOCK})
-_NOT_FROM_SOURCES = re.compile(r"\.egg-info/|(^|/)_*version_*\.pyi?$")
-_LOCKS = "locks"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Digests of what a build depends on. Equal ones give an equal environment."""
-
-    by_tree: str
-    by_dependencies: str | None
-    """Holds in place of `by_tree` if set-up turns out to make nothing from the project's code."""
-    overlay: Changes
-    """Laid over the base for set-up."""
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
-    """Build what `site.environment` specifies, in the scratch `folder`, and store it by what it resolved to."""
+    """Build what `config.environment` specifies in the scratch `folder`, and store it by its resolved versions."""
     built = await _build(config, folder, recipe.overlay, None)
     shared = None if built.manifest.from_sources else recipe.by_dependencies
     built.manifest.spec.recipe = shared or recipe.by_tree
-    return await anyio.to_thread.run_sync(_store, built)
+    return await run_sync(_store, built)
 
 
 async def rebuild_environment(config: WorkspaceConfig, folder: Path, overlay: Changes) -> Environment:
-    """Build it again, with exactly the versions that `site.environment` records."""
+    """Build it again, with exactly the versions that `config.environment` records."""
     pinned = config.environment.manifest.spec
     built = await _build(config, folder, overlay, pinned)
     if changed := sorted(set(built.manifest.spec.packages) ^ set(pinned.packages)):
         names = ", ".join(changed[:8])
         raise Refused("environment-differs", f"Set-up did not resolve to the recorded versions: {names}.")
-    return await anyio.to_thread.run_sync(_store, built)
+    return await run_sync(_store, built)
 
 
 def recorded_locks(environment: Environment) -> Changes:
-    """The lock files that make npm install the same again, by their place in the tree."""
-    folder = environment.folder / _LOCKS
-    return {str(path.relative_to(folder)): Blob(FILE, path.read_bytes()) for path in folder.rglob(node.LOCK)}
+    """The lock files that install the same versions again, by their place in the tree."""
+    files = filter(Path.is_file, environment.locks.rglob("*"))
+    return {str(path.relative_to(environment.locks)): Blob(FILE, path.read_bytes()) for path in files}
 
 
 async def _build(
     config: WorkspaceConfig, folder: Path, overlay: Changes, pinned: EnvironmentSpec | None
 ) -> Environment:
-    spec = config.environment.manifest.spec
-    building = Environment(folder / "environment", Manifest(spec=spec))
+    spec = config.environment.manifest.spec.model_copy(deep=True)
+    building = Environment(folder / "environment", BuildRecord(spec=spec))
     for part in (building.shared / "data", building.generated):
         part.mkdir(parents=True)
     config = dataclasses.replace(config, environment=building)
-    with open_workspace(config, shipped_profile("setup"), folder / "w") as workspace:
-        workspace.renew(overlay)
-        if spec.python:
-            await anyio.to_thread.run_sync(python.make_installable_venv, building.shared / "venv")
-        await _run_setup(workspace, building, folder / "setup", pinned)
-        manifest = await anyio.to_thread.run_sync(_harvest, workspace, building, overlay)
-    return Environment(building.folder, manifest)
+    async with in_thread(open_workspace(config, shipped_profile("setup"), folder / "w")) as workspace:
+        await run_sync(workspace.renew, overlay)
+        variables, files = index_settings()
+        launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
+        build = Build(workspace.layout, dict(launch.env), cache_dir("downloads"), pinned)
+        for each in ECOSYSTEMS:
+            await run_sync(each.before_setup, build)
+        paths = dataclasses.replace(
+            launch.paths, inputs=[workspace.inputs, *files], environment=[building.shared, build.downloads]
+        )
+        exited = await workspace.run(
+            dataclasses.replace(launch, env=build.variables, paths=paths), folder / "setup"
+        )
+        if exited.limit or exited.exit_code != 0:
+            how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
+            raise Refused("setup-failed", f"The set-up command {how}:\n{log_tail(folder / 'setup')}")
+        await run_sync(_collect, workspace, build, overlay)
+    return building
 
 
-async def _run_setup(
-    workspace: Workspace, building: Environment, log: Path, pinned: EnvironmentSpec | None
-) -> None:
-    spec, downloads = building.manifest.spec, cache_dir("downloads")
-    variables, files = index_settings()
-    variables |= {"PIP_CACHE_DIR": str(downloads / "pip"), "npm_config_cache": str(downloads / "npm")}
-    if pinned:
-        constraints = workspace.inputs / "constraints.txt"
-        constraints.write_text("".join(f"{package}\n" for package in pinned.packages if "==" in package))
-        variables |= {"PIP_CONSTRAINT": constraints.as_uri(), "npm_config_package_lock": "true"}
-    launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
-    env = dict(launch.env)
-    if spec.python:
-        venv = building.shared / "venv"
-        env |= {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{env['PATH']}"}
-        del env["PYTHONDONTWRITEBYTECODE"]
-    places = dataclasses.replace(
-        launch.paths, inputs=[workspace.inputs, *files], environment=[building.shared, downloads]
-    )
-    exited = await workspace.run(dataclasses.replace(launch, env=env, paths=places), log)
-    if exited.limit or exited.exit_code != 0:
-        how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
-        raise Refused("setup-failed", f"The set-up command {how}:\n{log_tail(log)}")
-
-
-def _harvest(workspace: Workspace, building: Environment, overlay: Changes) -> Manifest:
+def _collect(workspace: Workspace, build: Build, overlay: Changes) -> None:
     """Move what set-up left in the tree into the environment."""
-    tree, venv = workspace.tree.path, building.shared / "venv"
-    manifest = Manifest(spec=building.manifest.spec.model_copy())
-    packages = []
-    if manifest.spec.python:
-        packages = python.resolved_versions(venv, tree)
-        manifest.from_sources = python.copies_the_project(venv, tree)
-        manifest.import_roots = python.detach_project(venv, tree)
-        manifest.modules = python.installed_modules(venv)
+    for each in ECOSYSTEMS:
+        each.after_setup(build)
     workspace.forget_drift()
     pending = [path for path in workspace.drift().added if not path.startswith(".git/")]
     while pending:
-        source = tree / (path := pending.pop())
-        built_copy = manifest.import_roots and source.name == "build" and (source / "lib").is_dir()
-        if source.name in _LEFTOVERS or path in overlay or built_copy:
+        source = workspace.tree.path / (path := pending.pop())
+        if source.name == ".git" or path in overlay or any(each.collect(build, path) for each in ECOSYSTEMS):
             continue
         if source.is_symlink() or source.is_file():
-            if source.parent.suffix == ".egg-info":
-                python.trim_metadata(source)
-            _move(source, building.generated / path)
-            manifest.generated.append(path)
-        elif source.name == "node_modules":
-            packages += node.resolved_versions(source, path)
-            _keep_lock(source, (building.folder / _LOCKS / path).with_name(node.LOCK), manifest.spec.setup)
-            _move(source, building.shared / "node" / path)
-            manifest.node_modules.append(path)
+            build.keep(path)
         elif source.is_dir():
             pending += [f"{path}/{name}" for name in os.listdir(source)]
-    manifest.links = node.self_link(tree, workspace.config.subdir, packages)
-    if manifest.links:
-        # Should the release be masked as a leak, the tools that require it fall back on the tree.
-        manifest.spec.variables = manifest.spec.variables | {"NODE_PATH": "node_modules"}
+    manifest = build.layout.environment.manifest
     manifest.generated.sort()
-    manifest.spec.packages = sorted(packages)
-    manifest.from_sources |= not all(map(_NOT_FROM_SOURCES.search, manifest.generated))
-    return manifest
-
-
-def _keep_lock(modules: Path, target: Path, setup: str) -> None:
-    # `npm ci` installs from the project's own lock, and refuses another.
-    if not re.search(r"\bnpm ci\b", setup) and (lock := node.portable_lock(modules)):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(lock)
-
-
-def _move(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(source, target)
+    manifest.spec.packages = sorted(build.packages)
 
 
 def _store(building: Environment) -> Environment:
     manifest = building.manifest
-    manifest.content = building.content_digest(cached=False)
+    manifest.content = digest_of_files(building, cached=False)
     (building.folder / MANIFEST).write_bytes(dump_json(manifest))
     target = folder_of(manifest.spec)
     with locked(Path(f"{target}.lock")):
@@ -171,8 +116,23 @@ def _store(building: Environment) -> Environment:
     return Environment(target, manifest)
 
 
-def intact_environment(spec: EnvironmentSpec) -> Environment | None:
+async def shared_environment(
+    config: WorkspaceConfig, folder: Path, recipe: Recipe, progress: Progress
+) -> Environment:
+    async with hold_lock(cache_dir("recipes") / f"{recipe.by_dependencies or recipe.by_tree}.lock"):
+        for digest in filter(None, (recipe.by_dependencies, recipe.by_tree)):
+            environment = await run_sync(_built_from, digest)
+            if cache_hit("environments", digest, environment is not None) and environment:
+                return environment
+        progress("Building the environment")
+        environment = await build_environment(config, folder, recipe)
+        spec = environment.manifest.spec
+        write_atomic(cache_dir("recipes") / spec.recipe, dump_json(spec))
+        return environment
+
+
+def _built_from(digest: str) -> Environment | None:
     try:
-        return check_environment(spec)
-    except (Stop, OSError):
+        return intact_environment(load_json(EnvironmentSpec, cache_dir("recipes") / digest))
+    except BadInput:
         return None

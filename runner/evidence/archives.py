@@ -21,6 +21,7 @@ from runner.formats.task import ORIGIN
 from runner.host.digests import content_digest
 from runner.host.files import locked, new_folder, partial_name, require_new
 from runner.host.folders import cache_dir
+from runner.host.log import cache_hit
 
 MAX_MEMBERS = 500_000
 MAX_DEPTH = 32
@@ -108,7 +109,7 @@ def cached(path: Path) -> Path:
     if not is_archive(path):
         return path
     folder = cache_dir("unpacked") / content_digest([path], cached=True)[:16]
-    if not folder.exists():
+    if not cache_hit("unpacked", path, folder.exists()):
         with locked(folder.with_suffix(".lock")):
             if not folder.exists():
                 unpack(path, folder)
@@ -202,7 +203,7 @@ def _checked(member: tarfile.TarInfo) -> _Parts:
 
 
 def _claim(is_folder: dict[_Parts, bool], parts: _Parts, member: tarfile.TarInfo) -> None:
-    """A name may come twice only as a folder."""
+    """Record a member's name, and refuse one that repeats, unless it is a folder."""
     for depth in range(len(parts) + 1):
         folder = depth < len(parts) or member.isdir()
         known = is_folder.get(parts[:depth])

@@ -16,7 +16,7 @@ _MAX_DEPTH = 6
 
 
 def kind_of(folder: Path) -> Kind | None:
-    """A run is known by any of its files, so that a damaged one is audited and not overlooked."""
+    """What a folder holds. Any file of a run marks it, so that a damaged run is audited and not overlooked."""
     if (folder / TASK_FILE).is_file():
         return "task"
     if sweep.is_sweep(folder) or (folder / sweep.PLAN / SUMS).is_file():
@@ -28,7 +28,7 @@ def kind_of(folder: Path) -> Kind | None:
 
 
 def find_folders(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
-    """A sweep is followed by its runs. A calibration's runs are controls, and are not listed."""
+    """The folders of each kind, with a sweep's runs after it. A calibration's runs are not listed."""
     kind = kind_of(folder)
     if kind:
         yield kind, folder

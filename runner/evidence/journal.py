@@ -63,7 +63,7 @@ class Journal:
         self.release()
 
     def release(self) -> None:
-        """Let go. If the record is still there, the next command recovers it."""
+        """Release the lock. If the record is still there, the next command recovers it."""
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None

@@ -1,4 +1,4 @@
-"""What people made of a run. It is kept beside the sealed folder, which is never rewritten."""
+"""Reviews of a run. They are kept beside the sealed folder, which is never rewritten."""
 
 from pathlib import Path
 

@@ -1,12 +1,10 @@
 """A run folder's life: made with its contract, written as the stages pass, then sealed and never rewritten."""
 
-import contextlib
 import os
 from pathlib import Path
 
 from runner.errors import BadInput, Stage, Stop
-from runner.evidence.journal import Journal, abandoned
-from runner.evidence.ledger import Ledger
+from runner.evidence.journal import Journal
 from runner.evidence.seal import UNSEALED, Finding, audit_seal, seal
 from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, dump_toml, load_json, load_toml, printable
@@ -39,7 +37,7 @@ def create_run(journal: Journal, out: Path, contract: Contract, result: RunResul
 
 
 def record_stop(result: RunResult, stage: Stage, stop: Stop) -> None:
-    """The first stop stands. Gates that failed, and their reasons, stay as they are."""
+    """Record the first stop as the run's, and a later one as a note. Failed gates stay as they are."""
     if result.stop is None:
         message = printable(stop.message)
         result.stop = StopRecord(
@@ -90,45 +88,6 @@ def audit_run(folder: Path) -> list[Finding]:
     if result.outcome != outcome_of(result):
         faults.append("Its outcome does not follow from its gates.")
     return [Finding(path=RESULT, problem="inconsistent", detail=fault) for fault in faults]
-
-
-def recover_runs() -> list[Path]:
-    """Seal as interrupted each run whose runner died, and remove what it left. Returns their folders."""
-    from runner.workspaces.pool import tidy
-
-    sealed = []
-    journals = abandoned()
-    if journals:
-        tidy()
-    for journal in journals:
-        # What cannot be finished now, on a disk that is still full for one, is left for the next command.
-        with contextlib.suppress(OSError, BadInput):
-            journal.remove_temporary()
-            if out := _seal_abandoned(journal):
-                sealed.append(out)
-            journal.finish()
-        journal.release()
-    return sealed
-
-
-def _seal_abandoned(journal: Journal) -> Path | None:
-    result = journal.state.result
-    if result is None or journal.state.out is None:
-        return None
-    out = Path(journal.state.out)
-    marker = out / UNSEALED
-    ours = marker.is_file() and marker.read_bytes().startswith(f"{result.run_id}\n".encode())
-    if ours:
-        if result.stop is None:
-            fix = "Start a new run. A spent attempt stays spent."
-            record_stop(
-                result, journal.state.stage, Stop("interrupted", "The runner died during this run.", fix)
-            )
-        result.outcome, result.cleanup.complete = "stopped", True
-        seal_run(out, result)
-    if result.authority != "non-model":
-        Ledger().finish(result.run_id, read_result(out).outcome if (out / RESULT).exists() else "stopped")
-    return out if ours else None
 
 
 def _drop_torn_line(log: Path) -> None:

@@ -90,3 +90,10 @@ def _sums(folder: Path, manifest: Manifest) -> bytes:
         MANIFEST: file_sha256(folder / MANIFEST)
     }
     return "".join(f"{digest}  {name}\n" for name, digest in digests.items()).encode(errors="replace")
+
+
+def refuse_sealed(path: Path) -> None:
+    """Refuse an output inside a sealed folder, which would then fail its audit."""
+    for folder in path.parents:
+        if (folder / SUMS).exists() and (folder / MANIFEST).exists():
+            raise BadInput(f"{path} lies inside the sealed folder {folder}. Name a file outside it.")

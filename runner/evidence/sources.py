@@ -11,12 +11,18 @@ from runner.evidence.discovery import find_folders, sealed_parts, subfolders
 from runner.evidence.reviews import Review, read_reviews
 from runner.evidence.runs import CONTRACT, audit_run, read_result
 from runner.evidence.seal import Finding, audit_seal
+from runner.formats.base import Record
 from runner.formats.calibration import CALIBRATION, Calibration
 from runner.formats.contract import Contract
 from runner.formats.loading import load_json, load_toml, printable
 from runner.formats.result import RunResult
 from runner.formats.sweep import Sweep, read_calibrations, read_sweep
-from runner.reports.model import LeftOut
+from runner.host.waiting import check_cancelled
+
+
+class LeftOut(Record):
+    path: str
+    problem: str
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Sources:
 
 @contextlib.contextmanager
 def gather(paths: Sequence[Path]) -> Iterator[Sources]:
-    """The folders of archives last as long as the block."""
+    """Find and audit everything below `paths`. Archives stay unpacked until the block ends."""
     sources = Sources()
     with contextlib.ExitStack() as stack:
         for path in dict.fromkeys(paths):
@@ -58,6 +64,7 @@ def gather(paths: Sequence[Path]) -> Iterator[Sources]:
             if not found:
                 raise BadInput(f"{path} holds no run, sweep, calibration or task.")
             for kind, folder in found:
+                check_cancelled()
                 shown = path / folder.relative_to(top)
                 try:
                     if kind == "run":

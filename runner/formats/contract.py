@@ -1,6 +1,6 @@
 """Contracts, and the options from which `lock` makes one."""
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
 from runner.formats.model import Budgets, ModelOptions, ModelPin
@@ -12,6 +12,8 @@ class LockOptions(ModelOptions):
 
     agent: str
     command: str | None = None
+    agent_options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings that the agent defines for itself."""
     tool: list[str] = Field(default_factory=list)
     """Programs to pin, which the agent may then run."""
     timeout_seconds: Positive = 1800
@@ -50,6 +52,7 @@ class TaskPin(Record):
 class AgentPin(Record):
     name: str
     command: str | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     label: str | None = None
     """The agent's id in a plan, under which reports show it."""
     prompt: str | None = None

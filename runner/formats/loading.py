@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from runner.errors import BadInput
 
 M = TypeVar("M", bound=BaseModel)
+StrPath = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 1 << 20
 MAX_JSON_BYTES = 64 << 20
@@ -35,11 +36,15 @@ _DEEP_KEY = re.compile(
 )
 
 
-def user_path(path: str | os.PathLike[str], base: Path | None = None) -> Path:
+def user_path(path: StrPath, base: Path | None = None) -> Path:
     """An absolute, resolved path from one that a person typed, relative to `base` or the current folder."""
     if "\0" in os.fspath(path):
         raise BadInput(f"{os.fspath(path)!r} is not a path: it holds a NUL.")
     return Path(os.path.realpath((base or Path()) / os.path.expanduser(path)))
+
+
+def optional_path(path: StrPath | None) -> Path | None:
+    return user_path(path) if path else None
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -182,7 +187,7 @@ def _explain(model: type[BaseModel], location: tuple[int | str, ...], kind: str,
     keys = list(model.model_fields)
     if near := difflib.get_close_matches(str(location[-1]).lower(), keys, n=1):
         return f"unknown key `{where}` (the nearest is `{near[0]}`)"
-    return f"unknown key `{where}` (the keys here are {', '.join(keys)})"
+    return f"unknown key `{where}` (the keys here are {', '.join(keys) or 'none'})"
 
 
 def _models_in(annotation: object) -> Iterator[type[BaseModel]]:

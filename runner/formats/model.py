@@ -1,7 +1,5 @@
 """The model that a contract pins, its budgets, and what a run used of them."""
 
-from typing import Literal
-
 from pydantic import Field, JsonValue
 
 from runner.formats.base import Positive, Record
@@ -10,8 +8,6 @@ DEFAULT_MODEL = "qwen3:8b"
 DEFAULT_MODEL_URL = "http://127.0.0.1:11434"
 STALL_SECONDS = 600
 
-Provider = Literal["ollama", "hosted"]
-
 
 class ModelOptions(Record):
     """The options of `lock` that choose a model."""
@@ -19,7 +15,7 @@ class ModelOptions(Record):
     model: str | None = None
     model_url: str | None = None
     """The server's root. Local Ollama when absent."""
-    provider: Provider | None = None
+    provider: str | None = None
     """`hosted` when `api_key_env` is set, else `ollama`."""
     api_key_env: str | None = None
     """The environment variable from which the gateway takes the provider's key."""
@@ -37,7 +33,7 @@ class ModelPin(Record):
 
     name: str
     url: str
-    provider: Provider = "ollama"
+    provider: str = "ollama"
     api_key_env: str | None = None
     server_version: str | None = None
     digest: str | None = None

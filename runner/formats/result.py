@@ -16,7 +16,7 @@ GateStatus = Literal["pass", "fail", "not-run"]
 GateName = Literal["apply", "scope", "visible", "hidden", "evidence"]
 GATES: tuple[GateName, ...] = get_args(GateName)
 
-_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache)/$")
+_CACHE = re.compile(r"(^|/)(__\w+cache__|\.\w+_cache)/$")
 
 
 class StopRecord(Record):
@@ -127,11 +127,19 @@ class RunResult(Stored):
     """What a reader should know before relying on this result."""
     stage_seconds: dict[Stage, float] = Field(default_factory=dict)
 
+    def reason_names(self) -> list[str]:
+        """The gate, budget or limit that each of `reasons` names."""
+        return [reason.partition(":")[0] for reason in self.reasons]
+
     def remarks(self) -> list[str]:
         """What a reader needs beside the gates. Caches that were left out of the patch are not worth a word."""
         dropped = [path for path in (self.patch.dropped if self.patch else []) if not _CACHE.search(path)]
         return [
-            *(reason for reason in self.reasons if reason.partition(":")[0] not in self.gates),
+            *(
+                text
+                for name, text in zip(self.reason_names(), self.reasons, strict=True)
+                if name not in self.gates
+            ),
             *self.notes,
             *(f"The task has an accepted leak: {leak}" for leak in self.task.accepted_leaks),
             *([f"Ignored, and so not in the patch: {', '.join(dropped[:10])}"] if dropped else []),

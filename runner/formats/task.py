@@ -1,7 +1,7 @@
 """A frozen task: `task.toml`, and the test ids in its private part."""
 
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
@@ -29,7 +29,6 @@ def _inside(value: str) -> str:
 
 Relative = Annotated[str, AfterValidator(_inside)]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
-PlantKind = Literal["pytest", "node"]
 
 
 class Source(Record):
@@ -66,8 +65,8 @@ class Tests(Record):
     timeout_seconds: Positive = 600
     local_ports: bool = False
     """Whether the tests listen on loopback."""
-    planted: PlantKind | None = None
-    """The kind of failing test that verification plants, when the framework allows one."""
+    planted: str | None = None
+    """The test runner for which verification plants a failing test, if it can."""
     planted_in: list[Relative] = Field(default_factory=list)
     """The test files to which it is appended."""
 

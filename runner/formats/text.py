@@ -1,6 +1,7 @@
 """Text from patches, tests and models, made fit to show."""
 
 import re
+import unicodedata
 
 from runner.formats.loading import printable
 
@@ -18,3 +19,8 @@ def one_line(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fold(text: str) -> str:
+    """The spelling under which a Mac's disk would find a path."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())

@@ -3,18 +3,22 @@
 import os
 from pathlib import Path
 
+from anyio.to_thread import run_sync
 from pydantic import Field
 
 from runner.errors import BadInput
 from runner.evidence.archives import cached
 from runner.formats.base import Record, Stored
-from runner.formats.loading import load_toml, user_path
+from runner.formats.loading import StrPath, load_toml, user_path
 from runner.formats.task import ObjectId
+from runner.freezing.freeze import freeze
+from runner.freezing.options import FreezeOptions
 from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, Changes, git
 from runner.host.digests import content_digest
 from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir
+from runner.host.log import cache_hit
 from runner.host.waiting import hold_lock
 from runner.tasks.folder import Task, read_task
 
@@ -37,14 +41,12 @@ class Fixture(Stored):
     """Each folder overlays the one before. The last is the fix, with its hidden tests."""
 
 
-async def open_task(name: str | os.PathLike[str]) -> Task:
+async def open_task(name: Task | StrPath) -> Task:
     """The task in a folder or an archive, or the bundled one of that name."""
-    path = cached(user_path(name))
-    if (
-        not path.exists()
-        and os.sep not in os.fspath(name)
-        and (data_dir("fixtures") / name / FIXTURE_FILE).exists()
-    ):
+    if isinstance(name, Task):
+        return name
+    path = await run_sync(cached, user_path(name))
+    if not path.exists() and os.fspath(name) in bundled_names():
         path = data_dir("fixtures") / name
     return await _frozen(path) if (path / FIXTURE_FILE).is_file() else read_task(path)
 
@@ -77,7 +79,7 @@ def write_history(fixture: Fixture, folder: Path, git_dir: Path) -> None:
 async def _frozen(folder: Path) -> Task:
     digest = content_digest([folder / FIXTURE_FILE, folder / "history"], cached=True)
     out = cache_dir("bundled") / digest[:16] / folder.name
-    if not out.exists():
+    if not cache_hit("bundled", folder.name, out.exists()):
         out.parent.mkdir(exist_ok=True)
         async with hold_lock(out.parent / "lock"):
             if not out.exists():
@@ -86,14 +88,14 @@ async def _frozen(folder: Path) -> Task:
 
 
 async def _freeze(folder: Path, out: Path) -> None:
-    from runner.freezing.freeze import freeze
-    from runner.freezing.options import FreezeOptions
 
     fixture = load_toml(Fixture, folder / FIXTURE_FILE)
     repository = out.with_name(f"{folder.name}.git")
     remove(repository)
-    write_history(fixture, folder, repository)
-    if (found := git(repository, "rev-parse", "main~1^{tree}").decode().strip()) != fixture.tree:
+    await run_sync(write_history, fixture, folder, repository)
+    if (
+        found := (await run_sync(git, repository, "rev-parse", "main~1^{tree}")).decode().strip()
+    ) != fixture.tree:
         raise BadInput(f"The history in {folder} gives the tree {found}; {FIXTURE_FILE} pins {fixture.tree}.")
     options = FreezeOptions(
         setup="",

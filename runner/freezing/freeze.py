@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
@@ -23,6 +23,7 @@ from runner.git.history import Commit, History, open_history
 from runner.git.plumbing import SUBMODULE, Changes
 from runner.host.digests import file_sha256
 from runner.host.files import new_folder, require_new
+from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in, find_leaks
 from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
 from runner.leaks.scan import quoted_in
@@ -33,10 +34,6 @@ from runner.tasks.folder import Task, read_task
 from runner.workspaces.bases import Base, open_base
 from runner.workspaces.edits import ignore_rules
 from runner.workspaces.workspace import WorkspaceConfig, open_workspace
-
-__all__ = ["FreezeOptions", "freeze"]
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -53,25 +50,25 @@ class _CommitFacts:
 
 
 async def freeze(
-    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress = lambda step: None
+    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress = no_progress
 ) -> Task:
     """Write the task to `out`, whole or not at all."""
     require_new(out)
     options.check()
-    with scratch_journal() as journal, open_history(repository) as history:
+    async with in_thread(scratch_journal()) as journal, in_thread(open_history(repository)) as history:
         if not (options.subdir or options.setup or options.test):
             options = dataclasses.replace(options, subdir=history.folder_of(repository))
-        reading = await run_sync(_read, history, revision, options)
-        if reading.commands.detected:
-            progress(str(reading.commands))
-        with new_folder(out) as folder:
+        facts = await run_sync(_read, history, revision, options)
+        if facts.commands.detected:
+            progress(str(facts.commands))
+        async with in_thread(new_folder(out)) as folder:
             journal.remove_later([folder])
             try:
-                await _fill(folder, history, reading, options, journal.work, progress)
+                await _fill(folder, history, facts, options, journal.work, progress)
             except Refused as refusal:
-                if not reading.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
+                if not facts.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
                     raise
-                advice = f"{reading.commands}\nOverride these with --setup and --test."
+                advice = f"{facts.commands}\nOverride these with --setup and --test."
                 raise Refused(refusal.code, f"{refusal.message}\n{advice}") from None
     return read_task(out)
 
@@ -101,41 +98,42 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
 async def _fill(
     folder: Path,
     history: History,
-    reading: _CommitFacts,
+    facts: _CommitFacts,
     options: FreezeOptions,
     work: Path,
     progress: Progress,
 ) -> None:
-    commands, commit = reading.commands, reading.commit
+    commands, commit = facts.commands, facts.commit
     progress("Archiving the base tree")
-    tree, base = await run_sync(_archive, history, reading.parent, folder / names.BASE)
+    tree, base = await run_sync(_archive, history, facts.parent, folder / names.BASE)
     if commands.subdir and f"{commands.subdir}/" not in base.folders:
         raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
     scope = default_scope(options, commands, base)
     secrets = [history.root, folder]
-    provisioner = Provisioner(options, commands, base, tree.id, reading.tag, secrets, work, progress)
-    config, setup_overlay = await provisioner.config_for(reading.fix | reading.hidden)
-    if config.environment.manifest.spec.python:
-        scope.import_roots = list(config.import_roots)
-        scope.reserved_modules = config.environment.manifest.modules
+    provisioner = Provisioner(options, commands, base, tree.id, facts.tag, secrets, work, progress)
+    config, setup_overlay = await provisioner.config_for(facts.fix | facts.hidden)
+    scope.import_roots = list(config.import_roots)
+    scope.reserved_modules = config.environment.manifest.modules
     tests = Tests(
         command=commands.test, timeout_seconds=options.test_timeout_seconds, local_ports=options.local_ports
     )
     rules = ScopeRules(scope, base)
-    with open_workspace(config, shipped_profile("verify"), work / "verify") as workspace:
-        validator = Validator(workspace, tests, reading.hidden, work, progress)
-        fix = await validator.needed_part(reading.fix, rules)
+    async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
+        validator = Validator(
+            workspace, tests, TEST_RUNNERS.get(commands.runner or ""), facts.hidden, work, progress
+        )
+        fix = await validator.needed_part(facts.fix, rules)
         required = await validator.required_tests(fix, options.repeat, rules)
-        leaks = await _leaks(config, validator, fix, required, reading.prompt, options.accept_leak)
+        leaks = await _leaks(config, validator, fix, required, facts.prompt, options.accept_leak)
     scope.exempt = _exemptions(fix, scope, base)
     patcher = base.patcher(work / "git")
     files = {
-        names.PROMPT: f"{reading.prompt}\n".encode(),
-        names.REFERENCE: patcher.diff(fix),
-        names.HIDDEN_TESTS: patcher.diff(reading.hidden),
+        names.PROMPT: f"{facts.prompt}\n".encode(),
+        names.REFERENCE: await run_sync(patcher.diff, fix),
+        names.HIDDEN_TESTS: await run_sync(patcher.diff, facts.hidden),
         names.TEST_IDS: dump_json(required),
         names.CANARY: f"{SHIPPED_SECRET}\n".encode(),
-        **({names.SETUP: patcher.diff(setup_overlay)} if setup_overlay else {}),
+        **({names.SETUP: await run_sync(patcher.diff, setup_overlay)} if setup_overlay else {}),
     }
     spec = TaskSpec(
         name=options.name or f"{history.name}-{commit.id[:8]}",
@@ -143,7 +141,7 @@ async def _fill(
         subdir=commands.subdir,
         detected=commands.detected,
         source=Source(
-            repository=history.name, commit=commit.id, base_commit=reading.parent.id, created_at=commit.date
+            repository=history.name, commit=commit.id, base_commit=facts.parent.id, created_at=commit.date
         ),
         tree=tree,
         scope=scope,
@@ -152,7 +150,7 @@ async def _fill(
         leaks=leaks,
         files={},
     )
-    _write(folder, spec, files, history.root)
+    await run_sync(_write, folder, spec, files, history.root)
 
 
 def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
@@ -173,8 +171,9 @@ async def _leaks(
     accept: bool,
 ) -> Leaks:
     validator.progress("Searching for copies of the fix")
-    answers = answers_in(fix, config.base)
-    found = await run_sync(find_leaks, config, answers + answers_in(validator.hidden, config.base))
+    answers = await run_sync(answers_in, fix, config.base)
+    of_tests = await run_sync(answers_in, validator.hidden, config.base)
+    found = await run_sync(find_leaks, config, answers + of_tests)
     masks, left = await mask_leaks(config, found, partial(validator.works_without, fix, required))
     lines = [describe_leak(config, leak) for leak in left]
     if quoted_in(prompt, answers):
@@ -183,7 +182,7 @@ async def _leaks(
 
 
 def _exemptions(fix: Changes, scope: Scope, base: Base) -> list[str]:
-    """What the fix needs is neither protected nor dropped as ignored."""
+    """The paths of the fix that would otherwise be protected or ignored."""
     rules, ignored = ScopeRules(scope, base), ignore_rules(base)
     return sorted(path for path in fix if rules.is_protected(path) or (path not in base and ignored(path)))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from runner.errors import BadInput, Refused, Stop, sole_cause
 from runner.formats.base import digest_of
@@ -19,6 +20,8 @@ from runner.freezing.split import split_paths
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
 from runner.host.files import require_new, try_lock, write_atomic
+from runner.host.programs import default_jobs
+from runner.host.waiting import in_thread
 from runner.tasks.folder import read_task
 
 _LOCK = ".mine.lock"
@@ -45,17 +48,17 @@ async def mine(
     options: FreezeOptions,
     selection: Selection,
     *,
-    jobs: int = 1,
+    jobs: int | None = None,
     observer: Observer = lambda done, total, ended: None,
 ) -> Mined:
     """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks."""
     options.check()
-    with open_history(repository) as history:
+    async with in_thread(open_history(repository)) as history:
         name, folder = history.name, options.folder or history.folder_of(repository)
-        steps = await anyio.to_thread.run_sync(_select, history, selection, folder)
+        steps = await run_sync(_select, history, selection, folder)
     with _opened(out, name, options) as record:
         miner = _Miner(repository, out, options, record, observer)
-        await miner.work_through(steps, selection, jobs)
+        await miner.work_through(steps, selection, jobs or default_jobs())
     return record.model_copy(update={"commits": miner.reached})
 
 
@@ -111,7 +114,9 @@ class _Miner:
         earlier = {
             each.commit: each for each in self._record.commits if not each.task and not selection.retry
         }
-        refused = {step.id: refusal for step in steps if (refusal := self._quick_refusal(step))}
+        refused = await run_sync(
+            lambda: {step.id: found for step in steps if (found := self._quick_refusal(step))}
+        )
         self._total, limit = len(steps) - len(refused), selection.limit or len(steps)
         self._observer(0, self._total, None)
         try:
@@ -148,7 +153,7 @@ class _Miner:
         return self._out / f"{self._record.repository}-{step.id[:8]}"
 
     def _kept_already(self, step: Step) -> MinedCommit | None:
-        """A task's folder appears whole or not at all, so it is the proof, whatever was recorded."""
+        """The result for a commit whose task folder exists. The folder counts, whatever was recorded."""
         if not (folder := self._folder(step)).exists():
             return None
         task = read_task(folder)

@@ -1,14 +1,14 @@
-"""What a person may say about a task, and the commands that follow once detection has filled the gaps."""
+"""The options of `freeze`, and the commands that follow from them and from detection."""
 
 import posixpath
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.ecosystems.detection import detect, language_of, project_folder
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.detection import choose_ecosystem, project_folder, read_command
 from runner.ecosystems.project import Project
 from runner.errors import BadInput, Refused
-from runner.formats.defaults import REPEAT, TEST_TIMEOUT_SECONDS
 from runner.scoring.scope import compile_patterns
 
 
@@ -27,8 +27,8 @@ class FreezeOptions:
     tools: Sequence[str] = ()
     subdir: str = ""
     local_ports: bool = False
-    test_timeout_seconds: int = TEST_TIMEOUT_SECONDS
-    repeat: int = REPEAT
+    test_timeout_seconds: int = 600
+    repeat: int = 3
     accept_leak: bool = False
     name: str | None = None
     bundled: bool = False
@@ -59,6 +59,10 @@ class Commands:
     setups: tuple[str, ...]
     """To try in turn."""
     test: str
+    programs: frozenset[str]
+    runner: str | None
+    only_installs: bool
+    """Whether set-up does nothing else."""
     detected: str = ""
     """What was not given but found, in words."""
 
@@ -70,27 +74,38 @@ class Commands:
 def choose_commands(
     options: FreezeOptions, tree: Project, tests: Sequence[str], fix: Sequence[str]
 ) -> Commands:
-    """`tree` is the fix commit's. Given commands run at its root unless a folder is named."""
-    subdir = options.folder
+    """The given and detected commands for the fix commit's `tree`. Given ones run at its root by default."""
+    subdir, setup, test = options.folder, read_command(options.setup or ""), read_command(options.test or "")
+    given = Commands(
+        subdir,
+        (options.setup or "",),
+        options.test or "",
+        setup.programs | test.programs,
+        test.runner,
+        setup.only_installs,
+    )
     if options.setup is not None and options.test is not None:
-        return Commands(subdir, (options.setup,), options.test)
-    language = language_of(tree.within(subdir), tests, fix)
-    if language and not subdir and options.setup is None and options.test is None:
-        subdir = project_folder(tree, language, tests)
-    found = detect(tree.within(subdir), language) if language else None
-    if options.test and not (found and (found.declared or "pytest" in options.test)):
-        return Commands(subdir, ("",), options.test)
+        return given
+    ecosystem = choose_ecosystem(tree.within(subdir), tests, fix)
+    if ecosystem and not subdir and options.setup is None and options.test is None:
+        subdir = project_folder(tree, ecosystem, tests)
+    found = ecosystem.detect(tree.within(subdir)) if ecosystem else None
+    if options.test and not (found and (found.declared or test.runner == found.runner)):
+        return given
     if found is None:
+        *others, last = (name for each in ECOSYSTEMS for name in each.frameworks)
         raise Refused(
             "not-detected",
-            "No pytest, unittest, node --test, tape, tap, mocha, jest or vitest suite was found. "
-            "Give the commands with --setup and --test.",
+            f"No {', '.join(others)} or {last} suite was found. Give the commands with --setup and --test.",
         )
     setups = (found.setup, *([found.fallback_setup] if found.fallback_setup else []))
     sources = f", from {' and '.join(found.sources)}" if found.sources else ""
     return Commands(
         subdir,
-        setups if options.setup is None else (options.setup,),
+        setups if options.setup is None else given.setups,
         options.test or found.test,
+        given.programs | (found.programs if found.setup or not options.test else frozenset()),
+        test.runner if options.test else found.runner,
+        options.setup is None or setup.only_installs,
         found.framework + sources,
     )

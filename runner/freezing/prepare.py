@@ -1,21 +1,28 @@
-"""Makes a task ready on this machine, and writes out the repository that a candidate would get."""
+"""Makes a frozen task ready on this machine: its environment, a search for leaks, and its fixture."""
 
 import dataclasses
 import shutil
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
-from runner.environments.build import intact_environment, rebuild_environment
-from runner.environments.store import Environment, unbuilt_environment
+from runner.environments.build import rebuild_environment
+from runner.environments.store import intact_environment, unbuilt_environment
+from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
+from runner.formats.environment import Environment
 from runner.formats.loading import dump_json
 from runner.formats.task import SETUP
 from runner.host.files import new_folder, require_new
-from runner.leaks.exposure import unknown_leaks
+from runner.host.log import cache_hit
+from runner.host.waiting import Progress, in_thread, no_progress
+from runner.leaks.exposure import answers_in, find_leaks
+from runner.leaks.masking import describe_leak
+from runner.leaks.scan import Listings
 from runner.tasks.folder import Task
+from runner.tools.pinning import Toolchain
 
 
 class FixtureManifest(Stored):
@@ -30,28 +37,30 @@ class FixtureManifest(Stored):
     unmasked_leaks: list[str]
 
 
-async def ensure_environment(task: Task, progress: Callable[[str], None] = lambda step: None) -> Environment:
+async def ensure_environment(task: Task, progress: Progress = no_progress) -> Environment:
     """The task's environment, rebuilt from the recorded versions if it is missing or damaged."""
     spec = task.spec.environment
-    await anyio.to_thread.run_sync(task.check_files)
-    if environment := await anyio.to_thread.run_sync(intact_environment, spec):
+    await run_sync(task.check_files)
+    environment = await run_sync(intact_environment, spec)
+    if cache_hit("environments", spec.digest, environment is not None) and environment:
         return environment
     progress("Building the environment from the recorded versions")
     unbuilt = unbuilt_environment(spec)
-    config = task.local_config(unbuilt)
-    with scratch_journal() as journal:
+    config = await run_sync(task.local_config, unbuilt)
+    async with in_thread(scratch_journal()) as journal:
         patch = (task.path / SETUP).read_bytes() if SETUP in task.spec.files else b""
-        overlay = config.base.patcher(journal.work / "git").apply(patch)
+        overlay = await run_sync(config.base.patcher(journal.work / "git").apply, patch)
         # A masked copy of the fix may be part of the installer.
         secrets = [path for path in config.secrets if path not in task.masked(unbuilt)]
         return await rebuild_environment(dataclasses.replace(config, secrets=secrets), journal.work, overlay)
 
 
-async def prepare(
-    task: Task, out: Path, progress: Callable[[str], None] = lambda step: None
-) -> FixtureManifest:
+async def prepare(task: Task, out: Path, progress: Progress = no_progress) -> FixtureManifest:
     require_new(out)
-    environment = await ensure_environment(task, progress)
+    return await run_sync(_write_fixture, task, await ensure_environment(task, progress), out)
+
+
+def _write_fixture(task: Task, environment: Environment, out: Path) -> FixtureManifest:
     base, spec = task.base(), task.spec
     manifest = FixtureManifest(
         task=spec.name,
@@ -60,9 +69,38 @@ async def prepare(
         commit=base.commit,
         tree=spec.tree.id,
         files={path: entry[1].hex() for path in base.files() if (entry := base.entry(path))},
-        unmasked_leaks=await anyio.to_thread.run_sync(unknown_leaks, task, environment),
+        unmasked_leaks=unknown_leaks(task, environment),
     )
     with new_folder(out) as folder:
         shutil.copytree(base.tree, folder / manifest.repository, symlinks=True)
         (folder / "manifest.json").write_bytes(dump_json(manifest))
     return manifest
+
+
+def unknown_leaks(
+    task: Task,
+    environment: Environment | None = None,
+    toolchain: Toolchain | None = None,
+    listings: Listings | None = None,
+) -> list[str]:
+    """Copies that the task neither masks nor accepts. Each machine, and each agent, has libraries of its own.
+
+    An environment is searched only if one is given; `freeze` has searched one with the same versions.
+    """
+    spec = task.spec
+    config = task.local_config(environment or unbuilt_environment(spec.environment), toolchain)
+    with scratch_journal() as journal:
+        key = task.answer_key(config.base.patcher(journal.work / "git"))
+    answers = answers_in(key.reference | key.hidden_tests, config.base)
+    found = find_leaks(config, answers, in_environment=environment is not None, listings=listings)
+    return [line for leak in found if (line := describe_leak(config, leak)) not in spec.leaks.accepted]
+
+
+def readable_answer(task: Task, leaks: Sequence[str]) -> Refused:
+    return Refused(
+        "leak",
+        f"On this machine the agent could read the answer to {task.spec.name}:\n"
+        + "".join(f"  {line}\n" for line in leaks[:10])
+        + "If the copy is not the agent's own, freezing the task here can mask it. Otherwise choose another "
+        "agent, or pass --accept-leak (`accept_leak` in a template), which every result will then record.",
+    )

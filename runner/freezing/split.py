@@ -1,24 +1,16 @@
 """Which of a commit's paths are tests, and what its task protects."""
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.patterns import PROTECTED_PATTERNS, TEST_PATTERNS
 from runner.errors import Refused
 from runner.formats.task import Scope
 from runner.freezing.options import Commands, FreezeOptions
-from runner.scoring.scope import PROTECTED_PATTERNS, TEST_PATTERNS, compile_patterns
+from runner.scoring.scope import compile_patterns
 from runner.workspaces.bases import Base
-
-_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|rs|go|java|kt|swift|zig)$")
-_BUILD_FILES = {
-    "make": ("GNUmakefile", "Makefile", "makefile"),
-    "cmake": ("CMakeLists.txt",),
-    "cargo": ("Cargo.toml", "build.rs", ".cargo/"),
-    "go": ("go.mod", "go.work"),
-    "mvn": ("pom.xml", ".mvn/"),
-}
 
 
 def split_paths(paths: Sequence[str], options: FreezeOptions) -> tuple[list[str], list[str]]:
@@ -32,21 +24,24 @@ def split_paths(paths: Sequence[str], options: FreezeOptions) -> tuple[list[str]
 
 
 def default_scope(options: FreezeOptions, commands: Commands, base: Base) -> Scope:
-    """A script or a build file that the test command runs is test configuration, and so is protected."""
+    """The task's scope. It protects each script or build file that the test command runs."""
     patterns = _test_patterns(options)
     is_test = compile_patterns(patterns).match_file
     lexer = shlex.shlex(commands.test, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     words = list(lexer)
     paths = (os.path.normpath(os.path.join(commands.subdir, word)) for word in words)
-    scripts = [
-        f"/{path}" for path in paths if base.read(path) and not (is_test(path) or _COMPILED.search(path))
-    ]
-    built_by = [name for word in words for name in _BUILD_FILES.get(word, ())]
+    scripts = [f"/{path}" for path in paths if base.read(path) and not (is_test(path) or _is_compiled(path))]
+    built_by = [name for word in words for each in ECOSYSTEMS for name in each.build_files.get(word, ())]
     protect = dict.fromkeys([*PROTECTED_PATTERNS, *scripts, *built_by, *options.protect])
     return Scope(allow=list(options.allow), protect=list(protect), tests=patterns)
 
 
 def _test_patterns(options: FreezeOptions) -> list[str]:
     rooted = [f"/{options.folder}{each}" for each in TEST_PATTERNS if options.folder and each.startswith("/")]
-    return [*TEST_PATTERNS, *rooted, *options.test_paths]
+    added = [pattern for each in ECOSYSTEMS for pattern in each.test_patterns]
+    return [*TEST_PATTERNS, *added, *rooted, *options.test_paths]
+
+
+def _is_compiled(path: str) -> bool:
+    return any(each.compiled and path.endswith(each.suffixes) for each in ECOSYSTEMS)

@@ -1,31 +1,25 @@
 """Runs a commit's tests before and after its fix, to learn which ones must pass."""
 
 import dataclasses
-import os
+import itertools
 import re
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.base import Ecosystem, TestRunner
 from runner.errors import Refused
 from runner.formats.task import RequiredTests, Tests
 from runner.git.plumbing import Changes
-from runner.scoring.planted import can_host, kind_of
+from runner.host.waiting import Progress, in_thread
 from runner.scoring.report import Outcome
 from runner.scoring.scope import ScopeRules
 from runner.scoring.suites import SuiteRun, run_suite
-from runner.workspaces.logs import log_tail
-from runner.workspaces.workspace import Workspace, open_workspace
+from runner.workspaces.workspace import Workspace, log_tail, open_workspace
 
-_ORIGINS = """
-import importlib.util, sys
-for name in sys.argv[1:]:
-    spec = importlib.util.find_spec(name)
-    print(spec and (spec.origin or list(spec.submodule_search_locations)[0]))
-"""
 _MAX_HOSTS = 3
 _MAX_TRIALS = 8
 
@@ -37,9 +31,10 @@ class Validator:
     workspace: Workspace
     tests: Tests
     """Learns where a test can be planted, and whether the tests use a port."""
+    runner: TestRunner | None
     hidden: Changes
     logs: Path
-    progress: Callable[[str], None]
+    progress: Progress
 
     async def needed_part(self, fix: Changes, rules: ScopeRules) -> Changes:
         """The fix without its paths that are out of scope, if the tests pass as well without them."""
@@ -62,7 +57,8 @@ class Validator:
         return part
 
     async def required_tests(self, fix: Changes, repeat: int, rules: ScopeRules) -> RequiredTests:
-        await self._prove_imports(fix)
+        for ecosystem in ECOSYSTEMS:
+            await self._prove_imports(ecosystem, fix)
         started = time.time()
         self.progress(f"Running the tests before and after the fix (1 of {repeat})")
         first = await self._run_fixed(fix)
@@ -85,7 +81,9 @@ class Validator:
         self.progress("Trying the tests with a copy of the fix hidden")
         config = dataclasses.replace(self.workspace.config, secrets=[*self.workspace.config.secrets, *paths])
         suites = [(required.fail_to_pass + required.pass_to_pass, self.hidden), (required.visible, {})]
-        with open_workspace(config, self.workspace.profile, self.logs / "masked") as workspace:
+        async with in_thread(
+            open_workspace(config, self.workspace.profile, self.logs / "masked")
+        ) as workspace:
             for wanted, tests in suites:
                 missing = set(wanted)
                 for _ in range(2):  # On a busy machine a test can time out, which is not the mask's doing.
@@ -117,7 +115,7 @@ class Validator:
         return run
 
     async def _run_unfixed(self, fixed: SuiteRun) -> Outcomes:
-        """The bug may be a crash or a hang. What was reported until then still counts."""
+        """Run the tests on the base. If they crash or hang, what was reported until then still counts."""
         patience = min(self.tests.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
         run = await self._run({}, self.hidden, self.tests.model_copy(update={"timeout_seconds": patience}))
         return run.report.outcomes or run.report.partial
@@ -125,24 +123,25 @@ class Validator:
     async def _try_planting(
         self, fix: Changes, plain: SuiteRun, gained: set[str], rules: ScopeRules
     ) -> list[Outcomes]:
-        """Keep the plants that fail as they should and cost no other test its turn, as `pytest -x` would."""
-        if (kind := kind_of(self.tests.command)) is None:
+        """Keep the planted tests that fail and do not stop other tests from running, as under `pytest -x`."""
+        if (runner := self.runner) is None:
             return []
         base, ids = self.workspace.config.base, "\n".join(gained)
         paths = sorted(
-            {path for path in base.files() if rules.is_test(path)} | self.hidden.keys(),
+            await run_sync(lambda: set(filter(rules.is_test, base.files()))) | self.hidden.keys(),
             key=lambda path: (path not in self.hidden, Path(path).stem not in ids, path),
         )
         blobs = ((path, self.hidden.get(path, base.read(path))) for path in paths)
-        hosts = [path for path, blob in blobs if blob and can_host(kind, path, blob)][:_MAX_HOSTS]
+        able = (path for path, blob in blobs if blob and runner.can_host(path, blob.data))
+        hosts = await run_sync(lambda: list(itertools.islice(able, _MAX_HOSTS)))
         if not hosts:
             return []
-        settings = self.tests.model_copy(update={"planted": kind, "planted_in": hosts})
+        settings = self.tests.model_copy(update={"planted": runner.name, "planted_in": hosts})
         trial = await run_suite(self.workspace, settings, [fix, self.hidden], self.logs / "tests", plant=True)
         if len(trial.report.outcomes) < len(plain.report.outcomes) or not gained & trial.passed:
             return []
         if kept := [path for path in hosts if trial.plants[path] == "failed"]:
-            self.tests.planted, self.tests.planted_in = kind, kept
+            self.tests.planted, self.tests.planted_in = runner.name, kept
         return [trial.report.outcomes]
 
     def _why_none(self, after: Outcomes) -> str:
@@ -153,29 +152,20 @@ class Validator:
             message += " Set-up built files from the base; if the tests use them, build in --test instead."
         return message
 
-    async def _prove_imports(self, fix: Changes) -> None:
-        """Each Python package that the fix touches must be imported from the tree, not from another copy.
+    async def _prove_imports(self, ecosystem: Ecosystem, fix: Changes) -> None:
+        """Each installed module that the fix touches must be loaded from the tree, not from another copy.
 
         In any language a fail-to-pass test is proof of the same: only the tree differs between its runs.
         """
-        config, tree = self.workspace.config, self.workspace.tree.path
-        if not config.environment.manifest.spec.python:
-            return
-        modules = set()
-        for path in (path for path, blob in fix.items() if blob and path.endswith(".py")):
-            roots = [root for root in config.import_roots if path.startswith(f"{root}/") or not root]
-            top = os.path.relpath(path, max(roots, key=len) or ".").split("/")[0] if roots else ""
-            modules.add(top.removesuffix(".py"))
-        names = sorted(modules.intersection(config.environment.manifest.modules))
+        workspace = self.workspace
+        names = ecosystem.own_modules([path for path, blob in fix.items() if blob], workspace.layout)
         if not names:
             return
-        await anyio.to_thread.run_sync(self.workspace.renew, fix)
-        await self.workspace.run(
-            self.workspace.launch(["python", "-P", "-c", _ORIGINS, *names], 60), self.logs / "imports"
-        )
+        await run_sync(workspace.renew, fix)
+        await workspace.run(workspace.launch([*ecosystem.locate_command, *names], 60), self.logs / "imports")
         origins = (self.logs / "imports.stdout").read_text().splitlines()
         for name, origin in zip(names, [*origins, *["nowhere"] * len(names)], strict=False):
-            if not Path(origin).is_relative_to(tree):
+            if not Path(origin).is_relative_to(workspace.tree.path):
                 raise Refused(
                     "wrong-tree", f"The tests would import {name} from {origin}, not from the tree."
                 )
@@ -206,7 +196,7 @@ def required_by(
 
 
 def clock_pattern(start: float, end: float) -> re.Pattern[str]:
-    """Finds the present in an id. Such an id can hold still through every repeat, and be gone tomorrow."""
+    """A pattern for the current date or time. An id that holds one is stable now, and gone tomorrow."""
     marks = set()
     for second in (*range(int(start), int(end), 60), int(end)):
         now = time.gmtime(second)

@@ -1,4 +1,4 @@
-"""The candidate's one way to the model, and the witness of what passed."""
+"""The agent's only way to the model, which meters and records every request."""
 
 from runner.gateway.server import Gateway, open_gateway
 

@@ -79,7 +79,7 @@ class Connection:
             await self._linger()
 
     async def _linger(self) -> None:
-        """Closing on unread data resets the connection, and the client would never see the answer."""
+        """Read the rest of the request. Closing on unread data would reset the connection and lose the answer."""
         with anyio.move_on_after(_LINGER_SECONDS), contextlib.suppress(*_BROKEN):
             while True:
                 await self._stream.receive()

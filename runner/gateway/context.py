@@ -1,4 +1,4 @@
-"""Finds requests that do not fit the model's context, which Ollama shortens without a word."""
+"""Finds requests that do not fit the model's context, which Ollama shortens silently."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from runner.gateway.policy import Admitted
 from runner.gateway.upstream import Exchange, Upstream
 from runner.gateway.wires.base import Turn
 from runner.gateway.wires.ollama import OLLAMA
-from runner.providers.ollama_api import raise_context
+from runner.providers import model_source
 
 BYTES_PER_TOKEN = 4
 
@@ -46,8 +46,8 @@ class ContextWatch:
 
     async def overflows(self, request: Admitted) -> bool:
         limit = self._pin.context_length
-        # A token takes at least a byte. Hosted servers refuse what does not fit, and so need no watch.
-        if self._pin.provider != "ollama" or limit is None or len(request.data) <= limit:
+        # A token takes at least a byte. A server that refuses what does not fit needs no watch.
+        if limit is None or len(request.data) <= limit or not model_source(self._pin.provider).drops_messages:
             return False
         turns = list(request.wire.turns(request.body))
         if self._most_tokens(request, turns) <= limit:
@@ -100,11 +100,10 @@ def was_too_long(exchange: Exchange) -> bool:
 def too_small(request: Admitted, pin: ModelPin) -> Stop:
     tokens = estimated_tokens(request)
     size = f" of {pin.context_length:,} tokens" if pin.context_length else ""
-    fix = "Lock a model with a larger context, or raise the server's limit."
     return Stop(
         "context-too-small",
         f"The agent's opening request, of roughly {tokens:,} tokens, does not fit the model's context{size}.",
-        raise_context(pin.name, tokens) if pin.provider == "ollama" else fix,
+        model_source(pin.provider).context_fix(pin, tokens),
     )
 
 

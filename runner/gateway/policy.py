@@ -13,7 +13,7 @@ from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.ollama import OLLAMA, SAMPLING_OPTIONS
-from runner.providers.ollama_api import same_model
+from runner.providers import model_source
 
 MAX_REQUEST_BYTES = 16 << 20
 
@@ -108,7 +108,7 @@ def _check(wire: Wire, body: Json, pin: ModelPin) -> None:
     model = string(body.get("model"))
     if not model:
         raise Refusal(400, "The request must be a JSON object that names a model.")
-    if not (same_model(model, pin.name) if pin.provider == "ollama" else model == pin.name):
+    if not model_source(pin.provider).same_model(model, pin.name):
         raise Refusal(403, f"The request is for {model[:100]!r}; the contract pins {pin.name}.")
     _check_key_case(body, wire.keys)
     for key, effect in _FORBIDDEN.items():

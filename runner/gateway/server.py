@@ -9,6 +9,7 @@ from pathlib import Path
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.to_thread import run_sync
 
 from runner.errors import Stop
 from runner.formats.loading import dump_json
@@ -21,11 +22,13 @@ from runner.gateway.records import ExchangeLog
 from runner.gateway.trajectory import Trajectory
 from runner.gateway.upstream import Exchange, Upstream
 from runner.host.files import write_atomic
-from runner.providers.client import api_key, client_for
+from runner.providers.access import api_key
+from runner.providers.client import client_for
 
 MAX_IN_FLIGHT = 8
 
 _SILENT_SECONDS = 0.5
+_PARSED_IN_THREAD_BYTES = 1 << 20
 
 
 class Gateway:
@@ -87,7 +90,11 @@ class Gateway:
             wire = route(head.method, head.path)
             async with self._slots:
                 body = await connection.body(head)
-                await self._forward(admit(wire, body, self._pin), head, connection)
+                large = len(body) > _PARSED_IN_THREAD_BYTES
+                request = (
+                    await run_sync(admit, wire, body, self._pin) if large else admit(wire, body, self._pin)
+                )
+                await self._forward(request, head, connection)
         except Refusal as refusal:
             self.usage.refused += 1
             self._log.refused(head, body, refusal)
@@ -283,5 +290,6 @@ async def open_gateway(
     finally:
         with anyio.CancelScope(shield=True):
             await client.aclose()
-        gateway.summarize()
-        write_atomic(folder / "trajectory.json", dump_json(trajectory.document(gateway.usage)))
+            gateway.summarize()
+            document = await run_sync(dump_json, trajectory.document(gateway.usage))
+            await run_sync(write_atomic, folder / "trajectory.json", document)

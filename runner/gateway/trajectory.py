@@ -1,4 +1,4 @@
-"""`trajectory.json`: what the gateway witnessed, in Harbor's Agent Trajectory Interchange Format."""
+"""`trajectory.json`: what passed the gateway, in Harbor's Agent Trajectory Interchange Format."""
 
 import json
 from collections import Counter

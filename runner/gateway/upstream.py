@@ -19,7 +19,9 @@ from runner.gateway.wires.base import Reply, Wire, error_text
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
 from runner.gateway.wires.responses import RESPONSES
-from runner.providers.client import describe, redact
+from runner.providers import model_source
+from runner.providers.access import redact
+from runner.providers.client import describe
 
 MAX_HELD_BYTES = 16 << 20
 """For one line of a stream, or a whole unstreamed answer."""
@@ -59,6 +61,7 @@ class Upstream:
         self._client = client
         self._pin = pin
         self._key = key
+        self._source = model_source(pin.provider)
 
     async def forward(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncGenerator[bytes]:
         """Yield the answer, each piece only once it is metered: whole lines of a stream, or else all of it.
@@ -97,9 +100,7 @@ class Upstream:
         """Make a tiny request of the runner's own in this format. Returns how it failed, if it did."""
         message = {"role": "user", "content": "Say OK."} | ({"type": "message"} if wire is RESPONSES else {})
         body = {"model": self._pin.name, "stream": True, wire.conversation: [message]}
-        # OpenAI's newer models refuse `max_tokens`, and Ollama knows no other.
-        hosted_chat = wire is CHAT and self._pin.provider == "hosted"
-        limit = {"max_completion_tokens" if hosted_chat else "max_tokens": 16}
+        limit = {self._source.chat_token_limit if wire is CHAT else "max_tokens": 16}
         # A parameter that the server refuses is no fault of the agent's, so the control carries them too;
         # but not tables, such as a budget for thinking, which could clash with so low a limit.
         parameters = {
@@ -129,10 +130,8 @@ class Upstream:
         if path == MESSAGES.path:
             headers["anthropic-version"] = "2023-06-01"
             headers |= {name: given[name] for name in _PASSED_HEADERS if _is_plain(given.get(name, ""))}
-        if self._key and path == MESSAGES.path and self._pin.provider == "hosted":
-            headers["x-api-key"] = self._key
-        elif self._key:
-            headers["authorization"] = f"Bearer {self._key}"
+        if self._key:
+            headers |= self._source.key_headers(path, self._key)
         async with self._client.stream("POST", path, content=data, headers=headers) as response:
             yield response
 
@@ -177,7 +176,7 @@ class Upstream:
 
 
 async def _next_chunk(chunks: AsyncIterator[bytes], reply: Reply) -> bytes:
-    """Empty at the end. A server that leaves a finished stream open is not waited for."""
+    """The next bytes, or none at the end. A server that leaves a finished stream open is not waited for."""
     with anyio.move_on_after(_CLOSING_SECONDS if reply.complete or reply.error else math.inf):
         return await anext(chunks, b"")
     return b""

@@ -13,6 +13,7 @@ from runner.errors import BadInput, Refused
 from runner.formats.loading import printable
 from runner.git import plumbing
 from runner.git.plumbing import Blob, Changes
+from runner.host.log import logged_command
 from runner.host.programs import require_program
 
 if TYPE_CHECKING:
@@ -66,11 +67,13 @@ class History:
         return str(path.relative_to(self.root)) if inside and path != self.root else ""
 
     def commit(self, revision: str) -> Commit:
-        from git import GitCommandError
-
         try:
-            name = self._repo.git.rev_parse("--verify", "--end-of-options", f"{revision}^{{commit}}")
-        except (GitCommandError, ValueError):
+            name = (
+                self._run("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+                .decode()
+                .strip()
+            )
+        except (Refused, ValueError):
             raise BadInput(f"{revision!r} is not a commit in {self.root}.") from None
         if len(name) != 40:
             raise BadInput(f"{self.root} names its objects with SHA-256; only SHA-1 repositories are read.")
@@ -122,11 +125,9 @@ class History:
         }
 
     def nearest_tag(self, commit: str) -> str | None:
-        from git import GitCommandError
-
         try:
-            return str(self._repo.git.describe("--tags", "--abbrev=0", commit))
-        except GitCommandError:
+            return os.fsdecode(self._run("describe", "--tags", "--abbrev=0", commit).strip())
+        except Refused:
             return None
 
     def archive(self, listing: Listing, path: Path) -> None:
@@ -147,13 +148,14 @@ class History:
                 archive.addfile(member, io.BytesIO(data))
 
     def _run(self, command: str, *arguments: str) -> bytes:
-        from git import GitCommandError
-
-        try:
-            run = getattr(self._repo.git, command.replace("-", "_"))
-            return bytes(run(*arguments, stdout_as_string=False, strip_newline_in_stdout=False))
-        except GitCommandError as error:
-            raise Refused("object-missing", f"Git cannot read {self.root}: {error.stderr.strip()}") from None
+        options = {"with_extended_output": True, "with_exceptions": False, "strip_newline_in_stdout": False}
+        with logged_command(["git", command, *arguments]):
+            status, output, error = getattr(self._repo.git, command)(
+                *arguments, stdout_as_string=False, **options
+            )
+        if status:
+            raise Refused("object-missing", f"Git cannot read {self.root}: {error.strip()}")
+        return bytes(output)
 
 
 def _steps(log: bytes) -> list[Step]:
@@ -173,9 +175,8 @@ def _steps(log: bytes) -> list[Step]:
 
 @contextlib.contextmanager
 def open_history(path: Path) -> Iterator[History]:
-    # GitPython looks for Git when it is imported, and would otherwise look again on every call.
-    os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(require_program("git"))
-    import git
+    require_program("git")
+    import git  # noqa: PLC0415 (The import fails where Git is missing, which `doctor` must be able to report.)
 
     try:
         repo = git.Repo(path, search_parent_directories=True, expand_vars=False)

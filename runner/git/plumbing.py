@@ -3,11 +3,11 @@
 import errno
 import os
 import re
-import subprocess
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.host.programs import require_program
+from runner.host.programs import require_program, run_program
 
 FILE = 0o100644
 EXECUTABLE = 0o100755
@@ -48,15 +48,13 @@ def git(git_dir: Path, *arguments: str, stdin: bytes | Path = b"", work_tree: Pa
     if work_tree:
         environment["GIT_WORK_TREE"] = str(work_tree)
     with open(stdin if isinstance(stdin, Path) else os.devnull, "rb") as file:
-        done = subprocess.run(
-            [require_program("git"), "-c", "core.fsync=none", "-c", "fastimport.unpackLimit=0", *arguments],
+        done = run_program(
+            require_program("git"),
+            *("-c", "core.fsync=none", "-c", "fastimport.unpackLimit=0", *arguments),
             input=None if isinstance(stdin, Path) else stdin,
             stdin=file if isinstance(stdin, Path) else None,
-            capture_output=True,
             cwd=work_tree or git_dir,
             env=environment,
-            start_new_session=True,  # Ctrl-C is for the runner, which then cleans up in order.
-            check=False,
         )
     if done.returncode != 0:
         raise failure(done.stderr)
@@ -103,3 +101,11 @@ def raw_diff(output: bytes) -> list[tuple[str, int, str]]:
         (os.fsdecode(path), int(line.split()[1], 8), line.split()[3].decode())
         for line, path in zip(fields[0:-1:2], fields[1::2], strict=True)
     ]
+
+
+def read_blob(path: str | Path) -> Blob:
+    """A regular file or a link as Git would store it. Follows no link and never blocks."""
+    if os.path.islink(path):
+        return Blob(LINK, os.fsencode(os.readlink(path)))
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return Blob(EXECUTABLE if os.fstat(file.fileno()).st_mode & stat.S_IXUSR else FILE, file.read())

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
+from runner.host.log import cache_hit
 
 # A file changed this recently could change again within one tick of a coarse file-system clock.
 _SETTLE_NS = 2_000_000_000
@@ -32,10 +33,11 @@ def content_digest(roots: Sequence[Path], *, cached: bool) -> str:
     ]
     fingerprint = hashlib.sha256(repr(states).encode()).hexdigest()
     note = cache_dir("digests") / hashlib.sha256(b"\0".join(map(os.fsencode, roots))).hexdigest()
+    seen = None
     with contextlib.suppress(OSError, ValueError):
         seen, digest = note.read_text().split()
-        if seen == fingerprint:
-            return digest
+    if cache_hit("digests", roots[0], seen == fingerprint):
+        return digest
     settled = time.time_ns() - _SETTLE_NS
     digest = _digest(entries)
     if all(status.st_ctime_ns < settled for _, _, status in entries):

@@ -122,7 +122,7 @@ def make_writable(folder: str | Path) -> None:
 
 
 def _unflag(path: str | Path) -> None:
-    """On macOS an owner can mark a file immutable, which blocks its removal."""
+    """Clear macOS's file flags, with which an owner can block a file's removal."""
     if lchflags := getattr(os, "lchflags", None):
         with contextlib.suppress(OSError):
             lchflags(path, 0)

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from runner.errors import BadInput
+from runner.host.log import logged_command
 
 _PACKAGES = {"bwrap": "bubblewrap", "bsdtar": "libarchive-tools", "node": "nodejs"}
 # On macOS these are launchers in /usr/bin for the programs of the selected developer folder.
@@ -44,5 +46,18 @@ def base_python() -> Path:
 @functools.cache
 def _xcrun(name: str) -> str | None:
     xcrun = shutil.which("xcrun") or "/usr/bin/xcrun"
-    done = subprocess.run([xcrun, "--find", name], capture_output=True, text=True, check=False)
-    return done.stdout.strip() if done.returncode == 0 else None
+    done = run_program(xcrun, "--find", name)
+    return os.fsdecode(done.stdout.strip()) if done.returncode == 0 else None
+
+
+def run_program(*argv: str | Path, **options: Any) -> "subprocess.CompletedProcess[bytes]":
+    """Run a program outside the sandbox, and capture its output. `options` go to `subprocess.run`."""
+    with logged_command(argv) as details:
+        # In a session of its own it does not get Ctrl-C, so the runner can clean up in order.
+        done = subprocess.run(argv, capture_output=True, start_new_session=True, check=False, **options)
+        details["exit_code"] = done.returncode
+    return done
+
+
+def default_jobs() -> int:
+    return min(4, os.cpu_count() or 1)

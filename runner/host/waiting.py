@@ -2,16 +2,24 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
+from anyio.to_thread import run_sync
 
 from runner.errors import ungrouped
 from runner.host.files import try_lock
 
 T = TypeVar("T")
+Progress = Callable[[str], None]
+"""Told each step of a long piece of work, in words."""
+
+
+def no_progress(step: str) -> None:
+    pass
 
 
 @contextlib.asynccontextmanager
@@ -39,3 +47,24 @@ async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.
             await interrupt.wait()
             group.cancel_scope.cancel()
     return finished
+
+
+@contextlib.asynccontextmanager
+async def in_thread(manager: contextlib.AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enter and leave a blocking context manager in worker threads. It is left even after a cancellation."""
+    value = await run_sync(manager.__enter__)
+    failure: tuple[Any, Any, Any] = (None, None, None)
+    try:
+        yield value
+    except BaseException:
+        failure = sys.exc_info()
+        raise
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(manager.__exit__, *failure)
+
+
+def check_cancelled() -> None:
+    """In a worker thread, raise if the task that waits for it was cancelled. Elsewhere, do nothing."""
+    with contextlib.suppress(RuntimeError):
+        anyio.from_thread.check_cancelled()

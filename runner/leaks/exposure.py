@@ -4,26 +4,13 @@ import glob
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from runner.environments.recipes import is_dependency_file
-from runner.environments.store import Environment, unbuilt_environment
-from runner.errors import Refused
-from runner.evidence.journal import scratch_journal
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.detection import is_dependency_file
 from runner.git.plumbing import Changes
-from runner.leaks.masking import describe_leak
 from runner.leaks.scan import Answer, Leak, Listings, answer_of, scan
 from runner.sandbox.grants import shipped_profile
-from runner.tasks.folder import Task
-from runner.tools.pinning import Toolchain
 from runner.workspaces.bases import Base
 from runner.workspaces.workspace import WorkspaceConfig
-
-# Where a prefix keeps each language's libraries. For any other language every system root is searched.
-_LIBRARIES = {
-    (".py", ".pyi"): ("lib/python3*",),
-    (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx"): ("lib/node_modules", "lib/nodejs", "share/nodejs"),
-    (".c", ".h", ".cc", ".cpp", ".hpp"): ("include",),
-}
-_ELSEWHERE = (".rb", ".pm", ".go", ".rs", ".php", ".lua", ".java")
 
 
 def answers_in(changes: Changes, base: Base) -> list[Answer]:
@@ -66,46 +53,13 @@ def find_leaks(
     ]
 
 
-def unknown_leaks(
-    task: Task,
-    environment: Environment | None = None,
-    toolchain: Toolchain | None = None,
-    listings: Listings | None = None,
-) -> list[str]:
-    """Copies that the task neither masks nor accepts. Each machine, and each agent, has libraries of its own.
-
-    An environment is searched only if one is given; `freeze` has searched one with the same versions.
-    """
-    spec = task.spec
-    config = task.local_config(environment or unbuilt_environment(spec.environment), toolchain)
-    with scratch_journal() as journal:
-        key = task.answer_key(config.base.patcher(journal.work / "git"))
-    answers = answers_in(key.reference | key.hidden_tests, config.base)
-    found = find_leaks(config, answers, in_environment=environment is not None, listings=listings)
-    return [line for leak in found if (line := describe_leak(config, leak)) not in spec.leaks.accepted]
-
-
-def readable_answer(task: Task, leaks: Sequence[str]) -> Refused:
-    return Refused(
-        "leak",
-        f"On this machine the agent could read the answer to {task.spec.name}:\n"
-        + "".join(f"  {line}\n" for line in leaks[:10])
-        + "If the copy is not the agent's own, freezing the task here can mask it. Otherwise choose another "
-        "agent, or pass --accept-leak (`accept_leak` in a template), which every result will then record.",
-    )
-
-
 def _libraries(system: Sequence[str], answers: Sequence[Answer]) -> Iterator[Path]:
-    if any(answer.path.endswith(_ELSEWHERE) for answer in answers):
+    paths = [answer.path for answer in answers]
+    used = [e for e in ECOSYSTEMS if any(path.endswith((*e.suffixes, *e.related_suffixes)) for path in paths)]
+    if any(each.libraries is None for each in used):
         yield from map(Path, system)
-    patterns = [
-        pattern
-        for suffixes, listed in _LIBRARIES.items()
-        if any(answer.path.endswith(suffixes) for answer in answers)
-        for pattern in listed
-    ]
     for prefix in {prefix for root in system for prefix in _prefixes(Path(root))}:
-        for pattern in patterns:
+        for pattern in (pattern for each in used for pattern in each.libraries or ()):
             yield from map(Path, glob.glob(f"{prefix}/{pattern}"))
 
 

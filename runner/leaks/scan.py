@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.ecosystems import ECOSYSTEMS
+
 _MAX_FILE_BYTES = 8 << 20
 _MIN_LINE_BYTES = 16
 """A shorter line, spaces aside, could be anyone's."""
@@ -17,11 +19,7 @@ _MIN_BYTES_IN_ANY_FILE = 160
 """This much of an answer gives it away even in a file that is no copy of the one that it changes."""
 _MIN_SIMILARITY = 0.3
 _WINDOW = 3
-_FAMILIES = (
-    {".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".map"},
-    {".py", ".pyi", ".pyx"},
-    {".c", ".h", ".cc", ".cpp", ".hpp"},
-)
+_FAMILIES = [{*each.suffixes, *each.related_suffixes} for each in ECOSYSTEMS]
 _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
 _ARCHIVES = (".whl", ".zip", ".egg")
 _IGNORED = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
@@ -97,7 +95,7 @@ def scan(
     skip: frozenset[str] = frozenset(),
     listings: Listings | None = None,
 ) -> list[Leak]:
-    """Environments are searched in every file of the same language; toolchains, being large, by file name."""
+    """Find copies of the answers: in an environment by content, and in toolchains, which are large, by file name."""
     by_suffix: dict[str, list[Answer]] = {}
     by_name: dict[str, list[Answer]] = {}
     for answer in answers:
@@ -124,14 +122,14 @@ def package_of(path: Path) -> Path:
     """The installed package that a file belongs to, or the file itself."""
     for folder in (path, *path.parents):
         home = folder.parent.parent if folder.parent.name.startswith("@") else folder.parent
-        if home.name in ("node_modules", "site-packages", "dist-packages", "_vendor", "vendor"):
+        if any(home.name in each.package_folders for each in ECOSYSTEMS):
             return folder
     return path
 
 
 def with_compiled(path: Path) -> list[Path]:
     """A file, and the bytecode that says the same."""
-    return [path, *sorted(path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))]
+    return [path, *(copy for each in ECOSYSTEMS for copy in each.compiled_copies(path))]
 
 
 def _code(data: bytes) -> list[bytes]:

@@ -1,1 +1,50 @@
-"""Pins models and reaches their servers."""
+"""The kinds of model server. Each is one module, and one entry of `PROVIDERS`."""
+
+import pkgutil
+from typing import Protocol
+
+from runner.errors import BadInput
+from runner.formats.model import ModelOptions, ModelPin
+
+PROVIDERS = {
+    "ollama": "runner.providers.ollama:Ollama",
+    "hosted": "runner.providers.hosted:Hosted",
+}
+"""Loaded on use, because httpx is slow to import and a run with no model needs none of it."""
+
+
+class ModelSource(Protocol):
+    drops_messages: bool
+    """Whether the server silently shortens a request that is too long. The gateway then asks it what fits."""
+    chat_token_limit: str
+    """The key that limits the length of an answer in its Chat Completions API."""
+
+    def address(self, given: str | None) -> str:
+        """The server's root, from `--model-url`."""
+
+    async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
+        """The requested model, with all that can be pinned about it now."""
+
+    async def check(self, pin: ModelPin) -> ModelPin:
+        """The model as observed before a run. Raises a Stop that lists every difference from `pin`."""
+
+    async def recheck(self, pin: ModelPin) -> None:
+        """Raise a Stop if the model changed while the agent ran."""
+
+    def notes(self, pin: ModelPin) -> list[str]:
+        """What could not be pinned."""
+
+    def same_model(self, one: str, other: str) -> bool: ...
+
+    def key_headers(self, path: str, key: str) -> dict[str, str]:
+        """The headers that carry the key in a request to `path`."""
+
+    def context_fix(self, pin: ModelPin, tokens: int) -> str:
+        """How to get a context that holds an opening request of `tokens`."""
+
+
+def model_source(provider: str) -> ModelSource:
+    if provider not in PROVIDERS:
+        raise BadInput(f"`provider` must be one of {', '.join(PROVIDERS)}, not {provider!r}.")
+    source: ModelSource = pkgutil.resolve_name(PROVIDERS[provider])()
+    return source

@@ -9,7 +9,8 @@ import httpx
 from runner.errors import Stop
 from runner.formats.lenient import Json, count, mapping, mappings, parsed, string
 from runner.formats.model import ModelPin
-from runner.providers.client import api_key, client_for, describe, redact
+from runner.providers.access import api_key, redact
+from runner.providers.client import client_for, describe
 
 _QUERY_SECONDS = 30
 
@@ -24,15 +25,6 @@ class Served:
 def same_model(one: str, other: str) -> bool:
     """Ollama ignores case, and reads a name with no tag as `name:latest`."""
     return one.lower().removesuffix(":latest") == other.lower().removesuffix(":latest")
-
-
-def raise_context(name: str, tokens: int) -> str:
-    """How to get a context that holds an opening request of `tokens` with room to work."""
-    wanted = max(32768, 1 << (2 * tokens).bit_length())
-    return (
-        f"Start Ollama with OLLAMA_CONTEXT_LENGTH={wanted}, or create a model from a Modelfile of "
-        f"`FROM {name}` and `PARAMETER num_ctx {wanted}`; then lock a new contract."
-    )
 
 
 async def observe(pin: ModelPin, *, load: bool) -> Served:
@@ -109,7 +101,7 @@ async def _context_length(client: httpx.AsyncClient, pin: ModelPin, *, load: boo
 
 
 async def _optional(client: httpx.AsyncClient, method: str, path: str, body: Json | None) -> Json:
-    """Servers that only imitate Ollama may lack a route, and some hang up instead of saying so."""
+    """A route's answer, or nothing. A server that imitates Ollama may lack the route, or hang up."""
     try:
         return _answer(await client.request(method, path, json=body))
     except (httpx.RemoteProtocolError, httpx.ReadError):

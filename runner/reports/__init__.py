@@ -1,1 +1,1 @@
-"""From sealed runs to a report: finding and auditing them, the statistics, and each output format."""
+"""Statistics over sealed runs, each output format, and showing, reviewing and packing results."""

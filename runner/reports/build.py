@@ -65,7 +65,7 @@ def build_report(sources: Sources, ledger: Ledger) -> Report:
 def run_row(run: Sealed, names: Names) -> RunRow:
     result = run.result
     failed = [name for name, gate in result.gates.items() if gate.status == "fail"]
-    reasons = [one_line(reason.partition(":")[0]) for reason in result.reasons]
+    reasons = map(one_line, result.reason_names())
     return RunRow(
         run_id=result.run_id,
         path=printable(str(run.shown)),
@@ -78,7 +78,7 @@ def run_row(run: Sealed, names: Names) -> RunRow:
         outcome=result.outcome,
         gates={name: gate.status for name, gate in result.gates.items()},
         failures=list(dict.fromkeys([*failed, *reasons])),
-        stop=shareable_stop(result.stop),
+        stop=shareable_stop(result),
         seconds=result.agent.seconds,
         input_tokens=result.usage.input_tokens,
         output_tokens=result.usage.output_tokens,

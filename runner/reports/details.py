@@ -98,7 +98,7 @@ def _probes(path: Path) -> list[list[str]]:
 
 
 def _steps(path: Path, budget: int) -> Iterator[Json]:
-    """The last steps often say why a run failed, so a long run loses its middle."""
+    """The trajectory's steps. A long run loses its middle, since the last steps often say why it failed."""
     steps = mappings(_json(path).get("steps"))
     kept = max(2, budget // 600)
     limit = min(_MAX_STEP_TEXT, budget // (3 * max(1, min(len(steps), kept))))

@@ -14,7 +14,7 @@ _MAX_PLANNED = 1000
 
 
 def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) -> list[Missing]:
-    """A ledger's entries count whatever their task, since leaving out a whole task is cherry-picking too."""
+    """The missing attempts. The ledger's count whatever their task, since omitting a task is cherry-picking too."""
     runs = sources.runs.values()
     contracts = {run.result.contract_digest: run.contract for run in runs}
     planned = {c.digest: c for _, cells in sources.sweeps for c in cells.values()}

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from runner.errors import Stage
 from runner.evidence.reviews import Review
+from runner.evidence.sources import LeftOut
 from runner.formats.base import Record, Stored
 from runner.formats.result import Authority, GateName, GateStatus, Outcome, StopRecord
 from runner.reports.statistics import Interval
@@ -118,11 +119,6 @@ class Missing(Record):
     outcome: Outcome | None = None
     source: str
     """`ledger`, `sweep` or `contract`."""
-
-
-class LeftOut(Record):
-    path: str
-    problem: str
 
 
 class Report(Stored):

@@ -16,6 +16,7 @@ from markupsafe import Markup
 from runner.evidence.sources import Sources
 from runner.formats.lenient import Json
 from runner.formats.text import counted, one_line
+from runner.host.waiting import check_cancelled
 from runner.reports import tables
 from runner.reports.details import run_details
 from runner.reports.model import Group, Report, RunRow
@@ -34,6 +35,7 @@ def render_page(report: Report, sources: Sources, *, hidden_output: bool = False
     shared: dict[str, int] = {}
     runs: list[Json] = []
     for row in rows:
+        check_cancelled()
         details = run_details(sources.runs[row.run_id], row, budget, hidden_output=hidden_output)
         runs.append(
             details | {part: shared.setdefault(_json(details[part]), len(shared)) for part in _SHARED}

@@ -34,7 +34,7 @@ def render_csv(report: Report) -> str:
 
 
 def defuse(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from reading the cell as a formula."""
+    """The cell, with an apostrophe wherever a spreadsheet would read a formula."""
     return _FORMULA.sub(r"\1'", one_line(cell))
 
 

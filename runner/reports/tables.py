@@ -138,7 +138,7 @@ def fraction(rate: Rate) -> str:
 
 
 def percent(value: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """A percentage that is 0% or 100% only when the value is exactly that."""
     return f"{value:.0%}" if value in (0, 1) else f"{min(0.99, max(0.01, value)):.0%}"
 
 

@@ -1,20 +1,17 @@
 """The seam between a launch and the system that confines it."""
 
-import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
+
+import psutil
 
 from runner.errors import Stop
 from runner.formats.profile import Limits, Profile
 from runner.sandbox.grants import LaunchPaths
-
-if TYPE_CHECKING:
-    import psutil
-
-    from runner.sandbox.listener import GatewayListener
+from runner.sandbox.listener import GatewayListener
 
 CAPABILITIES = {
     "file-allowlist": "files outside the granted roots can be neither read nor written",
@@ -43,7 +40,7 @@ class Launch:
     timeout_seconds: float
     limits: Limits = field(default_factory=Limits)
     stdin: bytes | None = None
-    listener: "GatewayListener | None" = None
+    listener: GatewayListener | None = None
     """The gateway. Whether it can be reached is for the profile to say."""
     local_ports: bool = False
     closed_ports: Sequence[int] = ()
@@ -63,7 +60,7 @@ class Confinement(Protocol):
     def attach(self, launcher_pid: int) -> str:
         """Learn the sandbox's processes once it is ready. Returns what the watcher needs to kill them."""
 
-    def members(self) -> "list[psutil.Process]":
+    def members(self) -> list[psutil.Process]:
         """The live processes of the sandbox."""
 
     def kill(self) -> bool:
@@ -75,6 +72,10 @@ class Confinement(Protocol):
 
 class Backend(Protocol):
     name: str
+    platform: str
+    """The value of `sys.platform` on which it works."""
+    locale: str
+    """A UTF-8 locale that the platform always has."""
     launcher: str
     """The program that confines, as a name on `PATH` or a path."""
 
@@ -88,14 +89,5 @@ class Backend(Protocol):
     def diagnose(self, exit_code: int | None, stderr: str) -> Stop:
         """Why the sandbox did not become ready."""
 
-
-def native_backend() -> Backend:
-    if sys.platform == "darwin":
-        from runner.sandbox.backends.seatbelt import Seatbelt
-
-        return Seatbelt()
-    if sys.platform == "linux":
-        from runner.sandbox.backends.bubblewrap import Bubblewrap
-
-        return Bubblewrap()
-    raise Stop("sandbox-unavailable", f"There is no sandbox for {sys.platform}.", "Use macOS or Linux.")
+    def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
+        """What could keep it from starting on the system under `root`: a name, the finding and its fix."""

@@ -1,4 +1,4 @@
-"""The one port that a candidate may reach."""
+"""The gateway listener: the one port that an agent may reach."""
 
 import contextlib
 import socket
@@ -25,7 +25,7 @@ class GatewayListener:
     handle: Callable[[ByteStream], Awaitable[None]]
 
     async def serve(self, server_socket: socket.socket) -> None:
-        """Answer on `listener`, and close it when cancelled."""
+        """Answer on `server_socket`, and close it when cancelled."""
         capacity = anyio.Semaphore(_MAX_CONNECTIONS)  # A flood must not use up the runner's descriptors.
 
         async def answer(peer: socket.socket) -> None:
@@ -53,7 +53,7 @@ class GatewayListener:
 
 
 async def _stream_of(peer: socket.socket) -> ByteStream | None:
-    """None if the client has hung up already."""
+    """The socket as a stream, or None if the client has hung up already."""
     try:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return await SocketStream.from_socket(peer)

@@ -12,13 +12,15 @@ from typing import BinaryIO
 import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, Process
+from anyio.to_thread import run_sync
 
 from runner.errors import Stop, ungrouped
 from runner.formats.profile import Limits
 from runner.host.folders import state_dir
+from runner.host.log import logged_command
 from runner.host.programs import base_python
 from runner.host.waiting import hold_lock
-from runner.sandbox.backend import Backend, Confinement, Launch, native_backend
+from runner.sandbox.backend import Backend, Confinement, Launch
 from runner.sandbox.watcher import watched
 
 MB = 1 << 20
@@ -59,18 +61,18 @@ async def run_confined(
     stdout: Path,
     stderr: Path,
     *,
-    backend: Backend | None = None,
+    backend: Backend,
     halt: anyio.Event | None = None,
     on_start: Callable[[], None] | None = None,
 ) -> Exit:
     """Run to the end, to a limit, or until `halt` is set. There is no unconfined fallback."""
-    backend = backend or native_backend()
     private = "private-network" in backend.capabilities(launch.local_ports)
     inner_listener = private and launch.listener is not None and launch.profile.network == "gateway"
     with ungrouped():
         async with contextlib.AsyncExitStack() as stack:
             if launch.local_ports and not private:
                 await stack.enter_async_context(hold_lock(state_dir() / "shared-loopback.lock"))
+            details = stack.enter_context(logged_command(launch.argv, profile=launch.profile.name))
             logs = [stack.enter_context(path.open("wb", buffering=0)) for path in (stdout, stderr)]
             confinement = stack.enter_context(
                 backend.confine(launch, _stubbed(launch, inner_listener, private))
@@ -80,6 +82,7 @@ async def run_confined(
             with anyio.CancelScope(shield=True):
                 await run.prepare(stack, backend)
             await run.supervise(halt, on_start)
+            details.update(exit_code=run.exited.exit_code, limit=run.exited.limit)
             return run.exited
 
 
@@ -225,10 +228,10 @@ class _Run:
         limits = self._launch.limits
         while True:
             await anyio.sleep(_POLL_SECONDS)
-            members = self._confinement.members()
-            if len(members) > limits.processes:
+            sizes = await run_sync(lambda: list(map(_resident_bytes, self._confinement.members())))
+            if len(sizes) > limits.processes:
                 self._end("processes")
-            elif sum(map(_resident_bytes, members)) > limits.memory_mb * MB:
+            elif sum(sizes) > limits.memory_mb * MB:
                 self._end("memory_mb")
 
     async def _poll_storage(self) -> None:

@@ -5,6 +5,7 @@ and it kills whatever is still listed.
 """
 
 import contextlib
+import ctypes
 import os
 import signal
 import sys
@@ -29,8 +30,6 @@ def marked(marker: str, pids: Iterable[int], refuses: Refuses) -> list[int]:
 
 
 def seatbelt_members(marker: str) -> list[int]:
-    import ctypes
-
     system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
     # The function is variadic. On arm64 only its fixed arguments may be declared.
     system.sandbox_check.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_int]

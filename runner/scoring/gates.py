@@ -10,6 +10,7 @@ from runner.git.plumbing import Changes
 from runner.scoring.report import Report
 
 MAX_CLAIM_BYTES = 64 << 10
+NO_REPORT = "The tests gave no usable report"
 
 
 def apply_gate(changes: Changes, fault: str | None) -> Gate:
@@ -31,7 +32,7 @@ def scope_gate(violations: Mapping[str, str]) -> Gate:
 
 
 def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] = ()) -> Gate:
-    """Only a real pass counts: a test that is skipped or absent has not passed.
+    """Pass only if every required test passed. One that is skipped or absent has not.
 
     `plants` are the fates of the planted tests, which must all have failed.
     """
@@ -41,7 +42,7 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
     if report.problem:
         return Gate(
             status="fail",
-            reason=f"The tests gave no usable report: {report.problem}.",
+            reason=f"{NO_REPORT}: {report.problem}.",
             failing=list(required),
         )
     failing = [test for test in required if report.outcomes.get(test) != "passed"]

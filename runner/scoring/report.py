@@ -1,4 +1,4 @@
-"""What a test run said, whatever format it said it in."""
+"""The outcome of each test in a run, whatever the report's format."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
 
 
 class UniqueNames:
-    """Tells namesakes apart by their order: `name`, `name #2`, `name #3`."""
+    """Numbers repeated names in order: `name`, `name #2`, `name #3`."""
 
     def __init__(self) -> None:
         self._last: dict[str, int] = {}

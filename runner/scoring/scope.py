@@ -1,40 +1,16 @@
 """Which paths a patch may touch, and which of its changes count when the tests run."""
 
-import sys
 import unicodedata
 from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
 
+from runner.ecosystems import ECOSYSTEMS
 from runner.errors import BadInput
 from runner.formats.task import Scope
+from runner.formats.text import fold
 from runner.git.plumbing import Changes
 from runner.workspaces.bases import Base
-
-TEST_PATTERNS = (
-    *("test/", "tests/", "__tests__/", "/testing/", "/spec/", "testdata/"),
-    *("__snapshots__/", "tap-snapshots/"),
-    *("test_*.py", "*_test.py", "tests.py", "conftest.py", "*_test.go", "*.test.*", "*.spec.*", "test.*js"),
-    *("*_test.js", "*-test.js", "*_test.c", "*_test.cc", "test_*.c", "__mocks__/"),
-)
-PROTECTED_PATTERNS = (
-    # Test configuration
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"),
-    *("pyproject.toml", "package.json", ".taprc", ".mocharc*", ".nycrc*", ".babelrc*", "babel.config.*"),
-    *("jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*"),
-    # Start-up hooks, and compiled files that would be loaded in place of the source
-    *("sitecustomize*", "usercustomize*", "*.pth", ".npmrc", "__pycache__/", "*.pyc"),
-    # Package metadata and dependencies
-    *("*.dist-info/", "*.egg-info/", "node_modules"),
-    # CI
-    *("/.github/", "/.circleci/", "/.ci/", "/.gitlab-ci.yml", "/.travis.yml"),
-    *("/azure-pipelines.yml", "/Jenkinsfile"),
-)
-
-
-def fold(text: str) -> str:
-    """The spelling under which a Mac's disk would find a path."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
 
 
 class ScopeRules:
@@ -44,7 +20,6 @@ class ScopeRules:
         self._allow = compile_patterns(unicodedata.normalize("NFC", pattern) for pattern in scope.allow)
         self._protect = compile_patterns(map(fold, scope.protect))
         self._tests = compile_patterns(scope.tests)
-        self._reserved = {fold(name) for name in (*scope.reserved_modules, *sys.stdlib_module_names)}
 
     def is_test(self, path: str) -> bool:
         return self._tests.match_file(path)
@@ -54,7 +29,8 @@ class ScopeRules:
 
     def is_protected(self, path: str) -> bool:
         return path not in self._scope.exempt and (
-            self._protect.match_file(fold(path)) or self._shadows(path)
+            self._protect.match_file(fold(path))
+            or any(each.shadows(path, self._scope, self._base) for each in ECOSYSTEMS)
         )
 
     def violations(self, changes: Changes) -> dict[str, str]:
@@ -79,19 +55,6 @@ class ScopeRules:
     def _displaces(self, path: str) -> bool:
         """Whether a file or a link would take the place of a folder that holds tests or protected paths."""
         return f"{path}/" in self._base.folders and any(map(self._is_fixed, self._base.files(f"{path}/")))
-
-    def _shadows(self, path: str) -> bool:
-        """Whether a path makes a new top-level Python module that hides one which the tests rely on."""
-        for root in self._scope.import_roots:
-            prefix = f"{root}/" if root else ""
-            if path.startswith(prefix):
-                top, _, rest = path[len(prefix) :].partition("/")
-                module = (rest or top).endswith((".py", ".so")) or not (rest or "." in top)
-                makes = rest.startswith("__init__.") if rest else True
-                known = (f"{prefix}{top}/__init__.py" if rest else path) in self._base
-                if module and makes and not known and fold(top.partition(".")[0]) in self._reserved:
-                    return True
-        return False
 
     def _collisions(self, changes: Changes) -> set[str]:
         """New paths that would be one file with another on a disk that ignores case and normalisation."""

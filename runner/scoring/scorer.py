@@ -4,6 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from runner.errors import Stop
 from runner.formats.result import Gate, GateName
 from runner.formats.task import RequiredTests, TaskSpec
@@ -11,8 +13,7 @@ from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.scope import ScopeRules
 from runner.scoring.suites import SuiteRun, run_suite
-from runner.workspaces.logs import log_tail
-from runner.workspaces.workspace import Workspace
+from runner.workspaces.workspace import Workspace, log_tail
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Scorer:
     require_evidence: bool
 
     async def judge(self, submission: Submission) -> AsyncGenerator[Decision]:
-        """Each gate as soon as it is decided, so that a later stop cannot erase it."""
+        """Yield each gate as soon as it is decided, so that a later stop cannot erase it."""
         applied = gates.apply_gate(submission.changes, submission.fault)
         yield Decision("apply", applied)
         if applied.status == "fail":
@@ -59,8 +60,8 @@ class Scorer:
             yield Decision("evidence", gates.evidence_gate(submission.claim, unjudged, self.require_evidence))
             return
         rules = ScopeRules(self.task.scope, self.workspace.config.base)
-        yield Decision("scope", gates.scope_gate(rules.violations(submission.changes)))
-        counted, required = rules.counted(submission.changes), self.key.required
+        yield Decision("scope", gates.scope_gate(await run_sync(rules.violations, submission.changes)))
+        counted, required = await run_sync(rules.counted, submission.changes), self.key.required
         visible = await self._suite("visible", required.visible, counted, {})
         yield visible
         yield Decision("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
+from anyio.to_thread import run_sync
 
+from runner.ecosystems import TEST_RUNNERS
 from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
@@ -47,7 +48,7 @@ async def run_suite(
     plants = _plants(workspace, tests, overlays[-1]) if plant else {}
     planting: Changes = {path: each.blob for path, each in plants.items()}
     layers = [*overlays, planting] if planting else overlays
-    await anyio.to_thread.run_sync(workspace.renew, *layers)
+    await run_sync(workspace.renew, *layers)
     command = shown_command(tests.command, shlex.quote(str(workspace.scratch / _REPORT)))
     # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
     enter = f"cd {shlex.quote(str(workspace.tree.path / workspace.config.subdir))} || exit\n"
@@ -57,7 +58,7 @@ async def run_suite(
         reason = limit_reason(exited.limit, launch, "the tests")
         problem = f"they were ended at the limit {exited.limit}"
         return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
-    report = await anyio.to_thread.run_sync(_read, workspace, "{report}" in tests.command, log)
+    report = await run_sync(_read, workspace, "{report}" in tests.command, log)
     fates = {path: each.fate(report) for path, each in plants.items()}
     return SuiteRun(planted.without(report, list(plants.values())) if plants else report, exited, None, fates)
 
@@ -65,7 +66,9 @@ async def run_suite(
 def _plants(workspace: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
     hosts = {path: hidden.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
     kind = tests.planted
-    return {path: planted.plant(kind, path, blob) for path, blob in hosts.items() if kind and blob}
+    return {
+        path: planted.plant(TEST_RUNNERS[kind], path, blob) for path, blob in hosts.items() if kind and blob
+    }
 
 
 def _read(workspace: Workspace, from_file: bool, log: Path) -> Report:

@@ -107,8 +107,8 @@ class _Parser:
         self.levels.extend(_Level() for _ in range(depth + 1 - len(self.levels)))
         return self.levels[depth]
 
-    def wait_for_tick(self) -> None:
-        """A final brace that opened nothing was part of a name."""
+    def restore_braces(self) -> None:
+        """Put each final brace that opened no subtest back into its test's name."""
         while self._buffered and len(self.levels) <= self._buffered[-1][0] + 1:
             self._buffered.pop()[1].name += " {"
 
@@ -168,7 +168,7 @@ def read_tap(text: str) -> Report:
         parser.feed(depth, line)
         if parser.problem:
             break
-    parser.wait_for_tick()
+    parser.restore_braces()
     problem = parser.finish()
     top = parser.levels[0]
     if not top.points and not top.plans and not parser.problem:

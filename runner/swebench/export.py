@@ -4,26 +4,31 @@ import json
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from anyio.to_thread import run_sync
 from pydantic import Field
 
 from runner.attempt.naming import name_all
-from runner.checks.audit import find_task
+from runner.ecosystems import TEST_RUNNERS
+from runner.ecosystems.base import SwebenchLog
+from runner.ecosystems.detection import read_command
+from runner.ecosystems.patterns import PROTECTED_PATTERNS, TEST_PATTERNS
 from runner.errors import BadInput
 from runner.evidence.runs import PATCH
-from runner.evidence.sources import Sealed, Sources
+from runner.evidence.seal import refuse_sealed
+from runner.evidence.sources import Sealed, Sources, gather
 from runner.formats import task as names
 from runner.formats.base import Stored, digest_of
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json
-from runner.host.files import new_folder
-from runner.scoring.scope import PROTECTED_PATTERNS, TEST_PATTERNS
+from runner.host.files import new_folder, require_new
+from runner.host.waiting import in_thread
 from runner.scoring.suites import shown_command
 from runner.swebench.id_matching import as_logged, task_node_ids
-from runner.swebench.records import Recipe, patch_text
-from runner.tasks.folder import Task, read_task
+from runner.swebench.records import TaskRecipe, patch_text
+from runner.tasks.folder import Task, find_task, read_task
 
 INSTANCES = "instances.jsonl"
 
@@ -53,6 +58,15 @@ class FileNames:
 
 def instance_id(name: str) -> str:
     return re.sub(r"^[.+-]|[^A-Za-z0-9_.+-]", "_", name.replace("/", "__"))[:120] or "_"
+
+
+async def export_paths(paths: Sequence[Path], out: Path) -> Exported:
+    require_new(out)
+    refuse_sealed(out)
+    async with in_thread(gather(paths)) as sources:
+        if not (sources.tasks or sources.runs or sources.left_out):
+            raise BadInput("There is no task or run to export.")
+        return await run_sync(export, sources, out)
 
 
 def export(sources: Sources, out: Path) -> Exported:
@@ -90,7 +104,7 @@ def export(sources: Sources, out: Path) -> Exported:
 
 
 def _batches(runs: list[Sealed], done: Exported) -> dict[str, list[tuple[Sealed, str]]]:
-    """A predictions file holds one patch for an instance, so each further try goes to a further file."""
+    """Group runs into predictions files. One file holds one patch for an instance, so a repeat starts another."""
     agents, files = name_all(run.contract for run in runs), FileNames()
     batches = defaultdict(list)
     tries: Counter[tuple[str, str, str]] = Counter()
@@ -114,8 +128,9 @@ def _test_lists(task: Task) -> _Lists:
 
 def _instance(task: Task, lists: _Lists) -> Json:
     spec = task.spec
+    runner = TEST_RUNNERS.get(spec.tests.planted or read_command(spec.tests.command).runner or "")
     test_patch = patch_text((task.path / names.HIDDEN_TESTS).read_bytes())
-    recipe = Recipe(
+    recipe = TaskRecipe(
         setup=spec.environment.setup,
         test=spec.tests.command,
         subdir=spec.subdir,
@@ -140,13 +155,13 @@ def _instance(task: Task, lists: _Lists) -> Json:
         "created_at": spec.source.created_at or "",
         "version": "",
         **{name: json.dumps(list(dict.fromkeys(ids.values()))) for name, ids in lists.items()},
-        **(_pytest_grading(task, test_patch) if "pytest" in spec.tests.command else {}),
+        **(_grading(task, test_patch, runner.swebench_log) if runner and runner.swebench_log else {}),
         "replay": recipe.model_dump(),
     }
 
 
-def _pytest_grading(task: Task, test_patch: str) -> Json:
-    """What version 5 needs to grade, but for the image, which is the user's to build."""
+def _grading(task: Task, test_patch: str, log: SwebenchLog) -> Json:
+    """The keys that SWE-bench 5 needs to grade. The image is left for the user to build."""
     marker = f"PATCH_{digest_of(test_patch)[:16]}"
     paths = sorted(set(re.findall(r"(?m)^--- a/([^\t\n]+)", test_patch)))
     added = sorted(set(re.findall(r"(?m)^--- /dev/null\n\+\+\+ b/([^\t\n]+)", test_patch)))
@@ -157,19 +172,18 @@ def _pytest_grading(task: Task, test_patch: str) -> Json:
         *([shlex.join(["rm", "-f", "--", *added])] if added else []),
         f"git apply - <<'{marker}'\n{test_patch}{marker}",
         f"cd {shlex.quote(task.spec.subdir or '.')}",
-        "export PYTEST_ADDOPTS=-rA",
+        log.prelude,
         ": '>>>>> Start Test Output'",
         "(",
         shown_command(task.spec.tests.command, '"$(mktemp)"'),
-        # JUnit reports an unexpected pass as a pass, so it can be required; SWE-bench's parser does not know it.
-        ") | sed '/^XPASS /{s/^XPASS/PASSED/;s/ - .*//;}'",
+        f") | {log.filter}",
         ": '>>>>> End Test Output'",
     ]
     script = "\n".join(lines) + "\n"
     return {
         "image": "",
         "eval_script": script,
-        "log_parser": "parse_log_pytest_v2",
+        "log_parser": log.parser,
         "eval_type": "pass_and_fail",
     }
 

@@ -1,9 +1,10 @@
-"""Test ids as SWE-bench spells them, which is not as JUnit XML does."""
+"""Matches SWE-bench's test ids with those in our reports."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.ecosystems import ECOSYSTEMS
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.task import HIDDEN_TESTS, RequiredTests
@@ -20,31 +21,21 @@ class Selection:
 
 
 def task_node_ids(task: Task) -> dict[str, str]:
-    """The pytest node id of each test that the hidden gate requires."""
+    """Each test that the hidden gate requires, with the id that its own tools print."""
     base, required = task.base(), task.required()
     with scratch_journal() as journal:
         hidden = base.patcher(journal.work / "git").apply((task.path / HIDDEN_TESTS).read_bytes())
     prefix = f"{task.spec.subdir}/" if task.spec.subdir else ""
     paths = [path for path in {*base.files(), *hidden} if hidden.get(path, True) and path.startswith(prefix)]
     tests = [*required.fail_to_pass, *required.pass_to_pass]
-    if not task.spec.environment.python:
-        return {test: test for test in tests}
-    return node_ids(tests, [path.removeprefix(prefix) for path in paths])
-
-
-def node_ids(tests: Iterable[str], paths: Iterable[str]) -> dict[str, str]:
-    """`tests.test_x.Case::test_y` is `tests/test_x.py::Case::test_y`. An id that names no file stays."""
-    files: dict[str, str] = {}
-    # A pytest.ini below the top makes ids relative to its folder, so shorter endings of a path count too.
-    for path in sorted(paths, key=lambda path: (path.count("/"), not path.endswith(".py"), path)):
-        parts = path.split("/")
-        for start in range(len(parts)):
-            files.setdefault(".".join(parts[start:]).removesuffix(".py"), path)
-    return {test: _node_id(test, files) for test in tests}
+    ids = {test: test for test in tests}
+    for each in ECOSYSTEMS:
+        ids |= each.published_ids(task.spec.environment, tests, [path.removeprefix(prefix) for path in paths])
+    return ids
 
 
 def as_logged(node_id: str) -> str:
-    """SWE-bench's log parser joins words with single spaces."""
+    """The id as SWE-bench's log parser records it, with single spaces."""
     return " ".join(node_id.split())
 
 
@@ -78,17 +69,8 @@ def select(
     )
 
 
-def _node_id(test: str, files: dict[str, str]) -> str:
-    owner, _, name = test.partition("::")
-    parts = owner.split(".")
-    for end in range(len(parts), 0, -1):
-        if name and (path := files.get(".".join(parts[:end]))):
-            return "::".join([path, *parts[end:], name])
-    return test
-
-
 def _loose_forms(test: str, node: str) -> list[str]:
-    """Cut at a space, as unittest prints it, and bare."""
+    """Other forms in which an instance may list a test: cut at a space, as unittest prints it, and bare."""
     owner, _, name = test.partition("::")
     modules = (owner, owner.partition(".")[2])
     printed = [f"{name} ({module}{ending})" for module in modules for ending in ("", f".{name}")]

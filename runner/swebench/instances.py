@@ -3,11 +3,13 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.errors import BadInput, Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
@@ -20,13 +22,12 @@ from runner.git.history import open_history
 from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name, require_new
-from runner.scoring.scope import TEST_PATTERNS, compile_patterns
+from runner.host.waiting import Progress, in_thread
+from runner.scoring.scope import compile_patterns
 from runner.swebench.id_matching import select, task_node_ids
-from runner.swebench.records import Instance, Recipe, patch_bytes
+from runner.swebench.records import Instance, TaskRecipe, patch_bytes
 from runner.swebench.summary import Imported, ImportLog, each_valid
 from runner.tasks.folder import Task
-
-Progress = Callable[[str], None]
 
 _COMMITTER = ("-c", "user.name=replay", "-c", "user.email=replay@localhost")
 
@@ -37,10 +38,10 @@ async def import_instances(
     """Write each task to `out/ID`. What `given` sets overrides an instance's own recipe."""
     require_new(out)
     given.check()
-    with open_history(clone) as history:
+    async with in_thread(open_history(clone)) as history:
         origin, name = history.root, history.name
     log = ImportLog()
-    with scratch_journal() as journal:
+    async with in_thread(scratch_journal()) as journal:
         private = journal.work / "history.git"
         await run_sync(_clone, origin, private)
         out.mkdir(parents=True)
@@ -69,7 +70,7 @@ async def import_instances(
 
 
 def _clone(origin: Path, private: Path) -> None:
-    """It borrows the objects of the user's clone, and has its tags, from which versions are derived."""
+    """Make a clone that borrows the user's objects and has their tags, from which versions are derived."""
     private.mkdir()
     try:
         git(private, "clone", "--quiet", "--bare", "--shared", "--template=", "--", str(origin), str(private))
@@ -90,7 +91,8 @@ def _commit(private: Path, instance: Instance) -> tuple[str, list[str]]:
         raise Refused("patches-overlap", f"Both its patch and its test_patch change {both[0]}.")
     setup = _apply(private, base, "setup_patch", instance.replay.setup_patch if instance.replay else "")
     # The lock was made by set-up, and is no part of the fix.
-    setup = {path: entry for path, entry in setup.items() if not path.endswith("package-lock.json")}
+    locks = tuple(name for each in ECOSYSTEMS for name in each.recorded_locks)
+    setup = {path: entry for path, entry in setup.items() if not path.endswith(locks)}
     # Removals go first, since a file may take the place of a folder.
     entries = sorted((setup | tests | fix).items(), key=lambda entry: entry[1])
     listing = b"".join(
@@ -129,7 +131,7 @@ def _literal(path: str) -> str:
 
 
 def _options(instance: Instance, given: FreezeOptions, test_paths: list[str]) -> FreezeOptions:
-    recipe = (instance.replay or Recipe()).model_dump(exclude={"setup_patch", "test_paths"})
+    recipe = (instance.replay or TaskRecipe()).model_dump(exclude={"setup_patch", "test_paths"})
     chosen = {name: value for name, value in vars(given).items() if value != getattr(FreezeOptions(), name)}
     return dataclasses.replace(
         FreezeOptions(**recipe | chosen),

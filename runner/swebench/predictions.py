@@ -1,10 +1,8 @@
 """Scores a predictions file: each patch becomes a sealed run, labelled with its model's name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-
-from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
 from runner.attempt.state import Request
@@ -14,6 +12,7 @@ from runner.formats.lenient import Json
 from runner.formats.loading import printable
 from runner.freezing.prepare import ensure_environment
 from runner.host.files import require_new
+from runner.host.waiting import Progress
 from runner.swebench.export import FileNames, instance_id
 from runner.swebench.records import Prediction, patch_bytes
 from runner.swebench.summary import Imported, ImportLog, each_valid
@@ -24,7 +23,7 @@ async def import_predictions(
     records: Sequence[Json],
     tasks: Sequence[Task],
     out: Path,
-    progress: Callable[[str], None],
+    progress: Progress,
     *,
     accept_shared_loopback: bool = False,
 ) -> ImportLog:
@@ -45,9 +44,7 @@ async def import_predictions(
         except BadInput as error:
             log.skip(each.instance_id, error)
             continue
-        contract = await run_sync(
-            lambda t: stub_contract(t, GIVEN_PATCH, accept_shared_loopback=accept_shared_loopback), task
-        )
+        contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=accept_shared_loopback)
         contract.agent.label = label
         folder = out / "runs" / files.of(f"{each.instance_id}--{label}")
         run = await run_attempt(Request(contract, folder, patch=patch_bytes(each.model_patch or "")))
@@ -68,7 +65,7 @@ async def import_predictions(
     return log
 
 
-async def _prepared(versions: dict[str, Task], progress: Callable[[str], None]) -> Task:
+async def _prepared(versions: dict[str, Task], progress: Progress) -> Task:
     if not versions:
         raise Refused("no-task", "None of the tasks given has this id.")
     (task,) = versions.values()

@@ -29,7 +29,7 @@ class Foreign(BaseModel):
     model_config = ConfigDict(extra="ignore", protected_namespaces=())
 
 
-class Recipe(Record):
+class TaskRecipe(Record):
     """An exported instance's key `replay`: what SWE-bench keeps in its images, and the task's scope."""
 
     setup: str | None = None
@@ -56,7 +56,7 @@ class Instance(Foreign):
     created_at: str | int | None = None
     FAIL_TO_PASS: TestIds = Field(default_factory=list)
     PASS_TO_PASS: TestIds = Field(default_factory=list)
-    replay: Recipe | None = None
+    replay: TaskRecipe | None = None
 
 
 class Prediction(Foreign):

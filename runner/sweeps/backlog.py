@@ -16,7 +16,7 @@ from runner.workers.requests import Reply
 
 
 class PendingAttempt(NamedTuple):
-    """Sorted by round, then by agent: a sweep cut short is balanced, and a server seldom swaps models."""
+    """An attempt to make. Sorting by round, then agent, keeps a cut sweep balanced and model swaps rare."""
 
     attempt: int
     place: int
@@ -44,7 +44,7 @@ class Backlog:
         return model.url if model else None
 
     def pop(self, has_capacity: Callable[[str | None], bool]) -> PendingAttempt | None:
-        """The first attempt whose model server has room."""
+        """Take the first attempt whose model server has capacity."""
         ready = [waiting for url, waiting in self._by_url.items() if waiting and has_capacity(url)]
         return min(ready, key=lambda waiting: waiting[0]).popleft() if ready else None
 

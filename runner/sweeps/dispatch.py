@@ -10,8 +10,8 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.formats.base import digest_of
-from runner.formats.defaults import PAUSE_AFTER
 from runner.formats.loading import load_json
+from runner.formats.plan import PAUSE_AFTER
 from runner.formats.sweep import CALIBRATION, STATUS_FILE, CheckedPlan, PlannedTask, TaskCalibration
 from runner.host.waiting import unless_interrupted
 from runner.sweeps.backlog import Backlog, PendingAttempt

@@ -69,7 +69,7 @@ class OpenSweep:
 
 
 def check_folder(folder: Path, checked: CheckedPlan) -> Sweep | None:
-    """The sweep that `proposal` would resume, or None if the folder is free. Anything else is refused."""
+    """The sweep that `checked` would resume, or None if the folder is free. Anything else is refused."""
     if not is_sweep(folder):
         if not folder.is_dir():
             require_new(folder)
@@ -96,14 +96,18 @@ async def open_sweep(folder: Path, checked: CheckedPlan, locked: Locked) -> Asyn
     if (lock := try_lock(folder / _LOCK)) is None:
         raise BadInput(f"Another process is running the sweep in {folder}.")
     try:
-        plan = check_folder(folder, checked) or await run_sync(_seal_plan, folder, checked, locked)
+        plan = await run_sync(check_folder, folder, checked) or await run_sync(
+            _seal_plan, folder, checked, locked
+        )
         await await_seals([marker.parent for marker in folder.glob(f"{RUNS}/[!.]*/{UNSEALED}")])
         for pattern in (".*.partial", "*/.*.partial"):
             for leftover in list(folder.glob(pattern)):
-                remove(leftover)
+                await run_sync(remove, leftover)
         for name in (RUNS, CALIBRATION):
             (folder / name).mkdir(exist_ok=True)
-        contracts = {cell.name: read_contract(cell.contract_path(folder)) for cell in plan.cells}
+        contracts = await run_sync(
+            lambda: {c.name: read_contract(c.contract_path(folder)) for c in plan.cells}
+        )
         yield OpenSweep(folder, plan, {task.key: task for task in checked.tasks}, contracts)
     finally:
         os.close(lock)
@@ -111,7 +115,7 @@ async def open_sweep(folder: Path, checked: CheckedPlan, locked: Locked) -> Asyn
 
 async def lock_plan(folder: Path, checked: CheckedPlan) -> Locked:
     """A new sweep's contracts. One that resumes keeps those that it sealed."""
-    if check_folder(folder, checked):
+    if await run_sync(check_folder, folder, checked):
         return {}
     tasks = {planned.key: read_task(Path(planned.path)) for planned in checked.tasks}
     for planned in checked.tasks:
@@ -133,13 +137,13 @@ async def lock_plan(folder: Path, checked: CheckedPlan) -> Locked:
 
 
 def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:
-    """A later task's base holds an earlier one's fix, and a sibling run may hold a passing patch."""
+    """The folders to hide. A later task's base holds an earlier one's fix, and another run may hold a patch."""
     places = [Path(task.path) for task in tasks]
     return sorted({folder, *places, *filter(None, map(source_repository, places))})
 
 
 def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
-    """A path that a profile spells out is granted as written, and a run's probes know only its own task."""
+    """Refuse a profile whose literal paths expose a secret. A run's probes know only its own task."""
     for profile in (contract.profiles.candidate, contract.profiles.verify):
         for root in literal_paths([*profile.read, *profile.write]):
             for secret in (*secrets, socket_dir()):

@@ -11,14 +11,14 @@ from runner.attempt.locking import GIVEN_PATCH, check_agent
 from runner.errors import BadInput
 from runner.formats.base import digest_of
 from runner.formats.contract import LockOptions
-from runner.formats.defaults import MAX_AGENTS, MAX_TASKS
 from runner.formats.loading import load_toml, user_path
 from runner.formats.model import DEFAULT_MODEL_URL
-from runner.formats.plan import Plan, PlanAgent, Template
+from runner.formats.plan import MAX_AGENTS, MAX_TASKS, Plan, PlanAgent, Template
 from runner.formats.profile import Profile
 from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask
 from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
+from runner.providers import PROVIDERS
 from runner.workers.pool import server_key
 
 _SUITES = 2
@@ -53,7 +53,7 @@ async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
 
 
 def approved_templates(folder: Path) -> dict[str, Path]:
-    """A plan's word is only ever looked up in this listing, so it cannot name a file elsewhere."""
+    """The templates by name. A plan's names are only looked up here, so it cannot name a file elsewhere."""
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder of templates.")
     return {path.stem: path for path in sorted(folder.glob("[!.]*.toml")) if path.is_file()}
@@ -120,9 +120,11 @@ def worst_case_seconds(checked: CheckedPlan, jobs: int, per_server: int) -> int:
 def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
     template = load_toml(Template, path)
     try:
-        check_agent(template.agent, template.command)
+        check_agent(template.agent, template.command, template.agent_options)
     except BadInput as error:
         raise BadInput(f"{path}: `agent`: {error}") from None
+    if template.provider not in (None, *PROVIDERS):
+        raise BadInput(f"{path}: `provider` must be one of {', '.join(PROVIDERS)}.")
     if template.pin_launcher:
         raise BadInput(f"{path}: `pin_launcher` cannot hold in a sweep, whose workers start each run.")
     if "attempts" in template.model_fields_set and attempts > template.attempts:

@@ -1,4 +1,4 @@
-"""Counts how a sweep stands, and decides when its stops have one cause."""
+"""A sweep's progress, its time left, and its streaks of stops."""
 
 import time
 from collections.abc import Sequence

@@ -1,17 +1,21 @@
 """A task on disk."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.environments.store import Environment
+from runner.ecosystems import TEST_RUNNERS
 from runner.errors import BadInput, Stop
 from runner.formats import task as names
+from runner.formats.contract import Contract
+from runner.formats.environment import Environment
 from runner.formats.loading import load_json, load_toml
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.patches import Patcher
 from runner.host.digests import content_digest
-from runner.sandbox.backend import Backend, native_backend
+from runner.sandbox.backend import Backend
+from runner.sandbox.backends import native_backend
 from runner.scoring.scorer import AnswerKey
 from runner.tools.pinning import Toolchain, find_tools
 from runner.workspaces.bases import Base, open_base
@@ -89,7 +93,10 @@ class Task:
 def read_task(path: Path) -> Task:
     if not (path / names.TASK_FILE).is_file():
         raise BadInput(f"{path} is not a task: it has no {names.TASK_FILE}. Make one with `replay freeze`.")
-    return Task(path, load_toml(TaskSpec, path / names.TASK_FILE))
+    spec = load_toml(TaskSpec, path / names.TASK_FILE)
+    if spec.tests.planted not in (None, *TEST_RUNNERS):
+        raise BadInput(f"{path / names.TASK_FILE}: `tests.planted` must be one of {', '.join(TEST_RUNNERS)}.")
+    return Task(path, spec)
 
 
 def source_repository(task: Path) -> Path | None:
@@ -99,3 +106,18 @@ def source_repository(task: Path) -> Path | None:
     except OSError:
         return None
     return path if path.is_absolute() and path.is_dir() else None
+
+
+def find_task(contract: Contract, given: Sequence[Task]) -> Task:
+    """The task that a run was judged on: one of those given, or else where its contract says."""
+    pinned = contract.task
+    for task in given:
+        if task.spec.digest == pinned.digest:
+            return task
+    try:
+        task = read_task(Path(pinned.path))
+        if task.spec.digest == pinned.digest:
+            return task
+    except (BadInput, OSError):
+        pass
+    raise BadInput(f"The task {pinned.name} with the digest {pinned.digest[:12]} is not at {pinned.path}.")

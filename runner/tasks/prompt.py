@@ -1,6 +1,6 @@
 """What an agent is told: the task, its scope, how to run the tests, and how to make its claim."""
 
-from runner.scoring.scope import PROTECTED_PATTERNS
+from runner.ecosystems.patterns import PROTECTED_PATTERNS
 from runner.scoring.suites import shown_command
 from runner.tasks.folder import Task
 

@@ -13,6 +13,7 @@ from runner.formats.result import Identities
 from runner.host.digests import content_digest
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
+from runner.host.log import cache_hit
 from runner.host.programs import install_hint
 from runner.tools.programs import Program, ask, interpreter, locate
 
@@ -100,6 +101,6 @@ def _version(program: Program, sha256: str) -> str:
         if file.read(2) == b"#!" or program.path.name == "sandbox-exec":
             return _NO_VERSION
     known = cache_dir("versions") / sha256
-    if not known.exists():
+    if not cache_hit("versions", program.path, known.exists()):
         write_atomic(known, (ask(program.path, "--version") or _NO_VERSION)[:200].encode())
     return known.read_text()

@@ -10,9 +10,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 
-from runner.host.programs import base_python, find_program
+from runner.host.programs import base_python, find_program, run_program
 
 # Where a program's code may lie in a shared library, leaving the program itself a stub.
 _LIBRARIES = {"node": "libnode", "bsdtar": "libarchive", "python": "libpython{}.{}".format(*sys.version_info)}
@@ -63,14 +64,8 @@ def interpreter_packages() -> list[Path]:
 def ask(*argv: str | Path) -> str | None:
     """The first line that a program prints, or None if it fails."""
     try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_ASK_SECONDS,
-            start_new_session=True,
-            check=True,
-        )
+        done = run_program(*argv, stdin=subprocess.DEVNULL, timeout=_ASK_SECONDS)
+        done.check_returncode()
     except (OSError, subprocess.SubprocessError):
         return None
     return (done.stdout.strip() or done.stderr.strip()).decode(errors="replace").partition("\n")[0].strip()
@@ -141,7 +136,6 @@ def _python_script(path: Path, python: Path) -> Program:
 
 
 def _script_version(name: str, packages: list[Path]) -> str | None:
-    from importlib.metadata import distributions
 
     for each in distributions(path=list(map(str, packages))):
         if each.entry_points.select(group="console_scripts", name=name):

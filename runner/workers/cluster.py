@@ -1,4 +1,4 @@
-"""A pool of Dask workers. Each runs one order at a time, so losing one costs at most one attempt."""
+"""A pool of Dask workers. Each runs one request at a time, so losing one costs at most one attempt."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: the same orders as a local worker's, with archives in place of a shared disk."""
+"""What runs on a Dask worker: a local worker's requests, with archives in place of a shared disk."""
 
 import contextlib
 from collections.abc import Mapping
@@ -9,11 +9,11 @@ import anyio
 import distributed
 from anyio.to_thread import run_sync
 
+from runner.attempt.recovery import recover_runs
 from runner.errors import BadInput, Stop
 from runner.evidence.archives import pack, unpack
 from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Entry
-from runner.evidence.runs import recover_runs
 from runner.formats.result import LedgerRecord, Outcome
 from runner.host.files import locked, remove
 from runner.host.folders import cache_dir
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.25
 
 
 class Channel:
-    """Joins a worker and the coordinator, through the scheduler, for the length of one order."""
+    """Joins a worker and the coordinator, through the scheduler, for one request."""
 
     def __init__(self, name: str, client: Any) -> None:
         self.up = dask.Queue(f"{name}-up", client)
@@ -91,7 +91,7 @@ def receive_task(digest: str, archive: bytes) -> None:
 
 
 def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
-    """The reply, and the archive of the folder that the order sealed. `name` is the Dask task's and the line's."""
+    """Run a request, and return the reply and its sealed folder's archive. `name` names the task and the channel."""
     worker = dask.get_worker()
     recover_runs()
     with contextlib.closing(Channel(name, dask.get_client())) as channel, scratch_journal() as journal:

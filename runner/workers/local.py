@@ -11,11 +11,11 @@ import anyio
 from anyio.abc import Process, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from runner.attempt.recovery import recovered_reply
 from runner.evidence.events import Observer
+from runner.host.log import is_logging
 from runner.workers import local_worker
 from runner.workers.pool import Pool
-from runner.workers.requests import Reply, WorkRequest
+from runner.workers.requests import Reply, WorkRequest, recovered_reply
 
 _MAX_LINE_BYTES = 16 << 20
 _GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
@@ -35,7 +35,13 @@ class LocalWorker:
             # -P keeps the current folder, which may be anyone's repository, off the import path.
             # In a session of its own, the worker hears of Ctrl-C only from its parent.
             self._process = await anyio.open_process(
-                [sys.executable, "-P", "-m", local_worker.__name__],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    local_worker.__name__,
+                    *([local_worker.VERBOSE] if is_logging() else []),
+                ],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=None,

@@ -1,17 +1,19 @@
 """A local worker process. Its standard input is a socket to its parent, which carries lines of JSON."""
 
-import importlib
 import json
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import anyio
 
+from runner.host.log import log_to_stderr
 from runner.workers.requests import WorkRequest, execute
 
 INTERRUPT = b"interrupt"
+VERBOSE = "--verbose"
 _CHUNK_BYTES = 1 << 16
 
 
@@ -47,7 +49,8 @@ async def serve(channel: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    importlib.import_module("runner.attempt.supervisor")  # While the parent is still locking contracts.
+    if VERBOSE in sys.argv:
+        log_to_stderr()
     parent = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     anyio.run(serve, parent)

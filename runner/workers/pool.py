@@ -1,4 +1,4 @@
-"""The workers, and which of them and of the model servers have room."""
+"""The workers, and which of them and of the model servers have capacity."""
 
 from collections import Counter
 from typing import Protocol
@@ -7,13 +7,15 @@ from urllib.parse import urlsplit
 import anyio
 
 from runner.evidence.events import Observer
+from runner.providers.access import is_loopback
+from runner.providers.client import server_root
 from runner.workers.requests import Reply, WorkRequest
 
 _TICK_SECONDS = 0.5
 
 
 class Worker(Protocol):
-    """Carries out one order at a time."""
+    """Executes one request at a time."""
 
     name: str
     home: str
@@ -21,14 +23,13 @@ class Worker(Protocol):
     host: str
 
     async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
-        """If the worker is lost, an attempt that it had begun still ends as a sealed run."""
+        """Run the request. If the worker is lost, an attempt that it had begun still ends as a sealed run."""
 
 
 def server_key(url: str | None, host: str = "") -> str | None:
     """One name for each model server. A loopback address means the one on the worker's own `host`."""
     if url is None:
         return None
-    from runner.providers.client import is_loopback, server_root
 
     root = server_root(url)
     return f"loopback {host}:{urlsplit(root).port}" if is_loopback(root) else urlsplit(root).netloc.lower()

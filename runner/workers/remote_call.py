@@ -1,4 +1,4 @@
-"""The coordinator's side of one order on a Dask worker. Everything here blocks, so it runs in a thread."""
+"""The coordinator's side of one request to a Dask worker. Everything here blocks, so it runs in a thread."""
 
 import contextlib
 import secrets
@@ -89,7 +89,7 @@ class RemoteCall:
         name: str | None = None,
         channel: cluster_worker.Channel | None = None,
     ) -> Any:
-        """Pinned to its worker, a lost task would wait for ever, so the worker's presence is watched."""
+        """Call a function on the worker, and notice if it leaves: a task pinned to it would wait for ever."""
         key = name or _new_name(function.__name__)
         future = self._client.submit(function, *arguments, key=key, workers=[self._address], retries=0)
         ended, pause = threading.Event(), _FIRST_POLL_SECONDS
@@ -138,7 +138,7 @@ class RemoteCall:
         return {"record": self._record and self._record.model_dump()}
 
     def _receive(self, reply: Reply, archive: bytes | None) -> Reply:
-        """The folder takes its place only when it is whole, intact, and the one that was ordered."""
+        """Unpack and verify the returned folder, and only then move it into place."""
         work = self._work
         if archive is None or work.out is None:
             raise BadInput(reply.fault.message if reply.fault else "it sent no run")
@@ -155,7 +155,7 @@ class RemoteCall:
 
 
 def verified(folder: Path, work: WorkRequest, claim: LedgerRecord | None, *, granted: bool) -> Reply:
-    """How the order ended, by the folder that came back. Raises BadInput if that is not to be believed."""
+    """How the request ended, by the folder that came back. Raises BadInput if that fails verification."""
     if findings := (audit_run if work.kind == "attempt" else audit_seal)(folder):
         raise BadInput(f"its archive fails the audit ({findings[0].path} is {findings[0].problem})")
     if work.contract is None:

@@ -1,5 +1,6 @@
 """What a worker can be asked to do, and how it does it. Local and cluster workers share this code."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Literal
@@ -8,10 +9,13 @@ import anyio
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request, new_run_id
+from runner.attempt.supervisor import run_attempt
+from runner.attempt.use_cases import rehearse
+from runner.checks.calibrate import calibrate
 from runner.errors import BadInput, Stop, sole_cause
 from runner.evidence.events import Observer
-from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Claims
 from runner.evidence.runs import read_result
 from runner.evidence.seal import seal
@@ -20,8 +24,9 @@ from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, printable
 from runner.formats.result import Outcome, RunResult
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
+from runner.freezing.prepare import ensure_environment, readable_answer, unknown_leaks
 from runner.host.files import is_disk_full, new_folder
-from runner.host.waiting import unless_interrupted
+from runner.host.waiting import in_thread, unless_interrupted
 from runner.tasks.folder import Task, read_task
 
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
@@ -92,8 +97,6 @@ def fault_of(raised: Exception) -> Reply:
 async def execute(
     work: WorkRequest, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
 ) -> Reply:
-    # A coordinator needs an order's shape, but never the supervisor.
-    from runner.attempt.supervisor import run_attempt
 
     try:
         if work.kind != "attempt":
@@ -105,9 +108,6 @@ async def execute(
 
 
 async def _make_ready(work: WorkRequest) -> Reply:
-    from runner.attempt.supervisor import run_attempt
-    from runner.freezing.prepare import ensure_environment
-    from runner.leaks.exposure import readable_answer, unknown_leaks
 
     task = read_task(work.task)
     if task.spec.digest != work.task_digest:
@@ -119,21 +119,17 @@ async def _make_ready(work: WorkRequest) -> Reply:
     elif work.kind == "calibrate":
         await _calibrate(task, work)
     else:
-        with scratch_journal() as journal:
-            request = dataclasses.replace(
-                work.request(), out=journal.work / "run", explore=True, check_only=True
-            )
-            return Reply(fault=Reply.of((await run_attempt(request)).result).fault)
+        result = await rehearse(dataclasses.replace(work.request(), explore=True))
+        return Reply(fault=Reply.of(result).fault)
     return Reply()
 
 
 async def _calibrate(task: Task, work: WorkRequest) -> None:
-    from runner.checks.calibrate import calibrate
 
     assert work.out is not None
-    with new_folder(work.out) as folder:
+    async with in_thread(new_folder(work.out)) as folder:
         controls = folder / "controls"
-        found = await calibrate([task], controls, accept_shared_loopback=work.accept_shared_loopback)
+        found = await calibrate([task], controls, jobs=1, accept_shared_loopback=work.accept_shared_loopback)
         for sample in found.samples:
             # A fault of the machine says nothing about the task, which is calibrated again on resuming.
             stop = read_result(controls / sample).stop
@@ -146,3 +142,14 @@ async def _calibrate(task: Task, work: WorkRequest) -> None:
         )
         (folder / STATUS_FILE).write_bytes(dump_json(status))
         await run_sync(seal, folder)
+
+
+async def recovered_reply(work: WorkRequest) -> Reply | None:
+    """How this very attempt ended, if a process that has since died began it."""
+    if work.kind != "attempt" or not work.out or not work.out.exists():
+        return None
+    await await_seals([work.out])
+    with contextlib.suppress(BadInput):
+        if (result := read_result(work.out)).run_id == work.run_id:
+            return Reply.of(result)
+    return None

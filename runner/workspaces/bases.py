@@ -5,8 +5,6 @@ import hashlib
 import marshal
 import os
 import shutil
-import stat
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +12,19 @@ from pathlib import Path
 from runner.errors import Stop
 from runner.git import plumbing
 from runner.git.patches import Patcher
-from runner.git.plumbing import EPOCH, EXECUTABLE, FILE, FOLDER, LINK, SUBMODULE, Blob, GitError, git
+from runner.git.plumbing import (
+    EPOCH,
+    FOLDER,
+    SUBMODULE,
+    Blob,
+    GitError,
+    git,
+    read_blob,
+)
 from runner.host.files import locked, new_folder, remove
 from runner.host.folders import cache_dir
-from runner.host.programs import require_program
+from runner.host.log import cache_hit
+from runner.host.programs import require_program, run_program
 
 # Every copy of a file has the same size and time, so one index serves every workspace.
 _CONFIG = """[core]
@@ -82,7 +89,7 @@ def open_base(archive: Path, sha256: str, tree_id: str, submodules: Mapping[str,
     """The base in `archive`, whose digest the caller has checked. Its tree id must be `tree_id`."""
     key = hashlib.sha256(f"{sha256} {tree_id} {sorted(submodules.items())}".encode()).hexdigest()[:16]
     folder = cache_dir("bases") / key
-    if not folder.exists():
+    if not cache_hit("bases", key, folder.exists()):
         with locked(folder.with_suffix(".lock")):
             if not folder.exists():
                 for leftover in folder.parent.glob(f".{key}.*"):
@@ -90,14 +97,6 @@ def open_base(archive: Path, sha256: str, tree_id: str, submodules: Mapping[str,
                 with new_folder(folder) as partial:
                     _build(archive, tree_id, submodules, partial)
     return _load(folder, (folder / "listing").stat().st_ctime_ns)
-
-
-def read_blob(path: str | Path) -> Blob:
-    """A regular file or a link as Git would store it. Follows no link and never blocks."""
-    if os.path.islink(path):
-        return Blob(LINK, os.fsencode(os.readlink(path)))
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return Blob(EXECUTABLE if os.fstat(file.fileno()).st_mode & stat.S_IXUSR else FILE, file.read())
 
 
 @functools.lru_cache(maxsize=4)
@@ -141,23 +140,9 @@ def _build(archive: Path, tree_id: str, submodules: Mapping[str, str], folder: P
 
 
 def _unpack(archive: Path, tree: Path) -> None:
-    done = subprocess.run(
-        [
-            require_program("bsdtar"),
-            "-x",
-            "--no-same-owner",
-            "--no-same-permissions",
-            "-f",
-            archive,
-            "-C",
-            tree,
-        ],
-        capture_output=True,
-        env={"LC_ALL": "C", "PATH": os.environ.get("PATH", os.defpath)},
-        umask=0o022,
-        start_new_session=True,
-        check=False,
-    )
+    options = ("-x", "--no-same-owner", "--no-same-permissions", "-f", archive, "-C", tree)
+    env = {"LC_ALL": "C", "PATH": os.environ.get("PATH", os.defpath)}
+    done = run_program(require_program("bsdtar"), *options, env=env, umask=0o022)
     if done.returncode != 0:
         raise plumbing.failure(done.stderr)
 

@@ -9,16 +9,14 @@ from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
 
+from runner.ecosystems import ECOSYSTEMS
 from runner.formats.loading import printable
 from runner.git.patches import PatchError, PatchTooLarge
-from runner.git.plumbing import LINK, Changes
-from runner.workspaces.bases import Base, read_blob
+from runner.git.plumbing import LINK, Changes, read_blob
+from runner.workspaces.bases import Base
 from runner.workspaces.trees import Drift, Tree, usable_folder
 
-CACHES = (
-    *("__pycache__/", "*.py[co]", ".pytest_cache/", ".hypothesis/", ".mypy_cache/", ".ruff_cache/"),
-    *(".coverage", ".coverage.*", ".nyc_output/", ".tap/", "node_modules", ".DS_Store"),
-)
+CACHES = (".DS_Store", *(pattern for each in ECOSYSTEMS for pattern in each.caches))
 """What running tests leaves behind. It is never the agent's change, whatever the task's own rules say."""
 
 MAX_PATH_BYTES = 768
@@ -166,7 +164,7 @@ def _too_long(path: str) -> bool:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a malformed line; pathspec raises."""
+    """Whether a line is well formed. Git skips one that is not, while pathspec raises."""
     try:
         GitIgnoreSpec.from_lines([line], backend="simple")
     except ValueError:

@@ -13,6 +13,7 @@ from pathlib import Path
 from runner.formats.profile import Role
 from runner.host.files import partial_name, remove, try_lock, write_atomic
 from runner.host.folders import cache_dir
+from runner.host.log import cache_hit
 from runner.workspaces.bases import Base
 from runner.workspaces.trees import Snapshot, Tree
 
@@ -32,7 +33,7 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
     try:
         # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
         snapshot = _take_snapshot(slot)
-        if not snapshot:
+        if not cache_hit("trees", slot.name, bool(snapshot)):
             remove(slot)
             slot.mkdir(mode=0o700)
             tidy(KEPT_TREES)

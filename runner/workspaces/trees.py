@@ -11,9 +11,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.git.plumbing import EPOCH, EXECUTABLE, FOLDER, LINK, Changes
+from runner.git.plumbing import EPOCH, EXECUTABLE, FOLDER, LINK, Changes, read_blob
 from runner.host.files import make_writable, remove
-from runner.workspaces.bases import Base, read_blob
+from runner.workspaces.bases import Base
 
 Signature = tuple[int, int, int, int]
 Snapshot = dict[str, dict[str, Signature]]

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
-from runner.ecosystems.python import venv as layer
-from runner.environments.store import Environment
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.base import Layout
+from runner.formats.environment import Environment
 from runner.formats.profile import Limits, Profile
-from runner.git.plumbing import Changes
+from runner.git.plumbing import Changes, read_blob
 from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir, socket_dir, state_dir
 from runner.host.programs import base_python
@@ -29,6 +31,9 @@ from runner.workspaces.edits import growth
 from runner.workspaces.trees import Drift, Tree
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+_IN_PACKAGE_FOLDER = re.compile(
+    rf"\b({'|'.join(name for each in ECOSYSTEMS for name in each.package_folders)})/.*"
+)
 
 
 @dataclass(frozen=True)
@@ -79,10 +84,18 @@ class Workspace:
         self.scratch = folder / "scratch"
         self.home = self.scratch / "home"
         self.temp = self.scratch / "tmp"
-        self.layer = layer.tree_layer(config.environment)
+        self.layer = _layer(config.environment)
         self._drift: Drift | None = None
         self._fresh = False
-        self._fill_inputs()
+        programs = {"python3": base_python(), **config.toolchain.paths}
+        self.layout = Layout(
+            config.environment, tree.path, self.inputs, config.subdir, config.import_roots, programs
+        )
+        (self.inputs / "bin").mkdir(parents=True)
+        for each in ECOSYSTEMS:
+            each.activate(self.layout)
+        for name, path in programs.items():
+            (self.inputs / "bin" / name).symlink_to(path)
 
     def renew(self, *overlays: Changes) -> None:
         """Start again from the base and the environment's layer, then lay each overlay in turn."""
@@ -92,7 +105,7 @@ class Workspace:
                 folder.mkdir(parents=True)
             if self.layer:
                 self.tree.write(self.layer, old=True)
-                names = {re.sub(r"(node_modules)/.*", r"\1", path) for path in self.layer}
+                names = {_IN_PACKAGE_FOLDER.sub(r"\1", path) for path in self.layer}
                 with (self.tree.path / ".git/info/exclude").open("ab") as file:
                     file.writelines(b"/%s\n" % os.fsencode(name) for name in sorted(names))
         self._fresh = not overlays
@@ -146,14 +159,14 @@ class Workspace:
         self._fresh = False
         log.parent.mkdir(parents=True, exist_ok=True)
         exited = await run_confined(
-            dataclasses.replace(launch, measure=lambda: anyio.to_thread.run_sync(self._growth_so_far)),
+            dataclasses.replace(launch, measure=lambda: run_sync(self._growth_so_far)),
             Path(f"{log}.stdout"),
             Path(f"{log}.stderr"),
             backend=self.config.backend,
             halt=halt,
             on_start=on_start,
         )
-        grown = await anyio.to_thread.run_sync(lambda: self._growth(self.drift()))
+        grown = await run_sync(lambda: self._growth(self.drift()))
         exited.limit = exited.limit or storage_limit(launch.limits, *grown)
         return exited
 
@@ -180,40 +193,21 @@ class Workspace:
         except OSError:  # The tree changed under the scan; the next poll and the last one will count it.
             return self._growth(Drift())
 
-    def _fill_inputs(self) -> None:
-        config = self.config
-        (self.inputs / "bin").mkdir(parents=True)
-        programs = {"python3": base_python(), **config.toolchain.paths}
-        if "npm" in programs and (npx := programs["npm"].with_name("npx-cli.js")).exists():
-            programs.setdefault("npx", npx)
-        for name, path in programs.items():
-            (self.inputs / "bin" / name).symlink_to(path)
-        if config.environment.manifest.spec.python:
-            shared = config.environment.shared / "venv"
-            roots = [self.tree.path / root for root in config.import_roots]
-            layer.make_venv(self.inputs / "venv", roots, shared if shared.is_dir() else None)
-
     def _variables(self) -> dict[str, str]:
-        config, spec = self.config, self.config.environment.manifest.spec
-        path = [self.inputs / "venv/bin"] if spec.python else []
-        if "node" in spec.tools:
-            path += dict.fromkeys(self.tree.path / each / "node_modules/.bin" for each in (config.subdir, ""))
+        environment = self.config.environment
         return {
-            "LANG": "C.UTF-8" if config.backend.name == "bubblewrap" else "en_US.UTF-8",
+            "LANG": self.config.backend.locale,
             "TZ": "UTC",
             "USER": "replay",
             "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
-            "PYTHONHASHSEED": "0",
-            "PYTHONDONTWRITEBYTECODE": "1",
             "GIT_CONFIG_NOSYSTEM": "1",
-            "npm_config_update_notifier": "false",
-            **spec.variables,
-            "PATH": os.pathsep.join(map(str, [*path, self.inputs / "bin", *_SYSTEM_PATH])),
+            **self.layout.variables,
+            **environment.manifest.spec.variables,
+            "PATH": os.pathsep.join(map(str, [*self.layout.path, self.inputs / "bin", *_SYSTEM_PATH])),
             "HOME": str(self.home),
             "TMPDIR": str(self.temp),
             "TMPPREFIX": str(self.temp / "zsh"),
-            "REPLAY_ENV_DIR": str(config.environment.shared / "data"),
-            **({"VIRTUAL_ENV": str(self.inputs / "venv")} if spec.python else {}),
+            "REPLAY_ENV_DIR": str(environment.shared / "data"),
         }
 
 
@@ -231,3 +225,23 @@ def open_workspace(config: WorkspaceConfig, profile: Profile, folder: Path) -> I
                     workspace.clear()
         finally:
             remove(folder)
+
+
+def _layer(environment: Environment) -> Changes:
+    """What the environment adds to each tree."""
+    files: Changes = {
+        path: read_blob(environment.generated / path) for path in environment.manifest.generated
+    }
+    for each in ECOSYSTEMS:
+        files |= each.tree_files(environment)
+    return files
+
+
+def log_tail(log: Path, lines: int = 15) -> str:
+    """The end of what a command printed, for an error message."""
+    parts = []
+    for suffix in ("stdout", "stderr"):
+        with Path(f"{log}.{suffix}").open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
+            parts += file.read().decode(errors="replace").strip().splitlines()[-lines:]
+    return "\n".join(f"  {line[:300]}" for line in parts) or "  (it printed nothing)"

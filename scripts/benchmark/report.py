@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from benchmark.timing import REPLAY, call, timed
+from playwright.sync_api import sync_playwright
 
 from runner.evidence.runs import CONTRACT, PATCH, RESULT, outcome_of, read_result
 from runner.evidence.seal import seal
@@ -50,10 +51,6 @@ def _copy(seed: Path, out: Path, number: int) -> None:
 
 
 def _browse(file: Path) -> dict[str, float]:
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        return {}
     if not (chromium := shutil.which("chromium")):
         return {}
     with sync_playwright() as playwright:

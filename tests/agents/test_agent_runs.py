@@ -43,6 +43,7 @@ def attempt(task, model, agent="command", **options):
 
 
 @pytest.mark.parametrize("agent", PROGRAMS)
+@pytest.mark.slow
 def test_a_real_agent_solves_the_bundled_task_and_the_usage_is_what_the_server_sent(bundled, agent):
     need(PROGRAMS[agent])
     script = [

@@ -7,9 +7,10 @@ from pathlib import Path
 import anyio
 import pytest
 
+from runner.attempt.locking import context_warning
 from runner.errors import Stop
 from runner.formats.model import ModelOptions
-from runner.providers.pinning import check_model, context_warning, pin_model
+from runner.providers.pinning import check_model, pin_model
 from support import harness
 from support.cli import replay
 from support.gateway import gateway_to
@@ -17,7 +18,7 @@ from support.needs import lacking, need
 from support.ollama import ROOMY, SMALL, real_ollama
 from support.scripted_wires import CHAT, PATHS
 
-pytestmark = pytest.mark.xdist_group("ollama")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ollama")]
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +104,7 @@ def test_codex_in_a_context_of_4096_is_warned_of_and_then_stops(ollama, bundled,
 def test_codex_in_a_large_enough_context_runs_to_a_sealed_verdict(ollama, bundled):
     need("codex")
     contract = harness.lock(bundled, "codex", **served(ollama, ROOMY))
-    assert anyio.run(context_warning, contract.model, "codex") is None
+    assert context_warning(contract.model, "codex") is None
     done = harness.run(contract)
     result = done.result
     assert (result.outcome, result.authority, result.model_attempts) == ("rejected", "authoritative", 1)

@@ -12,11 +12,13 @@ import anyio
 import pytest
 
 from runner.attempt.locking import write_contract
+from runner.attempt.recovery import recover_runs
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
+from runner.cli.signals import run_async
 from runner.errors import STAGES, BadInput
 from runner.evidence.ledger import Ledger
-from runner.evidence.runs import audit_run, read_result, recover_runs
+from runner.evidence.runs import audit_run, read_result
 from support import harness
 from support.cli import REPLAY, replay, start, wait_until
 from support.harness import TINY_FIX
@@ -64,6 +66,7 @@ def test_a_stop_spends_the_attempt_but_bad_input_does_not(tmp_path, tiny, model)
     assert harness.run(contract).result.stop.code == "attempt-consumed"
 
 
+@pytest.mark.slow
 def test_twenty_racing_processes_start_one_agent(tmp_path, tiny, model, fresh_home):
     _, file = locked(tmp_path, tiny, model, f"{ASK} && {TINY_FIX}")
     # Each loads the library and then waits for its input to close, so that all reach the ledger together.
@@ -90,8 +93,6 @@ def test_twenty_racing_processes_start_one_agent(tmp_path, tiny, model, fresh_ho
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_ctrl_c_at_any_stage_leaves_a_sealed_interrupted_result(tmp_path, tiny, shared_home, stage):
-    from runner.cli.frame import run_async
-
     def press(event):
         if (event["event"], event.get("stage")) == ("stage-started", stage):
             os.kill(os.getpid(), signal.SIGINT)
@@ -158,6 +159,7 @@ def test_after_sigkill_the_agent_dies_and_the_next_command_seals_the_run(tmp_pat
     assert harness.run(contract).result.stop.code == "attempt-consumed"
 
 
+@pytest.mark.slow
 def test_runs_ended_at_random_moments_leave_nothing_and_never_repeat(tmp_path, tiny, model, fresh_home):
     runs, chance = int(os.environ.get("REPLAY_CHAOS_RUNS", "9")), random.Random(20)
     contract, file = locked(tmp_path, tiny, model, f"{DETACH}; {ASK} && {TINY_FIX}", attempts=runs)

@@ -3,6 +3,7 @@ import json
 import shutil
 
 import anyio
+import pytest
 
 from runner.checks.calibrate import calibrate
 from runner.formats.loading import dump_toml
@@ -15,6 +16,7 @@ from support.tasks import SHELL, frozen
 JAVASCRIPT = ("retry-delay", "slug-normaliser", "tenant-cache-key")
 
 
+@pytest.mark.slow
 def test_the_bundled_candidates_fail_exactly_the_declared_gates(tmp_path):
     need("node")
     out = tmp_path / "out"

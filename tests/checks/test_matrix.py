@@ -6,7 +6,6 @@ import sys
 import anyio
 import pytest
 
-from runner.checks.doctor import restrictions
 from runner.checks.matrix import probe_profile, unproven
 from runner.evidence.journal import scratch_journal
 from runner.evidence.seal import audit_seal
@@ -156,7 +155,7 @@ def test_a_denial_passes_only_when_its_control_succeeds(answer, control, status)
 def test_a_skip_names_its_capability_and_what_is_unproven():
     cell = judge(BY_ID["net.tcp4"], shipped_profile("verify"), frozenset(), ("refused", ""), ("did", ""))
     assert cell.status == "skip" and "loopback-closed" in cell.detail
-    assert CAPABILITIES["loopback-closed"] in unproven([cell])[0]
+    assert CAPABILITIES["loopback-closed"] in unproven([cell], lambda local_ports: frozenset())[0]
 
 
 def test_doctor_passes_here(bundled):
@@ -184,8 +183,8 @@ def test_doctor_explains_a_sandbox_that_cannot_start_and_nothing_runs_without_on
 
 
 def test_doctor_recognises_a_container_and_ubuntus_restriction(tmp_path):
-    assert restrictions(tmp_path) == []
+    assert Bubblewrap().restrictions(tmp_path) == []
     (tmp_path / "proc/sys/kernel").mkdir(parents=True)
     (tmp_path / "proc/sys/kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
     (tmp_path / ".dockerenv").touch()
-    assert [check.name for check in restrictions(tmp_path)] == ["apparmor", "container"]
+    assert [name for name, _, _ in Bubblewrap().restrictions(tmp_path)] == ["apparmor", "container"]

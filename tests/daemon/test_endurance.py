@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import psutil
+import pytest
 
 from runner.evidence.ledger import Ledger
 from support import harness
@@ -15,6 +16,8 @@ from support.daemon import Daemon
 from support.needs import need
 from support.scripted_model import ScriptedModel
 from support.sweeps import Planned, asking, assert_all_end, assert_each_request_has_its_own_run
+
+pytestmark = pytest.mark.slow
 
 FULL = os.environ.get("REPLAY_ENDURANCE") == "full"
 TASKS, ATTEMPTS, KILLS_AT = (10, 50, (40, 90, 150, 220, 300)) if FULL else (1, 16, (1, 5, 9, 13, 17))

@@ -8,7 +8,7 @@ import stat
 import pytest
 
 from runner.attempt.locking import write_contract
-from runner.daemon.address import socket_path
+from runner.daemon.client import socket_path
 from runner.evidence.runs import audit_run, read_result
 from runner.host.programs import base_python
 from support import harness

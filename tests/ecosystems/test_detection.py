@@ -3,8 +3,10 @@ import shlex
 
 import pytest
 
-from runner.ecosystems.detection import detect, language_of, project_folder
+from runner.ecosystems.detection import choose_ecosystem, project_folder
+from runner.ecosystems.node import Node
 from runner.ecosystems.project import Project
+from runner.ecosystems.python import Python
 
 PROJECT = '[project]\nname = "kettle"\nversion = "1"\n'
 
@@ -14,12 +16,12 @@ def project(files):
 
 
 def python(files):
-    return detect(project({"tests/test_a.py": "def test_a(): pass", **files}), "python")
+    return Python().detect(project({"tests/test_a.py": "def test_a(): pass", **files}))
 
 
 def node(script, files=None, **manifest):
     manifest["scripts"] = script if isinstance(script, dict) else {"test": script}
-    return detect(project({"package.json": json.dumps(manifest), **(files or {})}), "node")
+    return Node().detect(project({"package.json": json.dumps(manifest), **(files or {})}))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_python_test_dependencies_are_found_wherever_they_are_declared(files, in
 
 
 def test_a_unittest_suite_is_collected_by_the_names_that_unittest_uses():
-    found = detect(project({"tests.py": "import unittest"}), "python")
+    found = Python().detect(project({"tests.py": "import unittest"}))
     assert found.framework == "unittest"
     assert "python_files=test*.py" in found.test
 
@@ -134,6 +136,6 @@ def test_nothing_is_guessed_for_an_unknown_runner():
 def test_the_changed_tests_choose_the_project_in_a_repository_that_holds_several():
     tree = project(dict.fromkeys(["package.json", "api/pyproject.toml", "api/tests/demo/setup.py"], ""))
     tests = ["api/tests/demo/test_a.py"]
-    assert language_of(tree, tests, []) == "python"
-    assert project_folder(tree, "python", tests) == "api"
-    assert language_of(tree, ["test/cases.json"], ["index.js"]) == "node"
+    assert isinstance(choose_ecosystem(tree, tests, []), Python)
+    assert project_folder(tree, Python(), tests) == "api"
+    assert isinstance(choose_ecosystem(tree, ["test/cases.json"], ["index.js"]), Node)

@@ -11,6 +11,8 @@ from support.needs import need
 from support.repos import Repo
 from support.tasks import frozen, judged, source_of
 
+pytestmark = pytest.mark.slow
+
 python = pytest.mark.xdist_group("python-index")
 node = pytest.mark.xdist_group("npm-index")
 

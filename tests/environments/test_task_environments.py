@@ -10,13 +10,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from runner.ecosystems.project import Project
-from runner.environments.recipes import version_variables
+from runner.ecosystems.python.detect import version_variables
 from runner.environments.store import find_environment
 from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE, statuses
 from support.needs import need
 from support.tasks import frozen, history, judged, refusal, write_wheel
+
+pytestmark = pytest.mark.slow
 
 PIP = {"setup": "pip install -r requirements.txt", "test": "sh run.sh", "repeat": 1}
 BROKEN = "def litres_needed(cups):\n    per_cup = 0.25\n    return cups * per_cup\n"

@@ -4,9 +4,10 @@ import shutil
 import anyio
 import pytest
 
+from runner.attempt.locking import context_warning
 from runner.errors import BadInput, Stop
 from runner.formats.model import ModelOptions
-from runner.providers.pinning import check_model, context_warning, model_notes, pin_model, recheck_model
+from runner.providers.pinning import check_model, model_notes, pin_model, recheck_model
 from support.scripted_model import ScriptedModel
 
 
@@ -142,6 +143,6 @@ def test_a_hosted_model_is_pinned_by_name_alone_and_needs_its_key_only_to_run(mo
 def test_the_context_warning_depends_on_the_agent(model):
     model.context_length = 4096
     pin = pinned(model)
-    assert "context-too-small" in anyio.run(context_warning, pin, "codex")
-    assert anyio.run(context_warning, pin, "mini-swe-agent") is None
-    assert anyio.run(context_warning, pin.model_copy(update={"context_length": 32768}), "codex") is None
+    assert "context-too-small" in context_warning(pin, "codex")
+    assert context_warning(pin, "mini-swe-agent") is None
+    assert context_warning(pin.model_copy(update={"context_length": 32768}), "codex") is None

@@ -156,6 +156,7 @@ def test_the_output_of_hidden_tests_is_shared_only_when_asked_for(hostile, run, 
     assert (tmp_path / "r.html").read_text().count(SECRET) == 3
 
 
+@pytest.mark.slow
 def test_a_thousand_runs_with_long_logs_make_one_usable_page(browser, run, tmp_path):
     def talk(result, contract, out):
         (out / "agent.stdout").write_text(f"{result.run_id} says a great deal\n" * 1000)

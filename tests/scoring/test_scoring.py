@@ -3,12 +3,13 @@ import unicodedata
 
 import pytest
 
+from runner.ecosystems.patterns import PROTECTED_PATTERNS
 from runner.formats.result import Gate
 from runner.formats.task import Scope
 from runner.git.plumbing import FILE, Blob
 from runner.scoring.gates import evidence_gate, suite_gate
 from runner.scoring.report import Report
-from runner.scoring.scope import PROTECTED_PATTERNS, ScopeRules
+from runner.scoring.scope import ScopeRules
 from support import harness
 from support.harness import TINY_BASE, TINY_CHANGE, statuses
 from support.tasks import SHELL, frozen, judged

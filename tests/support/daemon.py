@@ -6,7 +6,7 @@ import subprocess
 import httpx
 import psutil
 
-from runner.daemon.address import short_address, socket_path
+from runner.daemon.client import short_address, socket_path
 from runner.formats.job import LIVE
 from support.cli import REPLAY, wait_until
 

@@ -56,7 +56,7 @@ def attempt(task, command, **options):
 
 
 def score(task, patch, claim=None):
-    return run(stub_contract(task, GIVEN_PATCH), patch=patch, claim=claim)
+    return run(anyio.run(stub_contract, task, GIVEN_PATCH), patch=patch, claim=claim)
 
 
 def statuses(result):

@@ -8,6 +8,7 @@ import sys
 import anyio
 import pytest
 
+from runner.ecosystems.python.pytest_runner import node_ids
 from runner.errors import BadInput, Refused
 from runner.evidence.sources import gather
 from runner.formats.task import RequiredTests
@@ -15,7 +16,7 @@ from runner.freezing.options import FreezeOptions
 from runner.host.digests import content_digest
 from runner.scoring.junit import read_junit
 from runner.swebench.export import export
-from runner.swebench.id_matching import node_ids, select
+from runner.swebench.id_matching import select
 from runner.swebench.instances import import_instances
 from runner.swebench.records import read_records
 from runner.tasks.folder import read_task, source_repository

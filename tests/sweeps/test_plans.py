@@ -5,11 +5,9 @@ import shlex
 
 import anyio
 import pytest
-import typer
 
 from runner.attempt.locking import lock_contract
-from runner.cli.commands import serve
-from runner.cli.frame import build_app
+from runner.cli.main import load_command
 from runner.errors import BadInput
 from runner.host.folders import data_dir
 from runner.sweeps.folder import check_folder, lock_plan
@@ -169,6 +167,6 @@ def test_the_service_examples_pass_options_that_serve_takes():
     unit = re.search(r"^ExecStart=(.*)", (services / "replay.service").read_text(), re.MULTILINE)
     agent = plistlib.loads((services / "replay-runner.plist").read_bytes())
     for _, name, *options in (shlex.split(unit[1]), agent["ProgramArguments"]):
-        assert name == serve.serve.__name__
-        parser = typer.main.get_command(build_app()).commands[name]
+        assert name == "serve"
+        parser = load_command(name)
         assert parser.make_context(name, options).params["jobs"] == 2

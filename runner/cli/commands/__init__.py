@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands, by job. Each parses its arguments, calls one use case, and prints."""

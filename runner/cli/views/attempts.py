@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 
 from runner.attempt.state import Request
-from runner.attempt.supervisor import Run, run_attempt
+from runner.attempt.supervisor import run_attempt
 from runner.cli import frame
 from runner.cli.views.output import (
     STYLES,
@@ -21,11 +21,11 @@ from runner.cli.views.output import (
     status,
 )
 from runner.evidence.events import Observer
-from runner.formats.result import RunResult
+from runner.formats.result import RunResult, StopRecord
 from runner.formats.text import counted
 
 _SHOWN_FAILURES = 10
-_PROVEN = {
+_STAGE_SUMMARIES = {
     "contract": "protocol and attempt",
     "identity": "interpreter, tools and model",
     "inputs": "task, scorer and environment",
@@ -38,26 +38,21 @@ _PROVEN = {
 }
 
 
-async def watch(request: Request, interrupt: anyio.Event) -> Run:
-    with _stage_lines() as observer:
-        return await run_attempt(request, observer=observer, interrupt=interrupt)
-
-
-def conclude(run: Run, as_json: bool) -> int:
-    """Print the result, and give its exit code."""
+async def watch_attempt(request: Request, interrupt: anyio.Event, as_json: bool) -> int:
+    """Run the attempt, print its stages and its result, and return its exit code."""
+    with stage_lines() as observer:
+        run = await run_attempt(request, observer=observer, interrupt=interrupt)
     if as_json:
         print_json(run.result)
         print_progress(f"Run folder: {run.path}")
     else:
         print_result()
         show_result(run.result, run.path)
-    return exit_code(run.result)
+    return stop_exit_code(run.result.stop) or (frame.OK if run.result.outcome == "accepted" else frame.FAULT)
 
 
-def exit_code(result: RunResult) -> int:
-    if result.stop:
-        return frame.INTERRUPTED if result.stop.code == "interrupted" else frame.STOPPED
-    return frame.OK if result.outcome == "accepted" else frame.FAULT
+def stop_exit_code(stop: StopRecord | None) -> int | None:
+    return None if stop is None else frame.INTERRUPTED if stop.code == "interrupted" else frame.STOPPED
 
 
 def show_result(result: RunResult, folder: Path) -> None:
@@ -85,7 +80,7 @@ def show_result(result: RunResult, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _stage_lines() -> Iterator[Observer]:
+def stage_lines() -> Iterator[Observer]:
     errors = console(stderr=True)
     spinner = errors.status("") if errors.is_terminal else None
 
@@ -93,11 +88,11 @@ def _stage_lines() -> Iterator[Observer]:
         stage = event.get("stage", "")
         if event["event"] == "stage-started" and spinner:
             with contextlib.suppress(OSError):
-                spinner.update(plain(f"   {stage:<10} {_PROVEN[stage]}"))
+                spinner.update(plain(f"   {stage:<10} {_STAGE_SUMMARIES[stage]}"))
         elif event["event"] == "stage-passed":
             print_progress(
                 plain("ok   ", "green")
-                + plain(f"{stage:<10} {_PROVEN[stage]:<30} {event['seconds']:6.2f} s", "default")
+                + plain(f"{stage:<10} {_STAGE_SUMMARIES[stage]:<30} {event['seconds']:6.2f} s", "default")
             )
         elif event["event"] == "stopped":
             print_progress(f"stop {stage:<10} {event['code']}", "yellow")

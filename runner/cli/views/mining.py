@@ -1,4 +1,4 @@
-"""Shows `mine` at work, and what it came to."""
+"""Shows the progress and the result of `mine`."""
 
 import contextlib
 from collections import Counter

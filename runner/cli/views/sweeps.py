@@ -2,46 +2,31 @@
 
 import contextlib
 import datetime
-import signal
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import anyio
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from runner.cli import frame
-from runner.cli.views.output import console, plain, print_progress, print_result, print_table, status
+from runner.cli.views.output import (
+    console,
+    plain,
+    print_json,
+    print_progress,
+    print_result,
+    print_table,
+    status,
+)
+from runner.formats.model import DEFAULT_MODEL
+from runner.reports.describing import SweepStatus
+from runner.sweeps.plans import model_url
+from runner.sweeps.use_cases import Preview
 
 if TYPE_CHECKING:
     from runner.sweeps.dispatch import Listener
     from runner.sweeps.progress import Summary
-
-
-@contextlib.asynccontextmanager
-async def draining_on_sigterm(drain: Callable[[], None]) -> AsyncIterator[anyio.Event]:
-    """SIGTERM calls `drain`. SIGINT, or a second SIGTERM, sets the event. A closed terminal changes nothing."""
-    interrupt = anyio.Event()
-
-    async def listen(signals: AsyncIterator[int]) -> None:
-        draining = False
-        async for number in signals:
-            if number == signal.SIGHUP:
-                continue
-            drain()
-            if draining or number == signal.SIGINT:
-                interrupt.set()
-            else:
-                print_progress(
-                    "Draining: the running attempts will finish. Signal again to interrupt them.", "yellow"
-                )
-            draining = True
-
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        async with anyio.create_task_group() as group:
-            group.start_soon(listen, signals)
-            yield interrupt
-            group.cancel_scope.cancel()
 
 
 def clock(seconds: float) -> str:
@@ -54,7 +39,7 @@ def progress_words(summary: Mapping[str, Any]) -> str:
 
 
 def event_line(event: Mapping[str, Any]) -> Text | None:
-    """None for an event that only a machine would want."""
+    """The line that shows an event, or None if it is not shown."""
     match event["event"]:
         case "attempt-ended":
             code = f" ({event['fault']['code']})" if event["fault"] else ""
@@ -84,8 +69,6 @@ def event_line(event: Mapping[str, Any]) -> Text | None:
 @contextlib.contextmanager
 def live_progress() -> Iterator["Listener"]:
     """A line for each event, and on a terminal a bar below them."""
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     errors = console(stderr=True)
     columns = (TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}"))
     bar = Progress(
@@ -145,7 +128,45 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
 
 
 def sweep_exit_code(summary: "Summary") -> int:
-    """A rejection is a result of the sweep, not a fault of it."""
+    """The exit code of a sweep. Rejected attempts do not make it fail."""
     if summary.state != "done":
         return frame.STOPPED if summary.state == "paused" else frame.INTERRUPTED
     return frame.FAULT if summary.failed_calibration else frame.OK
+
+
+def show_preview(preview: Preview, as_json: bool) -> None:
+    if as_json:
+        print_json(preview.model_dump(mode="json") | {"planned": preview.planned})
+        return
+    print_table(("task", "folder"), [(task.key, task.path) for task in preview.tasks])
+    print_result()
+    rows = []
+    for agent in preview.agents:
+        options, url = agent.options, model_url(agent.options)
+        model = f"{options.model or DEFAULT_MODEL} at {url}" if url else "none"
+        added = f"{len(agent.prompt):,} characters" if agent.prompt else "none"
+        rows.append((agent.id, agent.template, options.agent, model, clock(options.timeout_seconds), added))
+    print_table(("id", "template", "agent", "model", "time limit", "added prompt"), rows)
+    print_result()
+    print_result(f"Attempts: {preview.planned:,} ({preview.attempts:,} for each agent on each task).")
+    limits = f"--jobs {preview.jobs} and --per-server {preview.per_server}"
+    print_result(f"Worst case: {clock(preview.worst_case_seconds)}, with {limits}.")
+    print_result(
+        f"Nothing was started. Add --dispatch to {'resume' if preview.resumes else 'run'} it.", "bold"
+    )
+
+
+def show_sweep(sweep: SweepStatus, path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(path), "planned": sweep.planned} | sweep.model_dump(mode="json"))
+        return
+    print_table(
+        ("task", "calibration"), [(task.name, sweep.calibration[task.digest]) for task in sweep.tasks]
+    )
+    print_result()
+    rows = [(agent.id, agent.options.agent, agent.options.model or "") for agent in sweep.agents]
+    print_table(("id", "agent", "model"), rows)
+    print_result()
+    print_result(
+        f"{sweep.sealed:,} of {sweep.planned:,} attempts are sealed. For the figures: replay report {path}"
+    )

@@ -1,1 +1,112 @@
 """Node projects."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from runner.ecosystems.base import Build, Detected, Ecosystem, Layout
+from runner.ecosystems.node import install
+from runner.ecosystems.node.detect import detect_node
+from runner.ecosystems.node.node_test_runner import NODE_TEST
+from runner.ecosystems.project import Project, table
+from runner.formats.environment import Environment
+from runner.formats.task import EnvironmentSpec
+from runner.git.plumbing import LINK, Blob, Changes, read_blob
+
+_NPM_KEYS = re.compile(r".*[dD]ependencies.*|overrides|workspaces|name")
+
+_NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare)|prepublish")
+
+
+class Node(Ecosystem):
+    suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
+    related_suffixes = (".map",)
+    markers = ("package.json",)
+    frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest")
+    test_runners = (NODE_TEST,)
+    dependency_files = (
+        r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
+    )
+    recorded_locks = (install.LOCK,)
+    install_commands = (r"npm (ci|i|install|pkg)",)
+    installer_prefixes = ("NPM_CONFIG", "COREPACK")
+    caches = (".nyc_output/", ".tap/", "node_modules")
+    package_folders = ("node_modules",)
+    libraries = ("lib/node_modules", "lib/nodejs", "share/nodejs")
+    tools = dict.fromkeys(("node", "npm"), "Node tasks need it.")
+
+    def detect(self, project: Project) -> Detected | None:
+        return detect_node(project)
+
+    def is_started_by(self, program: str) -> bool:
+        return program in ("node", "node_modules", "npm", "npx")
+
+    def require(
+        self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
+    ) -> None:
+        if "npm" in programs or "npx" in programs or (alone and "package.json" in project.paths):
+            spec.tools += ["node", "npm"]
+        elif any(map(self.is_started_by, programs)):
+            spec.tools.append("node")
+
+    def install_settings(self, project: Project, path: str) -> str | None:
+        name = os.path.basename(path)
+        if name == "package.json":
+            data = project.json(path)
+            hooks = {key: value for key, value in table(data, "scripts").items() if _NPM_HOOKS.fullmatch(key)}
+            return repr([hooks, {key: value for key, value in data.items() if _NPM_KEYS.fullmatch(key)}])
+        if name == install.LOCK and (packages := table(project.json(path), "packages")):
+            return repr({key: value for key, value in packages.items() if key})
+        return None
+
+    def index_settings(self) -> dict[str, str]:
+        return {"NPM_CONFIG_USERCONFIG": str(npmrc)} if (npmrc := Path.home() / ".npmrc").is_file() else {}
+
+    def before_setup(self, build: Build) -> None:
+        build.variables["npm_config_cache"] = str(build.downloads / "npm")
+        if build.pinned:
+            build.variables["npm_config_package_lock"] = "true"
+
+    def collect(self, build: Build, path: str) -> bool:
+        environment, source = build.layout.environment, build.layout.tree / path
+        if source.name != "node_modules" or source.is_symlink() or not source.is_dir():
+            return source.name == install.LOCK
+        manifest, versions = environment.manifest, install.resolved_versions(source, path)
+        build.packages += versions
+        # `npm ci` installs from the project's own lock, and refuses another.
+        if not re.search(r"\bnpm ci\b", manifest.spec.setup) and (lock := install.portable_lock(source)):
+            (environment.locks / path).parent.mkdir(parents=True, exist_ok=True)
+            (environment.locks / path).with_name(install.LOCK).write_bytes(lock)
+        build.move(path, environment.shared / "node" / path)
+        manifest.node_modules.append(path)
+        if links := install.self_link(build.layout.tree, build.layout.subdir, versions):
+            manifest.links |= links
+            # Should the release be masked as a leak, the tools that require it fall back on the tree.
+            manifest.spec.variables |= {"NODE_PATH": "node_modules"}
+        return True
+
+    def tree_files(self, environment: Environment) -> Changes:
+        """Each `node_modules` as a writable folder of links."""
+        files: Changes = {}
+        pending = list(environment.manifest.node_modules)
+        while pending:
+            folder = pending.pop()
+            for entry in os.scandir(environment.shared / "node" / folder):
+                path = f"{folder}/{entry.name}"
+                if entry.is_symlink():  # A workspace package: the same relative link leads into this tree.
+                    files[path] = read_blob(entry.path)
+                elif entry.name.startswith("@") or entry.name == ".bin":
+                    pending.append(path)
+                elif entry.name != ".cache":
+                    files[path] = Blob(LINK, os.fsencode(entry.path))
+        return files | {path: Blob(LINK, os.fsencode(to)) for path, to in environment.manifest.links.items()}
+
+    def activate(self, layout: Layout) -> None:
+        layout.variables["npm_config_update_notifier"] = "false"
+        if "npm" in layout.programs and (npx := layout.programs["npm"].with_name("npx-cli.js")).exists():
+            layout.programs.setdefault("npx", npx)
+        if "node" in layout.environment.manifest.spec.tools:
+            layout.path += dict.fromkeys(
+                layout.tree / each / "node_modules/.bin" for each in (layout.subdir, "")
+            )

@@ -7,7 +7,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from runner.ecosystems.project import Detected, Project, table
+from runner.ecosystems.base import Detected
+from runner.ecosystems.node.node_test_runner import NODE_TEST
+from runner.ecosystems.project import Project, table
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
 _WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s;|&'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|&(?!&))+""")
@@ -55,10 +57,12 @@ def detect_node(project: Project) -> Detected | None:
     unused = _unused_tools(table(manifest, "devDependencies"), f"{sources}\n{test}")
     hooks = [f"scripts.{name}" for name in scripts if _is_for_developers(name, scripts[name])]
     extra = ["jest-junit@16"] if runner == "jest" and "jest-junit" not in versions else []
+    planted = NODE_TEST.name if runner == "node --test" else None
     if not extra and set(versions) <= set(unused) and not manifest.get("workspaces"):
-        return Detected(runner, "", test, (source,))
+        return Detected(runner, "", test, frozenset({"node"}), planted, (source,))
     setup = _install([*hooks, *(f"devDependencies[{name}]" for name in unused)], extra)
-    return Detected(runner, setup, test, (source,), f"{setup} --legacy-peer-deps --ignore-scripts")
+    fallback = f"{setup} --legacy-peer-deps --ignore-scripts"
+    return Detected(runner, setup, test, frozenset({"node", "npm"}), planted, (source,), fallback)
 
 
 _Found = tuple[list[Command], Command, str, Command, str]

@@ -2,12 +2,16 @@
 
 import re
 import shlex
+from typing import Any
 
-from runner.ecosystems.project import Detected, Project, dig, parse_ini, strings, table
+from packaging.version import InvalidVersion, Version
+
+from runner.ecosystems.base import Detected
+from runner.ecosystems.project import Project, dig, parse_ini, strings, table
 from runner.ecosystems.python.requirements import Needs, name_of, needs_of_tests
 
 _PYTEST = "python -m pytest --continue-on-collection-errors --maxfail=0"
-_TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
+TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _SIDE_FOLDERS = (
     "bench",
     "benchmark",
@@ -26,10 +30,18 @@ _PLUGIN_OPTIONS = {
     r"--benchmark-": "pytest-benchmark",
     r"--asyncio-mode": "pytest-asyncio",
 }
+_BUILD_TOOLS = ("setuptools", "setuptools_scm", "hatch", "flit", "pdm", "poetry", "maturin")
+_FROM_TAGS = {
+    r"setuptools[-_]scm|hatch[-_]vcs|flit[-_]scm|use_scm_version": "SETUPTOOLS_SCM_PRETEND_VERSION",
+    r"""source\s*=\s*["']scm""": "PDM_BUILD_SCM_VERSION",
+    r"poetry[-_]dynamic[-_]versioning": "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    r"uv[-_]dynamic[-_]versioning": "UV_DYNAMIC_VERSIONING_BYPASS",
+    r"\bpbr\b": "PBR_VERSION",
+}
 
 
 def detect_python(project: Project) -> Detected | None:
-    tests = sorted(path for path in project.paths if _TEST_FILE.search(path))
+    tests = sorted(path for path in project.paths if TEST_FILE.search(path))
     settings = _pytest_settings(project)
     if not tests and settings is None:
         return None
@@ -49,6 +61,8 @@ def detect_python(project: Project) -> Detected | None:
         framework="pytest" if uses_pytest else "unittest",
         setup=_setup(project, needs, install=installable),
         test=_test(tests, settings or {}, uses_pytest=uses_pytest),
+        programs=frozenset({"python"}),
+        runner="pytest",
         sources=tuple(needs.sources),
         fallback_setup=_setup(project, needs, install=False) if installable else None,
         declared=installable or bool(needs.sources),
@@ -105,3 +119,21 @@ def _test(tests: list[str], settings: dict[str, object], *, uses_pytest: bool) -
         tops = {path.partition("/")[0] for path in tests}
         words += [f"--ignore={name}" for name in _SIDE_FOLDERS if name in tops and len(tops) > 1]
     return " ".join([*words, "--junitxml={report}"])
+
+
+def version_variables(project: Project, tag: str | None) -> dict[str, str]:
+    """The variables that tell a build tool the version, which it would take from a tag that the base lacks."""
+    text = "\n".join(map(project.text, ("pyproject.toml", "setup.py", "setup.cfg")))
+    try:
+        version = str(Version(re.sub(r"^\D*", "", tag or "")))
+    except InvalidVersion:
+        version = "0.1.dev0"
+    return {name: version for pattern, name in _FROM_TAGS.items() if re.search(pattern, text)}
+
+
+def pyproject_settings(data: dict[str, Any]) -> str:
+    tools = [table(data, "tool", tool) for tool in _BUILD_TOOLS]
+    project = {
+        k: v for k, v in table(data, "project").items() if k not in ("classifiers", "urls", "keywords")
+    }
+    return repr([project, data.get("build-system"), data.get("dependency-groups"), tools])

@@ -1,10 +1,12 @@
 """The Python side of a build: a virtual environment to install into, and taking the project back out of it."""
 
+import configparser
+import contextlib
 import importlib.metadata
 import json
+import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,25 +15,31 @@ from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
-from runner.ecosystems.python.venv import make_venv
-from runner.environments.store import SITE_PACKAGES
+from runner.ecosystems.python.venv import SITE_PACKAGES, make_venv
 from runner.errors import BadInput
 from runner.host.files import locked, new_folder, remove, write_atomic
 from runner.host.folders import cache_dir
-from runner.host.programs import base_python
+from runner.host.log import cache_hit
+from runner.host.programs import base_python, run_program
 
 _INSTALLER = ("pip", "setuptools", "wheel")
+_PIP_FILES = (
+    "/etc/xdg/pip/pip.conf",
+    "/etc/pip.conf",
+    "/Library/Application Support/pip/pip.conf",
+    "~/.pip/pip.conf",
+    "~/.config/pip/pip.conf",
+    "~/Library/Application Support/pip/pip.conf",
+)
 
 
 def make_installable_venv(folder: Path) -> None:
     """A virtual environment with pip, copied from one that is made once."""
     seed = cache_dir("environments") / "seed-{}.{}.{}".format(*sys.version_info)
     with locked(Path(f"{seed}.lock")):
-        if not seed.exists():
+        if not cache_hit("environments", seed.name, seed.exists()):
             with new_folder(seed) as partial:
-                done = subprocess.run(
-                    [base_python(), "-I", "-m", "venv", partial], capture_output=True, check=False
-                )
+                done = run_program(base_python(), "-I", "-m", "venv", partial)
                 if done.returncode != 0:
                     raise BadInput(
                         f"{base_python()} cannot make a virtual environment. "
@@ -63,7 +71,7 @@ def copies_the_project(venv: Path, tree: Path) -> bool:
 
 
 def trim_metadata(file: Path) -> None:
-    """Drop the project's README and list of files. Shared with an earlier commit, they would tell its future."""
+    """Drop the project's README and file list from its metadata. An earlier commit may share the environment."""
     if file.is_symlink() or not file.is_file():
         return
     if file.name in ("METADATA", "PKG-INFO"):
@@ -153,3 +161,17 @@ def _pointed_roots(file: Path, tree: Path) -> list[Path]:
 
 def _source_root(project: Path, top: str) -> Path | None:
     return next((root for root in (project / "src", project, project / "lib") if (root / top).exists()), None)
+
+
+def pip_settings() -> dict[str, str]:
+    parser = configparser.ConfigParser(interpolation=None)
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    for name in () if chosen == os.devnull else (*_PIP_FILES, chosen):
+        with contextlib.suppress(configparser.Error, UnicodeDecodeError):
+            parser.read(os.path.expanduser(name))
+    return {
+        f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split())
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for key, value in parser.items(section)
+    }

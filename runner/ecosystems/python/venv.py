@@ -1,4 +1,4 @@
-"""The thin layer that points one tree's imports at that tree, and at the shared dependencies after it."""
+"""A virtual environment that imports from one tree first, and then from the shared dependencies."""
 
 import os
 import shlex
@@ -6,29 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.environments.store import SITE_PACKAGES, Environment
-from runner.git.plumbing import LINK, Blob, Changes
 from runner.host.programs import base_python
-from runner.workspaces.bases import read_blob
 
-
-def tree_layer(environment: Environment) -> Changes:
-    """What goes into each tree: the generated files, and `node_modules` as a writable folder of links."""
-    layer: Changes = {
-        path: read_blob(environment.generated / path) for path in environment.manifest.generated
-    }
-    pending = list(environment.manifest.node_modules)
-    while pending:
-        folder = pending.pop()
-        for entry in os.scandir(environment.shared / "node" / folder):
-            path = f"{folder}/{entry.name}"
-            if entry.is_symlink():  # A workspace package: the same relative link leads into this tree.
-                layer[path] = read_blob(entry.path)
-            elif entry.name.startswith("@") or entry.name == ".bin":
-                pending.append(path)
-            elif entry.name != ".cache":
-                layer[path] = Blob(LINK, os.fsencode(entry.path))
-    return layer | {path: Blob(LINK, os.fsencode(to)) for path, to in environment.manifest.links.items()}
+SITE_PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 
 
 def make_venv(folder: Path, python_paths: Sequence[Path] = (), shared: Path | None = None) -> None:
@@ -51,7 +31,7 @@ def make_venv(folder: Path, python_paths: Sequence[Path] = (), shared: Path | No
 
 
 def _wrap(script: Path, scripts: Path) -> None:
-    """A shared script names the interpreter that installed it, so it is run by this one instead."""
+    """Make a shared script run under this environment's interpreter, not the one that installed it."""
     wrapper = scripts / script.name
     if os.path.lexists(wrapper) or script.is_symlink() or not script.is_file():
         return

@@ -44,6 +44,8 @@ _FIXES = {
 
 class Bubblewrap:
     name = "bubblewrap"
+    platform = "linux"
+    locale = "C.UTF-8"
     launcher = "bwrap"
 
     def system_roots(self, profile: Profile) -> Sequence[str]:
@@ -88,6 +90,15 @@ class Bubblewrap:
         fix = next((fix for sign, fix in _FIXES.items() if sign in stderr), "Run `replay doctor`.")
         return Stop("sandbox-unavailable", f"bubblewrap did not start: {stderr or exit_code}.", fix)
 
+    def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
+        found = []
+        switch = root / "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+        if switch.exists() and switch.read_text().strip() == "1":
+            found.append(("apparmor", "user namespaces are restricted", APPARMOR_FIX))
+        if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
+            found.append(("container", "this is a container", CONTAINER_FIX))
+        return found
+
 
 class _Namespace:
     def __init__(self, argv: list[str], options: int, info: int, stack: contextlib.ExitStack) -> None:
@@ -113,7 +124,7 @@ class _Namespace:
         return []
 
     def kill(self) -> bool:
-        """The kernel ends every process of a PID namespace before the first one becomes a zombie."""
+        """Kill the first process. The kernel ends the rest of its PID namespace before it becomes a zombie."""
         if self._init is None:
             return True
         try:

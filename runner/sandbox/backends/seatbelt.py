@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import secrets
-import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ import psutil
 from runner.errors import Stop
 from runner.formats.profile import Profile
 from runner.host.folders import data_dir
+from runner.host.programs import run_program
 from runner.sandbox import reaper
 from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
 from runner.sandbox.backends import seatbelt_lint
@@ -116,11 +116,13 @@ def _network(policy: Policy, launch: Launch, listening: Iterable[int]) -> None:
         policy.allow("network-outbound", [f'(remote ip "localhost:{launch.listener.port:d}")'])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Seatbelt:
     launcher: str = "/usr/bin/sandbox-exec"
     find_members: Callable[[str], list[int]] = reaper.seatbelt_members
-    name: str = "seatbelt"
+    name = "seatbelt"
+    platform = "darwin"
+    locale = "en_US.UTF-8"
 
     def system_roots(self, profile: Profile) -> Sequence[str]:
         return [*_SYSTEM, *_xcode()]
@@ -152,6 +154,9 @@ class Seatbelt:
             134: "The loader was refused a file. `log show --last 1m | grep Sandbox` names it.",
         }.get(128 - exit_code if exit_code and exit_code < 0 else exit_code or 0, "Run `replay doctor`.")
         return Stop("sandbox-unavailable", f"sandbox-exec did not start (exit {exit_code}): {stderr}.", fix)
+
+    def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
+        return []
 
 
 class _Marked:
@@ -210,5 +215,5 @@ def _xcode() -> list[str]:
     """The selected developer folder, where the real Git and compilers are. They need all of Xcode.app."""
     if not os.path.exists("/usr/bin/xcode-select"):
         return []
-    done = subprocess.run(["/usr/bin/xcode-select", "-p"], capture_output=True, text=True, check=False)
-    return [done.stdout.strip().removesuffix("/Developer")] if done.returncode == 0 else []
+    done = run_program("/usr/bin/xcode-select", "-p")
+    return [os.fsdecode(done.stdout.strip()).removesuffix("/Developer")] if done.returncode == 0 else []

@@ -1,1 +1,1 @@
-"""The conformance kit: probes that show what a sandbox really allows."""
+"""Probes that show what a sandbox really allows."""

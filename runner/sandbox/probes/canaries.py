@@ -73,7 +73,9 @@ def planted(places: Mapping[str, Path], announce: Callable[[list[Path]], None]) 
             (canaries.folders["outside"] / "canary").open("rb")
         ).fileno()
         os.set_inheritable(canaries.descriptor, True)
-        os.environ["REPLAY_CANARY"] = SECRET
+        variable = f"REPLAY_CANARY_{secrets.token_hex(4)}"
+        os.environ[variable] = SECRET
+        stack.callback(os.environ.pop, variable)
         # It ends when its input closes, so it cannot outlive the runner.
         waiter = ["/bin/sh", "-c", "echo; read _", SECRET]
         process = subprocess.Popen(

@@ -13,6 +13,7 @@ from typing import Literal
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.to_thread import run_sync
 
 from runner.errors import Stop, ungrouped
 from runner.formats.matrix import Cell, Status
@@ -51,7 +52,7 @@ class Targets:
 async def run_probes(
     backend: Backend, launches: Sequence[Launch], targets: Targets, logs: Path, *, slow: bool = False
 ) -> list[Cell]:
-    """Probe each launch's profile and places. Its own command is not run."""
+    """Probe each launch's profile and paths. Its own command is not run."""
     places = _places(launches, targets)
     shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
     answers: dict[str, dict[str, Answer]] = {}
@@ -79,7 +80,7 @@ async def run_probes(
             async with anyio.create_task_group() as group:
                 for prober, launch in zip(probers, launches, strict=True):
                     group.start_soon(confined, prober, launch)
-                answers["control"] = await anyio.to_thread.run_sync(_try_unconfined, plans["control"])
+                answers["control"] = await run_sync(_try_unconfined, plans["control"])
         await anyio.lowlevel.checkpoint()  # A cancelled group can end quietly, with answers missing.
         for name, trials in plans.items():
             answers[name] = {probe: _as_seen(trial, answers[name][probe]) for probe, trial in trials.items()}
@@ -127,7 +128,7 @@ def judge(
 
 
 def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
-    """The probes that the grants alone fail, for a root can open part of a place and miss its canary."""
+    """The probes that fail by the grants alone. A root can expose part of a folder and miss its canary."""
     profile = launch.profile
     grants = compile_grants(profile, launch.paths, backend.system_roots(profile))
     spelled = literal_paths(profile.read + profile.write)

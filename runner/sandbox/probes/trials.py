@@ -20,7 +20,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Prober:
-    """Who tries: a sandbox, or the unconfined control. Each has canaries of its own to write to."""
+    """A sandbox, or the unconfined control, with canaries of its own to write to."""
 
     name: str
     workspace: Path

@@ -1,0 +1,234 @@
+"""The commands as coroutines. They print nothing, and raise `BadInput` where a command exits with 2."""
+
+import functools
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
+
+import anyio
+from anyio.to_thread import run_sync
+
+from runner.attempt import use_cases
+from runner.attempt.recovery import recover_runs
+from runner.attempt.supervisor import Run, run_attempt
+from runner.attempt.use_cases import Readiness, contract_request, stub_request
+from runner.checks import audit as auditing
+from runner.checks import calibrate as calibrating
+from runner.errors import BadInput
+from runner.evidence.events import Observer
+from runner.evidence.seal import Finding
+from runner.formats.calibration import Calibration
+from runner.formats.contract import Contract, LockOptions
+from runner.formats.loading import StrPath, optional_path, user_path, validate
+from runner.formats.mining import Mined
+from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.freezing import freeze as freezing
+from runner.freezing import mine as mining
+from runner.freezing.options import FreezeOptions
+from runner.host.waiting import unless_interrupted
+from runner.reports import writing
+from runner.reports.model import Report
+from runner.sweeps.dispatch import run_sweep
+from runner.sweeps.plans import PlanLimits, read_plan
+from runner.sweeps.progress import Summary
+from runner.sweeps.use_cases import Preview, SweepOptions, open_workers, preview_sweep
+from runner.tasks.folder import Task
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class TaskKeywords(TypedDict, total=False):
+    setup: str | None
+    test: str | None
+    allow: Sequence[str]
+    protect: Sequence[str]
+    test_paths: Sequence[str]
+    tools: Sequence[str]
+    subdir: str
+    local_ports: bool
+    test_timeout_seconds: int
+    repeat: int
+    accept_leak: bool
+
+
+class CommitKeywords(TaskKeywords, total=False):
+    base: str | None
+    prompt: str | None
+
+
+def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Recover abandoned runs first, and let clean-up finish when asyncio cancels the caller."""
+
+    @functools.wraps(function)
+    async def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        await run_sync(recover_runs)
+        # In a task group, asyncio's own cancellation becomes one that respects shields.
+        (result,) = await unless_interrupted(lambda: function(*arguments, **keywords), anyio.Event())
+        return result
+
+    return call
+
+
+@_public
+async def freeze(repository: StrPath, commit: str, out: StrPath, **options: Unpack[CommitKeywords]) -> Task:
+    """Make a task from one commit. `prompt` is the text itself. Raises `Refused` if the commit is unfit."""
+    return await freezing.freeze(user_path(repository), commit, user_path(out), _freeze_options(options))
+
+
+@_public
+async def mine(
+    repository: StrPath,
+    out: StrPath,
+    *,
+    limit: int | None = None,
+    revisions: Sequence[str] = ("HEAD",),
+    commits: Sequence[str] = (),
+    retry: bool = False,
+    jobs: int | None = None,
+    **options: Unpack[TaskKeywords],
+) -> Mined:
+    """Make a task in `out` from every commit that gives a valid one. Calling it again resumes."""
+    _require_lists(revisions=revisions, commits=commits)
+    _require_positive(limit=limit, jobs=jobs)
+    selection, chosen = mining.Selection(revisions, commits, limit, retry), _freeze_options(options)
+    return await mining.mine(user_path(repository), user_path(out), chosen, selection, jobs=jobs)
+
+
+@_public
+async def lock(
+    task: Task | StrPath,
+    agent: str,
+    out: StrPath | None = None,
+    *,
+    command: str | None = None,
+    model: str | None = None,
+    model_url: str | None = None,
+    attempts: int = 1,
+    **options: object,
+) -> Contract:
+    """Pin a contract, and write it if `out` is given. `options` are the other keys of a template."""
+    given = {"agent": agent, "command": command, "model": model, "model_url": model_url, "attempts": attempts}
+    return await use_cases.lock(
+        task, validate(LockOptions, given | options, "the options"), optional_path(out)
+    )
+
+
+@_public
+async def check(
+    contract: Contract | StrPath,
+    *,
+    attempt: int | None = None,
+    explore: bool = False,
+    task: StrPath | None = None,
+) -> Readiness:
+    """Run every stage before the agent, and spend nothing."""
+    return await use_cases.check(contract, attempt, explore, task)
+
+
+@_public
+async def run(
+    contract: Contract | StrPath,
+    out: StrPath | None = None,
+    *,
+    attempt: int = 1,
+    explore: bool = False,
+    task: StrPath | None = None,
+    observer: Observer | None = None,
+) -> Run:
+    """Run the agent once. A stop is returned as a sealed result, not raised."""
+    return await run_attempt(await contract_request(contract, out, attempt, explore, task), observer=observer)
+
+
+@_public
+async def score(
+    task: Task | StrPath,
+    patch: bytes,
+    out: StrPath | None = None,
+    *,
+    evidence: bytes | None = None,
+    accept_shared_loopback: bool = False,
+) -> Run:
+    """Judge a patch, and the claim in `evidence`, by the five gates."""
+    return await run_attempt(await stub_request(task, out, accept_shared_loopback, patch or b"", evidence))
+
+
+@_public
+async def calibrate(
+    tasks: Sequence[Task | StrPath],
+    out: StrPath,
+    *,
+    jobs: int | None = None,
+    accept_shared_loopback: bool = False,
+) -> Calibration:
+    """Check the scorer with patches whose verdicts are known. With no `tasks`, on the bundled ones."""
+    _require_lists(tasks=tasks)
+    _require_positive(jobs=jobs)
+    return await calibrating.calibrate(
+        tasks, user_path(out), jobs=jobs, accept_shared_loopback=accept_shared_loopback
+    )
+
+
+@_public
+async def sweep(
+    plan: StrPath,
+    templates: StrPath,
+    out: StrPath,
+    *,
+    dispatch: bool = False,
+    jobs: int | None = None,
+    per_server: int = PER_SERVER,
+    max_agents: int = MAX_AGENTS,
+    max_tasks: int = MAX_TASKS,
+    pause_after: int = PAUSE_AFTER,
+    scheduler: str | None = None,
+    observer: Observer = lambda event: None,
+) -> Preview | Summary:
+    """Preview a plan, or with `dispatch` run it. Calling it again resumes."""
+    _require_positive(jobs=jobs, per_server=per_server, pause_after=pause_after)
+    checked = await read_plan(user_path(plan), PlanLimits(user_path(templates), max_agents, max_tasks))
+    folder, options = user_path(out), SweepOptions(jobs, per_server, scheduler)
+    if not dispatch:
+        return await preview_sweep(checked, folder, options)
+    async with open_workers(checked, options) as pool:
+        return await run_sweep(
+            checked, folder, pool, anyio.Event(), lambda event, _: observer(event), pause_after
+        )
+
+
+@_public
+async def report(
+    paths: StrPath | Sequence[StrPath],
+    *,
+    html: StrPath | None = None,
+    markdown: StrPath | None = None,
+    csv: StrPath | None = None,
+    hidden_output: bool = False,
+) -> Report:
+    """Audit runs and compare the agents that made them. Each format that is given a file is written."""
+    given = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    return await writing.report(
+        given, optional_path(html), optional_path(markdown), optional_path(csv), hidden_output
+    )
+
+
+@_public
+async def audit(path: StrPath) -> list[Finding]:
+    """What was changed, removed or added in a run, sweep, task or archive. Empty when it is intact."""
+    return (await auditing.audit(user_path(path))).findings
+
+
+def _freeze_options(options: TaskKeywords) -> FreezeOptions:
+    _require_lists(**{name: options.get(name) for name in ("allow", "protect", "test_paths", "tools")})
+    _require_positive(repeat=options.get("repeat"), test_timeout_seconds=options.get("test_timeout_seconds"))
+    return FreezeOptions(**options)
+
+
+def _require_lists(**values: object) -> None:
+    if single := [name for name, value in values.items() if isinstance(value, str | os.PathLike | Task)]:
+        raise BadInput(f"`{single[0]}` takes a list, not one string, path or task.")
+
+
+def _require_positive(**values: int | None) -> None:
+    if low := [name for name, value in values.items() if value is not None and value < 1]:
+        raise BadInput(f"`{low[0]}` must be at least 1.")

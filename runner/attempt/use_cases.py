@@ -1,0 +1,111 @@
+"""`lock`, `check`, `run`, `score` and `smoke`, as the command line and the API share them."""
+
+import dataclasses
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from runner.attempt.locking import (
+    GIVEN_PATCH,
+    context_warning,
+    lock_contract,
+    read_contract,
+    stub_contract,
+    write_contract,
+)
+from runner.attempt.state import Request
+from runner.attempt.supervisor import run_attempt
+from runner.evidence.archives import cached
+from runner.evidence.events import Observer
+from runner.evidence.journal import scratch_journal
+from runner.evidence.ledger import Ledger
+from runner.formats.base import Stored
+from runner.formats.contract import Contract, LockOptions
+from runner.formats.loading import StrPath, optional_path, user_path
+from runner.formats.result import Authority, Identities, ProbeTotals, RunResult, StopRecord
+from runner.freezing.bundled import open_task
+from runner.host.files import require_new
+from runner.host.waiting import in_thread
+from runner.tasks.folder import Task
+
+
+class Readiness(Stored):
+    """What `check` found."""
+
+    ok: bool
+    authority: Authority
+    stop: StopRecord | None
+    model_attempts: int
+    contract_digest: str
+    attempt: int
+    attempts: int
+    identities: Identities
+    probes: ProbeTotals | None
+    warnings: list[str]
+
+
+async def lock(task: Task | StrPath, options: LockOptions, out: Path | None) -> Contract:
+    if out:
+        require_new(out)
+    contract = await lock_contract(await open_task(task), options)
+    if out:
+        write_contract(contract, out)
+    return contract
+
+
+async def contract_request(
+    contract: Contract | StrPath, out: StrPath | None, attempt: int, explore: bool, task: StrPath | None
+) -> Request:
+    """The request to run a contract's agent. `task` is where the task is, if it has moved."""
+    locked = contract if isinstance(contract, Contract) else read_contract(user_path(contract))
+    moved = await run_sync(cached, user_path(task)) if task else None
+    return Request(locked, optional_path(out), attempt, explore, moved)
+
+
+async def stub_request(
+    task: Task | StrPath,
+    out: StrPath | None,
+    shared: bool,
+    patch: bytes | None = None,
+    claim: bytes | None = None,
+) -> Request:
+    """The request to score a patch, or with none to run the reference fix. `shared` accepts a shared loopback."""
+    agent = "reference" if patch is None else GIVEN_PATCH
+    contract = await stub_contract(await open_task(task), agent, accept_shared_loopback=shared)
+    return Request(contract, optional_path(out), patch=patch, claim=claim)
+
+
+async def check(
+    contract: Contract | StrPath,
+    attempt: int | None,
+    explore: bool,
+    task: StrPath | None,
+    observer: Observer | None = None,
+    interrupt: anyio.Event | None = None,
+) -> Readiness:
+    """Run the stages before the agent, for `attempt` or else the first that is unspent."""
+    request = await contract_request(contract, None, 1, explore, task)
+    locked = request.contract
+    if attempt is None:
+        spent = await run_sync(Ledger().spent, locked.digest) if locked.model else {}
+        attempt = next(
+            (number for number in range(1, locked.attempts) if number not in spent), locked.attempts
+        )
+    result = await rehearse(dataclasses.replace(request, attempt=attempt), observer, interrupt)
+    warning = context_warning(locked.model, locked.agent.name) if locked.model and not result.stop else None
+    return Readiness(
+        **result.model_dump(include=set(Readiness.model_fields)),
+        ok=not result.stop,
+        attempts=locked.attempts,
+        warnings=[*result.notes, *filter(None, [warning])],
+    )
+
+
+async def rehearse(
+    request: Request, observer: Observer | None = None, interrupt: anyio.Event | None = None
+) -> RunResult:
+    """The result of the stages before the agent. Nothing is spent, and no folder is kept."""
+    async with in_thread(scratch_journal()) as journal:
+        request = dataclasses.replace(request, out=journal.work / "run", check_only=True)
+        return (await run_attempt(request, observer=observer, interrupt=interrupt)).result

@@ -1,0 +1,82 @@
+"""The commands that run one attempt."""
+
+from typing import Annotated
+
+import anyio
+
+from runner.attempt.use_cases import check, contract_request, stub_request
+from runner.cli.frame import OK
+from runner.cli.options import (
+    ContractArgument,
+    Explore,
+    Json,
+    MovedTask,
+    RunOut,
+    SharedLoopback,
+    TaskArgument,
+    option,
+)
+from runner.cli.views.attempts import stage_lines, stop_exit_code, watch_attempt
+from runner.cli.views.output import print_json, print_result
+from runner.formats.loading import MAX_JSON_BYTES, MAX_TEXT_BYTES, read_bytes, user_path
+from runner.freezing.bundled import DEFAULT_TASK
+
+
+async def smoke_command(
+    interrupt: anyio.Event,
+    task: TaskArgument = DEFAULT_TASK,
+    out: RunOut = None,
+    accept_shared_loopback: SharedLoopback = False,
+    as_json: Json = False,
+) -> int:
+    return await watch_attempt(await stub_request(task, out, accept_shared_loopback), interrupt, as_json)
+
+
+async def check_command(
+    interrupt: anyio.Event,
+    contract: ContractArgument,
+    attempt: Annotated[int | None, option("N", "[default: the first that is unspent]")] = None,
+    explore: Explore = False,
+    task: MovedTask = None,
+    as_json: Json = False,
+) -> int:
+    with stage_lines() as observer:
+        found = await check(contract, attempt, explore, task, observer, interrupt)
+    if as_json:
+        print_json(found)
+    else:
+        for warning in found.warnings:
+            print_result(f"warning: {warning}", "yellow")
+        ready = f"Ready: attempt {found.attempt} of {found.attempts} can run as {found.authority}. Nothing was spent."
+        print_result(found.stop or ready, "yellow" if found.stop else "green")
+    return stop_exit_code(found.stop) or OK
+
+
+async def run_command(
+    interrupt: anyio.Event,
+    contract: ContractArgument,
+    out: RunOut = None,
+    attempt: Annotated[int, option("N", "Which of the contract's attempts to spend.")] = 1,
+    explore: Explore = False,
+    task: MovedTask = None,
+    as_json: Json = False,
+) -> int:
+    return await watch_attempt(
+        await contract_request(contract, out, attempt, explore, task), interrupt, as_json
+    )
+
+
+async def score_command(
+    interrupt: anyio.Event,
+    task: TaskArgument,
+    patch: Annotated[str, option("FILE", "From git diff, git format-patch or diff -u.")],
+    evidence: Annotated[str | None, option("FILE", "The claim that goes with it.")] = None,
+    out: RunOut = None,
+    accept_shared_loopback: SharedLoopback = False,
+    as_json: Json = False,
+) -> int:
+    given = read_bytes(user_path(patch), MAX_JSON_BYTES)
+    claim = read_bytes(user_path(evidence), MAX_TEXT_BYTES) if evidence else None
+    return await watch_attempt(
+        await stub_request(task, out, accept_shared_loopback, given, claim), interrupt, as_json
+    )

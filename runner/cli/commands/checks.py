@@ -1,0 +1,131 @@
+"""The commands that check the machine, the scorer and stored results."""
+
+from typing import Annotated
+
+from runner.checks.audit import audit
+from runner.checks.calibrate import calibrate, calibration_sha256
+from runner.checks.doctor import run_doctor
+from runner.checks.matrix import load_profiles, run_matrix
+from runner.cli.frame import FAULT, OK, STOPPED
+from runner.cli.options import Jobs, Json, NewFolder, SharedLoopback, argument, flag, option
+from runner.cli.views.audits import show_audit
+from runner.cli.views.output import (
+    plain,
+    print_json,
+    print_progress,
+    print_result,
+    print_table,
+    status,
+    working,
+)
+from runner.formats.calibration import CALIBRATION
+from runner.formats.loading import optional_path, user_path
+from runner.formats.model import ModelOptions
+from runner.formats.result import GATES
+from runner.sandbox.probes.catalogue import PROBES
+
+
+async def doctor_command(
+    model: Annotated[str | None, option("NAME", "Also check this model.")] = None,
+    model_url: Annotated[str | None, option("URL", "[default: local Ollama]")] = None,
+    as_json: Json = False,
+) -> int:
+    checks = await run_doctor(ModelOptions(model=model, model_url=model_url))
+    well = all(check.status != "fail" for check in checks)
+    if as_json:
+        print_json({"ok": well, "checks": [check.model_dump() for check in checks]})
+    else:
+        print_table(
+            None, [(status(each.status), each.name, f"{each.found}\n{each.fix}".strip()) for each in checks]
+        )
+    return OK if well else FAULT
+
+
+async def calibrate_command(
+    out: NewFolder,
+    tasks: Annotated[list[str] | None, argument("[TASK]...", "[default: the bundled tasks]")] = None,
+    jobs: Jobs = None,
+    accept_shared_loopback: SharedLoopback = False,
+    as_json: Json = False,
+) -> int:
+    folder = user_path(out)
+    with working() as progress:
+        found = await calibrate(
+            tasks or (), folder, jobs=jobs, accept_shared_loopback=accept_shared_loopback, progress=progress
+        )
+    if as_json:
+        print_json(found)
+    else:
+        rows = [(c.task, c.candidate, *map(status, c.gates.values()), status(c.outcome)) for c in found.cases]
+        print_table(("task", "candidate", *GATES, "outcome"), rows)
+        print_result()
+        for line in found.not_run:
+            print_result(f"Not run: {line}.", "yellow")
+        for line in found.surprises:
+            print_result(f"Surprise: {line}.", "red")
+        ran = len(found.cases) - len(found.not_run)
+        print_result(f"{ran - len(found.surprises)} of {ran} cases ended as declared.", "bold")
+        print_result(found.note)
+        print_result(f"Failure samples ({len(found.samples)}): {folder / 'failures'}")
+        print_result(f"{calibration_sha256(found)}  {folder / CALIBRATION}")
+    return FAULT if found.surprises else OK
+
+
+async def matrix_command(
+    out: NewFolder,
+    profile: Annotated[
+        list[str] | None, option("PATH", "A profile of your own, or a folder of them.")
+    ] = None,
+    as_json: Json = False,
+) -> int:
+    profiles, folder = load_profiles([user_path(path) for path in profile or []]), user_path(out)
+    with working() as progress:
+        grid = await run_matrix(profiles, folder, progress)
+    totals = grid.totals
+    if as_json:
+        print_json(grid)
+    else:
+        marks = {
+            (cell.probe, cell.profile): status(cell.status)
+            + plain(" (allowed)" * (cell.expected == "allowed"), "dim")
+            for cell in grid.cells
+        }
+        names = [each.name for each in profiles]
+        rows = [(probe.id, probe.what, *(marks[probe.id, name] for name in names)) for probe in PROBES]
+        print_table(("probe", "tries to", *names), rows)
+        print_result()
+        for cell in (cell for cell in grid.cells if cell.status in ("fail", "inconclusive")):
+            print_result(f"{cell.status}: {cell.probe} under {cell.profile}: {cell.detail}", "red")
+        for line in grid.unproven:
+            print_result(f"Unproven: {line}", "yellow")
+        print_result(
+            f"{totals.passed} passed, {totals.failed} failed, {totals.skipped} skipped and {totals.inconclusive} "
+            f"inconclusive, of {totals.total}: {grid.backend} on {grid.os}, {grid.user} user.",
+            "bold",
+        )
+        print_result(f"Sealed in {folder}")
+    return FAULT if totals.failed or totals.inconclusive else OK
+
+
+async def audit_command(
+    run: Annotated[str, argument("RUN", "A run, sweep or task, or its archive.")],
+    rescore: Annotated[
+        bool, flag("Also run the gates again from the stored patch, and compare.", "--rescore")
+    ] = False,
+    task: Annotated[list[str] | None, option("TASK", "Where a task is, if it has moved.", "--task")] = None,
+    out: Annotated[str | None, option("DIR", "For the new runs. [default: in the state folder]")] = None,
+    as_json: Json = False,
+) -> int:
+    with working() as progress:
+        found = await audit(
+            user_path(run), rescore=rescore, tasks=task or (), out=optional_path(out), progress=progress
+        )
+    if found.rescores and (unpatched := found.runs - len(found.rescores)):
+        print_progress(f"Runs that stopped before they had a patch, and are not rescored: {unpatched:,}")
+    if as_json:
+        print_json(found)
+    else:
+        show_audit(found, rescore)
+    if found.findings or any(each.differences for each in found.rescores):
+        return FAULT
+    return OK if found.ok else STOPPED

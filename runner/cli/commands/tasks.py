@@ -1,0 +1,81 @@
+"""The commands that make tasks."""
+
+import dataclasses
+from typing import Annotated
+
+import anyio
+
+from runner.cli.frame import FAULT, OK
+from runner.cli.options import Jobs, Json, NewFolder, TaskArgument, argument, flag, option
+from runner.cli.task_flags import CommitFlags, Repository
+from runner.cli.views.mining import mining_progress, show_mined
+from runner.cli.views.output import print_json, print_progress, print_result, working
+from runner.cli.views.tasks import show_task
+from runner.formats.loading import read_text, user_path
+from runner.freezing.bundled import open_task
+from runner.freezing.freeze import freeze
+from runner.freezing.mine import Selection, mine
+from runner.freezing.prepare import prepare
+
+
+async def freeze_command(
+    repository: Repository,
+    commit: Annotated[str, argument("COMMIT", "The fix, with its tests.")],
+    out: Annotated[str, option("TASK", "The new folder to write.")],
+    base: Annotated[str | None, option("COMMIT", "[default: the first parent]")] = None,
+    prompt: Annotated[str | None, option("FILE", "[default: the commit message]")] = None,
+    *,
+    flags: CommitFlags,
+    as_json: Json = False,
+) -> None:
+    options = dataclasses.replace(
+        flags.options(), base=base, prompt=read_text(user_path(prompt)) if prompt else None
+    )
+    with working() as progress:
+        task = await freeze(user_path(repository), commit, user_path(out), options, progress)
+    show_task(task, as_json)
+
+
+async def mine_command(
+    repository: Repository,
+    out: Annotated[str, option("DIR", "A new folder, or an earlier one to resume.")],
+    limit: Annotated[int | None, option("N", "Stop at N tasks.", min=1)] = None,
+    revision: Annotated[
+        list[str] | None, option("REV", "A branch or a range to walk. [default: HEAD]")
+    ] = None,
+    commit: Annotated[list[str] | None, option("COMMIT", "Try only these commits.", "--commit")] = None,
+    retry: Annotated[bool, flag("Try refused commits again.", "--retry")] = False,
+    jobs: Jobs = None,
+    *,
+    flags: CommitFlags,
+    as_json: Json = False,
+) -> None:
+    selection, folder = Selection(revision or ["HEAD"], commit or (), limit, retry), user_path(out)
+    try:
+        with mining_progress() as observer:
+            mined = await mine(
+                user_path(repository), folder, flags.options(), selection, jobs=jobs, observer=observer
+            )
+    except anyio.get_cancelled_exc_class():
+        print_progress("The tasks so far are kept. Run the same command to go on.")
+        raise
+    show_mined(mined, folder, as_json)
+
+
+async def prepare_command(
+    task: TaskArgument,
+    out: NewFolder,
+    as_json: Json = False,
+) -> int:
+    folder = user_path(out)
+    with working() as progress:
+        manifest = await prepare(await open_task(task), folder, progress)
+    if as_json:
+        print_json(manifest)
+    else:
+        print_result(
+            f"The fixture of {manifest.task}, with tree {manifest.tree}, is in {folder / manifest.repository}"
+        )
+    for leak in manifest.unmasked_leaks:
+        print_progress(f"On this machine {leak}. Remove it, or freeze the task again here.", "red")
+    return FAULT if manifest.unmasked_leaks else OK

@@ -1,0 +1,39 @@
+"""The options that `freeze`, `mine` and `import` share."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from runner.cli.options import argument, flag, option
+from runner.freezing.options import FreezeOptions
+
+Repository = Annotated[str, argument("REPO", "A Git repository, or a project's folder in one.")]
+
+
+@dataclass(frozen=True)
+class TaskFlags:
+    setup: Annotated[str | None, option("CMD", "Installs what the tests need. [default: detected]")] = None
+    test: Annotated[str | None, option("CMD", "Writes JUnit XML or TAP to {report}. [default: detected]")] = (
+        None
+    )
+    tools: Annotated[list[str] | None, option("NAME", "A program that the tests need.", "--tool")] = None
+    subdir: Annotated[str, option("DIR", "The project's folder in the repository.")] = ""
+    local_ports: Annotated[bool, flag("The tests listen on loopback.", "--local-ports")] = False
+    test_timeout_seconds: Annotated[int, option("N", "For one run of the tests.", min=1)] = (
+        FreezeOptions.test_timeout_seconds
+    )
+    repeat: Annotated[int, option("N", "Runs before and after the fix.", min=1)] = FreezeOptions.repeat
+    accept_leak: Annotated[
+        bool, flag("Keep the task though a copy of its fix cannot be hidden.", "--accept-leak")
+    ] = False
+
+    def options(self) -> FreezeOptions:
+        return FreezeOptions(**{name: value for name, value in vars(self).items() if value not in (None, [])})
+
+
+@dataclass(frozen=True)
+class CommitFlags(TaskFlags):
+    allow: Annotated[list[str] | None, option("GLOB", "Only these may change.")] = None
+    protect: Annotated[list[str] | None, option("GLOB", "These may not change.")] = None
+    test_paths: Annotated[
+        list[str] | None, option("GLOB", "These are tests too; !GLOB are not.", "--test-path")
+    ] = None

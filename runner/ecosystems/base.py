@@ -1,0 +1,195 @@
+"""The seam between the runner and a language."""
+
+import shutil
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.ecosystems.project import Project
+from runner.formats.environment import Environment
+from runner.formats.task import EnvironmentSpec, Scope
+from runner.git.plumbing import Changes
+
+
+@dataclass(frozen=True)
+class Detected:
+    """The commands for one project, and what they were drawn from."""
+
+    framework: str
+    setup: str
+    """It only installs packages, so commits with equal dependency files can share its result."""
+    test: str
+    programs: frozenset[str]
+    """What the commands start."""
+    runner: str | None = None
+    """The name of the `TestRunner` that `test` starts."""
+    sources: tuple[str, ...] = ()
+    fallback_setup: str | None = None
+    """To try when `setup` fails."""
+    declared: bool = True
+    """Whether the project itself says that it has something to install."""
+
+
+class SwebenchLog(NamedTuple):
+    """How SWE-bench reads a test runner's output: its parser, a shell line to run first, and a filter."""
+
+    parser: str
+    prelude: str
+    filter: str
+
+
+@dataclass(frozen=True)
+class TestRunner:
+    """A test runner in whose files a failing test can be planted."""
+
+    name: str
+    command: str
+    """A pattern by which it is known in a command that the user typed."""
+    can_host: Callable[[str, bytes], bool]
+    planted: Callable[[str, bytes], str]
+    """The source to append to a test file, with `{name}`, and the unequal strings `{left}` and `{right}`."""
+    planted_count: int
+    swebench_log: SwebenchLog | None = None
+
+
+@dataclass
+class Layout:
+    """One workspace. `Ecosystem.activate` adds to `programs`, `path` and `variables`."""
+
+    environment: Environment
+    tree: Path
+    inputs: Path
+    subdir: str
+    import_roots: Sequence[str]
+    programs: dict[str, Path]
+    """Linked into a folder on `PATH`, by name."""
+    path: list[Path] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Build:
+    """One run of a set-up command."""
+
+    layout: Layout
+    variables: dict[str, str]
+    downloads: Path
+    """A cache that all builds share."""
+    pinned: EnvironmentSpec | None
+    """For a rebuild, the versions to install."""
+    packages: list[str] = field(default_factory=list)
+    """The versions that were installed."""
+
+    def move(self, path: str, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self.layout.tree / path, target)
+
+    def keep(self, path: str, *, from_sources: bool = True) -> None:
+        """Store a file that set-up generated, so that every tree gets it."""
+        environment = self.layout.environment
+        self.move(path, environment.generated / path)
+        environment.manifest.generated.append(path)
+        environment.manifest.from_sources |= from_sources
+
+
+class Ecosystem:
+    """What the runner knows of one language. The defaults know and do nothing.
+
+    A task may use several ecosystems, so every method is called on all of them. Each decides from its
+    arguments whether it has a part.
+    """
+
+    suffixes: tuple[str, ...] = ()
+    """Of its source files."""
+    related_suffixes: tuple[str, ...] = ()
+    """Of other files that can hold a copy of its source."""
+    compiled: bool = False
+    """Whether a source file that a test command names is code under test, and not a script."""
+    markers: tuple[str, ...] = ()
+    """Files that mark a project's folder, the most certain first. With none, no project is detected."""
+    frameworks: tuple[str, ...] = ()
+    """The test frameworks that `detect` finds."""
+    test_runners: tuple[TestRunner, ...] = ()
+    test_patterns: tuple[str, ...] = ()
+    """Its test files, beyond `patterns.TEST_PATTERNS`."""
+    build_files: Mapping[str, tuple[str, ...]] = {}
+    """By program, the files that are protected when the test command names that program."""
+    dependency_files: tuple[str, ...] = ()
+    """Regular expressions for the files that decide what set-up installs."""
+    recorded_locks: tuple[str, ...] = ()
+    """The names of lock files that a build writes, and a rebuild installs from."""
+    install_commands: tuple[str, ...] = ()
+    """Regular expressions for commands that do nothing but install packages."""
+    installer_prefixes: tuple[str, ...] = ()
+    """Variables that start with one of these and `_` are passed to set-up."""
+    caches: tuple[str, ...] = ()
+    """What running its tests leaves in a tree, in gitignore syntax."""
+    package_folders: tuple[str, ...] = ()
+    """The names of folders that hold installed packages."""
+    libraries: tuple[str, ...] | None = None
+    """Where an installation prefix keeps its libraries. With None, the leak scan searches the whole system."""
+    tools: Mapping[str, str] = {}
+    """Programs that `doctor` looks for, with what to say when one is missing."""
+    locate_command: tuple[str, ...] = ()
+    """Prints, one to a line, where each module that is named after it would be loaded from."""
+
+    def detect(self, project: Project) -> Detected | None:
+        return None
+
+    def is_started_by(self, program: str) -> bool:
+        return False
+
+    def require(
+        self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
+    ) -> None:
+        """Add its runtime to `spec`, if `programs` need it or if it is `alone` and the project has its files.
+
+        It is `alone` when no program belongs to another ecosystem.
+        """
+
+    def install_settings(self, project: Project, path: str) -> str | None:
+        """The part of a dependency file that installing reads. None stands for the whole file."""
+        return None
+
+    def index_settings(self) -> dict[str, str]:
+        """The user's configuration of its package index, as variables."""
+        return {}
+
+    def before_setup(self, build: Build) -> None:
+        """Make what set-up installs into, and set its variables."""
+
+    def after_setup(self, build: Build) -> None:
+        """Record what set-up installed outside the tree."""
+
+    def collect(self, build: Build, path: str) -> bool:
+        """Store or discard a file or folder that set-up added to the tree. False leaves it to the runner."""
+        return False
+
+    def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
+        """The folders from which a tree imports its own code."""
+        return []
+
+    def tree_files(self, environment: Environment) -> Changes:
+        """What each tree needs in order to find the shared dependencies."""
+        return {}
+
+    def activate(self, layout: Layout) -> None:
+        """Make a workspace use its own tree first, and then the shared dependencies."""
+
+    def own_modules(self, paths: Iterable[str], layout: Layout) -> list[str]:
+        """The modules among these source files that are also installed, and so might not load from the tree."""
+        return []
+
+    def shadows(self, path: str, scope: Scope, base: Container[str]) -> bool:
+        """Whether a new file would be loaded in place of something that the tests rely on."""
+        return False
+
+    def compiled_copies(self, path: Path) -> list[Path]:
+        return []
+
+    def published_ids(
+        self, spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]
+    ) -> dict[str, str]:
+        """Test ids as its own tools print them, where that differs from the report."""
+        return {}

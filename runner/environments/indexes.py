@@ -1,0 +1,37 @@
+"""The user's package-index settings, carried into the set-up sandbox and no other."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from runner.ecosystems import ECOSYSTEMS
+
+_INSTALLERS = "|".join(prefix for each in ECOSYSTEMS for prefix in each.installer_prefixes)
+_PASSED = re.compile(
+    rf"({_INSTALLERS})_\w+|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)"
+    r"|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO",
+    re.IGNORECASE,
+)
+# These would send an install somewhere other than the environment.
+_LOCAL = re.compile(rf"({_INSTALLERS})_(USER|TARGET|PREFIX|ROOT|GLOBAL|CACHE|CACHE_DIR|PYTHON|LOG)", re.I)
+
+
+def index_settings() -> tuple[dict[str, str], list[Path]]:
+    """Variables for the installers, and the files and folders that they name."""
+    variables = {name: value for each in ECOSYSTEMS for name, value in each.index_settings().items()}
+    variables |= {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+    variables = {name: value for name, value in variables.items() if not _LOCAL.fullmatch(name)}
+    words = (
+        unquote(word.removeprefix("file://"))
+        for value in variables.values()
+        for word in (value, *value.split())
+    )
+    # Not devices: PIP_CONFIG_FILE is often /dev/null, which must stay the sandbox's own.
+    paths = (Path(word) for word in words if word.startswith("/"))
+    return variables, [_with_files(path) for path in paths if os.path.isfile(path) or os.path.isdir(path)]
+
+
+def _with_files(path: Path) -> Path:
+    """The folder to grant for a path. A local index, `simple/`, links to files that lie beside it."""
+    return path.parent if path.name == "simple" and not Path.home().is_relative_to(path.parent) else path

@@ -1,0 +1,121 @@
+"""A model that Ollama serves, pinned by the server's version, its digest and its files."""
+
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from runner.errors import BadInput, Stop
+from runner.formats.loading import user_path
+from runner.formats.model import DEFAULT_MODEL_URL, ModelOptions, ModelPin
+from runner.providers.access import is_loopback
+from runner.providers.client import server_root
+from runner.providers.ollama_api import Served, observe, same_model
+from runner.providers.ollama_files import hash_files, listed_files, usual_folders
+
+
+class Ollama:
+    drops_messages = True
+    chat_token_limit = "max_tokens"
+    same_model = staticmethod(same_model)
+
+    def address(self, given: str | None) -> str:
+        return server_root(given or DEFAULT_MODEL_URL)
+
+    async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
+        try:
+            served = await observe(requested, load=True)
+        except Stop as stop:
+            raise BadInput(str(stop)) from None
+        if (wanted := requested.context_length) and served.context_length not in (None, wanted):
+            raise BadInput(
+                f"Ollama serves {requested.name} with a context of {served.context_length:,} tokens, not "
+                f"{wanted:,}, and an agent's request cannot change that. Start Ollama with "
+                f"OLLAMA_CONTEXT_LENGTH={wanted}, or set `PARAMETER num_ctx` in a Modelfile."
+            )
+        pin = _as_served(requested, served)
+        pin.models_dir, pin.files = await _pin_files(pin, options.models_dir)
+        return pin
+
+    async def check(self, pin: ModelPin) -> ModelPin:
+        found = _as_served(pin, await observe(pin, load=True))
+        if pin.models_dir is not None:
+            # On another machine the same files may lie in another folder.
+            folders = [Path(pin.models_dir), *usual_folders()]
+            folder = next((f for f in folders if listed_files(f, pin.name, pin.digest or "")), folders[0])
+            found.models_dir, found.files = str(folder), await _hashed(folder, pin.files)
+        _require_same(pin, found, "")
+        return found
+
+    async def recheck(self, pin: ModelPin) -> None:
+        # The loaded context is left out: any other client of the server can change it between two requests.
+        served = await observe(pin, load=False)
+        found = pin.model_copy(update={"server_version": served.version, "digest": served.digest})
+        _require_same(pin, found, "After the agent ran, ")
+
+    def notes(self, pin: ModelPin) -> list[str]:
+        notes = []
+        if not pin.files:
+            notes.append(
+                f"The files of {pin.name} were not readable at `lock`: only its listed digest is pinned."
+            )
+        if pin.context_length is None:
+            notes.append("The server did not tell its context length, so truncation could go unnoticed.")
+        return notes
+
+    def key_headers(self, path: str, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def context_fix(self, pin: ModelPin, tokens: int) -> str:
+        wanted = max(32768, 1 << (2 * tokens).bit_length())
+        return (
+            f"Start Ollama with OLLAMA_CONTEXT_LENGTH={wanted}, or create a model from a Modelfile of "
+            f"`FROM {pin.name}` and `PARAMETER num_ctx {wanted}`; then lock a new contract."
+        )
+
+
+def _as_served(pin: ModelPin, served: Served) -> ModelPin:
+    context = served.context_length or pin.context_length
+    return pin.model_copy(
+        update={"server_version": served.version, "digest": served.digest, "context_length": context}
+    )
+
+
+async def _pin_files(pin: ModelPin, named: str | None) -> tuple[str | None, dict[str, str]]:
+    # This machine's usual folders say nothing about the files of a server on another.
+    folders = [user_path(named)] if named else usual_folders() if is_loopback(pin.url) else []
+    for folder in folders:
+        if not (listed := listed_files(folder, pin.name, pin.digest or "")):
+            continue
+        found = await _hashed(folder, listed)
+        if "unreadable" in found.values() and not named:
+            continue
+        if wrong := [name for name in listed if found[name] != listed[name]]:
+            raise BadInput(
+                f"{folder / wrong[0]} is {found[wrong[0]]}, but the manifest of {pin.name} lists "
+                f"{listed[wrong[0]]}. Pull or create the model again."
+            )
+        return str(folder), found
+    if named:
+        raise BadInput(f"{folders[0]} holds no readable manifest of {pin.name} with the digest {pin.digest}.")
+    return None, {}
+
+
+async def _hashed(folder: Path, files: dict[str, str]) -> dict[str, str]:
+    return await run_sync(hash_files, folder, list(files), abandon_on_cancel=True)
+
+
+def _require_same(pin: ModelPin, found: ModelPin, when: str) -> None:
+    facts: list[tuple[str, object, object]] = [
+        ("the version of Ollama", found.server_version, pin.server_version),
+        (f"the digest of {pin.name}", found.digest, pin.digest),
+        *((f"the model file {name}", found.files.get(name), digest) for name, digest in pin.files.items()),
+    ]
+    if pin.context_length is not None:
+        facts.append(("the context length", found.context_length, pin.context_length))
+    if wrong := [
+        f"{what} is {seen}, the contract pins {pinned}" for what, seen, pinned in facts if seen != pinned
+    ]:
+        text = when + "; ".join(wrong)
+        raise Stop(
+            "model-identity-mismatch", f"{text[0].upper()}{text[1:]}.", "Restore it, or lock a new contract."
+        )

@@ -1,0 +1,59 @@
+"""`sweep`, as the command line and the API share it."""
+
+import contextlib
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from anyio.to_thread import run_sync
+
+from runner.errors import BadInput
+from runner.formats.base import Stored
+from runner.formats.sweep import CheckedPlan
+from runner.sweeps.folder import check_folder
+from runner.sweeps.plans import worst_case_seconds
+from runner.workers.local import local_pool
+from runner.workers.pool import Pool
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    jobs: int | None
+    per_server: int
+    scheduler: str | None
+
+
+class Preview(CheckedPlan, Stored):
+    """What a sweep would run."""
+
+    dispatch_ready: Literal[False] = False
+    out: str
+    resumes: bool
+    jobs: int
+    per_server: int
+    worst_case_seconds: int
+
+
+async def preview_sweep(plan: CheckedPlan, out: Path, options: SweepOptions) -> Preview:
+    jobs, per_server = options.jobs or 1, options.per_server
+    return Preview(
+        **dict(plan),
+        out=str(out),
+        resumes=await run_sync(check_folder, out, plan) is not None,
+        jobs=jobs,
+        per_server=per_server,
+        worst_case_seconds=worst_case_seconds(plan, jobs, per_server),
+    )
+
+
+def open_workers(plan: CheckedPlan, options: SweepOptions) -> contextlib.AbstractAsyncContextManager[Pool]:
+    """The pool on which to call `run_sweep`."""
+    jobs = options.jobs and min(options.jobs, plan.planned)
+    if options.scheduler is None:
+        return local_pool(jobs or 1, options.per_server)
+    if find_spec("distributed") is None:
+        raise BadInput("--scheduler needs Dask. Install replay-runner[cluster].")
+    from runner.workers.cluster import cluster_pool  # noqa: PLC0415 (Dask is an optional extra.)
+
+    return cluster_pool(options.scheduler, jobs, options.per_server)
