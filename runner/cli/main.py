@@ -58,7 +58,12 @@ class _LazyGroup(TyperGroup):
 
 def load_command(name: str) -> Any:
     module, summary = COMMANDS[name]
-    function = pkgutil.resolve_name(f"runner.cli.commands.{module}:{name}_command")
+    gc.disable()  # Importing makes many lasting objects and little garbage, so collecting would only cost time.
+    try:
+        function = pkgutil.resolve_name(f"runner.cli.commands.{module}:{name}_command")
+    finally:
+        gc.freeze()
+        gc.enable()
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
     single.command(name, help=summary)(pkgutil.resolve_name("runner.cli.frame:as_command")(function, Verbose))
     return typer.main.get_command(single)
