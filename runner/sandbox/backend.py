@@ -48,6 +48,8 @@ class Launch:
     preference_domain: str | None = None
     measure: Callable[[], Awaitable[tuple[int, int]]] | None = None
     """The bytes and the files that the command has added so far."""
+    credit_seconds: Callable[[], float] | None = None
+    """The seconds so far that must not count against `timeout_seconds`, with any wait that is under way."""
 
 
 class Confinement(Protocol):

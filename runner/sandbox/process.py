@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import anyio
-import psutil
 from anyio.abc import ByteReceiveStream, Process
 from anyio.to_thread import run_sync
 
@@ -21,6 +20,8 @@ from runner.host.log import logged_command
 from runner.host.programs import base_python
 from runner.host.waiting import hold_lock
 from runner.sandbox.backend import Backend, Confinement, Launch
+from runner.sandbox.clock import Clock
+from runner.sandbox.memory import nameless_files, passes_memory_limit
 from runner.sandbox.watcher import watched
 
 MB = 1 << 20
@@ -50,6 +51,7 @@ class Exit:
 
     exit_code: int | None = None
     seconds: float = 0.0
+    """The time that counted against its limit."""
     limit: str | None = None
     """The name of the limit that it passed."""
     halted: bool = False
@@ -159,7 +161,7 @@ class _Run:
         await anyio.lowlevel.checkpoint()
         if on_start:
             on_start()
-        started = time.monotonic()
+        clock = Clock(self._launch.credit_seconds)
         async with anyio.create_task_group() as pumps:
             for stream, log in zip((self._process.stdout, self._process.stderr), self._logs, strict=True):
                 assert stream is not None
@@ -171,11 +173,10 @@ class _Run:
                     helpers.start_soon(self._obey, halt)
                 for helper in (self._feed, self._wait, self._poll_processes, self._poll_storage):
                     helpers.start_soon(helper)
-                with anyio.move_on_after(self._launch.timeout_seconds):
-                    await self._over.wait()
-                self._end("timeout_seconds")
+                helpers.start_soon(self._keep_time, clock)
+                await self._over.wait()
                 helpers.cancel_scope.cancel()
-            self.exited.seconds = time.monotonic() - started
+            self.exited.seconds = clock.seconds()
             await self._kill()
             self.exited.used_loopback = self._confinement.used_loopback()
             pumps.cancel_scope.deadline = anyio.current_time() + _DEATH_SECONDS
@@ -209,6 +210,10 @@ class _Run:
         self.exited.exit_code = self._process.returncode
         self._end(None)
 
+    async def _keep_time(self, clock: Clock) -> None:
+        await clock.wait_until(self._launch.timeout_seconds)
+        self._end("timeout_seconds")
+
     async def _obey(self, halt: anyio.Event) -> None:
         await halt.wait()
         self.exited.halted = not self._over.is_set()
@@ -228,10 +233,10 @@ class _Run:
         limits = self._launch.limits
         while True:
             await anyio.sleep(_POLL_SECONDS)
-            sizes = await run_sync(lambda: list(map(_resident_bytes, self._confinement.members())))
-            if len(sizes) > limits.processes:
+            members = await run_sync(self._confinement.members)
+            if len(members) > limits.processes:
                 self._end("processes")
-            elif sum(sizes) > limits.memory_mb * MB:
+            elif await run_sync(passes_memory_limit, members, limits.memory_mb * MB):
                 self._end("memory_mb")
 
     async def _poll_storage(self) -> None:
@@ -239,7 +244,9 @@ class _Run:
         while measure := self._launch.measure:
             await anyio.sleep(pause)
             started = time.monotonic()
-            if limit := storage_limit(self._launch.limits, *await measure()):
+            size, files = await measure()
+            deleted = await run_sync(lambda: nameless_files(self._confinement.members()).on_disk)
+            if limit := storage_limit(self._launch.limits, size + sum(deleted.values()), files):
                 self._end(limit)
             pause = min(max(0.5, 20 * (time.monotonic() - started)), 10)
 
@@ -263,10 +270,3 @@ class _Run:
             finally:
                 with anyio.move_on_after(_DEATH_SECONDS):
                     await self._process.aclose()
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    try:
-        return int(process.memory_info().rss)
-    except psutil.Error:
-        return 0
