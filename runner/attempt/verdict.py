@@ -36,11 +36,12 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
     )
     patch, fault = request.patch or b"", None
     changes: Changes = {}
+    strays: list[str] = []
     try:
         if workspace := workspaces.candidate:
             ignored = ignore_rules(workspace.config.base, task.spec.scope.exempt)
             edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer, max_bytes)
-            record.dropped = edits.dropped[:_MAX_LISTED]
+            record.dropped, strays = edits.dropped[:_MAX_LISTED], edits.strays
             patch = patcher.diff(edits.changes)
             if len(patch) > max_bytes:
                 raise PatchTooLarge
@@ -51,13 +52,21 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
             raise PatchTooLarge
         else:
             changes = patcher.apply_given(patch, workspaces.verify.config.base, max_bytes)
+            strays = list(map(printable, patcher.strays))
             require_writable(changes)
             patch = patcher.diff(changes)
     except PatchError as error:
+        if not (base := workspaces.verify.config.base).git_is_intact():
+            raise base.damaged(".git") from None
         fault, changes = str(error), {}
         if isinstance(error, PatchTooLarge):
             patch = b""
             attempt.result.reasons.append(f"patch_mb: the patch passed the limit of {max_bytes // MB}")
+    if strays:
+        more = f", and {len(strays) - 10:,} more" if strays[10:] else ""
+        attempt.result.notes.append(
+            f"A patch cannot hold a nested .git, a pipe or a socket. Left out: {', '.join(strays[:10])}{more}."
+        )
     write_atomic(attempt.out / PATCH, patch)
     if claim is not None:
         write_atomic(attempt.out / EVIDENCE, claim)

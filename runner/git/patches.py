@@ -7,6 +7,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from runner.git import plumbing
+from runner.git.hunks import MiscountedHunk, recounted
 from runner.git.normalising import normalised_forms
 from runner.git.plumbing import Blob, Changes, GitError, git
 
@@ -22,6 +23,8 @@ class Patcher:
         self._index = base_git_dir / "index"
         self._commit = commit
         self._git_dir = folder
+        self.strays: list[str] = []
+        """The nested repositories that the last patch added, and which were left out."""
         plumbing.init(folder)
         (folder / "objects/info/alternates").write_bytes(os.fsencode(base_git_dir / "objects") + b"\n")
 
@@ -43,6 +46,7 @@ class Patcher:
 
     def apply(self, patch: bytes, max_bytes: int | None = None, strip: int = 1) -> Changes:
         """What the patch changes. Context must match exactly."""
+        self.strays = []
         if not patch.strip():
             return {}
         shutil.copyfile(self._index, self._git_dir / "index")
@@ -52,8 +56,14 @@ class Patcher:
             raise PatchError(f"The patch does not apply to the base: {error}") from None
         raw = git(self._git_dir, "diff-index", "--cached", "--raw", "-z", "--no-renames", self._commit)
         entries = plumbing.raw_diff(raw)
-        if moved := [path for path, mode, _ in entries if mode == plumbing.SUBMODULE]:
-            raise PatchError(f"The patch sets the submodule {moved[0]}, which cannot be replayed.")
+        if linked := [path for path, mode, _ in entries if mode == plumbing.SUBMODULE]:
+            # `git add` records a nested repository as a new submodule.
+            if known := git(self._git_dir, "ls-tree", "--name-only", self._commit, "--", *linked).split(
+                b"\n"
+            )[0]:
+                raise PatchError(f"The patch sets the submodule {known.decode()}, which cannot be replayed.")
+            self.strays = [f"{path}/.git/" for path in linked]
+            entries = [entry for entry in entries if entry[1] != plumbing.SUBMODULE]
         wanted = "".join(f"{object_id}\n" for _, mode, object_id in entries if mode).encode()
         if max_bytes is not None:
             sizes = git(self._git_dir, "cat-file", "--batch-check=%(objectsize)", stdin=wanted)
@@ -64,12 +74,14 @@ class Patcher:
 
     def apply_given(self, patch: bytes, base_paths: Container[str], max_bytes: int) -> Changes:
         """Like `apply`, for a patch that a person made or saved."""
-        errors = []
+        errors: list[PatchError] = []
         for text, strip in normalised_forms(patch, base_paths):
             try:
-                return self.apply(text, max_bytes, strip)
+                return self.apply(recounted(text), max_bytes, strip)
             except PatchTooLarge:
                 raise
+            except MiscountedHunk as error:
+                errors.append(PatchError(str(error)))
             except PatchError as error:
                 errors.append(error)
         raise errors[0]

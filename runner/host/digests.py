@@ -1,6 +1,5 @@
 """SHA-256 of files and trees, with a cache that notices any change of inode or ctime."""
 
-import contextlib
 import hashlib
 import os
 import stat
@@ -23,6 +22,20 @@ def file_sha256(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def write_checked(path: Path, data: bytes) -> None:
+    """Write a record of the cache, with the digest by which `read_checked` notices damage."""
+    write_atomic(path, hashlib.sha256(data).digest() + data)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` wrote. None if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+
 def content_digest(roots: Sequence[Path], *, cached: bool) -> str:
     """The digest of files and trees, wherever they lie. For a single file it is that file's SHA-256."""
     entries = [entry for index, root in enumerate(roots) for entry in _walk(str(index), os.fspath(root))]
@@ -33,15 +46,13 @@ def content_digest(roots: Sequence[Path], *, cached: bool) -> str:
     ]
     fingerprint = hashlib.sha256(repr(states).encode()).hexdigest()
     note = cache_dir("digests") / hashlib.sha256(b"\0".join(map(os.fsencode, roots))).hexdigest()
-    seen = None
-    with contextlib.suppress(OSError, ValueError):
-        seen, digest = note.read_text().split()
+    seen, _, digest = (read_checked(note) or b"").decode().partition(" ")
     if cache_hit("digests", roots[0], seen == fingerprint):
         return digest
     settled = time.time_ns() - _SETTLE_NS
     digest = _digest(entries)
     if all(status.st_ctime_ns < settled for _, _, status in entries):
-        write_atomic(note, f"{fingerprint} {digest}".encode())
+        write_checked(note, f"{fingerprint} {digest}".encode())
     return digest
 
 

@@ -1,5 +1,6 @@
 """A task's base tree, unpacked and checked once, from which every workspace is filled."""
 
+import contextlib
 import functools
 import hashlib
 import marshal
@@ -14,14 +15,17 @@ from runner.git import plumbing
 from runner.git.patches import Patcher
 from runner.git.plumbing import (
     EPOCH,
+    EXECUTABLE,
     FOLDER,
+    LINK,
     SUBMODULE,
     Blob,
     GitError,
     git,
     read_blob,
 )
-from runner.host.files import locked, new_folder, remove
+from runner.host.digests import content_digest, read_checked, write_checked
+from runner.host.files import locked, new_folder, partial_name, remove
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 from runner.host.programs import require_program, run_program
@@ -37,6 +41,8 @@ _CONFIG = """[core]
 [gc]
 \tauto = 0
 """
+_LAYOUT = 2
+"""Part of a copy's name, so that releases which share a cache do not read each other's copies."""
 _RAW_BYTES = "* -text -filter -ident !eol !working-tree-encoding\n"
 
 Folders = dict[str, dict[str, tuple[int, bytes]]]
@@ -48,6 +54,8 @@ class Base:
     folder: Path
     commit: str
     folders: Folders
+    git_digest: str
+    """Of the files in `.git`. It differs from one unpacking to the next."""
 
     @property
     def tree(self) -> Path:
@@ -71,7 +79,36 @@ class Base:
 
     def read(self, path: str) -> Blob | None:
         entry = self.entry(path)
-        return read_blob(self.tree / path) if entry and entry[0] != FOLDER else None
+        return self.stored(path) if entry and entry[0] != FOLDER else None
+
+    def stored(self, path: str) -> Blob:
+        """A file that the base is known to have. A damaged copy of it is replaced from Git's objects."""
+        entry = self.entry(path)
+        assert entry is not None
+        with contextlib.suppress(OSError):
+            blob = read_blob(f"{self.folder}/tree/{path}")
+            if (blob.mode, hashlib.sha256(blob.data).digest()) == entry:
+                return blob
+        try:
+            blob = Blob(entry[0], git(self.tree / ".git", "cat-file", "blob", f"{self.commit}:{path}"))
+        except (GitError, FileNotFoundError):
+            raise self.damaged(path) from None
+        if hashlib.sha256(blob.data).digest() != entry[1]:
+            raise self.damaged(path)
+        target, mended = self.tree / path, partial_name(self.folder / "mended")
+        create_file(str(mended), blob)
+        os.utime(mended, (EPOCH, EPOCH), follow_symlinks=False)
+        with contextlib.suppress(OSError):  # The content is right, even if the copy cannot take it.
+            target.parent.mkdir(parents=True, exist_ok=True)
+            mended.replace(target)
+        remove(mended)
+        return blob
+
+    def git_is_intact(self) -> bool:
+        try:
+            return content_digest([self.tree / ".git"], cached=True) == self.git_digest
+        except OSError:
+            return False
 
     def patcher(self, folder: Path) -> Patcher:
         return Patcher(self.tree / ".git", self.commit, folder)
@@ -87,24 +124,49 @@ class Base:
 
 def open_base(archive: Path, sha256: str, tree_id: str, submodules: Mapping[str, str]) -> Base:
     """The base in `archive`, whose digest the caller has checked. Its tree id must be `tree_id`."""
-    key = hashlib.sha256(f"{sha256} {tree_id} {sorted(submodules.items())}".encode()).hexdigest()[:16]
-    folder = cache_dir("bases") / key
-    if not cache_hit("bases", key, folder.exists()):
+    facts = f"{_LAYOUT} {sha256} {tree_id} {sorted(submodules.items())}"
+    folder = cache_dir("bases") / (key := hashlib.sha256(facts.encode()).hexdigest()[:16])
+    if not cache_hit("bases", key, (base := _intact(folder)) is not None):
         with locked(folder.with_suffix(".lock")):
-            if not folder.exists():
-                for leftover in folder.parent.glob(f".{key}.*"):
+            if (base := _intact(folder)) is None:
+                for leftover in (folder, *folder.parent.glob(f".{key}.*")):
                     remove(leftover)
                 with new_folder(folder) as partial:
-                    _build(archive, tree_id, submodules, partial)
-    return _load(folder, (folder / "listing").stat().st_ctime_ns)
+                    record = _build(archive, tree_id, submodules, partial)
+                base = Base(folder, *record)
+    assert base is not None
+    return base
+
+
+def create_file(path: str, blob: Blob) -> None:
+    if blob.mode == LINK:
+        os.symlink(os.fsdecode(blob.data), path)
+        return
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+    with open(descriptor, "wb") as file:
+        os.fchmod(descriptor, 0o755 if blob.mode == EXECUTABLE else 0o644)
+        file.write(blob.data)
+
+
+def _intact(folder: Path) -> Base | None:
+    """The cached base, if its listing and Git's files are sound. Its other files are checked as they are read."""
+    try:
+        status = (folder / "listing").stat()
+    except OSError:
+        return None
+    base = _load(folder, (status.st_ino, status.st_ctime_ns, status.st_size))
+    return base if base and base.git_is_intact() else None
 
 
 @functools.lru_cache(maxsize=4)
-def _load(folder: Path, version: int) -> Base:
-    return Base(folder, *marshal.loads((folder / "listing").read_bytes()))
+def _load(folder: Path, version: object) -> Base | None:
+    listing = read_checked(folder / "listing")
+    return Base(folder, *marshal.loads(listing)) if listing else None
 
 
-def _build(archive: Path, tree_id: str, submodules: Mapping[str, str], folder: Path) -> None:
+def _build(
+    archive: Path, tree_id: str, submodules: Mapping[str, str], folder: Path
+) -> tuple[str, Folders, str]:
     tree, git_dir, stream = folder / "tree", folder / "git", folder / "import"
     tree.mkdir()
     folders: Folders = {}
@@ -136,7 +198,9 @@ def _build(archive: Path, tree_id: str, submodules: Mapping[str, str], folder: P
     folders[""][".git"] = (FOLDER, b"")
     for _ in _list_tree(tree, ".git/", folders):
         pass
-    (folder / "listing").write_bytes(marshal.dumps((commit, folders)))
+    record = commit, folders, content_digest([tree / ".git"], cached=False)
+    write_checked(folder / "listing", marshal.dumps(record))
+    return record
 
 
 def _unpack(archive: Path, tree: Path) -> None:

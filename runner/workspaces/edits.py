@@ -27,6 +27,9 @@ MAX_DEPTH = 64
 class Edits:
     changes: Changes = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
+    """New paths that the ignore rules leave out."""
+    strays: list[str] = field(default_factory=list)
+    """Nested `.git`s, pipes and sockets, which no patch can hold and which are left out too."""
 
 
 def ignore_rules(base: Base, kept: Collection[str] = ()) -> Callable[[str], bool]:
@@ -67,7 +70,7 @@ def read_edits(
         if path.startswith(".git/"):
             continue
         is_folder = not path or path.endswith("/")
-        if status is not None and not is_folder and not stat.S_ISDIR(status.st_mode):
+        if status is not None and not is_folder and _is_file_or_link(status):
             touched.append((path, status))
             continue
         edits.changes |= dict.fromkeys(tree.base.files(path) if is_folder else [path])
@@ -86,8 +89,8 @@ def read_edits(
         if f"{path}/" not in tree.base.folders and ignored(path + "/" * is_folder):
             if not any(each.startswith(f"{path}/") for each in given):
                 edits.dropped.append(printable(path + "/" * is_folder))
-        elif os.path.basename(path).lower() == ".git":
-            raise PatchError(f"{printable(path)} is a nested Git repository, which a patch cannot hold.")
+        elif os.path.basename(path).lower() == ".git" or not (is_folder or _is_file_or_link(status)):
+            edits.strays.append(printable(path + "/" * is_folder))
         elif not is_folder:
             touched.append((path, status))
         elif usable_folder(status):
@@ -96,6 +99,7 @@ def read_edits(
             raise PatchError(f"{printable(path)} is unreadable.")
     _read_files(tree, touched, edits.changes, max_bytes)
     edits.dropped.sort()
+    edits.strays.sort()
     return edits
 
 
@@ -138,8 +142,6 @@ def _read_files(
 ) -> None:
     total = 0
     for path, status in files:
-        if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
-            raise PatchError(f"{printable(path)} is a FIFO, socket or device, which a patch cannot hold.")
         if not status.st_mode & stat.S_IRUSR:
             raise PatchError(f"{printable(path)} is unreadable.")
         parent, slash, name = path.rpartition("/")
@@ -156,6 +158,10 @@ def _read_files(
             total += len(blob.data)
     if max_bytes is not None and total > max_bytes:
         raise PatchTooLarge
+
+
+def _is_file_or_link(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
 
 def _too_long(path: str) -> bool:

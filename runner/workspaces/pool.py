@@ -10,12 +10,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.errors import Stop
 from runner.formats.profile import Role
+from runner.host.digests import read_checked, write_checked
 from runner.host.files import partial_name, remove, try_lock, write_atomic
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 from runner.workspaces.bases import Base
 from runner.workspaces.trees import Snapshot, Tree
+from runner.workspaces.uniform import UniformTree
 
 KEPT_TREES = 24
 _SNAPSHOT = "snapshot"
@@ -32,14 +35,17 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
     assert lock is not None
     try:
         # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
-        snapshot = _take_snapshot(slot)
+        snapshot = _take_snapshot(slot, base)
         if not cache_hit("trees", slot.name, bool(snapshot)):
             remove(slot)
             slot.mkdir(mode=0o700)
             tidy(KEPT_TREES)
-        tree = Tree(slot / "tree", base, snapshot, _ctime_sees_mapped_writes(pool))
+        kind = UniformTree if role == "candidate" else Tree
+        tree = kind(slot / "tree", base, snapshot, _ctime_sees_mapped_writes(pool))
         try:
-            tree.reset()
+            if drift := tree.drift():
+                tree.reset(drift)
+            tree.pristine = True
         except BaseException:
             remove(slot)
             raise
@@ -72,18 +78,18 @@ def _give_back(tree: Tree) -> None:
     try:
         if not tree.pristine:
             tree.reset()
-        write_atomic(slot / _SNAPSHOT, marshal.dumps(tree.snapshot))
-    except OSError:
+        write_checked(slot / _SNAPSHOT, marshal.dumps((tree.base.git_digest, tree.snapshot)))
+    except (OSError, Stop):
         remove(slot)
 
 
-def _take_snapshot(slot: Path) -> Snapshot:
-    try:
-        snapshot: Snapshot = marshal.loads((slot / _SNAPSHOT).read_bytes())
-    except (OSError, EOFError, ValueError):
+def _take_snapshot(slot: Path, base: Base) -> Snapshot:
+    """Empty unless the slot was filled from this very copy of the base."""
+    if not (stored := read_checked(slot / _SNAPSHOT)):
         return {}
     (slot / _SNAPSHOT).unlink()
-    return snapshot
+    git_digest, snapshot = marshal.loads(stored)
+    return dict(snapshot) if git_digest == base.git_digest else {}
 
 
 def _last_used(slot: Path) -> float:

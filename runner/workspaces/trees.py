@@ -11,9 +11,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.git.plumbing import EPOCH, EXECUTABLE, FOLDER, LINK, Changes, read_blob
+from runner.git.plumbing import EPOCH, FOLDER, Changes, read_blob
 from runner.host.files import make_writable, remove
-from runner.workspaces.bases import Base
+from runner.workspaces.bases import Base, create_file
 
 Signature = tuple[int, int, int, int]
 Snapshot = dict[str, dict[str, Signature]]
@@ -52,19 +52,10 @@ class Tree:
 
     def reset(self, drift: Drift | None = None) -> None:
         """Make the tree its base again. `drift` must be current: no process may have run since."""
-        drift = self.drift() if drift is None else drift
-        for folder in drift.folders:
-            make_writable(self._top + folder)
-        for path in drift.added:
-            remove(self._top + path)
-        for path in drift.changed:
-            remove((self._top + path).rstrip("/"))
-            self._restore(path)
-        for folder in reversed(drift.folders):
-            self._renew(folder)
-        touched = (path.rstrip("/").rpartition("/") for path in (*drift.changed, *drift.folders) if path)
-        for folder in {parent + slash for parent, slash, _ in touched}:
-            self._record_folder(folder)
+        try:
+            self._undo(self.drift() if drift is None else drift)
+        except OSError:  # Whatever was done to the tree, a new copy is free of it.
+            self._refill()
         self.pristine = True
         self.wait_for_tick()
 
@@ -85,7 +76,7 @@ class Tree:
                     parent = parent.rpartition("/")[0]
                 continue
             folders = {known for known in folders if not f"{known}/".startswith(f"{path}/")}
-            _create(target, blob.mode, blob.data)
+            create_file(target, blob)
             if old:
                 os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
 
@@ -98,6 +89,25 @@ class Tree:
         while clock.stat().st_ctime_ns == start:
             time.sleep(0.001)
             clock.touch()
+
+    def _undo(self, drift: Drift) -> None:
+        for folder in drift.folders:
+            make_writable(self._top + folder)
+        for path in (*drift.added, *drift.changed):
+            remove((self._top + path).rstrip("/"))
+        # Folders come first, since a file that is made in one inherits its default ACL.
+        for folder in reversed(drift.folders):
+            self._renew(folder, drift)
+        for path in drift.changed:
+            self._restore(path)
+        touched = (path.rstrip("/").rpartition("/") for path in (*drift.changed, *drift.folders) if path)
+        for folder in {parent + slash for parent, slash, _ in touched}:
+            self._record_folder(folder)
+
+    def _refill(self) -> None:
+        for path in (self.path, self.path.with_name("renewed")):
+            remove(path)
+        self._restore("")
 
     def _real_folder(self, folder: str, known: set[str], *, make: bool) -> bool:
         if folder in known:
@@ -124,7 +134,7 @@ class Tree:
         present = entries.keys()
         subfolders = []
         try:
-            if _signature(status) != recorded["."]:
+            if signature(status) != recorded["."]:
                 drift.folders.append(folder)
                 # By listing, since a disk that ignores case still finds a file under its former spelling.
                 present = dict.fromkeys(os.listdir(descriptor), (0, b"")).keys()
@@ -161,22 +171,19 @@ class Tree:
         self._record_folder(path)
 
     def _restore_file(self, folder: str, name: str) -> None:
-        mode, digest = self.base.folders[folder][name]
-        try:
-            data = read_blob(f"{self.base.folder}/tree/{folder}{name}").data
-        except FileNotFoundError:
-            raise self.base.damaged(folder + name) from None
-        if hashlib.sha256(data).digest() != digest:
-            raise self.base.damaged(folder + name)
-        _create(target := f"{self._top}{folder}{name}", mode, data)
+        create_file(target := f"{self._top}{folder}{name}", self.base.stored(folder + name))
         os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
-        self.snapshot[folder][name] = _signature(os.lstat(target))
+        self.snapshot[folder][name] = signature(os.lstat(target))
 
-    def _renew(self, folder: str) -> None:
+    def _renew(self, folder: str, drift: Drift) -> None:
         """Move a folder's entries into a new one, shedding whatever attributes or rights it was given."""
         old, new = (self._top + folder).rstrip("/"), str(self.path.with_name("renewed"))
         os.mkdir(new)
-        entries = self.base.folders[folder]
+        entries = {
+            name: entry
+            for name, entry in self.base.folders[folder].items()
+            if folder + name + "/" * (entry[0] == FOLDER) not in drift.changed
+        }
         for name in entries:
             os.rename(f"{old}/{name}", f"{new}/{name}")
         os.rmdir(old)
@@ -185,21 +192,21 @@ class Tree:
             if mode == FOLDER:
                 self._record_folder(f"{folder}{name}/")
             else:
-                self.snapshot[folder][name] = _signature(os.lstat(f"{old}/{name}"))
+                self.snapshot[folder][name] = signature(os.lstat(f"{old}/{name}"))
         self._record_folder(folder)
 
     def _record_folder(self, folder: str) -> None:
         path = self._top + folder
         os.chmod(path, 0o755)
         os.utime(path, (EPOCH, EPOCH))
-        self.snapshot[folder]["."] = _signature(os.lstat(path))
+        self.snapshot[folder]["."] = signature(os.lstat(path))
 
 
 def usable_folder(status: os.stat_result) -> bool:
     return stat.S_ISDIR(status.st_mode) and status.st_mode & 0o500 == 0o500
 
 
-def _signature(status: os.stat_result) -> Signature:
+def signature(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_ctime_ns, status.st_size, status.st_mode
 
 
@@ -208,13 +215,3 @@ def _status(path: str) -> os.stat_result | None:
         return os.lstat(path)
     except FileNotFoundError:
         return None
-
-
-def _create(path: str, mode: int, data: bytes) -> None:
-    if mode == LINK:
-        os.symlink(os.fsdecode(data), path)
-        return
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
-    with open(descriptor, "wb") as file:
-        os.fchmod(descriptor, 0o755 if mode == EXECUTABLE else 0o644)
-        file.write(data)

@@ -1,9 +1,13 @@
 """Whatever an agent leaves behind, the host neither hangs, nor runs it, nor stops."""
 
+import shutil
+
 import pytest
 
 from support.harness import TINY_FIX, attempt, score, statuses
 from support.leftovers import workspaces_in
+from support.repos import Repo
+from support.tasks import judged
 
 DEEP = 'python3 -c \'import os\nfor _ in range(3000): os.mkdir("d"); os.chdir("d")\''
 
@@ -11,10 +15,6 @@ DEEP = 'python3 -c \'import os\nfor _ in range(3000): os.mkdir("d"); os.chdir("d
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
-        ("git init -q nested && touch nested/file", "nested Git repository"),
-        ("mkdir -p a/.GIT && touch a/.GIT/x", "nested Git repository"),
-        ("mkfifo pipe", "FIFO"),
-        ("rm .gitignore; mkfifo .gitignore .gitattributes", "FIFO"),
         ("echo x > secret; chmod 0 secret", "unreadable"),
         ("mkdir shut; touch shut/x; chmod 0 shut", "unreadable"),
         ("chmod 0 notes", "unreadable"),
@@ -30,6 +30,37 @@ def test_what_no_patch_can_hold_is_a_rejection_and_is_gone_afterwards(tiny, shar
     assert result.cleanup.complete and not workspaces_in(shared_home)
     after = attempt(tiny, f'test -z "$(git status --porcelain --ignored)" && {TINY_FIX}').result
     assert after.patch.paths == ["answer.txt"]
+
+
+@pytest.mark.parametrize(
+    ("command", "stray", "paths"),
+    [
+        ("git init -q nested && touch nested/file", "nested/.git/", ["nested/file"]),
+        ("mkdir -p a/.GIT && touch a/.GIT/x", "a/.GIT/", []),
+        ("echo 'gitdir: elsewhere' > notes/.git", "notes/.git", []),
+        ("mkfifo pipe", "pipe", []),
+        ("python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"dev.sock\")'", "dev.sock", []),
+        ("rm .gitignore; mkfifo .gitignore .gitattributes", ".gitattributes, .gitignore", [".gitignore"]),
+    ],
+)
+def test_a_stray_repository_pipe_or_socket_is_left_out_with_a_note(tiny, shared_home, command, stray, paths):
+    result = attempt(tiny, f"{TINY_FIX}; {command}").result
+    assert (result.outcome, result.patch.paths) == ("accepted", sorted(["answer.txt", *paths]))
+    assert f"Left out: {stray}." in " ".join(result.notes)
+    assert result.cleanup.complete and not workspaces_in(shared_home)
+    after = attempt(tiny, f'test -z "$(git status --porcelain --ignored)" && {TINY_FIX}').result
+    assert after.patch.paths == ["answer.txt"]
+
+
+def test_a_nested_repository_in_a_given_patch_is_left_out_with_a_note(tiny):
+    def edit(repo):
+        Repo(repo.path / "tryout").commit({"a": "b"})
+        repo.write({"answer.txt": "42\n"})
+
+    result = judged(tiny, edit)
+    shutil.rmtree(tiny.path.parent / "repo/tryout")
+    assert (result.outcome, result.patch.paths) == ("accepted", ["answer.txt"])
+    assert "tryout/.git/" in " ".join(result.notes)
 
 
 def test_hostile_git_configuration_never_runs_on_the_host_and_hides_nothing(tmp_path, tiny):

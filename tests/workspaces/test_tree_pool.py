@@ -5,8 +5,11 @@ import mmap
 import os
 import shutil
 import stat
+import struct
+import subprocess
 import sys
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -16,7 +19,7 @@ from hypothesis import strategies as st
 from runner.errors import Stop
 from runner.git.plumbing import git, init
 from runner.host.files import remove
-from runner.workspaces import pool
+from runner.workspaces import pool, uniform
 from runner.workspaces.edits import read_edits
 from support import harness
 
@@ -33,8 +36,9 @@ CONTENT = st.binary(max_size=40) | st.text(alphabet="ab \r\n", max_size=12).map(
 EDITS = st.tuples(
     st.sampled_from(["write", "write", "delete", "link", "chmod", "rename"]), PATHS, PATHS, CONTENT
 )
+NO_RIGHTS = struct.pack("<I" + "HHi" * 4, 2, *(part for tag in (1, 4, 16, 32) for part in (tag, 0, -1)))
 MISCHIEF = st.tuples(
-    st.sampled_from(["fifo", "shut", "read-only", "touch", "hard-link", "attribute", "same-size"]),
+    st.sampled_from(["fifo", "shut", "read-only", "touch", "hard-link", "attribute", "acl", "same-size"]),
     PATHS | st.sampled_from(["", ".git", ".git/config", ".git/objects"]),
     PATHS,
     CONTENT,
@@ -77,6 +81,8 @@ def perform(top, kind, name, other, content):
         os.link(path, top / "alias")
     elif kind == "attribute" and sys.platform == "linux":
         os.setxattr(path, "user.note", content)
+    elif kind == "acl" and sys.platform == "linux":
+        os.setxattr(path, f"system.posix_acl_{'default' if path.is_dir() else 'access'}", NO_RIGHTS)
     elif kind == "same-size" and path.is_file():
         before = path.stat()
         path.write_bytes(b"z" * before.st_size)
@@ -134,6 +140,99 @@ def test_nothing_of_one_attempt_reaches_the_next(base, edits):
             assert (again.path / "run.sh").stat().st_ino == inode, "an untouched file was copied again"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets a Linux ACL")
+@pytest.mark.parametrize("role", ["candidate", "verify"])
+def test_a_default_acl_is_not_inherited_by_what_is_put_back(base, role):
+    with pool.lease(base, role) as tree:
+        clean, tree.pristine = picture(tree.path), False
+        for edit in (("delete", "a/b"), ("write", "a/d"), ("acl", "a"), ("acl", "")):
+            perform(tree.path, *edit, "", b"x")
+    assert picture(tree.path) == clean
+
+
+@pytest.fixture
+def linked(monkeypatch, fresh_home, base):
+    """Makes every candidate tree large enough to be linked again and not copied."""
+    monkeypatch.setattr(uniform, "MAX_COPIED_FILES", 0)
+
+
+@settings(max_examples=60)
+@given(edits=st.lists(EDITS | MISCHIEF, min_size=1, max_size=8))
+def test_nothing_of_one_attempt_reaches_the_next_through_files_that_are_kept(base, linked, edits):
+    with pool.lease(base, "candidate") as tree:
+        clean, tree.pristine = picture(tree.path), False
+        for edit in edits:
+            with contextlib.suppress(OSError):
+                perform(tree.path, *edit)
+    with pool.lease(base, "candidate") as again:
+        assert picture(again.path) == clean and not again.drift()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs GNU stat")
+@pytest.mark.parametrize("limit", [0, 1000], ids=["linked", "copied"])
+def test_no_time_or_inode_tells_which_files_an_earlier_attempt_used(base, fresh_home, monkeypatch, limit):
+    monkeypatch.setattr(uniform, "MAX_COPIED_FILES", limit)
+    names = list(base.files())
+
+    def measures():
+        listed = subprocess.check_output(["stat", "-c", "%.9W %.9Z %.9X %.9Y %i", *names], cwd=tree.path)
+        return list(zip(*(map(Decimal, line.split()) for line in listed.decode().splitlines()), strict=True))
+
+    with pool.lease(base, "candidate") as tree:
+        *_, first_inodes = measures()
+        tree.pristine = False
+        (tree.path / "run.sh").read_text()
+        (tree.path / "a/d").write_text("in place")
+        for edit in (("write", "answer.txt"), ("delete", "notes")):
+            perform(tree.path, *edit, "", b"replaced")
+    with pool.lease(base, "candidate") as tree:
+        born, changed, read, written, inodes = measures()
+    assert len({*read, *written}) == 1
+    # Files are made in an order that depends on the base alone.
+    order = [names.index(folder + name) for folder, name in tree._files() if folder + name in names]
+    assert list(born) == sorted(born)
+    assert (
+        [changed[index] for index in order] == sorted(changed)
+        if limit == 0
+        else list(changed) == sorted(changed)
+    )
+    assert limit or inodes == first_inodes
+
+
+def cut_short(path):
+    path.chmod(0o644)
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def flip_a_bit(path):
+    path.chmod(0o644)
+    data = bytearray(path.read_bytes() or b"x")
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("bases/*/tree/answer.txt", flip_a_bit),
+        ("bases/*/tree/tests/*", Path.unlink),
+        ("bases/*/tree/.git/objects/pack/*.pack", flip_a_bit),
+        ("bases/*/tree/.git/index", Path.unlink),
+        ("bases/*/listing", flip_a_bit),
+        ("trees/*/snapshot", flip_a_bit),
+        ("**/*", cut_short),
+    ],
+)
+def test_a_damaged_cache_is_rebuilt_without_a_stop(tiny, fresh_home, pattern, damage):
+    assert harness.attempt(tiny, harness.TINY_FIX).result.outcome == "accepted"
+    files = [path for path in (fresh_home / "cache").glob(pattern) if path.is_file()]
+    assert files
+    for path in files:
+        damage(path)
+    result = harness.attempt(tiny, f"git diff --quiet HEAD && sh run.sh && {harness.TINY_FIX}").result
+    assert (result.outcome, result.stop) == ("accepted", None)
+
+
 def test_a_candidate_never_gets_a_tree_that_held_hidden_tests(base):
     with pool.lease(base, "verify") as verify:
         pass
@@ -162,9 +261,13 @@ def test_a_write_through_a_memory_map_is_found(tiny, monkeypatch, disk):
             assert list(tree.drift().changed) == ["answer.txt"]
 
 
-def test_a_damaged_base_stops_once_and_is_then_unpacked_again(tiny, fresh_home):
-    (tiny.base().tree / "answer.txt").write_text("42\n")
-    with pytest.raises(Stop, match=r"answer\.txt changed"), pool.lease(tiny.base(), "candidate"):
+def test_a_base_that_is_damaged_past_mending_while_in_use_stops_once_and_is_then_unpacked_again(
+    tiny, fresh_home
+):
+    base = tiny.base()
+    (base.tree / "answer.txt").write_text("42\n")
+    shutil.rmtree(base.tree / ".git/objects")
+    with pytest.raises(Stop, match=r"answer\.txt changed"), pool.lease(base, "candidate"):
         pass
     with pool.lease(tiny.base(), "candidate") as tree:
         assert (tree.path / "answer.txt").read_text() == "41\n"
