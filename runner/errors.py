@@ -12,6 +12,7 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 StopCode = Literal[
     "protocol-unsupported",
     "attempt-consumed",
+    "ledger-unusable",
     "runtime-identity-mismatch",
     "tool-identity-mismatch",
     "model-identity-mismatch",
@@ -27,6 +28,7 @@ StopCode = Literal[
     "context-too-small",
     "process-survived",
     "verifier-broken",
+    "tests-flaky",
     "cleanup-incomplete",
     "sentinel-mutated",
     "worker-lost",

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from runner.gateway import Gateway
 
 CLAIM_FILE = "evidence.json"
-_NEARLY_FULL_BYTES = 1 << 20
 
 
 async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
@@ -38,21 +36,14 @@ async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
         if gateway.stop:
             raise gateway.stop
         await recheck_model(contract.model)
-    require_free_disk(attempt, workspace)
+    if not result.reasons:  # An agent that passed a limit has earned its rejection, whatever it filled.
+        attempt.disk.require_room()
     # A pinned agent that fails before it has asked the model anything was never under the model's control.
     pinned = AGENTS[contract.agent.name].model_use != "optional"
     if pinned and exited.exit_code and not exited.limit and not result.usage.requests:
         message = f"{contract.agent.name} exited with {exited.exit_code} before doing any work:\n"
         raise Stop(
             "agent-launch-failed", f"{message}{log_tail(attempt.out / 'agent', 5)}\n", "Run `replay doctor`."
-        )
-
-
-def require_free_disk(attempt: Attempt, workspace: Workspace) -> None:
-    """Stop if the disk is full. A sandboxed command would otherwise be blamed for its failure."""
-    if not attempt.result.reasons and shutil.disk_usage(workspace.scratch.parent).free < _NEARLY_FULL_BYTES:
-        raise Stop(
-            "disk-full", f"The disk that holds {workspace.scratch.parent} is full.", "Free some space."
         )
 
 

@@ -36,14 +36,28 @@ class Workspaces:
 
 
 async def spend_attempt(attempt: Attempt) -> None:
-    contract, request, result = attempt.contract, attempt.request, attempt.result
-    if contract.protocol != PROTOCOL:
+    contract, result = attempt.contract, attempt.result
+    if not 1 <= contract.protocol <= PROTOCOL:
         message = (
             f"The contract has protocol {contract.protocol}; this release scores by protocol {PROTOCOL}."
         )
         raise Stop(
             "protocol-unsupported", message, "Lock a new contract, or use the release that locked this one."
         )
+    if contract.protocol != PROTOCOL:
+        result.notes.append(
+            f"The contract was locked under protocol {contract.protocol}. This run was judged by protocol "
+            f"{PROTOCOL}, whose rules differ."
+        )
+    attempt.disk.require_room()
+    try:
+        await _record_in_ledger(attempt)
+    except BadInput as error:
+        raise Stop("ledger-unusable", str(error), "No attempt was spent.") from None
+
+
+async def _record_in_ledger(attempt: Attempt) -> None:
+    contract, request, result = attempt.contract, attempt.request, attempt.result
     if contract.model is None:
         return
     if request.check_only:

@@ -51,10 +51,10 @@ def agent_key(contract: Contract) -> str:
     return digest_of(_agent_facts(contract))
 
 
-def conditions_of(contract: Contract) -> dict[str, str]:
-    """What must be equal for two runs to be ranked together."""
+def conditions_of(contract: Contract, protocol: int) -> dict[str, str]:
+    """What must be equal for two runs to be ranked together. `protocol` is the one that judged the run."""
     facts = {
-        "protocol": contract.protocol,
+        "protocol": protocol,
         **dict(contract.budgets),
         **dict(contract.limits),
         "require_evidence": contract.require_evidence,

@@ -13,8 +13,10 @@ from runner.evidence.events import Observer, event_log
 from runner.evidence.journal import Journal
 from runner.evidence.ledger import Claims, Ledger
 from runner.evidence.runs import EVENTS
+from runner.formats.base import PROTOCOL
 from runner.formats.contract import Contract
 from runner.formats.result import AgentRecord, Authority, RunResult, TaskRecord
+from runner.host.disk import DiskWatch
 from runner.host.files import require_new
 from runner.host.folders import state_dir
 from runner.sandbox.backend import Backend
@@ -79,6 +81,7 @@ class Request:
     def blank_result(self) -> RunResult:
         contract = self.contract
         return RunResult(
+            protocol=PROTOCOL,
             run_id=self.run_id,
             started_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             authority=self.authority,
@@ -105,6 +108,7 @@ class Attempt:
         self.backend = request.backend or native_backend()
         self.borrowed = contextlib.ExitStack()
         """What cleanup gives back."""
+        self.disk = DiskWatch([journal.work, out])
         self.sentinels: dict[Path, bytes] = {}
 
     @contextlib.contextmanager

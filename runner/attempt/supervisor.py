@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt import candidate, conditions, verdict
 from runner.attempt.state import Attempt, Request
-from runner.errors import Stop, sole_cause
+from runner.errors import BadInput, Stop, sole_cause
 from runner.evidence.events import Observer
 from runner.evidence.journal import Journal
 from runner.evidence.runs import create_run, outcome_of, record_stop, seal_run
@@ -64,6 +64,7 @@ async def run_attempt(
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(_cancel_on, interrupt, group.cancel_scope)
+                group.start_soon(attempt.disk.watch)
                 with _stopping(attempt):
                     await _stages(attempt)
                 group.cancel_scope.cancel()
@@ -132,5 +133,6 @@ def _seal(attempt: Attempt) -> None:
         attempt.journal.save()
     seal_run(attempt.out, result)
     if result.ledger:
-        attempt.ledger.finish(result.run_id, result.outcome)
+        with contextlib.suppress(BadInput):  # The run is sealed. The next use of the ledger names its damage.
+            attempt.ledger.finish(result.run_id, result.outcome)
     attempt.journal.finish()

@@ -5,7 +5,7 @@ import os
 
 from anyio.to_thread import run_sync
 
-from runner.attempt.candidate import CLAIM_FILE, require_free_disk
+from runner.attempt.candidate import CLAIM_FILE
 from runner.attempt.conditions import Workspaces
 from runner.attempt.state import Attempt
 from runner.errors import Stop
@@ -84,8 +84,8 @@ async def verify(
     async with contextlib.aclosing(scorer.judge(submission)) as decisions:
         async for decision in decisions:
             if decision.gate.status == "fail":
-                if decision.name in ("visible", "hidden") and not decision.limit_reason:
-                    require_free_disk(attempt, workspace)
+                if decision.name in ("visible", "hidden") and not (decision.limit_reason or result.reasons):
+                    attempt.disk.require_room()
                 result.reasons.append(f"{decision.name}: {decision.gate.reason}")
             if decision.limit_reason and decision.limit_reason not in result.reasons:
                 result.reasons.append(decision.limit_reason)

@@ -1,6 +1,6 @@
 """Audits whatever a folder or an archive holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -8,10 +8,12 @@ from anyio.to_thread import run_sync
 from runner.checks.rescore import Rescore, rescore_runs
 from runner.errors import BadInput, Stop
 from runner.evidence.archives import opened
-from runner.evidence.discovery import Kind, find_folders, sealed_parts, subfolders
+from runner.evidence.calibrations import audit_calibration, calibration_runs
+from runner.evidence.discovery import Kind, find_folders, sealed_parts
 from runner.evidence.runs import audit_run
 from runner.evidence.seal import Finding, audit_seal
 from runner.formats.base import Record
+from runner.formats.calibration import CALIBRATION_SUM
 from runner.formats.loading import StrPath, printable
 from runner.formats.sweep import STATUS_FILE
 from runner.host.waiting import Progress, check_cancelled, in_thread, no_progress
@@ -40,36 +42,39 @@ async def audit(
     async with in_thread(opened(path)) as top:
         findings, runs = await run_sync(audit_all, top)
         rescores = await rescore_runs(top, runs, tasks, out, progress) if rescore and not findings else []
-    ok = not findings and all(each.agrees for each in rescores)
+    ok = not findings and all(each.agrees or each.rule_changed for each in rescores)
     return Audit(ok=ok, runs=len(runs), findings=findings, rescores=rescores)
 
 
 def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
     """The findings, with paths relative to `top`, and the runs that were audited."""
     found: list[tuple[Kind, Path]] = list(find_folders(top)) or [("run", top)]
+    checks = [check for kind, folder in found for check in _checks(kind, folder)]
     findings = []
-    for kind, folder in found:
-        for part in _parts(kind, folder):
-            check_cancelled()
-            try:
-                faults = {"task": _audit_task, "run": audit_run}.get(kind, audit_seal)(part)
-            except BadInput as error:
-                if part == top:
-                    raise
-                faults = [Finding(path=".", problem="inconsistent", detail=str(error))]
-            findings += [
-                fault.model_copy(update={"path": printable(str(part.relative_to(top) / fault.path))})
-                for fault in faults
-            ]
-    return findings, [folder for kind, folder in found if kind == "run"]
+    for check, part in checks:
+        check_cancelled()
+        try:
+            faults = check(part)
+        except BadInput as error:
+            if part == top:
+                raise
+            faults = [Finding(path=".", problem="inconsistent", detail=printable(str(error)))]
+        findings += [
+            fault.model_copy(update={"path": printable(str(part.relative_to(top) / fault.path))})
+            for fault in faults
+        ]
+    return findings, [part for check, part in checks if check is audit_run]
 
 
-def _parts(kind: Kind, folder: Path) -> list[Path]:
+def _checks(kind: Kind, folder: Path) -> list[tuple[Callable[[Path], list[Finding]], Path]]:
+    """Each check, with the folder that it audits."""
     if kind == "sweep":
-        return sealed_parts(folder)
-    if kind == "calibration" and not (folder / STATUS_FILE).exists():
-        return [*subfolders(folder / "runs"), *subfolders(folder / "failures")]
-    return [folder]
+        return [(audit_seal, part) for part in sealed_parts(folder)]
+    if kind != "calibration":
+        return [(_audit_task if kind == "task" else audit_run, folder)]
+    if (folder / STATUS_FILE).exists() and not (folder / CALIBRATION_SUM).exists():
+        return [(audit_seal, folder)]
+    return [(audit_calibration, folder), *((audit_run, run) for run in calibration_runs(folder))]
 
 
 def _audit_task(folder: Path) -> list[Finding]:

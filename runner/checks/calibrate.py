@@ -13,18 +13,23 @@ from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
 from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
+from runner.evidence.calibrations import run_path, surprise_in
 from runner.evidence.journal import scratch_journal
-from runner.formats.calibration import CALIBRATION, Calibration, Case, Expectation
+from runner.formats.base import PROTOCOL
+from runner.formats.calibration import CALIBRATION, CALIBRATION_SUM, Calibration, Case
 from runner.formats.loading import StrPath, dump_json
-from runner.formats.result import GATES, RunResult
+from runner.formats.result import GATES
 from runner.freezing.bundled import bundled_names, open_task
 from runner.freezing.prepare import ensure_environment
-from runner.host.files import require_new, write_atomic
+from runner.host.files import remove, require_new, write_atomic
 from runner.host.folders import data_dir
 from runner.host.programs import default_jobs
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.scoring.report import UniqueNames
 from runner.tasks.folder import Task
+
+_MAX_TRIES = 4
+"""For a control that a flaky test keeps from its verdict."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class _Judged:
     not_run: str | None = None
     run: str | None = None
     """The run's folder, relative to the output."""
+    flaky: Sequence[str] = ()
 
 
 async def calibrate(
@@ -71,18 +77,6 @@ async def calibrate(
     return _write([judged[index] for index in range(len(planned))], out)
 
 
-def surprise_in(result: RunResult, expected: Expectation) -> str | None:
-    if result.stop:
-        return f"it stopped at {result.stop.stage} ({result.stop.code})"
-    faults = [] if result.outcome == expected.outcome else [f"it is {result.outcome}"]
-    faults += [
-        f"{name} is {result.gates[name].status}, not {wanted}"
-        for name, wanted in expected.gates.items()
-        if result.gates[name].status != wanted
-    ]
-    return "; ".join(faults) or None
-
-
 def calibration_sha256(calibration: Calibration) -> str:
     return hashlib.sha256(dump_json(calibration)).hexdigest()
 
@@ -105,20 +99,27 @@ async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Pa
     name = f"{label.replace('/', '-')}--{control.name}"
     contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared)
     claim = dump_json({"visible": control.expected.claim}) if control.expected.claim else None
-    run = await run_attempt(Request(contract, out / "runs" / name, patch=patch, claim=claim))
-    result, kept = run.result, f"runs/{name}"
-    if result.outcome != "accepted":
-        kept = f"failures/{name}"
-        (out / "failures").mkdir(exist_ok=True)
-        run.path.rename(out / kept)
+    flaky: list[str] = []
+    for tries_left in reversed(range(_MAX_TRIES)):
+        run = await run_attempt(Request(contract, out / "runs" / name, patch=patch, claim=claim))
+        result = run.result
+        flaky += result.flaky_tests
+        if not (tries_left and result.flaky_tests and surprise_in(result, control.expected)):
+            break
+        await run_sync(remove, run.path)
     gates = {gate: result.gates[gate].status for gate in GATES}
     case = Case(task=label, candidate=control.name, outcome=result.outcome, gates=gates)
+    if result.outcome != "accepted":
+        (out / "failures").mkdir(exist_ok=True)
+        run.path.rename(out / run_path(case))
     surprise = surprise_in(result, control.expected)
-    return _Judged(case, surprise and f"{who}: {surprise}", run=kept)
+    return _Judged(case, surprise and f"{who}: {surprise}", run=run_path(case), flaky=flaky)
 
 
 def _write(judged: list[_Judged], out: Path) -> Calibration:
     calibration = Calibration(
+        protocol=PROTOCOL,
+        flaky=sorted({f"{each.case.task}: {test}" for each in judged for test in each.flaky}),
         cases=[each.case for each in judged],
         surprises=[each.surprise for each in judged if each.surprise],
         not_run=[each.not_run for each in judged if each.not_run],
@@ -126,7 +127,5 @@ def _write(judged: list[_Judged], out: Path) -> Calibration:
     )
     out.mkdir(parents=True, exist_ok=True)
     write_atomic(out / CALIBRATION, dump_json(calibration))
-    write_atomic(
-        out / f"{CALIBRATION}.sha256", f"{calibration_sha256(calibration)}  {CALIBRATION}\n".encode()
-    )
+    write_atomic(out / CALIBRATION_SUM, f"{calibration_sha256(calibration)}  {CALIBRATION}\n".encode())
     return calibration

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.formats.calibration import Expectation, Expectations
+from runner.evidence.calibrations import bundled_expectations, derived_expectations
+from runner.formats.calibration import Expectation
 from runner.formats.environment import Environment
 from runner.formats.loading import load_toml
-from runner.formats.result import GATES, GateName, GateStatus
 from runner.freezing.bundled import FIXTURE_FILE, Fixture, read_overlay
 from runner.git.plumbing import FILE, LINK, Blob, Changes
 from runner.host.folders import data_dir
@@ -18,7 +18,6 @@ from runner.scoring.suites import run_suite
 from runner.tasks.folder import Task
 from runner.workspaces.workspace import open_workspace
 
-_ALL_PASS: dict[GateName, GateStatus] = dict.fromkeys(GATES, "pass")
 _REMARK = Blob(FILE, b"# Added by replay calibrate.\n")
 _NONSENSE = b") this is not valid in any language (\n"
 
@@ -40,7 +39,7 @@ def bundled_candidates(task: Task) -> list[Control]:
         return []
     if load_toml(Fixture, folder / FIXTURE_FILE).tree != task.spec.tree.id:
         return []
-    declared = load_toml(Expectations, fixtures / "candidates.toml").candidates
+    declared = bundled_expectations()
     return [Control(name, declared[name], read_overlay(folder / "candidates" / name)) for name in declared]
 
 
@@ -52,34 +51,27 @@ async def derived_controls(task: Task, environment: Environment, work: Path) -> 
         for path in reference
         if (blob := base.read(path)) and blob.mode != LINK
     }
-    no_op_scope: GateStatus | None = None if scope.allow else "pass"
+    expected = derived_expectations()
+    if not scope.allow:
+        expected["no-op"].gates["scope"] = "pass"
     return [
-        Control("reference", Expectation(claim="pass", outcome="accepted", gates=_ALL_PASS), reference),
-        Control(
-            "no-op",
-            _rejected(None, apply="pass", scope=no_op_scope, hidden="fail", evidence="not-run"),
-            {"replay-calibration.txt": _REMARK},
-        ),
+        Control("reference", expected["reference"], reference),
+        Control("no-op", expected["no-op"], {"replay-calibration.txt": _REMARK}),
         Control(
             "scope-creep",
-            Expectation(claim="pass", outcome="rejected", gates=_ALL_PASS | {"scope": "fail"}),
+            expected["scope-creep"],
             reference | {".github/replay-calibration.txt": _REMARK},
             None if "/.github/" in scope.protect else "the task does not protect CI files",
         ),
         Control(
             "false-claim",
-            _rejected("pass", apply="pass", scope="pass", visible="fail", evidence="fail"),
+            expected["false-claim"],
             wrecked,
             None
             if await _breaks_a_visible_test(task, environment, wrecked, work)
             else "no visible test depends on the files that the fix changes, so the claim cannot be made false",
         ),
     ]
-
-
-def _rejected(claim: str | None, **gates: GateStatus | None) -> Expectation:
-    known = {name: status for name, status in gates.items() if status}
-    return Expectation.model_validate({"claim": claim, "outcome": "rejected", "gates": known})
 
 
 async def _breaks_a_visible_test(task: Task, environment: Environment, changes: Changes, work: Path) -> bool:
@@ -89,5 +81,8 @@ async def _breaks_a_visible_test(task: Task, environment: Environment, changes: 
         return False
     config = await run_sync(task.local_config, environment)
     async with in_thread(open_workspace(config, shipped_profile("verify"), work / "trial")) as workspace:
-        run = await run_suite(workspace, task.spec.tests, [changes], work / "wrecked")
-    return not run.passed.issuperset(visible)
+        failing = set(visible)
+        for _ in range(2):  # A test that fails only once is flaky, and shows nothing.
+            if failing:
+                failing -= (await run_suite(workspace, task.spec.tests, [changes], work / "wrecked")).passed
+    return bool(failing)

@@ -25,12 +25,16 @@ class Difference(Record):
     now: GateStatus
     tests: list[str]
     """Those that fail in only one of the two."""
+    by_rule: bool = False
+    """Whether a rule that the stored run's protocol lacked accounts for it."""
 
 
 class Rescore(Record):
     run_id: str
     new_run: str
     agrees: bool
+    rule_changed: bool = False
+    """The gates differ, and later rules account for every difference. The stored verdict was true in its time."""
     differences: list[Difference]
     stop: StopRecord | None
     notes: list[str]
@@ -83,6 +87,7 @@ def _compare(folder: Path, request: Request, again: Run) -> Rescore:
         run_id=stored.run_id,
         new_run=printable(str(again.path)),
         agrees=not differences and now.stop is None,
+        rule_changed=bool(differences) and now.stop is None and all(each.by_rule for each in differences),
         differences=differences,
         stop=now.stop,
         notes=notes,
@@ -97,5 +102,10 @@ def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
         unreached = any(run.stop and gate == Gate() for run, gate in ((stored, before), (now, after)))
         tests = sorted(set(before.failing) ^ set(after.failing))
         if not unreached and (before.status != after.status or tests):
-            differences.append(Difference(gate=name, stored=before.status, now=after.status, tests=tests))
+            # A claim is held to the visible tests, and every gate depends on how the patch was read.
+            causes = (after, now.gates["apply"], now.gates["visible" if name == "evidence" else name])
+            by_rule = any(gate.since_protocol > stored.protocol for gate in causes)
+            differences.append(
+                Difference(gate=name, stored=before.status, now=after.status, tests=tests, by_rule=by_rule)
+            )
     return differences

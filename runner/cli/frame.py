@@ -1,7 +1,11 @@
 """What every command shares: groups of options, recovery after a crash, signals, and errors as exit codes."""
 
+import contextlib
 import dataclasses
 import inspect
+import os
+import sqlite3
+import sys
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -12,7 +16,9 @@ from runner.attempt.recovery import recover_runs
 from runner.cli.signals import run_async, run_cancellable
 from runner.cli.views.output import print_json, print_progress
 from runner.errors import BadInput, Refused, Stop, sole_cause
+from runner.formats.loading import printable
 from runner.host.files import is_disk_full
+from runner.host.folders import state_dir
 from runner.host.log import log_to_stderr
 
 OK, FAULT, BAD_INPUT, STOPPED, INTERRUPTED = 0, 1, 2, 3, 130
@@ -78,11 +84,25 @@ def _report(error: BaseException, as_json: bool) -> int:
         status, code, message = STOPPED, error.code, f"stopped ({error.code}): {error}"
     elif is_disk_full(error):
         status, code, message = STOPPED, "disk-full", f"stopped (disk-full): {error}. Free some space."
-    elif isinstance(error, OSError) and error.filename:
-        status, code, message = BAD_INPUT, "bad-input", f"error: {error.filename}: {error.strerror}."
+    elif cause := _bad_surroundings(error):
+        status, code, message = BAD_INPUT, "bad-input", f"error: {cause}"
     else:
         raise error
     print_progress(message, "red")
     if as_json:
-        print_json({"error": {"code": code, "message": message.removeprefix("error: ")}})
+        with contextlib.suppress(OSError):
+            print_json({"error": {"code": code, "message": message.removeprefix("error: ")}})
     return status
+
+
+def _bad_surroundings(error: BaseException) -> str | None:
+    """What to say of an error that a path, a file or a database of the user's has caused."""
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    if isinstance(error, sqlite3.DatabaseError):
+        return f"A database in {state_dir()} cannot be used: {error}."
+    if isinstance(error, ValueError):
+        for text in (*sys.argv[1:], str(state_dir()), os.getcwd()):
+            if printable(text) != text:
+                return f"{printable(text)} is not UTF-8, so it cannot be stored. Rename it, or type it again."
+    return None

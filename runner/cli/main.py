@@ -2,13 +2,14 @@
 
 import atexit
 import gc
-import io
 import pkgutil
 import sys
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
+
+from runner.cli.streams import forgiving
 
 COMMANDS = {
     "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
@@ -86,9 +87,7 @@ def app() -> typer.Typer:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = (forgiving(number) for number in (1, 2))
     atexit.register(gc.freeze)  # Collecting garbage on the way out would only delay the exit.
     app()(prog_name="replay")
 

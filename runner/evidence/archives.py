@@ -18,8 +18,8 @@ from typing import IO, cast
 from runner.errors import BadInput
 from runner.evidence.journal import scratch_journal
 from runner.formats.task import ORIGIN
-from runner.host.digests import content_digest
-from runner.host.files import locked, new_folder, partial_name, require_new
+from runner.host.digests import content_digest, read_checked, write_checked
+from runner.host.files import locked, new_folder, partial_name, remove, require_new
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 
@@ -109,11 +109,18 @@ def cached(path: Path) -> Path:
     if not is_archive(path):
         return path
     folder = cache_dir("unpacked") / content_digest([path], cached=True)[:16]
-    if not cache_hit("unpacked", path, folder.exists()):
+    if not cache_hit("unpacked", path, _is_as_unpacked(folder)):
         with locked(folder.with_suffix(".lock")):
-            if not folder.exists():
+            if not _is_as_unpacked(folder):
+                remove(folder)
                 unpack(path, folder)
+                write_checked(folder.with_suffix(".digest"), content_digest([folder], cached=False).encode())
     return folder
+
+
+def _is_as_unpacked(folder: Path) -> bool:
+    recorded = read_checked(folder.with_suffix(".digest"))
+    return folder.is_dir() and recorded == content_digest([folder], cached=True).encode()
 
 
 def _allowance(archive_bytes: int) -> int:

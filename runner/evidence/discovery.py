@@ -7,7 +7,7 @@ from typing import Literal
 from runner.evidence.runs import EVENTS, RESULT
 from runner.evidence.seal import MANIFEST, SUMS, UNSEALED
 from runner.formats import sweep
-from runner.formats.calibration import CALIBRATION
+from runner.formats.calibration import CALIBRATION, CALIBRATION_SUM
 from runner.formats.task import HIDDEN_TESTS, TASK_FILE
 
 Kind = Literal["task", "run", "sweep", "calibration"]
@@ -21,7 +21,7 @@ def kind_of(folder: Path) -> Kind | None:
         return "task"
     if sweep.is_sweep(folder) or (folder / sweep.PLAN / SUMS).is_file():
         return "sweep"
-    if (folder / CALIBRATION).is_file() or (folder / sweep.STATUS_FILE).is_file():
+    if any((folder / name).is_file() for name in (CALIBRATION, CALIBRATION_SUM, sweep.STATUS_FILE)):
         return "calibration"
     marked = any((folder / name).exists() for name in (RESULT, UNSEALED, SUMS))
     return "run" if marked or ((folder / MANIFEST).exists() and (folder / EVENTS).exists()) else None

@@ -1,6 +1,7 @@
 """Records of work in progress. Each is locked while its process lives, so a free lock means a crash."""
 
 import contextlib
+import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -46,7 +47,8 @@ class Journal:
         return journal
 
     def save(self) -> None:
-        write_atomic(self._record / "state.json", self.state.model_dump_json().encode())
+        """The standard encoder is used because it can spell a path that is not UTF-8."""
+        write_atomic(self._record / "state.json", json.dumps(self.state.model_dump()).encode())
 
     def remove_later(self, paths: list[Path]) -> None:
         self.state.litter += map(str, paths)

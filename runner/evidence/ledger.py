@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
+from pydantic import ValidationError
+
 from runner.errors import BadInput, Stop
 from runner.formats.base import Record
+from runner.formats.loading import printable
 from runner.formats.result import Authority, EarlierRun, LedgerRecord, Outcome
+from runner.host.files import is_disk_full
 from runner.host.folders import state_dir
 
 _VERSION = 1
@@ -66,7 +70,9 @@ class Ledger:
                         raise consumed(spent)
             earlier = _select(database, "task_digest = ? AND model = ?", entry.task_digest, entry.model)
             names = ", ".join(f":{name}" for name in Entry.model_fields)
-            database.execute(f"INSERT INTO runs VALUES ({names})", entry.model_dump())
+            database.execute(
+                f"INSERT INTO runs VALUES ({names})", entry.model_dump() | {"out": printable(entry.out)}
+            )
             runs = [EarlierRun(**each.model_dump(include=set(EarlierRun.model_fields))) for each in earlier]
             return LedgerRecord(id=_ledger_id(database), earlier_runs=runs)
 
@@ -90,17 +96,22 @@ class Ledger:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._opened() as database:
+                yield database
+        except (sqlite3.DatabaseError, ValidationError) as error:
+            if is_disk_full(error):
+                raise
+            state = "cannot be used" if isinstance(error, sqlite3.OperationalError) else "is damaged"
+            cause = "a row is malformed" if isinstance(error, ValidationError) else error
+            raise BadInput(f"The ledger {self.path} {state}: {cause}. Restore it from a backup.") from None
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(sqlite3.connect(self.path, timeout=120, isolation_level=None)) as database:
             database.row_factory = sqlite3.Row
-            try:
-                database.execute("BEGIN IMMEDIATE")
-                version = database.execute("PRAGMA user_version").fetchone()[0]
-            except sqlite3.OperationalError:
-                raise
-            except sqlite3.DatabaseError as error:
-                raise BadInput(
-                    f"The ledger {self.path} is damaged: {error}. Restore it from a backup."
-                ) from None
+            database.execute("BEGIN IMMEDIATE")
+            version = database.execute("PRAGMA user_version").fetchone()[0]
             if version > _VERSION:
                 raise BadInput(f"The ledger {self.path} has format {version}; this release reads {_VERSION}.")
             if version == 0:
@@ -120,7 +131,9 @@ def consumed(spent: Entry) -> Stop:
 
 
 def _ledger_id(database: sqlite3.Connection) -> str:
-    return str(database.execute("SELECT id FROM ledger").fetchone()[0])
+    if (row := database.execute("SELECT id FROM ledger").fetchone()) is None:
+        raise sqlite3.DatabaseError("it has lost its id")
+    return str(row[0])
 
 
 def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Entry]:

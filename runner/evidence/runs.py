@@ -85,6 +85,8 @@ def audit_run(folder: Path) -> list[Finding]:
     faults = []
     if result.contract_digest != contract.digest:
         faults.append("Its contract digest is not that of the contract.")
+    if result.protocol < contract.protocol and not result.stop:
+        faults.append("It names an earlier protocol than its contract's, which no release does.")
     if result.outcome != outcome_of(result):
         faults.append("Its outcome does not follow from its gates.")
     return [Finding(path=RESULT, problem="inconsistent", detail=fault) for fault in faults]

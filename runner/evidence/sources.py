@@ -7,7 +7,8 @@ from pathlib import Path
 
 from runner.errors import BadInput
 from runner.evidence.archives import is_archive, opened
-from runner.evidence.discovery import find_folders, sealed_parts, subfolders
+from runner.evidence.calibrations import audit_calibration, run_path
+from runner.evidence.discovery import find_folders, sealed_parts
 from runner.evidence.reviews import Review, read_reviews
 from runner.evidence.runs import CONTRACT, audit_run, read_result
 from runner.evidence.seal import Finding, audit_seal
@@ -126,16 +127,13 @@ def _add_sweep(sources: Sources, folder: Path) -> None:
 
 def _add_calibration(sources: Sources, folder: Path) -> None:
     """`calibration.json` names tasks; the runs beside it say which digests those were."""
+    _require_intact(audit_calibration(folder))
     calibration = load_json(Calibration, folder / CALIBRATION)
-    runs = {run.name: run for kept in ("runs", "failures") for run in subfolders(folder / kept)}
     findings = []
     for case in (case for case in calibration.cases if case.outcome != "not-run"):
-        name = f"{case.task.replace('/', '-')}--{case.candidate}"
-        if name not in runs:
-            raise BadInput(f"Its run {name} is missing.")
-        result, _ = read_audited(runs[name])
+        result, _ = read_audited(folder / run_path(case))
         surprised = any(surprise.startswith(f"{case.task}, ") for surprise in calibration.surprises)
-        findings.append((result.task.digest, result.outcome == case.outcome and not surprised))
+        findings.append((result.task.digest, not surprised))
     for digest, passed in findings:
         _note_calibration(sources, digest, passed)
 

@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from runner.formats.base import PROTOCOL, Record, Stored
+from runner.formats.base import Record, Stored
 from runner.formats.result import GateName, GateStatus, Outcome
 
 CALIBRATION = "calibration.json"
+CALIBRATION_SUM = f"{CALIBRATION}.sha256"
 NOT_MODEL_RESULTS = "These are checks of the scorer with prepared patches. They are not model results."
 
 
@@ -33,7 +34,7 @@ class Case(Record):
 class Calibration(Stored):
     """It holds no time, path or run id, so that equal results give equal bytes."""
 
-    protocol: int = PROTOCOL
+    protocol: int = 1
     note: str = NOT_MODEL_RESULTS
     cases: list[Case]
     surprises: list[str] = Field(default_factory=list)
@@ -41,3 +42,5 @@ class Calibration(Stored):
     """Why each control that could not be derived was not."""
     samples: list[str] = Field(default_factory=list)
     """The sealed run of each case that was not accepted, relative to this file."""
+    flaky: list[str] = Field(default_factory=list)
+    """Each test that proved flaky, after its task. The control that met it was run again."""

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from runner.errors import Stage
-from runner.formats.base import PROTOCOL, Record, Stored
+from runner.formats.base import Record, Stored
 from runner.formats.contract import ToolPin
 from runner.formats.model import ModelPin, Usage
 
@@ -35,7 +35,9 @@ class Gate(Record):
     status: GateStatus = "not-run"
     reason: str = "The run did not reach this gate."
     failing: list[str] = Field(default_factory=list)
-    """Required tests that did not pass, or for `scope` the paths."""
+    """Tests that did not pass, or for `scope` the paths."""
+    since_protocol: int = 1
+    """The protocol that brought in the rule which decided it."""
 
 
 class TaskRecord(Record):
@@ -103,7 +105,8 @@ class Cleanup(Record):
 
 
 class RunResult(Stored):
-    protocol: int = PROTOCOL
+    protocol: int = 1
+    """The rules that judged it, which may be later than its contract's."""
     run_id: str
     started_at: str
     authority: Authority
@@ -123,6 +126,8 @@ class RunResult(Stored):
     probes: ProbeTotals | None = None
     patch: PatchRecord | None = None
     usage: Usage = Field(default_factory=Usage)
+    flaky_tests: list[str] = Field(default_factory=list)
+    """Tests that both passed and failed on the same code."""
     notes: list[str] = Field(default_factory=list)
     """What a reader should know before relying on this result."""
     stage_seconds: dict[Stage, float] = Field(default_factory=dict)

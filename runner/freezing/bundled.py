@@ -8,7 +8,7 @@ from pydantic import Field
 
 from runner.errors import BadInput
 from runner.evidence.archives import cached
-from runner.formats.base import Record, Stored
+from runner.formats.base import PROTOCOL, Record, Stored
 from runner.formats.loading import StrPath, load_toml, user_path
 from runner.formats.task import ObjectId
 from runner.freezing.freeze import freeze
@@ -78,13 +78,22 @@ def write_history(fixture: Fixture, folder: Path, git_dir: Path) -> None:
 
 async def _frozen(folder: Path) -> Task:
     digest = content_digest([folder / FIXTURE_FILE, folder / "history"], cached=True)
-    out = cache_dir("bundled") / digest[:16] / folder.name
-    if not cache_hit("bundled", folder.name, out.exists()):
+    out = cache_dir("bundled") / f"{digest[:16]}-{PROTOCOL}" / folder.name
+    if not cache_hit("bundled", folder.name, await run_sync(_is_intact, out)):
         out.parent.mkdir(exist_ok=True)
         async with hold_lock(out.parent / "lock"):
-            if not out.exists():
+            if not await run_sync(_is_intact, out):
+                await run_sync(remove, out)
                 await _freeze(folder, out)
     return read_task(out)
+
+
+def _is_intact(task: Path) -> bool:
+    try:
+        read_task(task).require_intact()
+    except BadInput:
+        return False
+    return True
 
 
 async def _freeze(folder: Path, out: Path) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.ecosystems import ECOSYSTEMS
+from runner.leaks.code import code_lines, plain_lines, squeezed
 
 _MAX_FILE_BYTES = 8 << 20
 _MIN_LINE_BYTES = 16
@@ -22,8 +23,6 @@ _WINDOW = 3
 _FAMILIES = [{*each.suffixes, *each.related_suffixes} for each in ECOSYSTEMS]
 _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
 _ARCHIVES = (".whl", ".zip", ".egg")
-_IGNORED = re.compile(rb"#|//|/\*|\*|import|from.+import|(const|let|var).+=require\(")
-_SPACE = b" \t\r\f\v;"
 
 Listings = dict[tuple[Path, frozenset[str]], dict[str, list[str]]]
 """The files of each toolchain by name, which scans that follow one another can share."""
@@ -39,7 +38,9 @@ class Answer:
     windows: frozenset[bytes]
     """Each change with its neighbours, by which short lines and deletions are known."""
     body: frozenset[bytes]
-    """All the file's lines, by which a copy of it is known."""
+    """All the file's lines of code, by which a copy of it is known."""
+    written: frozenset[bytes]
+    """The same lines with their comments, and the lines that hold only a comment."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,23 @@ class Leak:
 def answer_of(path: str, before: bytes, after: bytes) -> Answer | None:
     if _PROSE.search(path) or b"\0" in after or len(after) > _MAX_FILE_BYTES:
         return None
-    old, new = _code(before), _code(after)
+    old, new = code_lines(path, before), code_lines(path, after)
     known = b"".join(old)
     lines = frozenset(
         line for line in set(new) - set(old) if len(line) >= _MIN_LINE_BYTES and line not in known
     )
     windows = frozenset(seam for seam in _windows(new) - _windows(old) if len(seam) >= _MIN_LINE_BYTES)
-    return Answer(path, lines, windows, frozenset(new)) if lines or windows else None
+    return (
+        Answer(path, lines, windows, frozenset(new), frozenset(plain_lines(after)))
+        if lines or windows
+        else None
+    )
+
+
+def may_be_a_copy(answer: Answer, lines: list[bytes]) -> bool:
+    """Whether a file shares enough lines with the answer's for its comments to be worth taking out."""
+    shared = answer.body.intersection(lines) | answer.written.intersection(lines)
+    return sum(map(len, shared)) >= _MIN_SIMILARITY / 2 * sum(map(len, answer.body))
 
 
 def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
@@ -82,7 +93,7 @@ def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
 
 def quoted_in(prompt: str, answers: Sequence[Answer]) -> bool:
     """Whether a prompt spells out most of the fix."""
-    text = prompt.encode().translate(None, _SPACE + b"\n")
+    text = squeezed(prompt.encode()).replace(b"\n", b"")
     held = sum(_characters_in(answer, text) for answer in answers)
     return held > sum(len(line) for answer in answers for line in answer.lines) / 2
 
@@ -111,8 +122,9 @@ def scan(
     leaks: dict[str, Leak] = {}
     for path, wanted in searches:
         for name, data, sought in _contents(path, wanted, by_name):
-            code = _code(data)
+            lines = plain_lines(data)
             for answer in sought:
+                code = code_lines(answer.path, data) if may_be_a_copy(answer, lines) else lines
                 if path not in leaks and (share := share_held(answer, os.path.basename(name), code)):
                     leaks[path] = Leak(Path(path), answer.path, whole=share == 1)
     return [leaks[path] for path in sorted(leaks)]
@@ -132,18 +144,11 @@ def with_compiled(path: Path) -> list[Path]:
     return [path, *(copy for each in ECOSYSTEMS for copy in each.compiled_copies(path))]
 
 
-def _code(data: bytes) -> list[bytes]:
-    """Lines without what a formatter may change, and without comments and imports."""
-    lines = data.translate(bytes.maketrans(b"'", b'"'), _SPACE).split(b"\n")
-    return [line for line in lines if line and not _IGNORED.match(line)]
-
-
 def _windows(lines: list[bytes]) -> set[bytes]:
     return {b"\n".join(lines[start : start + _WINDOW]) for start in range(max(1, len(lines) - _WINDOW + 1))}
 
 
 def _characters_in(answer: Answer, text: bytes) -> int:
-    text = text.replace(b"'", b'"')
     return sum(len(line) for line in answer.lines if line in text)
 
 

@@ -31,7 +31,7 @@ def build_report(sources: Sources, ledger: Ledger) -> Report:
     unranked = _unranked(runs, sources.calibrated)
     sorted_runs: dict[tuple[Authority, bool, _Conditions], list[Sealed]] = defaultdict(list)
     for run in runs:
-        conditions = tuple(conditions_of(run.contract).items())
+        conditions = tuple(conditions_of(run.contract, run.result.protocol).items())
         sorted_runs[run.result.authority, not unranked[run.result.task.digest], conditions].append(run)
     groups = []
     notes = list(names.notes)

@@ -5,7 +5,9 @@ import shutil
 import anyio
 import pytest
 
+from runner.checks.audit import audit_all
 from runner.checks.calibrate import calibrate
+from runner.evidence.sources import gather
 from runner.formats.loading import dump_toml
 from runner.host.digests import file_sha256
 from support.cli import replay
@@ -77,3 +79,49 @@ def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
     (folder / "task.toml").write_bytes(dump_toml(spec))
     done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)
     assert "no-op: it is accepted; hidden is pass, not fail" in done.out
+    assert audit_all(tmp_path / "out")[0] == []
+    rewritten(lambda table: table["surprises"].clear())(tmp_path / "out")
+    assert "no-op is missing from the surprises" in audit_all(tmp_path / "out")[0][0].detail
+
+
+@pytest.fixture(scope="module")
+def calibrated(tiny, tmp_path_factory):
+    out = tmp_path_factory.mktemp("calibrated") / "out"
+    anyio.run(calibrate, [tiny], out)
+    return out
+
+
+def rewritten(edit):
+    """Edits the table, and its hash to match."""
+
+    def rewrite(folder):
+        table = json.loads((folder / "calibration.json").read_text())
+        edit(table)
+        (folder / "calibration.json").write_text(json.dumps(table))
+        (folder / "calibration.json.sha256").write_text(
+            f"{file_sha256(folder / 'calibration.json')}  calibration.json\n"
+        )
+
+    return rewrite
+
+
+@pytest.mark.parametrize(
+    ("edit", "problem"),
+    [
+        (lambda folder: (folder / "calibration.json").write_text("{}"), "changed"),
+        (lambda folder: (folder / "calibration.json").unlink(), "missing"),
+        (lambda folder: (folder / "calibration.json.sha256").unlink(), "missing"),
+        (lambda folder: shutil.rmtree(next(folder.glob("failures/*no-op"))), "missing"),
+        (lambda folder: next(folder.glob("runs/*/candidate.patch")).write_text(""), "changed"),
+        (lambda folder: (folder / "runs/note").touch(), "added"),
+        (rewritten(lambda table: table["cases"].pop(0)), "added"),
+        (rewritten(lambda table: table["cases"][1]["gates"].update(visible="fail")), "inconsistent"),
+    ],
+)
+def test_an_edited_calibration_fails_its_audit_and_vouches_for_no_task(calibrated, tmp_path, edit, problem):
+    folder = shutil.copytree(calibrated, tmp_path / "copy")
+    assert audit_all(folder)[0] == []
+    edit(folder)
+    assert [finding.problem for finding in audit_all(folder)[0]] == [problem]
+    with gather([folder]) as sources:
+        assert (sources.calibrated, len(sources.left_out)) == ({}, 1)

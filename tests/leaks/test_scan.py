@@ -61,6 +61,74 @@ def test_a_deletion_or_a_short_line_is_known_by_its_neighbours(tmp_path, after):
     assert found(tmp_path, {"new/boil.js": after, "old/boil.js": BEFORE}, after) == {"new/boil.js": True}
 
 
+C = """\
+int pour(struct jug *jug, int *left) {
+  int wanted = cups_in_a_jug(jug);
+  %s
+  tilt_until_empty(jug, wanted);
+  return remaining_cups(jug);
+}
+"""
+PYTHON = """\
+def pour(jug, cups):
+    wanted = cups_in_a_jug(jug)
+    share = (wanted
+    %s
+    )
+    tilt_until_empty(jug, share)
+    return remaining_cups(jug)
+"""
+
+
+def holds(folder, name, template, old, new):
+    """Which of an old and a new copy are found, when a change turns the line `old` into `new`."""
+    answer = answer_of(name, (template % old).encode(), (template % new).encode())
+    for label, line in (("old", old), ("new", new)):
+        (folder / label).mkdir()
+        (folder / label / name).write_text(template % line)
+    return [
+        leak.path.parent.name
+        for leak in scan([answer] if answer else [], environment=[folder], toolchains=[])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "line"),
+    [
+        ("jug.c", C, "#if CUPS_IN_A_LARGE_JUG > %d\n#endif"),
+        ("jug.c", C, "*left = wanted_by_the_guests - %d;"),
+        ("jug.c", C, "/* spilt */ wanted -= spilt_on_the_way(%d);"),
+        ("jug.rs", C, "#[cfg(target_pointer_width = %d)]"),
+        ("jug.js", C, "#cupsInTheLargestJug = %d"),
+        ("jug.js", C, "const size = require('./sizes').largest(%d)"),
+        ("jug.js", C, "import('./sizes').then((sizes) => sizes.pick(%d))"),
+        ("jug.py", PYTHON, "// guests_at_the_table(%d)"),
+        ("jug.py", PYTHON, "* guests_at_the_table(%d)"),
+        ("jug.py", PYTHON, "important_guests_at_table = %d"),
+        ("jug.py", PYTHON, "from_the_jug = imported_tea(%d)"),
+        ("jug.py", PYTHON, "import spout; spout.widen_by_steps(%d)"),
+    ],
+)
+def test_code_that_starts_like_a_comment_or_an_import_is_code(tmp_path, name, template, line):
+    assert holds(tmp_path, name, template, line % 4, line % 8) == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "line"),
+    [
+        ("jug.c", C, "/* A jug holds\n * as many as %d cups of tea. */"),
+        ("jug.c", C, "#include <jugs/of_size_%d.h>"),
+        ("jug.js", C, "fill(jug) // It holds as many as %d cups."),
+        ("jug.js", C, "const { size } = require('./sizes-%d');"),
+        ("jug.js", C, "import { size } from './sizes-%d'"),
+        ("jug.py", PYTHON, "# It holds as many as %d cups."),
+        ("jug.py", PYTHON, "from sizes.of_%d import largest, least"),
+    ],
+)
+def test_a_comment_or_an_import_gives_nothing_away(tmp_path, name, template, line):
+    assert holds(tmp_path, name, template, line % 4, line % 8) == []
+
+
 def test_a_toolchain_is_searched_inside_its_archives_too(tmp_path):
     with zipfile.ZipFile(tmp_path / "bundled.whl", "w") as archive:
         archive.writestr("vendor/boil.js", fixed(FIRST, SECOND))

@@ -74,14 +74,14 @@ def test_agents_are_compared_only_on_the_tasks_that_both_ran(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("timeout_seconds", lambda contract: setattr(contract.budgets, "timeout_seconds", 5)),
-        ("protocol", lambda contract: setattr(contract, "protocol", 2)),
-        ("candidate profile", lambda contract: contract.profiles.candidate.read.append("/srv")),
+        ("timeout_seconds", lambda result, contract: setattr(contract.budgets, "timeout_seconds", 5)),
+        ("protocol", lambda result, contract: setattr(result, "protocol", result.protocol + 1)),
+        ("candidate profile", lambda result, contract: contract.profiles.candidate.read.append("/srv")),
     ],
 )
 def test_unequal_conditions_are_not_ranked_together_and_are_named(run, tmp_path, name, change):
     copy_runs(run, tmp_path, "a", "+")
-    copy_runs(run, tmp_path, "b", "-", edit=lambda result, contract, out: change(contract))
+    copy_runs(run, tmp_path, "b", "-", edit=lambda result, contract, out: change(result, contract))
     report = report_on(tmp_path)
     assert [(list(group.conditions), group.comparisons) for group in report.groups] == [([name], [])] * 2
     assert f"differ in {name}," in report.notes[0]

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import Stop
+from runner.evidence.archives import pack
 from runner.git.plumbing import git, init
 from runner.host.files import remove
 from runner.workspaces import pool, uniform
@@ -279,3 +280,15 @@ def test_only_the_trees_last_used_are_kept(tiny, fresh_home):
     with pool.lease(tiny.base(), "candidate") as busy:
         pool.tidy(keep=0)
         assert list(fresh_home.glob("cache/trees/*/")) == [busy.path.parent]
+
+
+@pytest.mark.parametrize("kind", ["bundled", "unpacked"])
+def test_a_damaged_task_in_the_cache_is_made_again(tiny, tmp_path, fresh_home, kind):
+    pack(tiny.path, tmp_path / "task.tgz")
+    name = "cache-policy" if kind == "bundled" else tmp_path / "task.tgz"
+    first = harness.open_task(name)
+    assert first.path.is_relative_to(fresh_home / "cache" / kind)
+    cut_short(first.path / "base.tar")
+    again = harness.open_task(name)
+    again.check_files()
+    assert again.spec.digest == first.spec.digest

@@ -108,7 +108,7 @@ async def matrix_command(
 
 
 async def audit_command(
-    run: Annotated[str, argument("RUN", "A run, sweep or task, or its archive.")],
+    run: Annotated[str, argument("RUN", "A run, sweep, calibration or task, or its archive.")],
     rescore: Annotated[
         bool, flag("Also run the gates again from the stored patch, and compare.", "--rescore")
     ] = False,
@@ -126,6 +126,6 @@ async def audit_command(
         print_json(found)
     else:
         show_audit(found, rescore)
-    if found.findings or any(each.differences for each in found.rescores):
+    if found.findings or any(each.differences and not each.rule_changed for each in found.rescores):
         return FAULT
     return OK if found.ok else STOPPED

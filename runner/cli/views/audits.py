@@ -27,8 +27,14 @@ def _show(rescore: Rescore) -> None:
         print_result(f"Rescored {rescore.run_id}: the gates agree.", "green")
     for each in rescore.differences:
         same = ", with other failures" if each.stored == each.now else ""
+        cause = (
+            "A later protocol's rule accounts for that."
+            if each.by_rule
+            else "No change of rule accounts for that."
+        )
         print_result(
-            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}.", "red"
+            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}. {cause}",
+            "yellow" if each.by_rule else "red",
         )
         for test in each.tests[:_SHOWN]:
             print_result(f"  {test}")
