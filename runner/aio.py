@@ -50,6 +50,9 @@ class TaskKeywords(TypedDict, total=False):
     test_timeout_seconds: int
     repeat: int
     accept_leak: bool
+    python: str | None
+    as_of: str | None
+    whole_suite: bool
 
 
 class CommitKeywords(TaskKeywords, total=False):

@@ -41,6 +41,7 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
         if workspace := workspaces.candidate:
             ignored = ignore_rules(workspace.config.base, task.spec.scope.exempt)
             edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer, max_bytes)
+            edits.changes = workspace.without_setup_edits(edits.changes)
             record.dropped, strays = edits.dropped[:_MAX_LISTED], edits.strays
             patch = patcher.diff(edits.changes)
             if len(patch) > max_bytes:

@@ -25,6 +25,13 @@ class TaskFlags:
     accept_leak: Annotated[
         bool, flag("Keep the task though a copy of its fix cannot be hidden.", "--accept-leak")
     ] = False
+    python: Annotated[
+        str | None, option("VERSION", "Or an interpreter's path. [default: by the project and the date]")
+    ] = None
+    as_of: Annotated[
+        str | None, option("DATE", "Install packages released by then. [default: the commit's date]")
+    ] = None
+    whole_suite: Annotated[bool, flag("Require the whole suite, however slow.", "--whole-suite")] = False
 
     def options(self) -> FreezeOptions:
         return FreezeOptions(**{name: value for name, value in vars(self).items() if value not in (None, [])})

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from runner.ecosystems.project import Project
 from runner.formats.environment import Environment
@@ -12,12 +12,36 @@ from runner.formats.task import EnvironmentSpec, Scope
 from runner.git.plumbing import Changes
 
 
+class Failure(NamedTuple):
+    """Why an environment is not good enough."""
+
+    stage: Literal["runtime", "setup", "tests"]
+    output: str
+    severe: bool = True
+    """False when the tests show the fix and few fail, so that only a plain cause is worth mending."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One way to build an environment. An ecosystem subclasses it to mend failures by their cause."""
+
+    command: str
+    runtimes: tuple[str, ...] = ()
+    """Such as `python@3.8`."""
+    as_of: str = ""
+    fallback: "Setup | None" = None
+
+    def mended(self, failure: Failure) -> "Setup | None":
+        """What to try next, if anything."""
+        return None if failure.stage == "tests" else self.fallback
+
+
 @dataclass(frozen=True)
 class Detected:
     """The commands for one project, and what they were drawn from."""
 
     framework: str
-    setup: str
+    setup: Setup
     """It only installs packages, so commits with equal dependency files can share its result."""
     test: str
     programs: frozenset[str]
@@ -25,10 +49,17 @@ class Detected:
     runner: str | None = None
     """The name of the `TestRunner` that `test` starts."""
     sources: tuple[str, ...] = ()
-    fallback_setup: str | None = None
-    """To try when `setup` fails."""
+    selecting: str = ""
+    """Like `test`, for only the test files that take the place of `{tests}`."""
     declared: bool = True
     """Whether the project itself says that it has something to install."""
+
+
+class Rebuild(NamedTuple):
+    """A command that works offline, and the patterns of the files whose change calls for it."""
+
+    command: str
+    when: tuple[str, ...]
 
 
 class SwebenchLog(NamedTuple):
@@ -41,16 +72,27 @@ class SwebenchLog(NamedTuple):
 
 @dataclass(frozen=True)
 class TestRunner:
-    """A test runner in whose files a failing test can be planted."""
+    """A test runner: how to plant a failing test in its files, and how to run only some of them.
+
+    Paths for choosing tests are relative to the project's folder.
+    """
 
     name: str
     command: str
     """A pattern by which it is known in a command that the user typed."""
-    can_host: Callable[[str, bytes], bool]
-    planted: Callable[[str, bytes], str]
+    can_host: Callable[[str, bytes], bool] = lambda path, data: False
+    planted: Callable[[str, bytes], str] = lambda path, data: ""
     """The source to append to a test file, with `{name}`, and the unequal strings `{left}` and `{right}`."""
-    planted_count: int
+    planted_count: int = 0
     swebench_log: SwebenchLog | None = None
+    holds_tests: Callable[[str, bytes], bool] = lambda path, data: False
+    """Whether a test file can be run, unlike a helper or data."""
+    argument: Callable[[str, Container[str]], str] = lambda path, paths: path
+    """What names a test file in `{tests}`, given the project's paths."""
+    owns: Callable[[str, str], bool] = lambda path, test: False
+    """Whether a test's id shows that it is in this file."""
+    isolating: Mapping[str, str] | None = None
+    """Variables with which it writes the running test's name to `$REPLAY_RUNNING`, and skips `$REPLAY_LEAVE_OUT`."""
 
 
 @dataclass
@@ -73,11 +115,17 @@ class Build:
     """One run of a set-up command."""
 
     layout: Layout
+    project: Project
+    """The project's folder, as set-up finds it."""
     variables: dict[str, str]
     downloads: Path
     """A cache that all builds share."""
     pinned: EnvironmentSpec | None
     """For a rebuild, the versions to install."""
+    original: Mapping[str, bytes]
+    """The base's own content of each dependency file that set-up sees in the commit's version."""
+    readable: list[Path]
+    """What set-up may read beyond its tools."""
     packages: list[str] = field(default_factory=list)
     """The versions that were installed."""
 
@@ -131,6 +179,8 @@ class Ecosystem:
     """Where an installation prefix keeps its libraries. With None, the leak scan searches the whole system."""
     tools: Mapping[str, str] = {}
     """Programs that `doctor` looks for, with what to say when one is missing."""
+    runtimes: tuple[str, ...] = ()
+    """The programs that `provide` can find or install at a version."""
     locate_command: tuple[str, ...] = ()
     """Prints, one to a line, where each module that is named after it would be loaded from."""
 
@@ -147,6 +197,18 @@ class Ecosystem:
 
         It is `alone` when no program belongs to another ecosystem.
         """
+
+    def provide(self, name: str, version: str) -> Path:
+        """The program of one of `runtimes`, from this machine or newly installed. Raises Refused otherwise."""
+        raise NotImplementedError
+
+    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+        """For a typed test command that gave no report: one that makes it write one, and the runner's name."""
+        return None
+
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        """How to compile again what set-up compiled."""
+        return None
 
     def install_settings(self, project: Project, path: str) -> str | None:
         """The part of a dependency file that installing reads. None stands for the whole file."""

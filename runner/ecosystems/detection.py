@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
-from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.base import Ecosystem, Setup
 from runner.ecosystems.project import Project, folders_above
 from runner.formats.task import EnvironmentSpec
 
@@ -23,13 +23,19 @@ class TypedCommand(NamedTuple):
     programs: frozenset[str]
     runner: str | None
     only_installs: bool
+    builds: str
+    """Its steps that are not installs, if it is a plain chain of steps."""
 
 
 def read_command(text: str) -> TypedCommand:
+    steps = [step.strip() for step in text.split("&&")]
     return TypedCommand(
         frozenset(re.findall(r"\w+", text)),
         next((name for name, runner in TEST_RUNNERS.items() if re.search(runner.command, text)), None),
         all(re.fullmatch(_INSTALL, part) for part in re.split(r"&&|\|\||[;|\n]", text.strip())),
+        ""
+        if re.search(r"[(){}\n]", text)
+        else " && ".join(s for s in steps if not re.fullmatch(_INSTALL, s)),
     )
 
 
@@ -55,9 +61,9 @@ def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str])
     return ""
 
 
-def environment_spec(setup: str, programs: Collection[str], project: Project) -> EnvironmentSpec:
+def environment_spec(setup: Setup, programs: Collection[str], project: Project) -> EnvironmentSpec:
     """The runtimes that a task's commands need."""
-    spec = EnvironmentSpec(setup=setup)
+    spec = EnvironmentSpec(setup=setup.command, tools=list(setup.runtimes), as_of=setup.as_of)
     started = {each for each in ECOSYSTEMS if any(map(each.is_started_by, programs))}
     for each in ECOSYSTEMS:
         each.require(spec, project, programs, started <= {each})

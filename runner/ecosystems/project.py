@@ -2,9 +2,10 @@
 
 import configparser
 import contextlib
+import dataclasses
 import posixpath
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.errors import BadInput
@@ -18,13 +19,28 @@ class Project:
     paths: Collection[str]
     read: Callable[[str], bytes]
     tag: str | None = None
+    date: str = ""
+    """The day of the commit, as `YYYY-MM-DD`."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """The runtimes that the user chose, by name."""
+    outer: "Project | None" = None
+    """For a project in a `folder`, the whole repository."""
+    folder: str = ""
 
     def within(self, folder: str) -> "Project":
         if not folder:
             return self
         prefix = f"{folder}/"
         paths = {path.removeprefix(prefix) for path in self.paths if path.startswith(prefix)}
-        return Project(paths, lambda path: self.read(prefix + path), self.tag)
+        return dataclasses.replace(
+            self, paths=paths, read=lambda path: self.read(prefix + path), outer=self, folder=folder
+        )
+
+    def enclosing(self) -> Iterator["Project"]:
+        """This project, then each folder above it. A workspace keeps its lock file in one of them."""
+        yield self
+        if self.outer:
+            yield from map(self.outer.within, folders_above(self.folder))
 
     def text(self, path: str) -> str:
         if path not in self.paths:

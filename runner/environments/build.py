@@ -2,12 +2,15 @@
 
 import dataclasses
 import os
+import re
+import stat
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from runner.ecosystems import ECOSYSTEMS
 from runner.ecosystems.base import Build
+from runner.ecosystems.detection import is_dependency_file
 from runner.environments.indexes import index_settings
 from runner.environments.recipes import Recipe
 from runner.environments.store import (
@@ -20,15 +23,20 @@ from runner.errors import BadInput, Refused
 from runner.formats.environment import BuildRecord, Environment
 from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
-from runner.git.plumbing import FILE, Blob, Changes
+from runner.git.plumbing import FILE, Blob, Changes, read_blob
 from runner.host.files import locked, remove, write_atomic
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 from runner.host.waiting import Progress, hold_lock, in_thread
 from runner.sandbox.grants import shipped_profile
+from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_tail, open_workspace
 
 SETUP_SECONDS = 3600
+_UNREACHABLE = re.compile(
+    r"Request failed after \d+ retries|operation timed out|dns error|Temporary failure in name resolution"
+    r"|Max retries exceeded|\b(ETIMEDOUT|ECONNRESET|ECONNREFUSED|EAI_AGAIN|E50[234])\b"
+)
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
@@ -67,18 +75,27 @@ async def _build(
         await run_sync(workspace.renew, overlay)
         variables, files = index_settings()
         launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
-        build = Build(workspace.layout, dict(launch.env), cache_dir("downloads"), pinned)
+        original = {path: blob.data if (blob := config.base.read(path)) else b"" for path in overlay}
+        project = (await run_sync(project_of, config.base, overlay)).within(config.subdir)
+        build = Build(
+            workspace.layout, project, dict(launch.env), cache_dir("downloads"), pinned, original, files
+        )
         for each in ECOSYSTEMS:
             await run_sync(each.before_setup, build)
         paths = dataclasses.replace(
-            launch.paths, inputs=[workspace.inputs, *files], environment=[building.shared, build.downloads]
+            launch.paths,
+            inputs=[workspace.inputs, *build.readable],
+            environment=[building.shared, build.downloads],
         )
         exited = await workspace.run(
             dataclasses.replace(launch, env=build.variables, paths=paths), folder / "setup"
         )
         if exited.limit or exited.exit_code != 0:
             how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
-            raise Refused("setup-failed", f"The set-up command {how}:\n{log_tail(folder / 'setup')}")
+            code = (
+                "index-unreachable" if _UNREACHABLE.search(log_tail(folder / "setup", 8)) else "setup-failed"
+            )
+            raise Refused(code, f"The set-up command {how}:\n{log_tail(folder / 'setup', 40)}")
         await run_sync(_collect, workspace, build, overlay)
     return building
 
@@ -98,8 +115,22 @@ def _collect(workspace: Workspace, build: Build, overlay: Changes) -> None:
         elif source.is_dir():
             pending += [f"{path}/{name}" for name in os.listdir(source)]
     manifest = build.layout.environment.manifest
+    manifest.spec.edited = build.pinned.edited if build.pinned else _edited(workspace, overlay)
+    for path in manifest.spec.edited:
+        build.keep(path)
     manifest.generated.sort()
     manifest.spec.packages = sorted(build.packages)
+
+
+def _edited(workspace: Workspace, overlay: Changes) -> list[str]:
+    """The tracked files that set-up changed, less the dependency files that installers rewrite."""
+    return sorted(
+        path
+        for path, status in workspace.drift().changed.items()
+        if status and stat.S_ISREG(status.st_mode) and (before := workspace.config.base.read(path))
+        if not (path.startswith(".git/") or path in overlay or is_dependency_file(path))
+        if read_blob(workspace.tree.path / path) != before
+    )
 
 
 def _store(building: Environment) -> Environment:

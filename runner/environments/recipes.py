@@ -28,6 +28,8 @@ def recipe_of(
     spec: EnvironmentSpec, tree: Project, tree_id: str, subdir: str, overlay: Changes, only_installs: bool
 ) -> Recipe:
     """The recipe of a build. `tree` is the base with the `overlay`."""
+    # Commits of one month share, at the date of the first that is frozen.
+    spec = spec.model_copy(update={"as_of": spec.as_of[:7]})
     given = {path: blob and _sha256(blob.data) for path, blob in overlay.items()}
     by_tree = digest_of([spec.digest, subdir, tree_id, given])
     if not only_installs:

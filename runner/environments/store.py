@@ -3,13 +3,15 @@
 import sys
 from pathlib import Path
 
-from runner.errors import BadInput, Stop
+from runner.ecosystems import ECOSYSTEMS
+from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import digest_of
 from runner.formats.environment import BuildRecord, Environment
 from runner.formats.loading import load_json
 from runner.formats.task import EnvironmentSpec
 from runner.host.digests import content_digest
 from runner.host.folders import cache_dir
+from runner.tools.runtimes import is_runtime, missing_runtime, record_runtime, recorded_runtime
 
 MANIFEST = "manifest.json"
 
@@ -39,9 +41,24 @@ def find_environment(spec: EnvironmentSpec) -> Environment | None:
         return None
 
 
+def missing_runtimes(spec: EnvironmentSpec) -> list[str]:
+    return [name for name in spec.tools if is_runtime(name) and not recorded_runtime(name)]
+
+
+def provide_runtimes(spec: EnvironmentSpec) -> None:
+    """Find or install each runtime that is not recorded yet."""
+    for tool in missing_runtimes(spec):
+        name, _, version = tool.partition("@")
+        if (ecosystem := next((each for each in ECOSYSTEMS if name in each.runtimes), None)) is None:
+            raise Refused("tool-missing", f"{tool} is no runtime that this release can install.")
+        record_runtime(tool, ecosystem.provide(name, version))
+
+
 def check_environment(spec: EnvironmentSpec) -> Environment:
     """The environment, with its files as they were built. A run never builds one."""
     fix = "Build it with `replay prepare TASK --out DIR`."
+    if missing := missing_runtimes(spec):
+        raise missing_runtime(missing[0])
     environment = find_environment(spec)
     if environment is None:
         raise Stop("environment-missing", "The task's environment is not built on this machine.", fix)

@@ -22,6 +22,8 @@ class BuildRecord(Stored):
     """The other files that set-up left in the tree."""
     links: dict[str, str] = Field(default_factory=dict)
     """Links that each tree gets, and their targets."""
+    foretold: list[str] = Field(default_factory=list)
+    """What the environment gives away of the commit's own dependency files."""
     from_sources: bool = False
     """Whether anything in it was made from the project's code, and so suits only that tree."""
 

@@ -69,6 +69,15 @@ class Tests(Record):
     """The test runner for which verification plants a failing test, if it can."""
     planted_in: list[Relative] = Field(default_factory=list)
     """The test files to which it is appended."""
+    runner: str | None = None
+    """The test runner, where it is known."""
+    selecting_command: str = ""
+    """Like `command`, but it runs only the test files that take the place of `{tests}`."""
+    selected: dict[Relative, str] = Field(default_factory=dict)
+    """The only test files that run, each with its argument. Empty for the whole suite."""
+    rebuild: str = ""
+    """Runs before the tests, when a changed file matches `rebuild_when`."""
+    rebuild_when: list[str] = Field(default_factory=list)
 
 
 class EnvironmentSpec(Record):
@@ -76,11 +85,23 @@ class EnvironmentSpec(Record):
     python: bool = False
     """Whether a virtual environment comes first on `PATH`."""
     tools: list[str] = Field(default_factory=list)
+    """Names on `PATH`, paths, or runtimes such as `python@3.8`, which `freeze` and `prepare` provide."""
+    as_of: str = ""
+    """A date. Packages that no lock file pins resolve to what had been released by its end."""
+    edited: list[Relative] = Field(default_factory=list)
+    """Tracked files that set-up changes. Every tree gets them so, and no patch holds that change."""
     variables: dict[str, str] = Field(default_factory=dict)
     recipe: str = ""
     """Digest of the set-up command and of the files that it depends on."""
     packages: list[str] = Field(default_factory=list)
     """Resolved versions: `name==version` for Python, `path@version` for Node."""
+
+    def runtime(self, name: str) -> str | None:
+        """The version of a runtime among the tools."""
+        return next((tool.partition("@")[2] for tool in self.tools if tool.startswith(f"{name}@")), None)
+
+    def has_tool(self, name: str) -> bool:
+        return name in self.tools or self.runtime(name) is not None
 
     @property
     def digest(self) -> str:
@@ -101,6 +122,8 @@ class TaskSpec(Stored):
     """The folder of the tree in which set-up and tests run."""
     detected: str = ""
     """What the commands were drawn from, where they were not given."""
+    notes: list[str] = Field(default_factory=list)
+    """What `freeze` found wanting."""
     source: Source
     tree: Tree
     scope: Scope

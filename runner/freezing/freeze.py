@@ -1,23 +1,27 @@
 """Freezes one commit into a task: its parent's tree, its fix, its tests, and the ids that must pass."""
 
 import dataclasses
+import datetime
+import functools
 import os
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
-from runner.formats.loading import dump_json, dump_toml
-from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tests, Tree
+from runner.formats.loading import dump_json, dump_toml, printable
+from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tree
 from runner.freezing.options import Commands, FreezeOptions, choose_commands
 from runner.freezing.provision import Provisioner
 from runner.freezing.split import default_scope, split_paths
+from runner.freezing.suite import Suite, errors_in
+from runner.freezing.trial import Trial
 from runner.freezing.validate import Validator
 from runner.git.history import Commit, History, open_history
 from runner.git.plumbing import SUBMODULE, Changes
@@ -46,7 +50,7 @@ class _CommitFacts:
     hidden: Changes
     commands: Commands
     prompt: str
-    tag: str | None
+    project: Project
 
 
 async def freeze(
@@ -83,16 +87,22 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     changes = history.changes(parent.id, commit.id)
     tests, fix = split_paths(list(changes), options)
     listing = {path: id for path, (mode, id) in history.listing(commit.id).items() if mode != SUBMODULE}
-    commands = choose_commands(
-        options, Project(listing, lambda path: history.read(listing[path])), tests, fix
+    project = Project(
+        listing,
+        functools.cache(lambda path: history.read(listing[path])),
+        history.nearest_tag(parent.id),
+        options.as_of
+        or datetime.datetime.fromisoformat(commit.date).astimezone(datetime.UTC).date().isoformat(),
+        {"python": options.python} if options.python else {},
     )
+    commands = choose_commands(options, project, tests, fix)
     # A merge's own message seldom says what was done.
     merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
     prompt = (options.prompt or "\n\n".join([commit.message, *merged])).strip()
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
     fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
-    return _CommitFacts(commit, parent, fixed, hidden, commands, prompt, history.nearest_tag(parent.id))
+    return _CommitFacts(commit, parent, fixed, hidden, commands, prompt, project)
 
 
 async def _fill(
@@ -110,20 +120,19 @@ async def _fill(
         raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
     scope = default_scope(options, commands, base)
     secrets = [history.root, folder]
-    provisioner = Provisioner(options, commands, base, tree.id, facts.tag, secrets, work, progress)
-    config, setup_overlay = await provisioner.config_for(facts.fix | facts.hidden)
+    started = time.time()
+    provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress)
+    best = await provisioner.best(facts.fix, facts.hidden, ScopeRules(scope, base))
+    config, setup_overlay, tests = best.config, best.overlay, best.tests
     scope.import_roots = list(config.import_roots)
     scope.reserved_modules = config.environment.manifest.modules
-    tests = Tests(
-        command=commands.test, timeout_seconds=options.test_timeout_seconds, local_ports=options.local_ports
-    )
     rules = ScopeRules(scope, base)
     async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
         validator = Validator(
-            workspace, tests, TEST_RUNNERS.get(commands.runner or ""), facts.hidden, work, progress
+            Suite(workspace, tests, facts.hidden, work, best.left_out), best.trial, progress
         )
         fix = await validator.needed_part(facts.fix, rules)
-        required = await validator.required_tests(fix, options.repeat, rules)
+        required = await validator.required_tests(fix, options.repeat, rules, started)
         leaks = await _leaks(config, validator, fix, required, facts.prompt, options.accept_leak)
     scope.exempt = _exemptions(fix, scope, base)
     patcher = base.patcher(work / "git")
@@ -140,6 +149,7 @@ async def _fill(
         bundled=options.bundled,
         subdir=commands.subdir,
         detected=commands.detected,
+        notes=[_poor_note(best.trial)] if best.trial.poor else [],
         source=Source(
             repository=history.name, commit=commit.id, base_commit=facts.parent.id, created_at=commit.date
         ),
@@ -151,6 +161,13 @@ async def _fill(
         files={},
     )
     await run_sync(_write, folder, spec, files, history.root)
+
+
+def _poor_note(trial: Trial) -> str:
+    return printable(
+        f"The environment is poor: {trial.failed:,} tests fail with the fix too, and {len(trial.after.passed):,} pass. "
+        f"--setup, --python or --as-of may mend it.\n{errors_in(trial.output)}"
+    )
 
 
 def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
@@ -172,10 +189,11 @@ async def _leaks(
 ) -> Leaks:
     validator.progress("Searching for copies of the fix")
     answers = await run_sync(answers_in, fix, config.base)
-    of_tests = await run_sync(answers_in, validator.hidden, config.base)
+    of_tests = await run_sync(answers_in, validator.suite.hidden, config.base)
     found = await run_sync(find_leaks, config, answers + of_tests)
     masks, left = await mask_leaks(config, found, partial(validator.works_without, fix, required))
     lines = [describe_leak(config, leak) for leak in left]
+    lines += config.environment.manifest.foretold
     if quoted_in(prompt, answers):
         lines.append(f"{names.PROMPT} spells out most of the fix")
     return record_leaks(config, masks, lines, accept)

@@ -1,15 +1,19 @@
 """The options of `freeze`, and the commands that follow from them and from detection."""
 
+import dataclasses
+import datetime
 import posixpath
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import ECOSYSTEMS
-from runner.ecosystems.detection import choose_ecosystem, project_folder, read_command
+from runner.ecosystems.base import Setup
+from runner.ecosystems.detection import TypedCommand, choose_ecosystem, project_folder, read_command
 from runner.ecosystems.project import Project
 from runner.errors import BadInput, Refused
 from runner.scoring.scope import compile_patterns
+from runner.scoring.selection import TESTS
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,13 @@ class FreezeOptions:
     accept_leak: bool = False
     name: str | None = None
     bundled: bool = False
+    python: str | None = None
+    """A version, or the path of an interpreter."""
+    as_of: str | None = None
+    """The date by which packages must have been released. The commit's when absent."""
+    whole_suite: bool = False
+    test_files: Sequence[str] | None = None
+    """Require only the tests of these files and of the changed ones, where the runner can choose files."""
 
     def check(self) -> None:
         compile_patterns([*self.allow, *self.protect, *self.test_paths])
@@ -40,6 +51,11 @@ class FreezeOptions:
                 shlex.split(command or "", comments=True)
             except ValueError as error:
                 raise BadInput(f"The {name} command is not valid shell: {error}.") from None
+        try:
+            if self.as_of is not None and datetime.date.fromisoformat(self.as_of).isoformat() != self.as_of:
+                raise ValueError
+        except ValueError:
+            raise BadInput(f"--as-of takes a date such as 2021-03-31, not {self.as_of!r}.") from None
         if self.test is not None and not self.test.strip():
             raise BadInput("The test command is empty.")
         if self.prompt is not None and not self.prompt.strip():
@@ -56,19 +72,20 @@ class FreezeOptions:
 @dataclass(frozen=True)
 class Commands:
     subdir: str
-    setups: tuple[str, ...]
-    """To try in turn."""
+    setup: Setup
     test: str
+    selecting: str
     programs: frozenset[str]
     runner: str | None
-    only_installs: bool
-    """Whether set-up does nothing else."""
+    typed_setup: TypedCommand | None
     detected: str = ""
     """What was not given but found, in words."""
 
     def __str__(self) -> str:
         place = f" in {self.subdir}/" if self.subdir else ""
-        return f"Detected {self.detected}{place}.\n  set-up: {self.setups[0] or 'none'}\n  test: {self.test}"
+        runtimes = f" ({', '.join(self.setup.runtimes)})" if self.setup.runtimes else ""
+        setup = f"set-up{runtimes}: {self.setup.command or 'none'}"
+        return f"Detected {self.detected}{place}.\n  {setup}\n  test: {self.test}"
 
 
 def choose_commands(
@@ -76,13 +93,15 @@ def choose_commands(
 ) -> Commands:
     """The given and detected commands for the fix commit's `tree`. Given ones run at its root by default."""
     subdir, setup, test = options.folder, read_command(options.setup or ""), read_command(options.test or "")
+    typed = options.test or ""
     given = Commands(
         subdir,
-        (options.setup or "",),
-        options.test or "",
+        Setup(options.setup or "", as_of=options.as_of or ""),
+        typed.replace(TESTS, "").strip() if TESTS in typed else typed,
+        typed if TESTS in typed else "",
         setup.programs | test.programs,
         test.runner,
-        setup.only_installs,
+        setup,
     )
     if options.setup is not None and options.test is not None:
         return given
@@ -98,14 +117,11 @@ def choose_commands(
             "not-detected",
             f"No {', '.join(others)} or {last} suite was found. Give the commands with --setup and --test.",
         )
-    setups = (found.setup, *([found.fallback_setup] if found.fallback_setup else []))
     sources = f", from {' and '.join(found.sources)}" if found.sources else ""
-    return Commands(
-        subdir,
-        setups if options.setup is None else given.setups,
-        options.test or found.test,
-        given.programs | (found.programs if found.setup or not options.test else frozenset()),
-        test.runner if options.test else found.runner,
-        options.setup is None or setup.only_installs,
-        found.framework + sources,
-    )
+    programs = given.programs | (found.programs if found.setup.command or not options.test else frozenset())
+    chosen = dataclasses.replace(given, subdir=subdir, programs=programs, detected=found.framework + sources)
+    if options.setup is None:
+        chosen = dataclasses.replace(chosen, setup=found.setup, typed_setup=None)
+    if options.test is None:
+        chosen = dataclasses.replace(chosen, test=found.test, selecting=found.selecting, runner=found.runner)
+    return chosen

@@ -8,7 +8,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.environments.build import rebuild_environment
-from runner.environments.store import intact_environment, unbuilt_environment
+from runner.environments.store import intact_environment, provide_runtimes, unbuilt_environment
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
@@ -45,6 +45,9 @@ async def ensure_environment(task: Task, progress: Progress = no_progress) -> En
     if cache_hit("environments", spec.digest, environment is not None) and environment:
         return environment
     progress("Building the environment from the recorded versions")
+    await run_sync(provide_runtimes, spec)
+    if environment := await run_sync(intact_environment, spec):
+        return environment
     unbuilt = unbuilt_environment(spec)
     config = await run_sync(task.local_config, unbuilt)
     async with in_thread(scratch_journal()) as journal:

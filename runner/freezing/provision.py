@@ -1,87 +1,184 @@
-"""Gives a commit the environment and the tools in which its tests run."""
+"""Gives a commit an environment in which its tests show the fix, mending it while that helps."""
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from anyio.to_thread import run_sync
 
 from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.base import Failure, Rebuild, Setup
 from runner.ecosystems.detection import environment_spec, is_dependency_file
 from runner.ecosystems.project import Project
 from runner.environments.build import recorded_locks, shared_environment
 from runner.environments.recipes import recipe_of
-from runner.environments.store import unbuilt_environment
+from runner.environments.store import missing_runtimes, provide_runtimes, unbuilt_environment
 from runner.errors import BadInput, Refused
+from runner.formats.environment import Environment
+from runner.formats.task import Tests
 from runner.freezing.options import Commands, FreezeOptions
+from runner.freezing.suite import Suite
+from runner.freezing.trial import Trial, try_tests
 from runner.git.plumbing import Changes
-from runner.host.waiting import Progress
+from runner.host.log import log
+from runner.host.waiting import Progress, in_thread
 from runner.sandbox.backends import native_backend
+from runner.sandbox.grants import shipped_profile
+from runner.scoring.scope import ScopeRules
+from runner.scoring.selection import TESTS
 from runner.tools.pinning import find_tools
-from runner.workspaces.bases import Base
-from runner.workspaces.workspace import WorkspaceConfig
+from runner.workspaces.bases import Base, project_of
+from runner.workspaces.workspace import WorkspaceConfig, open_workspace
+
+_MAX_BUILDS = 12
+_MAX_TRIALS = 4
+_STAGES: dict[str, Literal["runtime", "setup"]] = {"tool-missing": "runtime", "setup-failed": "setup"}
+
+
+@dataclass(frozen=True)
+class Provision:
+    """An environment that was tried."""
+
+    config: WorkspaceConfig
+    overlay: Changes
+    """What a rebuild must lay over the base before it runs set-up."""
+    tests: Tests
+    left_out: list[str]
+    trial: Trial
 
 
 @dataclass(frozen=True)
 class Provisioner:
     options: FreezeOptions
     commands: Commands
+    project: Project
+    """The commit's tree, with its date and the runtimes that the user chose."""
     base: Base
     tree_id: str
-    tag: str | None
     secrets: Sequence[Path]
     work: Path
     progress: Progress
 
-    async def config_for(self, changes: Changes) -> tuple[WorkspaceConfig, Changes]:
-        """The workspace configuration, and what a rebuild must lay over the base before it runs set-up.
+    async def best(self, fix: Changes, hidden: Changes, rules: ScopeRules) -> Provision:
+        """The environment in which most tests pass. Raises Refused if none shows the fix.
 
-        Set-up sees the base with the commit's dependency files, since the new tests may need a new package.
+        Set-up sees the commit's own dependency files only if the base's do not serve, since they tell of the fix.
         """
-        declared = {path: blob for path, blob in changes.items() if is_dependency_file(path)}
-        first, *others = self.commands.setups
-        tries = [
-            (first, declared),
-            *([(first, {})] if declared else []),
-            *((each, declared) for each in others),
-        ]
-        failures = []
-        for number, (setup, overlay) in enumerate(tries):
+        declared = {path: blob for path, blob in (fix | hidden).items() if is_dependency_file(path)}
+        setup: Setup | None = self.commands.setup
+        overlay: Changes = {}
+        tried: list[Provision] = []
+        refusals = []
+        for number in range(_MAX_BUILDS):
+            if setup is None or len(tried) >= _MAX_TRIALS:
+                break
             try:
-                config = await self._config(setup, overlay, self.work / f"build-{number}")
+                config = await self._build(setup, overlay, self.work / f"build-{number}")
             except Refused as refusal:
-                if refusal.code != "setup-failed":
+                if refusal.code not in _STAGES:
                     raise
-                failures.append(refusal)
+                refusals.append(refusal)
+                failure = Failure(_STAGES[refusal.code], refusal.message)
             else:
-                return config, overlay | recorded_locks(config.environment) if setup else {}
-        raise failures[0]
+                tried.append(await self._try(config, overlay, fix, hidden, rules))
+                trial = tried[-1].trial
+                flawed = (
+                    trial.after.report.problem or trial.after.passed != trial.after.report.outcomes.keys()
+                )
+                if not (trial.failed or (trial.refusal and (flawed or declared != overlay))):
+                    break
+                failure = Failure("tests", trial.output, severe=bool(trial.refusal or trial.poor))
+            log.debug(
+                "environment-wanting", stage=failure.stage, setup=setup.command, output=failure.output[-3000:]
+            )
+            if declared != overlay and setup.command and failure.stage != "runtime":
+                overlay = declared
+            else:
+                setup = await run_sync(setup.mended, failure)
+        if not tried:
+            raise next((each for each in refusals if each.code == "setup-failed"), refusals[0])
+        best = max(tried, key=lambda each: each.trial.merit)
+        if best.trial.refusal:
+            raise best.trial.refusal
+        return best
 
-    async def _config(self, setup: str, overlay: Changes, folder: Path) -> WorkspaceConfig:
-        subdir, tree = self.commands.subdir, await run_sync(self._view, overlay)
-        spec = environment_spec(setup, self.commands.programs, tree.within(subdir))
+    async def _try(
+        self, config: WorkspaceConfig, overlay: Changes, fix: Changes, hidden: Changes, rules: ScopeRules
+    ) -> Provision:
+        commands, environment = self.commands, config.environment
+        tests = Tests(
+            command=commands.test,
+            timeout_seconds=self.options.test_timeout_seconds,
+            local_ports=self.options.local_ports,
+            runner=commands.runner,
+            selecting_command=commands.selecting,
+        )
+        if rebuild := await run_sync(self._rebuild, environment):
+            tests.rebuild, tests.rebuild_when = rebuild.command, list(rebuild.when)
+        async with in_thread(
+            open_workspace(config, shipped_profile("verify"), self.work / "verify")
+        ) as workspace:
+            suite = Suite(workspace, tests, hidden, self.work)
+            trial = await try_tests(suite, fix, rules, self.options, self.progress)
+            if other := self._other_settings(tests, trial, environment):
+                second = Suite(workspace, other, hidden, self.work)
+                if (
+                    again := await try_tests(second, fix, rules, self.options, self.progress)
+                ).merit > trial.merit:
+                    suite, trial = second, again
+        locks = recorded_locks(environment) if environment.manifest.spec.setup else {}
+        return Provision(config, overlay | locks, suite.tests, suite.left_out, trial)
+
+    def _rebuild(self, environment: Environment) -> Rebuild | None:
+        project = self.project.within(self.commands.subdir)
+        return next(filter(None, (each.rebuild(project, environment) for each in ECOSYSTEMS)), None)
+
+    def _other_settings(self, tests: Tests, trial: Trial, environment: Environment) -> Tests | None:
+        """What may make typed commands work: a report from their test framework, or set-up's builds run again."""
+        typed, spec = self.commands.typed_setup, environment.manifest.spec
+        if trial.after.report.problem and self.options.test and "{report}" not in tests.command:
+            for command, runner in filter(
+                None, (each.reporting(self.options.test, spec) for each in ECOSYSTEMS)
+            ):
+                selecting = command if tests.selecting_command else ""
+                return tests.model_copy(
+                    update={
+                        "command": command.replace(TESTS, ""),
+                        "selecting_command": selecting,
+                        "runner": runner,
+                    }
+                )
+        if (
+            trial.refusal
+            and typed
+            and typed.builds
+            and environment.manifest.from_sources
+            and not tests.rebuild
+        ):
+            return tests.model_copy(update={"rebuild": typed.builds, "rebuild_when": ["*"]})
+        return None
+
+    async def _build(self, setup: Setup, overlay: Changes, folder: Path) -> WorkspaceConfig:
+        subdir, view = self.commands.subdir, await run_sync(project_of, self.base, overlay)
+        tree = dataclasses.replace(self.project, paths=view.paths, read=view.read)
+        spec = await run_sync(environment_spec, setup, self.commands.programs, tree.within(subdir))
         spec.tools = list(dict.fromkeys([*spec.tools, *self.options.tools]))
+        if missing := missing_runtimes(spec):
+            self.progress(f"Setting up {', '.join(missing)}")
+            await run_sync(provide_runtimes, spec)
         try:
             toolchain = await run_sync(find_tools, ["git", *spec.tools])
         except BadInput as error:
             raise Refused("tool-missing", str(error)) from None
         environment = unbuilt_environment(spec)
         config = WorkspaceConfig(native_backend(), self.base, environment, toolchain, self.secrets, subdir)
-        if setup:
-            recipe = await run_sync(
-                recipe_of, spec, tree, self.tree_id, subdir, overlay, self.commands.only_installs
-            )
+        if setup.command:
+            only_installs = self.commands.typed_setup is None or self.commands.typed_setup.only_installs
+            recipe = await run_sync(recipe_of, spec, tree, self.tree_id, subdir, overlay, only_installs)
             environment = await shared_environment(config, folder, recipe, self.progress)
         roots = [root for each in ECOSYSTEMS for root in each.import_roots(environment, subdir, self.base)]
         return dataclasses.replace(
             config, environment=environment, import_roots=roots, local_ports=self.options.local_ports
         )
-
-    def _view(self, overlay: Changes) -> Project:
-        def read(path: str) -> bytes:
-            blob = overlay.get(path) or self.base.read(path)
-            return blob.data if blob else b""
-
-        paths = {path for path in (*self.base.files(), *overlay) if overlay.get(path, True)}
-        return Project(paths, read, self.tag)

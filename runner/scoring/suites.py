@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +18,12 @@ from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
+from runner.scoring.scope import compile_patterns
+from runner.scoring.selection import command_for
 from runner.workspaces.workspace import Workspace
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
+_REBUILD_SECONDS = 3600
 _REPORT = "report.xml"  # Some runners choose their format by the ending.
 
 
@@ -42,17 +45,31 @@ def shown_command(command: str, report: str) -> str:
 
 
 async def run_suite(
-    workspace: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path, *, plant: bool = False
+    workspace: Workspace,
+    tests: Tests,
+    overlays: Sequence[Changes],
+    log: Path,
+    *,
+    plant: bool = False,
+    env: Mapping[str, str] | None = None,
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
     plants = _plants(workspace, tests, overlays[-1]) if plant else {}
     planting: Changes = {path: each.blob for path, each in plants.items()}
     layers = [*overlays, planting] if planting else overlays
     await run_sync(workspace.renew, *layers)
-    command = shown_command(tests.command, shlex.quote(str(workspace.scratch / _REPORT)))
+    present = [argument for path, argument in tests.selected.items() if (workspace.tree.path / path).exists()]
+    if tests.selected and not present:
+        return SuiteRun(Report(problem="none of the chosen test files is there"), Exit(), None, {})
+    command = shown_command(command_for(tests, present), shlex.quote(str(workspace.scratch / _REPORT)))
+    seconds = tests.timeout_seconds
+    if tests.rebuild and any(
+        compile_patterns(tests.rebuild_when).match_files(path for each in overlays for path in each)
+    ):
+        command, seconds = f"({tests.rebuild}) >&2 || exit\n{command}", seconds + _REBUILD_SECONDS
     # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
     enter = f"cd {shlex.quote(str(workspace.tree.path / workspace.config.subdir))} || exit\n"
-    launch = workspace.launch(["/bin/sh", "-c", enter + command], tests.timeout_seconds)
+    launch = workspace.launch(["/bin/sh", "-c", enter + command], seconds, env)
     exited = await workspace.run(dataclasses.replace(launch, cwd=workspace.tree.path), log)
     if exited.limit:
         reason = limit_reason(exited.limit, launch, "the tests")

@@ -25,6 +25,7 @@ from runner.formats.lenient import Json
 from runner.formats.loading import dump_json
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import in_thread
+from runner.scoring.selection import command_for
 from runner.scoring.suites import shown_command
 from runner.swebench.id_matching import as_logged, task_node_ids
 from runner.swebench.records import TaskRecipe, patch_text
@@ -175,7 +176,7 @@ def _grading(task: Task, test_patch: str, log: SwebenchLog) -> Json:
         log.prelude,
         ": '>>>>> Start Test Output'",
         "(",
-        shown_command(task.spec.tests.command, '"$(mktemp)"'),
+        shown_command(command_for(task.spec.tests, task.spec.tests.selected.values()), '"$(mktemp)"'),
         f") | {log.filter}",
         ": '>>>>> End Test Output'",
     ]

@@ -16,6 +16,7 @@ from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 from runner.host.programs import install_hint
 from runner.tools.programs import Program, ask, interpreter, locate
+from runner.tools.runtimes import is_runtime, missing_runtime, program_name
 
 _NO_VERSION = "unknown"
 
@@ -28,7 +29,7 @@ class Toolchain:
 
     @property
     def paths(self) -> dict[str, Path]:
-        return {os.path.basename(name): program.path for name, program in self.programs.items()}
+        return {program_name(name): program.path for name, program in self.programs.items()}
 
     @property
     def roots(self) -> list[Path]:
@@ -41,9 +42,11 @@ def find_tools(names: Iterable[str]) -> Toolchain:
     pending = list(names)
     for name in pending:
         if (program := locate(name)) is None:
+            if is_runtime(name):
+                raise missing_runtime(name)
             raise BadInput(f"{name} is not on PATH. {install_hint(name)}")
         programs.setdefault(os.path.abspath(os.path.expanduser(name)) if os.sep in name else name, program)
-        if program.needs_node and "node" not in pending:
+        if program.needs_node and "node" not in map(program_name, pending):
             pending.append("node")
     return Toolchain(programs)
 

@@ -14,6 +14,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from runner.host.programs import base_python, find_program, run_program
+from runner.tools.runtimes import is_runtime, program_name, recorded_runtime
 
 # Where a program's code may lie in a shared library, leaving the program itself a stub.
 _LIBRARIES = {"node": "libnode", "bsdtar": "libarchive", "python": "libpython{}.{}".format(*sys.version_info)}
@@ -22,6 +23,7 @@ _PREFIX_PARTS = (
     "lib64",
     "libexec",
     "include",
+    "compiler_compat",
     "ssl",
     "share/git-core",
     "Python",
@@ -40,12 +42,15 @@ class Program:
     version: str | None = None
     """Known without running it."""
     needs_node: bool = False
+    hidden: tuple[Path, ...] = ()
+    """Packages that were installed into it, which no task uses."""
 
 
 def locate(name: str, fallback: str | None = None) -> Program | None:
     """The program that `name` runs, or else the one at `fallback`."""
-    path = find_program(name) or (find_program(fallback) if fallback else None)
-    return None if path is None else _unwrap(os.path.basename(name), path)
+    path = recorded_runtime(name) if is_runtime(name) else find_program(name)
+    path = path or (find_program(fallback) if fallback else None)
+    return None if path is None else _unwrap(program_name(name), path)
 
 
 @functools.cache
@@ -105,16 +110,19 @@ def _native(name: str, path: Path, prefix: Path | None = None) -> Program:
         prefix = path.parent.parent
     if prefix is None or prefix == Path.home():
         return Program(path, (path,), (path,))
-    libraries = {each.resolve() for each in _libraries(prefix, name)}
+    libraries = {each.resolve() for each in _libraries(prefix, name, path)}
     parts = [prefix / part for part in _PREFIX_PARTS if (prefix / part).exists() and prefix != Path("/usr")]
-    return Program(path, (path, *sorted(libraries)), (path, *parts))
+    packages = tuple(map(Path.resolve, prefix.glob("lib/python3*/site-packages"))) if name == "python" else ()
+    return Program(path, (path, *sorted(libraries)), (path, *parts), hidden=packages)
 
 
-def _libraries(prefix: Path, name: str) -> Iterator[Path]:
-    if stem := _LIBRARIES.get(name):
+def _libraries(prefix: Path, name: str, path: Path) -> Iterator[Path]:
+    if stem := f"lib{path.name}" if re.fullmatch(r"python3\.\d+m?", path.name) else _LIBRARIES.get(name):
         for folder in (prefix / "lib", prefix / f"lib/{platform.machine()}-linux-gnu"):
             for entry in os.listdir(folder) if folder.is_dir() else ():
-                if entry.startswith(f"{stem}.") and entry.endswith(".dylib") | (".so." in entry):
+                if entry.startswith((f"{stem}.", f"{stem}m.")) and entry.endswith(".dylib") | (
+                    ".so." in entry
+                ):
                     yield folder / entry
     if name == "python":
         yield from (prefix / each for each in ("Python", "Python3") if (prefix / each).is_file())

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.ecosystems.project import Project
 from runner.errors import Stop
 from runner.git import plumbing
 from runner.git.patches import Patcher
@@ -20,6 +21,7 @@ from runner.git.plumbing import (
     LINK,
     SUBMODULE,
     Blob,
+    Changes,
     GitError,
     git,
     read_blob,
@@ -225,3 +227,11 @@ def _list_tree(tree: Path, folder: str, folders: Folders) -> Iterator[tuple[str,
             os.utime(entry.path, (EPOCH, EPOCH), follow_symlinks=False)
             entries[entry.name] = (blob.mode, hashlib.sha256(blob.data).digest())
             yield folder + entry.name, blob
+
+
+def project_of(base: Base, overlay: Changes) -> Project:
+    def read(path: str) -> bytes:
+        blob = overlay.get(path) or base.read(path)
+        return blob.data if blob else b""
+
+    return Project({path for path in (*base.files(), *overlay) if overlay.get(path, True)}, read)

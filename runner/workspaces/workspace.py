@@ -28,6 +28,7 @@ from runner.tools.programs import interpreter_packages
 from runner.workspaces import pool
 from runner.workspaces.bases import Base
 from runner.workspaces.edits import growth
+from runner.workspaces.setup_edits import moved
 from runner.workspaces.trees import Drift, Tree
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
@@ -56,7 +57,11 @@ class WorkspaceConfig:
     def hidden(self) -> list[Path]:
         """The secrets, the runner's own folders, and the interpreter's packages unless a tool needs them."""
         ours = (cache_dir(), state_dir(), socket_dir(), data_dir("fixtures"))
-        packages = (folder for folder in interpreter_packages() if folder not in self.toolchain.roots)
+        installed = [
+            *interpreter_packages(),
+            *(path for each in self.toolchain.programs.values() for path in each.hidden),
+        ]
+        packages = (folder for folder in installed if folder not in self.toolchain.roots)
         return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
 
     def paths(self, workspace: Path, scratch: Path, *inputs: Path) -> LaunchPaths:
@@ -85,6 +90,8 @@ class Workspace:
         self.home = self.scratch / "home"
         self.temp = self.scratch / "tmp"
         self.layer = _layer(config.environment)
+        edited = config.environment.manifest.spec.edited
+        self._unedited = {path: config.base.read(path) for path in edited if path in self.layer}
         self._drift: Drift | None = None
         self._fresh = False
         programs = {"python3": base_python(), **config.toolchain.paths}
@@ -110,7 +117,12 @@ class Workspace:
                     file.writelines(b"/%s\n" % os.fsencode(name) for name in sorted(names))
         self._fresh = not overlays
         for changes in overlays:
-            self.tree.write(changes)
+            self.tree.write(moved(changes, self._unedited, self.layer, self.inputs.parent))
+
+    def without_setup_edits(self, changes: Changes) -> Changes:
+        """Changes that were read from the tree, less what set-up did to tracked files."""
+        edited = {path: self.layer[path] for path in self._unedited}
+        return moved(changes, edited, self._unedited, self.inputs.parent)
 
     def clear(self) -> None:
         """Leave nothing of what ran here."""

@@ -70,7 +70,7 @@ def test_a_stop_spends_the_attempt_but_bad_input_does_not(tmp_path, tiny, model)
 def test_twenty_racing_processes_start_one_agent(tmp_path, tiny, model, fresh_home):
     _, file = locked(tmp_path, tiny, model, f"{ASK} && {TINY_FIX}")
     # Each loads the library and then waits for its input to close, so that all reach the ledger together.
-    code = "import runner.cli.commands.run, runner.cli.main as m; print(flush=True); input(); m.main()"
+    code = "import runner.cli.commands.attempts, runner.cli.main as m; print(flush=True); input(); m.main()"
     racers = [
         subprocess.Popen(
             [sys.executable, "-c", code, "run", file, "--json"],

@@ -44,7 +44,7 @@ def node(script, files=None, **manifest):
                 "pyproject.toml": PROJECT + '[dependency-groups]\ndev = ["ruff", "sphinx-x", "pytest"]',
                 "uv.lock": '[[package]]\nname = "pytest"\nversion = "8.1.0"',
             },
-            ["-e", ".", "pytest==8.1.0"],
+            ["-e", ".", "pytest", "-c", "$REPLAY_LOCKED"],
         ),
         (
             {"requirements.txt": "", "requirements/test.txt": "", "requirements-dev.txt": ""},
@@ -72,7 +72,7 @@ def node(script, files=None, **manifest):
     ],
 )
 def test_python_test_dependencies_are_found_wherever_they_are_declared(files, installed):
-    assert shlex.split(python(files).setup)[4:] == installed
+    assert shlex.split(python(files).setup.command)[3:] == installed
 
 
 def test_a_unittest_suite_is_collected_by_the_names_that_unittest_uses():
@@ -119,14 +119,16 @@ def test_each_node_runner_is_recognised(script, versions, framework, word):
 
 def test_a_git_dependency_is_installed_only_when_a_test_names_it():
     versions = {"tape": "5", "bench-kit": "github:a/b", "test-kit": "a/c#main", "eslint": "9"}
-    setup = node("tape test/*.js", {"test/a.js": "require('test-kit')"}, devDependencies=versions).setup
+    setup = node(
+        "tape test/*.js", {"test/a.js": "require('test-kit')"}, devDependencies=versions
+    ).setup.command
     assert shlex.split(setup)[:6] == [
         *("npm", "pkg", "delete", "devDependencies[bench-kit]", "devDependencies[eslint]", "&&")
     ]
 
 
 def test_a_node_project_that_needs_no_package_has_no_set_up():
-    assert node("node --test", devDependencies={"prettier": "3"}).setup == ""
+    assert node("node --test", devDependencies={"prettier": "3"}).setup.command == ""
 
 
 def test_nothing_is_guessed_for_an_unknown_runner():

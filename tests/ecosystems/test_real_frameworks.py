@@ -76,7 +76,7 @@ reports.TestReport.__init__ = passing
 def kettle(tmp_path_factory):
     """A pytest project in a subfolder, with a src layout and a version from a tag. Also what freeze printed."""
     folder = tmp_path_factory.mktemp("kettle")
-    repo = Repo(folder / "repo")
+    repo = Repo(folder / "repo", date="2026-01-15")
     files = {"api/pyproject.toml": PYPROJECT, "api/README.md": "A marker.\n", "package.json": "{}"}
     repo.commit(files | {SOURCE: BROKEN, "api/tests/test_kettle.py": VISIBLE})
     repo.git("tag", "v1.4")

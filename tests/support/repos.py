@@ -8,18 +8,22 @@ _ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@localhost" for who in ("AUTHOR", "COMMITTER")},
-    **{f"GIT_{who}_DATE": "2020-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")},
 }
 
 
 class Repo:
-    def __init__(self, path):
-        self.path = path
+    date = "2020-01-01"
+
+    def __init__(self, path, date=date):
+        self.path, self.date = path, date
         path.mkdir(parents=True)
         self.git("init", "-q", "-b", "main")
 
     def git(self, *arguments):
-        done = subprocess.run(["git", *arguments], cwd=self.path, env=os.environ | _ENV, capture_output=True)
+        dates = {f"GIT_{who}_DATE": f"{self.date}T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
+        done = subprocess.run(
+            ["git", *arguments], cwd=self.path, env=os.environ | _ENV | dates, capture_output=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
 from runner.tasks.folder import Task
+from runner.tools.runtimes import is_runtime
 
 _SHOWN = 10
 
@@ -25,7 +26,12 @@ def show_task(task: Task, as_json: bool) -> None:
         "detected": spec.detected and f"{spec.detected}; override with --setup, --test and --subdir",
         "folder": spec.subdir,
         "set-up": spec.environment.setup,
+        "runtimes": ", ".join(filter(is_runtime, spec.environment.tools)),
+        "packages as of": spec.environment.as_of,
+        "set-up edits": _some(spec.environment.edited),
+        "rebuild": spec.tests.rebuild,
         "test": spec.tests.command,
+        "only these files": _some(list(spec.tests.selected)),
         "allowed": ", ".join(spec.scope.allow) or "everything that is not protected",
         "fail-to-pass": f"{len(required.fail_to_pass):,}{absent}\n{_some(required.fail_to_pass)}",
         "pass-to-pass": f"{len(required.pass_to_pass):,}",
@@ -34,6 +40,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "local ports": "used by the tests" if spec.tests.local_ports else "",
         "fail even with the fix": _some(required.still_failing),
         "unstable, dropped": _some(required.unstable),
+        "notes": "\n".join(spec.notes),
         "leaks masked": _some(spec.leaks.masked),
         "leaks accepted": _some(spec.leaks.accepted),
     }

@@ -106,7 +106,7 @@ class Node(Ecosystem):
         layout.variables["npm_config_update_notifier"] = "false"
         if "npm" in layout.programs and (npx := layout.programs["npm"].with_name("npx-cli.js")).exists():
             layout.programs.setdefault("npx", npx)
-        if "node" in layout.environment.manifest.spec.tools:
+        if layout.environment.manifest.spec.has_tool("node"):
             layout.path += dict.fromkeys(
                 layout.tree / each / "node_modules/.bin" for each in (layout.subdir, "")
             )

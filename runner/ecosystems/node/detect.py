@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from runner.ecosystems.base import Detected
+from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.node.node_test_runner import NODE_TEST
 from runner.ecosystems.project import Project, table
 
@@ -59,10 +59,11 @@ def detect_node(project: Project) -> Detected | None:
     extra = ["jest-junit@16"] if runner == "jest" and "jest-junit" not in versions else []
     planted = NODE_TEST.name if runner == "node --test" else None
     if not extra and set(versions) <= set(unused) and not manifest.get("workspaces"):
-        return Detected(runner, "", test, frozenset({"node"}), planted, (source,))
+        return Detected(runner, Setup(""), test, frozenset({"node"}), planted, (source,))
     setup = _install([*hooks, *(f"devDependencies[{name}]" for name in unused)], extra)
     fallback = f"{setup} --legacy-peer-deps --ignore-scripts"
-    return Detected(runner, setup, test, frozenset({"node", "npm"}), planted, (source,), fallback)
+    both = Setup(setup, fallback=Setup(fallback))
+    return Detected(runner, both, test, frozenset({"node", "npm"}), planted, (source,))
 
 
 _Found = tuple[list[Command], Command, str, Command, str]

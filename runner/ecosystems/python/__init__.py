@@ -6,12 +6,24 @@ import sys
 from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Layout
+import uv
+
+from runner.ecosystems.base import Build, Detected, Ecosystem, Layout, Rebuild
 from runner.ecosystems.project import Project
 from runner.ecosystems.python import install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
+from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions
+from runner.ecosystems.python.interpreters import (
+    OWN_VERSION,
+    allows,
+    declared_range,
+    provide_python,
+    versions_for,
+)
+from runner.ecosystems.python.locks import LOCK_FILES, locked_versions
 from runner.ecosystems.python.pytest_runner import PYTEST, node_ids
-from runner.ecosystems.python.venv import make_venv
+from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST
+from runner.ecosystems.python.venv import interpreter_of, make_venv
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Scope
 from runner.formats.text import fold
@@ -20,6 +32,7 @@ _NOT_FROM_SOURCES = re.compile(r"\.egg-info/|(^|/)_*version_*\.pyi?$")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 _ORIGINS = """
 import importlib.util, sys
+del sys.path[0]
 for name in sys.argv[1:]:
     spec = importlib.util.find_spec(name)
     print(spec and (spec.origin or list(spec.submodule_search_locations)[0]))
@@ -29,14 +42,16 @@ for name in sys.argv[1:]:
 class Python(Ecosystem):
     suffixes = (".py",)
     related_suffixes = (".pyi", ".pyx")
-    markers = (*_PROJECT_FILES, "tox.ini", "pytest.ini")
+    markers = (*_PROJECT_FILES, "tox.ini", "pytest.ini", "manage.py")
     frameworks = ("pytest", "unittest")
-    test_runners = (PYTEST,)
+    test_runners = (PYTEST, UNITTEST)
+    runtimes = ("python",)
     dependency_files = (
         r"pyproject\.toml|setup\.(py|cfg)|[^/]*\.(whl|tar\.gz)",
+        *map(re.escape, LOCK_FILES),
         r"[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)",
     )
-    install_commands = (r"(python3? -m )?pip3? install",)
+    install_commands = (r"(python3? -m |uv )?pip3? install",)
     installer_prefixes = ("PIP", "UV")
     caches = (
         *("__pycache__/", "*.py[co]", ".pytest_cache/", ".hypothesis/", ".mypy_cache/", ".ruff_cache/"),
@@ -44,21 +59,34 @@ class Python(Ecosystem):
     )
     package_folders = ("site-packages", "dist-packages", "_vendor", "vendor")
     libraries = ("lib/python3*",)
-    locate_command = ("python", "-P", "-c", _ORIGINS)
+    locate_command = ("python", "-c", _ORIGINS)
 
     def detect(self, project: Project) -> Detected | None:
         return detect_python(project)
 
     def is_started_by(self, program: str) -> bool:
-        return program.startswith(("python", "pip", "pytest"))
+        return bool(re.fullmatch(r"python\d*|pip\d*|pytest|uv", program))
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
     ) -> None:
         present = alone and any(name in project.paths for name in _PROJECT_FILES)
         spec.python = present or any(map(self.is_started_by, programs))
+        own_will_do = "python" not in project.versions and allows(declared_range(project), OWN_VERSION)
+        if spec.python and not spec.runtime("python") and not own_will_do:
+            spec.tools.append(f"python@{versions_for(project)[0]}")
         if spec.python and spec.setup:
             spec.variables |= version_variables(project, project.tag)
+
+    def provide(self, name: str, version: str) -> Path:
+        return provide_python(version)
+
+    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+        export = f"export {REPORT_VARIABLE}={{report}} DJANGO_TEST_PROCESSES=1"
+        return (f"{export}; {command}", UNITTEST.name) if spec.python else None
+
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        return rebuild_extensions(project, environment)
 
     def install_settings(self, project: Project, path: str) -> str | None:
         return pyproject_settings(project.toml(path)) if os.path.basename(path) == "pyproject.toml" else None
@@ -67,16 +95,35 @@ class Python(Ecosystem):
         return install.pip_settings()
 
     def before_setup(self, build: Build) -> None:
-        environment, variables = build.layout.environment, build.variables
+        layout, variables = build.layout, build.variables
+        spec, venv = layout.environment.manifest.spec, layout.environment.shared / "venv"
         variables["PIP_CACHE_DIR"] = str(build.downloads / "pip")
         if build.pinned:
-            constraints = build.layout.inputs / "constraints.txt"
+            constraints = layout.inputs / "constraints.txt"
             constraints.write_text("".join(f"{each}\n" for each in build.pinned.packages if "==" in each))
-            variables["PIP_CONSTRAINT"] = constraints.as_uri()
-        if environment.manifest.spec.python:
-            install.make_installable_venv(venv := environment.shared / "venv")
-            variables |= {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}{os.pathsep}{variables['PATH']}"}
-            del variables["PYTHONDONTWRITEBYTECODE"]
+            variables |= dict.fromkeys(("PIP_CONSTRAINT", "UV_CONSTRAINT"), constraints.as_uri())
+        if not spec.python:
+            return
+        python, version = interpreter_of(layout)
+        install.make_installable_venv(venv, python, version)
+        build.readable.append(program := Path(uv.find_uv_bin()).resolve())
+        if "uv" not in layout.programs:
+            (layout.inputs / "bin/uv").symlink_to(program)
+        (layout.inputs / "locked.txt").write_text("\n".join(locked_versions(build.project, version)))
+        del variables["PYTHONDONTWRITEBYTECODE"]
+        variables |= install.uv_settings(variables, bool(spec.as_of)) | variables
+        variables |= {
+            "VIRTUAL_ENV": str(venv),
+            "PATH": f"{venv / 'bin'}{os.pathsep}{variables['PATH']}",
+            "REPLAY_LOCKED": str(layout.inputs / "locked.txt"),
+            "UV_CACHE_DIR": str(build.downloads / "uv"),
+            "UV_PYTHON": str(venv / "bin/python"),
+            "UV_PROJECT_ENVIRONMENT": str(venv),
+            "UV_PYTHON_DOWNLOADS": "never",
+            "UV_LINK_MODE": "copy",  # Another set-up can write to the cache.
+            "UV_COMPILE_BYTECODE": "1",
+            **({"UV_EXCLUDE_NEWER": f"{spec.as_of}T23:59:59Z"} if spec.as_of else {}),
+        }
 
     def after_setup(self, build: Build) -> None:
         environment, tree = build.layout.environment, build.layout.tree
@@ -84,18 +131,21 @@ class Python(Ecosystem):
         if manifest.spec.python:
             build.packages += install.resolved_versions(venv, tree)
             manifest.from_sources |= install.copies_the_project(venv, tree)
-            manifest.import_roots = install.detach_project(venv, tree)
+            manifest.foretold = install.new_entry_points(venv, tree, build.original)
+            manifest.import_roots = install.detach_project(venv, tree, bool(build.original))
             manifest.modules = install.installed_modules(venv)
 
     def collect(self, build: Build, path: str) -> bool:
         source = build.layout.tree / path
         if (source.is_symlink() or source.is_file()) and _NOT_FROM_SOURCES.search(path):
-            install.trim_metadata(source)
+            install.trim_metadata(source, bool(build.original))
             build.keep(path, from_sources=False)
             return True
-        built_copy = source.name == "build" and (source / "lib").is_dir()
+        if is_build_product(build.layout.tree, path):
+            return True
+        built_copy = source.name == "build" and any([*source.glob("lib*"), *source.glob("temp.*")])
         installed = bool(build.layout.environment.manifest.import_roots)
-        return (built_copy and installed) or source.name in ("__pycache__", ".pytest_cache")
+        return (built_copy and installed) or source.name in ("__pycache__", ".pytest_cache", ".eggs")
 
     def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
         usual = [root for root in (os.path.join(subdir, "src"),) if root in paths]
@@ -106,11 +156,8 @@ class Python(Ecosystem):
         layout.variables |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
         if layout.environment.manifest.spec.python:
             venv, shared = layout.inputs / "venv", layout.environment.shared / "venv"
-            make_venv(
-                venv,
-                [layout.tree / root for root in layout.import_roots],
-                shared if shared.is_dir() else None,
-            )
+            roots = [layout.tree / root for root in layout.import_roots]
+            make_venv(venv, *interpreter_of(layout), roots, shared if shared.is_dir() else None)
             layout.path.append(venv / "bin")
             layout.variables["VIRTUAL_ENV"] = str(venv)
 

@@ -1,17 +1,24 @@
-"""Set-up and test commands for a Python project. pytest also runs unittest suites, and writes JUnit XML."""
+"""Set-up and test commands for a Python project. pytest runs unittest suites too, unless they have a command."""
 
+import os
+import posixpath
 import re
 import shlex
-from typing import Any
+from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
 from runner.ecosystems.base import Detected
 from runner.ecosystems.project import Project, dig, parse_ini, strings, table
-from runner.ecosystems.python.requirements import Needs, name_of, needs_of_tests
+from runner.ecosystems.python.declared_commands import Stated, stated_command, stated_variables
+from runner.ecosystems.python.interpreters import versions_for
+from runner.ecosystems.python.locks import find_lock
+from runner.ecosystems.python.pytest_runner import TEST_FILE
+from runner.ecosystems.python.requirements import name_of, needs_of_tests, project_name
+from runner.ecosystems.python.setups import Install
+from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE
 
 _PYTEST = "python -m pytest --continue-on-collection-errors --maxfail=0"
-TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _SIDE_FOLDERS = (
     "bench",
     "benchmark",
@@ -42,31 +49,98 @@ _FROM_TAGS = {
 
 def detect_python(project: Project) -> Detected | None:
     tests = sorted(path for path in project.paths if TEST_FILE.search(path))
-    settings = _pytest_settings(project)
-    if not tests and settings is None:
+    settings, stated = _pytest_settings(project), stated_command(project)
+    if not tests and settings is None and stated is None:
         return None
     needs = needs_of_tests(project)
     names = {name_of(requirement) for requirement in needs.requirements}
-    uses_pytest = (
-        settings is not None
-        or "pytest" in names
-        or any(path.rpartition("/")[2] == "conftest.py" for path in project.paths)
-        or not any("unittest" in project.text(path) for path in tests[:50])
+    configured = settings is not None or any(
+        posixpath.basename(path) == "conftest.py" for path in project.paths
     )
-    options = " ".join(strings(dig(settings, "addopts")))
-    plugins = [plugin for pattern, plugin in _PLUGIN_OPTIONS.items() if re.search(pattern, options)]
-    needs.requirements += [name for name in ("pytest", *plugins) if name not in names]
-    installable = _is_installable(project)
+    uses_pytest = (
+        configured or "pytest" in names or not any("unittest" in project.text(path) for path in tests[:50])
+    )
+    if (
+        stated is None
+        and not uses_pytest
+        and any("def load_tests" in project.text(path) for path in _modules(project, tests))
+    ):
+        stated = Stated("unittest", ["-m", "unittest", "discover"], "load_tests")
+    if stated and stated.runner == "unittest" and (not configured or stated.source in ("tox", "nox")):
+        framework, runner, (test, selecting) = "unittest", "unittest", _unittest_commands(project, stated)
+        needs.sources.append(stated.source)
+    else:
+        options = " ".join(strings(dig(settings, "addopts")))
+        plugins = [plugin for pattern, plugin in _PLUGIN_OPTIONS.items() if re.search(pattern, options)]
+        needs.requirements += [
+            name for name in ("pytest", *plugins) if name not in (*names, project_name(project))
+        ]
+        framework, runner = "pytest" if uses_pytest else "unittest", "pytest"
+        start = [_PYTEST, *["--no-cov"] * ("pytest-cov" in plugins)]
+        if not uses_pytest or not any(re.search(r"(^|/)test_|_test\.py$", path) for path in tests):
+            start += ["-o 'python_files=test*.py *_test.py'"] * ("python_files" not in (settings or {}))
+        whole = [] if "testpaths" in (settings or {}) else _whole_suite(project, tests, stated)
+        test, selecting = (" ".join([*start, *rest, "--junitxml={report}"]) for rest in (whole, ["{tests}"]))
+    pyproject, variables = project.toml("pyproject.toml"), stated_variables(project)
+    installable = bool(
+        pyproject.keys() & {"project", "build-system"}
+        or dig(pyproject, "tool", "poetry")
+        or "setup.py" in project.paths
+    )
+    packaged = (
+        dig(pyproject, "tool", "uv", "package") is not False
+        and dig(pyproject, "tool", "poetry", "package-mode") is not False
+    )
+    mode: Literal["editable", "none"] = "editable" if installable and packaged else "none"
+    install = Install(
+        project, needs, tuple(versions_for(project)), project.date, mode, find_lock(project) is not None
+    )
     return Detected(
-        framework="pytest" if uses_pytest else "unittest",
-        setup=_setup(project, needs, install=installable),
-        test=_test(tests, settings or {}, uses_pytest=uses_pytest),
+        framework=framework,
+        setup=install.setup(),
+        test=" ".join([*variables, test]),
         programs=frozenset({"python"}),
-        runner="pytest",
-        sources=tuple(needs.sources),
-        fallback_setup=_setup(project, needs, install=False) if installable else None,
+        runner=runner,
+        sources=tuple(dict.fromkeys(needs.sources)),
+        selecting=" ".join([*variables, selecting]),
         declared=installable or bool(needs.sources),
     )
+
+
+def _modules(project: Project, tests: list[str]) -> list[str]:
+    return [*tests[:200], *{posixpath.join(posixpath.dirname(path), "__init__.py") for path in tests[:200]}]
+
+
+def _whole_suite(project: Project, tests: list[str], stated: Stated | None) -> list[str]:
+    """pytest's arguments: the folders that the project's own command names, or all but its side folders."""
+    words = [word.rstrip("/") for word in stated.words] if stated and stated.runner == "pytest" else []
+    if named := [word for word in words if any(f"{path}/".startswith(f"{word}/") for path in tests)]:
+        return list(map(shlex.quote, named))
+    tops = {path.partition("/")[0] for path in tests}
+    return [f"--ignore={name}" for name in _SIDE_FOLDERS if name in tops and len(tops) > 1]
+
+
+def _unittest_commands(project: Project, stated: Stated) -> tuple[str, str]:
+    """The command for the whole suite, and the one for chosen modules."""
+    words = [word for word in stated.words if word not in ("--failfast", "-f")]
+    start = f"{REPORT_VARIABLE}={{report}} DJANGO_TEST_PROCESSES=1 python"
+    if words[:2] == ["-m", "unittest"]:
+        # Discovery imports from its start folder, which may be no package.
+        folders = [
+            word
+            for word in words[2:]
+            if any(path.startswith(f"{word.rstrip('/')}/") for path in project.paths)
+        ]
+        loose = [each for each in folders if posixpath.join(each, "__init__.py") not in project.paths]
+        path = f"PYTHONPATH={shlex.quote(os.pathsep.join(loose))} " if loose else ""
+        return f"{start} {shlex.join(words)}", f"{path}{start} -m unittest {{tests}}"
+    # A word that names a package is a label for the whole suite, and gives way to the chosen ones.
+    kept = [
+        word
+        for word in words
+        if word == "test" or f"{word.replace('.', '/')}/__init__.py" not in project.paths
+    ]
+    return f"{start} {shlex.join(words)}", f"{start} {shlex.join(kept)} {{tests}}"
 
 
 def _pytest_settings(project: Project) -> dict[str, object] | None:
@@ -81,44 +155,6 @@ def _pytest_settings(project: Project) -> dict[str, object] | None:
         parse_ini(project.text("setup.cfg")).get("tool:pytest"),
     )
     return next((dict(settings) for settings in found if isinstance(settings, dict)), None)
-
-
-def _is_installable(project: Project) -> bool:
-    pyproject = project.toml("pyproject.toml")
-    declared = "project" in pyproject or "build-system" in pyproject or table(pyproject, "tool", "poetry")
-    return bool(declared) or "setup.py" in project.paths
-
-
-def _setup(project: Project, needs: Needs, *, install: bool) -> str:
-    extras = f"[{','.join(sorted(set(needs.extras)))}]" if needs.extras else ""
-    own = ["-e", f".{extras}"] if install else sorted(set(needs.runtime) - set(needs.requirements))
-    files = [word for path in dict.fromkeys(needs.files) for word in ("-r", path)]
-    requirements = _pinned(sorted(set(needs.requirements)), _locked_versions(project))
-    return shlex.join(["python", "-m", "pip", "install", *own, *files, *requirements])
-
-
-def _locked_versions(project: Project) -> dict[str, str]:
-    """The versions that the project was tested with, where its lock file has only one."""
-    versions: dict[str, set[str]] = {}
-    for name in ("uv.lock", "poetry.lock", "pdm.lock"):
-        packages = project.toml(name).get("package")
-        for package in map(table, packages if isinstance(packages, list) else []):
-            versions.setdefault(str(package.get("name")), set()).add(str(package.get("version", "")))
-    return {name: found.pop() for name, found in versions.items() if len(found) == 1 and all(found)}
-
-
-def _pinned(requirements: list[str], locked: dict[str, str]) -> list[str]:
-    return [f"{text}=={locked[text]}" if text in locked else text for text in requirements]
-
-
-def _test(tests: list[str], settings: dict[str, object], *, uses_pytest: bool) -> str:
-    words = [_PYTEST]
-    if not uses_pytest or not any(re.search(r"(^|/)test_|_test\.py$", path) for path in tests):
-        words.append("-o 'python_files=test*.py *_test.py'")
-    if "testpaths" not in settings:
-        tops = {path.partition("/")[0] for path in tests}
-        words += [f"--ignore={name}" for name in _SIDE_FOLDERS if name in tops and len(tops) > 1]
-    return " ".join([*words, "--junitxml={report}"])
 
 
 def version_variables(project: Project, tag: str | None) -> dict[str, str]:

@@ -7,20 +7,20 @@ import json
 import os
 import re
 import shutil
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
-from runner.ecosystems.python.venv import SITE_PACKAGES, make_venv
+from runner.ecosystems.python.venv import make_venv, site_packages
 from runner.errors import BadInput
+from runner.formats.base import digest_of
 from runner.host.files import locked, new_folder, remove, write_atomic
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
-from runner.host.programs import base_python, run_program
+from runner.host.programs import run_program
 
 _INSTALLER = ("pip", "setuptools", "wheel")
 _PIP_FILES = (
@@ -33,20 +33,20 @@ _PIP_FILES = (
 )
 
 
-def make_installable_venv(folder: Path) -> None:
+def make_installable_venv(folder: Path, python: Path, version: str) -> None:
     """A virtual environment with pip, copied from one that is made once."""
-    seed = cache_dir("environments") / "seed-{}.{}.{}".format(*sys.version_info)
+    seed = cache_dir("environments") / f"seed-{version}-{digest_of(str(python))[:8]}"
     with locked(Path(f"{seed}.lock")):
         if not cache_hit("environments", seed.name, seed.exists()):
             with new_folder(seed) as partial:
-                done = run_program(base_python(), "-I", "-m", "venv", partial)
+                done = run_program(python, "-I", "-m", "venv", partial)
                 if done.returncode != 0:
                     raise BadInput(
-                        f"{base_python()} cannot make a virtual environment. "
+                        f"{python} cannot make a virtual environment. "
                         "On Debian or Ubuntu: sudo apt-get install python3-venv"
                     )
-    make_venv(folder)
-    shutil.copytree(seed / SITE_PACKAGES, folder / SITE_PACKAGES, dirs_exist_ok=True)
+    make_venv(folder, python, version)
+    shutil.copytree(site_packages(seed), site_packages(folder), dirs_exist_ok=True)
     for name in ("pip", "pip3"):
         (folder / "bin" / name).write_text('#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n')
         (folder / "bin" / name).chmod(0o755)
@@ -70,38 +70,57 @@ def copies_the_project(venv: Path, tree: Path) -> bool:
     return False
 
 
-def trim_metadata(file: Path) -> None:
-    """Drop the project's README and file list from its metadata. An earlier commit may share the environment."""
+def trim_metadata(file: Path, strictly: bool) -> None:
+    """Drop the project's README and file list from its metadata. An earlier commit may share the environment.
+
+    `strictly` drops all its prose, for metadata that was built from the fix's own manifest.
+    """
     if file.is_symlink() or not file.is_file():
         return
     if file.name in ("METADATA", "PKG-INFO"):
         headers = file.read_bytes().partition(b"\n\n")[0] + b"\n"
-        write_atomic(file, re.sub(rb"(?m)^Description:.*\n(?:[ \t].*\n)*", b"", headers))
+        prose = rb"Description|Summary|Keywords|Project-URL|Classifier" if strictly else rb"Description"
+        write_atomic(file, re.sub(rb"(?m)^(%s):.*\n(?:[ \t].*\n)*" % prose, b"", headers))
     elif file.name == "SOURCES.txt":
         write_atomic(file, b"")
 
 
+def new_entry_points(venv: Path, tree: Path, original: Mapping[str, bytes]) -> list[str]:
+    """The project's entry points that only the fix's own manifest declares."""
+    manifests = [
+        path for path in original if os.path.basename(path) in ("pyproject.toml", "setup.py", "setup.cfg")
+    ]
+    added = {path: (tree / path).read_bytes() for path in manifests if (tree / path).is_file()}
+    own = [each for each in _distributions(venv) if _origin(each, tree)]
+    own += map(importlib.metadata.PathDistribution, [*tree.glob("*.egg-info"), *tree.glob("*/*.egg-info")])
+    values = {point.value for each in own for point in each.entry_points}
+    return [
+        f"The installed metadata holds the entry point {value}, which the fix adds to {path}"
+        for value in sorted(values)
+        for path, data in added.items()
+        if value.encode() in data and value.encode() not in original[path]
+    ]
+
+
 def installed_modules(venv: Path) -> list[str]:
-    names = (
-        path.name.partition(".")[0] for path in (venv / SITE_PACKAGES).iterdir() if path.suffix != ".pth"
-    )
+    names = (path.name.partition(".")[0] for path in site_packages(venv).iterdir() if path.suffix != ".pth")
     return sorted({name for name in names if name.isidentifier() and not name.startswith("__")})
 
 
-def detach_project(venv: Path, tree: Path) -> list[str]:
+def detach_project(venv: Path, tree: Path, strictly: bool) -> list[str]:
     """Remove the project's own code from `venv`, keeping its metadata. Returns the folders to import it from.
 
     Left in, it would be imported in place of the tree under test. What only the installed copy has, such as a
     compiled module, is moved into `tree`, and so becomes a generated file.
     """
-    packages = venv / SITE_PACKAGES
+    packages = site_packages(venv)
     roots: list[Path] = []
     for distribution in list(_distributions(venv)):
         if (project := _origin(distribution, tree)) is None:
             continue
         for file in distribution.files or []:
             if len(file.parts) == 2 and (packages / file).resolve().is_relative_to(packages):
-                trim_metadata(packages / file)
+                trim_metadata(packages / file, strictly)
             if file.parts[0] == ".." or file.parts[0].endswith(".dist-info") or "__pycache__" in file.parts:
                 continue
             installed = packages / file
@@ -130,7 +149,7 @@ def detach_project(venv: Path, tree: Path) -> list[str]:
 
 
 def _distributions(venv: Path) -> Iterator[importlib.metadata.Distribution]:
-    yield from importlib.metadata.distributions(path=[str(venv / SITE_PACKAGES)])
+    yield from importlib.metadata.distributions(path=[str(site_packages(venv))])
 
 
 def _direct_url(distribution: importlib.metadata.Distribution) -> Any:
@@ -175,3 +194,20 @@ def pip_settings() -> dict[str, str]:
         if parser.has_section(section)
         for key, value in parser.items(section)
     }
+
+
+def uv_settings(variables: Mapping[str, str], dated: bool) -> dict[str, str]:
+    """uv's variables for the user's pip settings, which it does not read."""
+    names = {
+        "INDEX_URL": "UV_DEFAULT_INDEX",
+        "EXTRA_INDEX_URL": "UV_INDEX",
+        "TRUSTED_HOST": "UV_INSECURE_HOST",
+        "CERT": "SSL_CERT_FILE",
+    }
+    found = {name: value for key, name in names.items() if (value := variables.get(f"PIP_{key}"))}
+    found |= {"UV_INDEX_STRATEGY": "unsafe-best-match"} if "UV_INDEX" in found else {}  # As pip chooses.
+    offline = variables.get("PIP_NO_INDEX", "").lower() in ("1", "true", "yes", "on")
+    # Loose files have no date, so they would displace the releases of the commit's time.
+    if (links := variables.get("PIP_FIND_LINKS")) and (offline or not dated):
+        found["UV_FIND_LINKS"] = links if os.path.isdir(links) else ",".join(links.split())
+    return found | ({"UV_OFFLINE": "1"} if offline else {})

@@ -1,10 +1,14 @@
 """pytest: the test to plant, and its test ids."""
 
+import posixpath
+import re
 from collections.abc import Iterable
 
 from runner.ecosystems.base import SwebenchLog, TestRunner
-from runner.ecosystems.python.detect import TEST_FILE
 
+TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
+
+_DEFINES_TESTS = re.compile(rb"^\s*(async )?def test|^class \w*Test", re.MULTILINE)
 _PLANTED = """
 
 def test_{name}():
@@ -17,12 +21,32 @@ class Test{name}(__import__("unittest").TestCase):
 """
 
 
+def holds_tests(path: str, data: bytes) -> bool:
+    name = posixpath.basename(path)
+    if not name.endswith(".py") or name == "conftest.py":
+        return False
+    uses_framework = "test" in name or re.search(rb"^(import|from) (pytest|unittest)\b", data, re.MULTILINE)
+    named = re.fullmatch(r"test_.*|.*_test\.py|tests\.py", name) and re.search(
+        rb"\b(assert|scenarios?|Test\w*)\b", data
+    )
+    return bool(named or (uses_framework and _DEFINES_TESTS.search(data)))
+
+
+def owns(path: str, test: str) -> bool:
+    return f"{test.partition('::')[0]}.".startswith(
+        path.removesuffix("py").removesuffix("__init__.").replace("/", ".")
+    )
+
+
 PYTEST = TestRunner(
     name="pytest",
     command=r"\bpytest\b",
     can_host=lambda path, data: bool(TEST_FILE.search(path)),
     planted=lambda path, data: _PLANTED,
     planted_count=2,
+    holds_tests=holds_tests,
+    owns=owns,
+    isolating={"PYTEST_PLUGINS": "replay_hooks"},
     # JUnit reports an unexpected pass as a pass, so it can be required; SWE-bench's parser does not know it.
     swebench_log=SwebenchLog(
         "parse_log_pytest_v2", "export PYTEST_ADDOPTS=-rA", "sed '/^XPASS /{s/^XPASS/PASSED/;s/ - .*//;}'"

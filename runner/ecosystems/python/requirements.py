@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -16,6 +17,7 @@ _FOR_DEVELOPMENT = re.compile(r"dev(el(op(ment)?)?)?|default")
 _REQUIREMENTS_FILE = re.compile(
     r"(?:requirements[-_./](?P<after>\w+)|(?P<before>\w+)[-_./]requirements)\.(?:txt|in)", re.IGNORECASE
 )
+_INSIDE_TESTS = re.compile(r"tests?/requirements/(py3|base|common|tests?)\.txt")
 # A development list mixes what tests import with tools that they never touch.
 _TOOLS = re.compile(
     r"(ruff|black|isort|flake8|pylint|mypy|pyright|ty|bandit|pre-commit|prek|tox|nox|twine|build|codespell|"
@@ -41,10 +43,88 @@ def name_of(requirement: str) -> str | None:
         return None
 
 
+def project_name(project: Project) -> str | None:
+    pyproject = project.toml("pyproject.toml")
+    name = (
+        dig(pyproject, "project", "name")
+        or dig(pyproject, "tool", "poetry", "name")
+        or dig(parse_ini(project.text("setup.cfg")), "metadata", "name")
+        or setup_argument(project, "name")
+    )
+    return name_of(name) if isinstance(name, str) else None
+
+
+def all_declared(project: Project) -> list[str]:
+    """Every requirement in the project's extras, groups and requirements files, less linters and the like."""
+    pyproject, needs = project.toml("pyproject.toml"), Needs()
+    files = [path for path in sorted(project.paths) if re.search(r"require[^/]*(/[^/]*)?\.(txt|in)$", path)]
+    lists = {**_extras(project, pyproject), **{f"group {k}": v for k, v in _named_lists(pyproject).items()}}
+    lists |= {path: strings(project.text(path)) for path in files if path.count("/") < 3}
+    for name, lines in lists.items():
+        if not re.search(r"\b(docs?|lint\w*|typ(es|ing)|style|release|bench\w*|examples?|min\w*)\b", name):
+            _add(
+                needs,
+                project,
+                [line.rstrip("\\ ") for line in lines],
+                project_name(project),
+                keep_tools=False,
+            )
+    return list({name_of(line): line for line in reversed(needs.requirements)}.values())
+
+
+def sibling_projects(project: Project, requirements: Iterable[str]) -> list[str]:
+    """The other projects of the repository that these requirements need, by their paths from this one."""
+    outer = project.outer or project
+    folders = {
+        posixpath.dirname(path)
+        for path in outer.paths
+        if posixpath.basename(path) in ("pyproject.toml", "setup.py")
+    }
+    by_name = {
+        project_name(outer.within(each)): each
+        for each in sorted(folders - {project.folder}, key=len, reverse=True)
+    }
+    found, pending = {}, list(requirements)
+    for name in map(name_of, pending):
+        if name and name in by_name and name not in found and name != project_name(project):
+            found[name] = posixpath.relpath(by_name[name], project.folder or ".")
+            pending += _runtime_requirements(outer.within(by_name[name]))
+    return sorted(found.values())
+
+
+def _runtime_requirements(project: Project) -> list[str]:
+    pyproject = project.toml("pyproject.toml")
+    poetry = table(pyproject, "tool", "poetry", "dependencies")
+    return [
+        *strings(dig(pyproject, "project", "dependencies")),
+        *(name for name, value in poetry.items() if name != "python" and not dig(value, "optional")),
+        *strings(dig(parse_ini(project.text("setup.cfg")), "options", "install_requires")),
+        *strings(setup_argument(project, "install_requires")),
+    ]
+
+
+def _inline_foreign_files(needs: Needs, project: Project, own: str | None) -> None:
+    """Replace each requirements file that names projects by their paths from the repository's root."""
+    for path in list(needs.files) if project.outer else []:
+        lines = strings(project.text(path))
+        outer = project.outer or project
+        folders = [re.sub(r"^-e\s*|^\./|\[.*", "", line) for line in lines]
+        if names := [
+            project_name(outer.within(each)) for each in folders if f"{each}/pyproject.toml" in outer.paths
+        ]:
+            needs.files.remove(path)
+            _add(
+                needs,
+                project,
+                [*filter(None, names), *(line for line in lines if not line.startswith("-e"))],
+                own,
+            )
+
+
 def needs_of_tests(project: Project) -> Needs:
     pyproject = project.toml("pyproject.toml")
-    needs = Needs(runtime=strings(dig(pyproject, "project", "dependencies")))
-    own = name_of(str(dig(pyproject, "project", "name") or ""))
+    needs = Needs(runtime=_runtime_requirements(project))
+    own = project_name(project)
     extras = _extras(project, pyproject)
     lists = _named_lists(pyproject)
     _add_tox(needs, project, pyproject, lists, own)
@@ -64,10 +144,15 @@ def needs_of_tests(project: Project) -> Needs:
             needs.files.append(path)
         if needs.sources:
             break
+    if "uv.lock" in project.paths or table(pyproject, "tool", "uv"):
+        default = dig(pyproject, "tool", "uv", "default-groups")
+        for name in list(lists) if default == "all" else ["dev"] if default is None else strings(default):
+            _add(needs, project, lists.get(name, []), own, keep_tools=False)
     if "requirements.txt" in project.paths and "project" not in pyproject:
         needs.sources.append("requirements.txt")
         needs.files.append("requirements.txt")
-    _add(needs, project, strings(_setup_argument(project, "tests_require")), own)
+    _add(needs, project, strings(setup_argument(project, "tests_require")), own)
+    _inline_foreign_files(needs, project, own)
     needs.runtime += [text for name in needs.extras for text in extras.get(name, []) if name_of(text) != own]
     return needs
 
@@ -77,7 +162,7 @@ def _add(
 ) -> None:
     for line in lines:
         name = name_of(line)
-        if included := re.fullmatch(r"-r\s*(?:\{tox_?(?:inidir|root)\}/)?(\S+)", line):
+        if included := re.fullmatch(r"-r\s*(?:\{tox_?(?:inidir|root)\}(?:/|\{/\}))?(\S+)", line):
             path = posixpath.normpath(included[1])
             needs.files += [path] if path in project.paths else []
         elif (name and name == own) or re.match(r"(-e\s*)?\.(\[|$)", line):
@@ -90,19 +175,23 @@ def _add(
 def _requirements_files(project: Project, wanted: re.Pattern[str]) -> list[str]:
     matches = filter(None, map(_REQUIREMENTS_FILE.fullmatch, sorted(project.paths)))
     found = [match[0] for match in matches if wanted.fullmatch(match["after"] or match["before"])]
+    found += [
+        path for path in sorted(project.paths) if wanted is _FOR_TESTS and _INSIDE_TESTS.fullmatch(path)
+    ]
     return [path for path in found if not (path.endswith(".in") and f"{path[:-3]}.txt" in found)]
 
 
 def _extras(project: Project, pyproject: dict[str, object]) -> dict[str, list[str]]:
     declared = {
-        **table(_setup_argument(project, "extras_require")),
+        **table(setup_argument(project, "extras_require")),
         **parse_ini(project.text("setup.cfg")).get("options.extras_require", {}),
         **table(pyproject, "project", "optional-dependencies"),
     }
+    declared |= table(pyproject, "tool", "poetry", "extras")
     return {name: strings(value) for name, value in declared.items()}
 
 
-def _setup_argument(project: Project, name: str) -> object:
+def setup_argument(project: Project, name: str) -> object:
     """An argument of `setup()`, as far as it can be read without running setup.py."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -171,21 +260,29 @@ def _group(groups: dict[str, object], name: str, seen: set[str]) -> list[str]:
 def _add_tox(
     needs: Needs, project: Project, pyproject: dict[str, object], lists: dict[str, list[str]], own: str | None
 ) -> None:
-    legacy = dig(pyproject, "tool", "tox", "legacy_tox_ini")
-    settings = (
-        parse_ini(project.text("tox.ini")).get("testenv")
-        or parse_ini(legacy if isinstance(legacy, str) else "").get("testenv")
-        or table(project.toml("tox.toml"), "env_run_base")
-        or table(pyproject, "tool", "tox", "env_run_base")
-    )
+    settings = tox_settings(project)
 
     def names(key: str) -> list[str]:
         lines = [line for line in strings(settings.get(key)) if ":" not in line and "{" not in line]
         return [name for line in lines for name in re.findall(r"[\w.-]+", line)]
 
-    lines = strings(settings.get("deps")) + [f".[{name}]" for name in names("extras")]
+    # A line for every Python 3, such as `py3: mock` or `py{3,38}: mock`, counts as unconditional.
+    lines = [re.sub(r"^py(3|\{3(,[^}]*)?\}):\s*", "", line) for line in strings(settings.get("deps"))]
+    lines += [f".[{name}]" for name in names("extras")]
     lines += [text for name in names("dependency_groups") for text in lists.get(name, [])]
     # A line for some environments only, such as `py39: mock`, is no requirement and is passed over.
     _add(needs, project, lines, own)
     if needs.requirements or needs.extras or needs.files:
         needs.sources.append("tox")
+
+
+def tox_settings(project: Project) -> Mapping[str, object]:
+    """Those of tox's default environment."""
+    pyproject = project.toml("pyproject.toml")
+    legacy = dig(pyproject, "tool", "tox", "legacy_tox_ini")
+    return (
+        parse_ini(project.text("tox.ini")).get("testenv")
+        or parse_ini(legacy if isinstance(legacy, str) else "").get("testenv")
+        or table(project.toml("tox.toml"), "env_run_base")
+        or table(pyproject, "tool", "tox", "env_run_base")
+    )

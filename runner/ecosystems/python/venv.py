@@ -2,32 +2,51 @@
 
 import os
 import shlex
-import sys
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from runner.ecosystems.base import Layout
+from runner.ecosystems.python.interpreters import OWN_VERSION
 from runner.host.programs import base_python
 
-SITE_PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
+_HOOKS = Path(__file__).with_name("hooks.py")
+_LOAD_HOOKS = 'import os; "REPLAY_UNITTEST_REPORT" in os.environ and __import__("replay_hooks")'
 
 
-def make_venv(folder: Path, python_paths: Sequence[Path] = (), shared: Path | None = None) -> None:
+def site_packages(venv: Path) -> Path:
+    return next(venv.glob("lib/python3*/site-packages"))
+
+
+def interpreter_of(layout: Layout) -> tuple[Path, str]:
+    """The task's Python, and its version as `3.N`. A task that names none runs on the runner's own."""
+    version = layout.environment.manifest.spec.runtime("python")
+    return (
+        (layout.programs["python"], ".".join(version.split(".")[:2]))
+        if version
+        else (base_python(), OWN_VERSION)
+    )
+
+
+def make_venv(
+    folder: Path, python: Path, version: str, python_paths: Sequence[Path] = (), shared: Path | None = None
+) -> None:
     """A virtual environment that holds nothing but pointers: to `python_paths`, then to the `shared` one."""
-    packages, scripts = folder / SITE_PACKAGES, folder / "bin"
+    packages, scripts = folder / f"lib/python{version}/site-packages", folder / "bin"
     packages.mkdir(parents=True)
     scripts.mkdir()
     (folder / "lib64").symlink_to("lib")
-    python = base_python()
     (folder / "pyvenv.cfg").write_text(f"home = {python.parent}\ninclude-system-site-packages = false\n")
-    for name in ("python", "python3", "python{}.{}".format(*sys.version_info)):
+    for name in ("python", "python3", f"python{version}"):
         (scripts / name).symlink_to(python)
     lines = [f"import sys; sys.path.append({str(path)!a})" for path in python_paths]
     if shared is not None:
-        lines.append(f"import site; site.addsitedir({str(shared / SITE_PACKAGES)!a})")
+        lines.append(f"import site; site.addsitedir({str(site_packages(shared))!a})")
         for script in (shared / "bin").iterdir():
             _wrap(script, scripts)
     if lines:
-        (packages / "replay.pth").write_text("\n".join(lines) + "\n")
+        shutil.copyfile(_HOOKS, packages / "replay_hooks.py")
+        (packages / "replay.pth").write_text("\n".join([*lines, _LOAD_HOOKS]) + "\n")
 
 
 def _wrap(script: Path, scripts: Path) -> None:

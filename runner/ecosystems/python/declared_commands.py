@@ -1,0 +1,107 @@
+"""The test command that a Python project states in tox, nox, its task runner or its Makefile."""
+
+import ast
+import contextlib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from runner.ecosystems.project import Project, dig, strings, table
+from runner.ecosystems.python.requirements import tox_settings
+
+_PREFIX = re.compile(
+    r"^(?:(?:uv|poetry|pdm|pipenv|hatch) run |(?:\{env_?python\}|\$\(PYTHON\)|python[\d.]*)(?: -[bBIu]+| -[WX] ?\S+)* "
+    r"|(?:-m )?coverage run(?: --?(?!m\b)\S+)* |\./)+"
+)
+_USUAL_SCRIPTS = ("manage.py test", "runtests.py", "run_tests.py", "tests/runtests.py", "test/runtests.py")
+
+
+class Stated(NamedTuple):
+    runner: Literal["pytest", "unittest"]
+    words: list[str]
+    """For pytest its arguments, and else the interpreter's."""
+    source: str
+
+
+def stated_command(project: Project) -> Stated | None:
+    """The first command that starts a known test runner."""
+    found = (_read(project, line, folder, source) for line, folder, source in _lines(project))
+    return next(filter(None, found), None)
+
+
+def stated_variables(project: Project) -> list[str]:
+    """tox's constant variables, as shell assignments."""
+    stated = tox_settings(project).get("setenv") or tox_settings(project).get("set_env")
+    lines = (
+        [f"{key}={value}" for key, value in stated.items()] if isinstance(stated, dict) else strings(stated)
+    )
+    pairs = filter(
+        None, (re.fullmatch(r"(?!PYTHON|COV|PIP_|PATH)([A-Z_]+)\s*=\s*([^{}]+)", line) for line in lines)
+    )
+    return [f"{pair[1]}={shlex.quote(pair[2])}" for pair in pairs]
+
+
+def _lines(project: Project) -> Iterator[tuple[str, str, str]]:
+    """Each candidate: a command line, the folder in which it runs, and where it was found."""
+    tox, tool = tox_settings(project), table(project.toml("pyproject.toml"), "tool")
+    commands = tox.get("commands")
+    lists = (
+        [" ".join(strings(each)) for each in commands if isinstance(each, list)]
+        if isinstance(commands, list)
+        else []
+    )
+    folder = str(tox.get("changedir") or tox.get("change_dir") or "")
+    for line in lists or strings(commands.replace("\\\n", " ") if isinstance(commands, str) else commands):
+        yield line, "" if "{" in folder else folder, "tox"
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(project.text("noxfile.py"))):
+            if (
+                isinstance(node, ast.Call)
+                and isinstance(node.func, ast.Attribute)
+                and node.func.attr == "run"
+            ):
+                yield (
+                    shlex.join(str(each.value) for each in node.args if isinstance(each, ast.Constant)),
+                    "",
+                    "nox",
+                )
+    for keys in (
+        ("pdm", "scripts"),
+        ("poe", "tasks"),
+        ("taskipy", "tasks"),
+        ("hatch", "envs", "default", "scripts"),
+    ):
+        script = dig(tool, *keys, "test")
+        yield from (
+            (line, "", f"the {keys[0]} script `test`") for line in strings(dig(script, "cmd") or script)
+        )
+    if recipe := re.search(r"^tests?:.*\n((?:\t.*\n?)+)", project.text("Makefile"), re.MULTILINE):
+        yield from ((line.lstrip("@"), "", "the Makefile") for line in strings(recipe[1]))
+    yield from ((line, "", line.split()[0]) for line in _USUAL_SCRIPTS)
+
+
+def _read(project: Project, line: str, folder: str, source: str) -> Stated | None:
+    line = re.sub(r"\{(?:posargs|args):?([^{}]*)\}", r"\1", re.sub(r"\{tox_?(?:inidir|root)\}/?", "", line))
+    try:
+        words = shlex.split(_PREFIX.sub("", line.strip() + " "))
+    except ValueError:
+        return None
+    words = [word for word in words if "{" not in word and "$" not in word]
+    module, rest = (words[1:2], words[2:]) if words[:1] == ["-m"] else (words[:1], words[1:])
+    if module in (["pytest"], ["py.test"]):
+        return Stated("pytest", rest, source)
+    if module == ["unittest"]:
+        return Stated("unittest", ["-m", "unittest", *rest], source)
+    if module in (["django"], ["django-admin"], ["django-admin.py"]) and rest[:1] == ["test"]:
+        return Stated("unittest", ["-m", "django", *rest], source)
+    script = posixpath.normpath(posixpath.join(folder, *module)) if module else ""
+    text = project.text(script) if script.endswith(".py") and script != "setup.py" else ""
+    if (
+        re.search(r"\b(unittest|django)\b", text)
+        and "pytest" not in text
+        and ("test" in script or rest[:1] == ["test"])
+    ):
+        return Stated("unittest", [script, *rest], source)
+    return None

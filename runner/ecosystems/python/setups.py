@@ -1,0 +1,245 @@
+"""The set-up command of a Python project, and how to mend it when it fails or its tests do."""
+
+import datetime
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from runner.ecosystems.base import Failure, Setup
+from runner.ecosystems.project import Project
+from runner.ecosystems.python.extensions import build_requirements, declared_build_requirements, uses_setup_py
+from runner.ecosystems.python.interpreters import OWN_VERSION, released
+from runner.ecosystems.python.requirements import Needs, all_declared, name_of, project_name, sibling_projects
+
+_EDITABLE_SETUPTOOLS = "2022-09-01"
+"""Earlier releases of setuptools cannot make the standard kind of editable install."""
+_EARLIEST = {"setuptools": "2019-03-01", "wheel": "2019-03-01", "pytest": "2017-04-01", "py": "2017-04-01"}
+"""The oldest dates at which these have what the runner needs of them."""
+_LATER_DAYS = (365, 3 * 365)
+_DISTRIBUTIONS = {
+    "yaml": "pyyaml",
+    "PIL": "pillow",
+    "bs4": "beautifulsoup4",
+    "attr": "attrs",
+    "sklearn": "scikit-learn",
+    "pkg_resources": "setuptools",
+    "OpenSSL": "pyopenssl",
+    "dateutil": "python-dateutil",
+}
+_USUAL = frozenset({"mock", "nose", "six", "pytz", "setuptools", "hypothesis", "typing-extensions", "py"})
+"""Packages that tests often import undeclared. No other is installed on the strength of an import alone."""
+_NEWER_SYNTAX = re.compile(
+    r"SyntaxError: |No module named '(tomllib|zoneinfo|dataclasses|contextvars|graphlib)'|could not import 'tomllib'"
+)
+_FAST_BUILD = 'CFLAGS="-O1 -g0"'
+
+
+@dataclass(frozen=True)
+class Install:
+    """Every choice that makes one set-up command."""
+
+    project: Project
+    needs: Needs
+    versions: tuple[str, ...]
+    """The interpreter, and then those left to try."""
+    as_of: str
+    mode: Literal["editable", "copy", "none"]
+    """How the project itself is installed."""
+    locked: bool
+    later: Mapping[str, str] = field(default_factory=dict)
+    """The packages that have a later date than `as_of`."""
+    wheels_only: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    ignore_config: bool = False
+    tried: frozenset[str] = frozenset()
+
+    def setup(self) -> Setup:
+        return _Mendable(self._command(), (f"python@{self.versions[0]}",), self.as_of, install=self)
+
+    def _command(self) -> str:
+        needs, project = self.needs, self.project
+        wanted = sorted({*needs.requirements, *self.added})
+        siblings = sibling_projects(project, [*needs.runtime, *wanted])
+        words = [word for path in dict.fromkeys(needs.files) for word in ("-r", path)]
+        words += [*wanted, *(word for folder in siblings for word in ("-e", f"./{folder}"))]
+        extras, tools = sorted(set(needs.extras)), build_requirements(project)
+        own = f".[{','.join(extras)}]" if extras else "."
+        steps = (
+            [f'''printf '%s\\n' {shlex.join(self.excluded)} > "$TMPDIR/excluded"'''] if self.excluded else []
+        )
+        if self.mode == "none":
+            steps.append(self._uv(*sorted(set(filter(name_of, needs.runtime)) - set(wanted)), *words))
+        elif uses_setup_py(project) and (tools or "" < self.as_of < _EDITABLE_SETUPTOOLS):
+            # The build tools stay in the environment, so that a patch can be compiled with no network.
+            steps.append(self._uv("setuptools", "wheel", *(tools or declared_build_requirements(project))))
+            manifest = "pyproject.toml" if "project" in project.toml("pyproject.toml") else "setup.py"
+            isolation = (
+                [f"--no-build-isolation-package={name}"]
+                if (name := project_name(project))
+                else ["--no-build-isolation"]
+            )
+            steps.append(
+                self._uv(
+                    *isolation * bool(tools), "-r", manifest, *(f"--extra={each}" for each in extras), *words
+                )
+            )
+            editable = "-e " * (self.mode == "editable")
+            steps.append(
+                f"{_FAST_BUILD} python -m pip install -q --no-deps --no-index --no-build-isolation {editable}."
+            )
+        else:
+            steps.append(self._uv(*["-e"] * (self.mode == "editable" and not tools), own, *tools, *words))
+        return " && ".join(steps)
+
+    def _uv(self, *words: str) -> str:
+        later = {name: day for name, day in (_EARLIEST | dict(self.later)).items() if "" < self.as_of < day}
+        options = [f"--exclude-newer-package={name}={day}" for name, day in later.items()]
+        options += [
+            *(f"--only-binary={name}" for name in self.wheels_only),
+            *["--no-config"] * self.ignore_config,
+        ]
+        files = ' -c "$REPLAY_LOCKED"' * self.locked + ' --excludes "$TMPDIR/excluded"' * bool(self.excluded)
+        return shlex.join(["uv", "pip", "install", *words, *options]) + files
+
+    def after_setup_failed(self, output: str) -> "Install | None":
+        text, own = " ".join(output.split()), project_name(self.project)
+        if "missing an upload date" in text and self.as_of:
+            return replace(self, as_of="")
+        if "Required uv version" in text and not self.ignore_config:
+            return replace(self, ignore_config=True)
+        if (
+            re.search(r"does not satisfy Python|requires Python|requires a different Python", text)
+            and self.versions[1:]
+        ):
+            return self.with_next_version()
+        for name in filter(
+            None, map(name_of, re.findall(r"`([\w.-]+)` was filtered by `exclude-newer", text))
+        ):
+            if (later := self._with_later(name)) and name != own:
+                return later
+        unbuilt = re.findall(r"Failed to (?:download and )?build `([\w.-]+)(==| @ (?!file:))", text)
+        for name, how in ((name_of(name) or name, how) for name, how in unbuilt):
+            if how == "==" and name not in self.wheels_only:
+                return replace(self, wheels_only=(*self.wheels_only, name))
+        absent = re.findall(r"Because ([\w.-]+) was not found|there are no versions of ([\w.-]+) ", text)
+        lost = [
+            *(name for name, _ in unbuilt),
+            *map("".join, absent),
+            *(n for n in self.wheels_only if n in text.lower()),
+        ]
+        if self.locked and lost:
+            return replace(self, locked=False)
+        if names := [name for name in map(name_of, lost) if name and name not in (*self.excluded, own)]:
+            return replace(self, excluded=(*self.excluded, names[0]))
+        if missing := self._with_missing_modules(output):
+            return missing
+        if "editable" in text and "Failed to build" in text and self.mode == "editable":
+            return replace(self, mode="copy")
+        return self._simpler()
+
+    def after_tests_failed(self, failure: Failure) -> "Install | None":
+        if missing := self._with_missing_modules(failure.output):
+            return missing
+        if _NEWER_SYNTAX.search(failure.output) and failure.severe and "version" not in self.tried:
+            return self.with_next_version()
+        plugin = re.search(
+            r"fixture '\w+' not found|unrecognized arguments|Unknown config option", failure.output
+        )
+        if (failure.severe or plugin) and "everything" not in self.tried:
+            present = set(map(name_of, (*self.needs.requirements, *self.needs.runtime, *self.added)))
+            if more := [line for line in all_declared(self.project) if name_of(line) not in present]:
+                return replace(self, added=(*self.added, *more), tried=self.tried | {"everything"})
+        if failure.severe and "version" not in self.tried and not build_requirements(self.project):
+            return self.with_next_version()
+        return None
+
+    def with_next_version(self) -> "Install | None":
+        if not self.versions[1:]:
+            return None
+        # An interpreter that is newer than the commit needs packages that know of it.
+        first = released(int(self.versions[1].split(".")[1])) + datetime.timedelta(days=30)
+        as_of = self.as_of and max(self.as_of, first.isoformat())
+        return replace(self, versions=self.versions[1:], as_of=as_of, tried=self.tried | {"version"})
+
+    def _with_later(self, name: str) -> "Install | None":
+        """Give one package a later date: by a year, by three, and then none."""
+        start = datetime.date.fromisoformat(self.as_of)
+        days = [*((start + datetime.timedelta(days=each)).isoformat() for each in _LATER_DAYS), "false"]
+        day = next((each for each in days if each > (_EARLIEST | dict(self.later)).get(name, "")), None)
+        return replace(self, later={**self.later, name: day}) if day else None
+
+    def _with_missing_modules(self, output: str) -> "Install | None":
+        """Add the packages of the modules that could not be imported, if the project names them anywhere."""
+        if not (modules := set(re.findall(r"No module named '(\w+)", output))):
+            return None
+        declared = {name_of(line): line for line in all_declared(self.project)}
+        files = (
+            path
+            for path in self.project.paths
+            if re.search(r"^[^/]*\.(toml|ini|cfg|yml)$|^(\.github|ci)/", path)
+        )
+        mentioned = set(re.findall(r"[\w-]+", "\n".join(map(self.project.text, files)).lower()))
+        found = []
+        for module in sorted(modules - sys.stdlib_module_names):
+            name = _DISTRIBUTIONS.get(module) or canonicalize_name(module)
+            forms = (
+                name,
+                f"py{name}",
+                f"python-{name}",
+                f"django-{name}",
+                f"pytest-{name}",
+                f"{name}-binary",
+            )
+            own = any(re.search(rf"(^|/){module}(/__init__)?\.py$", path) for path in self.project.paths)
+            known = name in _USUAL or module in _DISTRIBUTIONS or name in mentioned
+            found += [declared[each] for each in forms if each in declared][:1] or [name] * (
+                known and not own
+            )
+        new = [
+            line
+            for line in found
+            if line not in self.added and name_of(line) not in (*self.excluded, project_name(self.project))
+        ]
+        return replace(self, added=(*self.added, *new)) if new else None
+
+    def _simpler(self) -> "Install | None":
+        """For a failure with no plain cause: give up one demand after another."""
+        bare = Needs(
+            runtime=self.needs.runtime,
+            requirements=[each for each in self.needs.requirements if name_of(each) == "pytest"],
+        )
+        names = tuple(filter(None, map(name_of, self.added)))
+        steps: dict[str, Install | None] = {
+            "added": replace(self, added=names),
+            "lock": replace(self, locked=False),
+            "needs": replace(self, needs=bare, added=()),
+            "project": replace(self, mode="none"),
+            "version": self.with_next_version(),
+            "date": replace(
+                self, as_of="", versions=(OWN_VERSION,) if OWN_VERSION in self.versions else self.versions
+            ),
+        }
+        for name, step in steps.items():
+            if name not in self.tried and step and step != self:
+                return replace(step, tried=step.tried | {name})
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Mendable(Setup):
+    install: Install
+
+    def mended(self, failure: Failure) -> Setup | None:
+        if failure.stage == "runtime":
+            other = self.install.with_next_version()
+        elif failure.stage == "setup":
+            other = self.install.after_setup_failed(failure.output)
+        else:
+            other = self.install.after_tests_failed(failure)
+        return other.setup() if other else None

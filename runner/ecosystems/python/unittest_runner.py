@@ -1,0 +1,50 @@
+"""unittest, under any command: `hooks.py` makes it write a report."""
+
+import ast
+import contextlib
+import warnings
+from collections.abc import Container, Iterator
+
+from runner.ecosystems.base import TestRunner
+from runner.ecosystems.python.pytest_runner import TEST_FILE, holds_tests, owns
+
+REPORT_VARIABLE = "REPLAY_UNITTEST_REPORT"
+_PLANTED = """
+
+class Test{name}(__import__("unittest").TestCase):
+    def test_equal(self):
+        self.assertEqual("{left}", "{right}")
+"""
+
+
+def _module(path: str, paths: Container[str]) -> str:
+    """The dotted name by which a file is imported: from the folder above its outermost package."""
+    parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+    packages = (
+        depth for depth in range(len(parts)) if f"{'/'.join(parts[: depth + 1])}/__init__.py" in paths
+    )
+    return ".".join(parts[next(packages, len(parts) - 1) :])
+
+
+def descriptions(source: str) -> Iterator[tuple[str, str]]:
+    """Each test method's name, with the first line of its docstring, which unittest prints in its place."""
+    with (
+        contextlib.suppress(SyntaxError, ValueError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (text := ast.get_docstring(node)):
+                yield node.name, text.strip().partition("\n")[0].strip()
+
+
+UNITTEST = TestRunner(
+    name="unittest",
+    command=REPORT_VARIABLE,
+    can_host=lambda path, data: bool(TEST_FILE.search(path)),
+    planted=lambda path, data: _PLANTED,
+    planted_count=1,
+    holds_tests=holds_tests,
+    argument=_module,
+    owns=owns,
+    isolating={},
+)

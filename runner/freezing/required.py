@@ -1,0 +1,75 @@
+"""Decides from repeated runs which tests a task requires."""
+
+import re
+import time
+
+from runner.errors import Refused
+from runner.formats.task import RequiredTests
+from runner.scoring.report import Outcome
+
+Outcomes = dict[str, Outcome]
+
+
+def required_by(
+    before: list[Outcomes], after: list[Outcomes], visible: list[Outcomes], clock: re.Pattern[str]
+) -> RequiredTests:
+    unstable = _unstable(before) | _unstable(after) | _unstable(visible)
+    unstable |= {test for test in passed_in(after[0]) | passed_in(visible[0]) if clock.search(test)}
+    spelled = _named_after_output(before[0], after[0], unstable)
+    if passed_in(after[0]) - passed_in(before[0]) - unstable - spelled:
+        groups = set(map(_group, spelled))
+        unstable |= spelled | {test for test in visible[0] if _group(test) in groups and test not in after[0]}
+    passing = passed_in(after[0]) - unstable
+    fail_to_pass = sorted(passing - passed_in(before[0]))
+    if not fail_to_pass:
+        if not any(all(test in run for run in after) for test in passed_in(after[0]) - passed_in(before[0])):
+            raise Refused(
+                "no-fail-to-pass",
+                "No test fails before the fix and passes after it. Some ids change each run.",
+            )
+        some = "; ".join(sorted(unstable)[:3])
+        raise Refused("unstable", f"No fail-to-pass test gives the same result every time. Unstable: {some}.")
+    return RequiredTests(
+        fail_to_pass=fail_to_pass,
+        pass_to_pass=sorted(passing & passed_in(before[0])),
+        visible=sorted(passed_in(visible[0]) - unstable),
+        absent_before=[test for test in fail_to_pass if test not in before[0]],
+        unstable=sorted(unstable),
+        still_failing=sorted(test for test in after[0] if all(run.get(test) == "failed" for run in after)),
+    )
+
+
+def clock_pattern(start: float, end: float) -> re.Pattern[str]:
+    """A pattern for the current date or time. An id that holds one is stable now, and gone tomorrow."""
+    marks = set()
+    for second in (*range(int(start), int(end), 60), int(end)):
+        now = time.gmtime(second)
+        marks |= {
+            time.strftime(form, now) for form in ("%Y-%m-%d", "%Y%m%d", "%H:%M", "%b %d %Y", "%d %b %Y")
+        }
+        marks.add(rf"{second // 100}\d\d")
+    return re.compile(rf"(?<![\d:])(?:{'|'.join(sorted(marks))})")
+
+
+def _named_after_output(before: Outcomes, after: Outcomes, unstable: set[str]) -> set[str]:
+    """Tests named after what the code returns, which another correct fix would name differently.
+
+    They show as a group in which the fix alone takes away passing ids and brings new ones.
+    """
+    lost = {_group(test) for test in passed_in(before) - after.keys() - unstable}
+    groups = lost & {_group(test) for test in after.keys() - before.keys() - unstable} - {""}
+    return {test for test in after if _group(test) in groups and before.get(test) != "failed"}
+
+
+def _group(test: str) -> str:
+    """A test's parent, or for pytest its name without the parameters."""
+    return test.rpartition(" > ")[0] or (test.partition("[")[0] if test.endswith("]") else "")
+
+
+def passed_in(outcomes: Outcomes) -> set[str]:
+    return {test for test, outcome in outcomes.items() if outcome == "passed"}
+
+
+def _unstable(runs: list[Outcomes]) -> set[str]:
+    passed = list(map(passed_in, runs))
+    return set.union(*passed) - set.intersection(*passed)

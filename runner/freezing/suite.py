@@ -1,0 +1,96 @@
+"""Runs a commit's tests, or some of them, in one environment."""
+
+import functools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.ecosystems import TEST_RUNNERS
+from runner.ecosystems.base import TestRunner
+from runner.ecosystems.project import Project
+from runner.formats.task import Tests
+from runner.freezing.required import Outcomes, passed_in
+from runner.git.plumbing import Changes
+from runner.scoring.selection import narrowed
+from runner.scoring.suites import SuiteRun, run_suite
+from runner.workspaces.bases import project_of
+from runner.workspaces.workspace import Workspace
+
+_MAX_LEFT_OUT = 6
+_RUNNING = "running"
+_ERROR = re.compile(
+    r"^\W*(?:E +)?((?:[\w.]*(?:Error|Exception)|error|ERROR|panic)\b.*:.+|fixture .+ not found)", re.MULTILINE
+)
+
+
+@dataclass
+class Suite:
+    workspace: Workspace
+    tests: Tests
+    """Learns which files to run, where a test can be planted, and whether the tests use a port."""
+    hidden: Changes
+    logs: Path
+    left_out: list[str] = field(default_factory=list)
+    """The tests that crash or hang the base, by their runner's own names."""
+
+    @property
+    def runner(self) -> TestRunner | None:
+        return TEST_RUNNERS.get(self.tests.runner or "")
+
+    @functools.cached_property
+    def tree(self) -> Project:
+        """The base with the hidden tests."""
+        return project_of(self.workspace.config.base, self.hidden)
+
+    def narrowed(self, files: Iterable[str]) -> Tests:
+        paths = (*self.workspace.config.base.files(), *self.hidden)
+        return narrowed(self.tests, files, self.workspace.config.subdir, paths)
+
+    async def run(self, fix: Changes, tests: Changes, settings: Tests | None = None) -> SuiteRun:
+        run = await run_suite(self.workspace, settings or self.tests, [fix, tests], self.logs / "tests")
+        self.tests.local_ports |= run.exited.used_loopback
+        return run
+
+    async def run_unfixed(self, fixed: SuiteRun, settings: Tests) -> Outcomes:
+        """Run the hidden tests on the base. One that crashes or hangs it is left out, and the rest run again."""
+        patience = min(settings.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
+        settings = settings.model_copy(update={"timeout_seconds": patience})
+        isolating = self.runner.isolating if self.runner else None
+        while True:
+            marks = {
+                "REPLAY_RUNNING": str(self.workspace.scratch / _RUNNING),
+                "REPLAY_LEAVE_OUT": json.dumps(self.left_out),
+            }
+            env = None if isolating is None else {**isolating, **marks}
+            report = (
+                await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
+            ).report
+            culprit = (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
+            if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
+                break
+            self.left_out.append(culprit)
+        if not report.problem:
+            return report.outcomes
+        # The run broke off. A test that it did not reach counts as passing if its old version passes on the base.
+        old = (await self.run({}, {}, settings)).passed & fixed.passed
+        blamed = fixed.passed - old - passed_in(report.partial)
+        passing: Outcomes = dict.fromkeys(old if blamed else (), "passed")
+        return passing | report.partial
+
+    def output(self) -> str:
+        """The end of what the last run printed."""
+        logs = (self.logs / f"tests.{name}" for name in ("stdout", "stderr"))
+        return "\n".join(
+            log.read_bytes()[-(1 << 18) :].decode(errors="replace") for log in logs if log.exists()
+        )
+
+
+def errors_in(output: str) -> str:
+    """The commonest errors in a run's output, or else its last lines, to quote in a refusal."""
+    lines = [
+        line for line, _ in Counter(_ERROR.findall(output)).most_common(5)
+    ] or output.strip().splitlines()[-15:]
+    return "\n".join(f"  {line[:300]}" for line in lines) or "  (it printed nothing)"

@@ -1,0 +1,160 @@
+"""The first runs in an environment: do the changed tests show the fix, and which tests should the task run?"""
+
+import dataclasses
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anyio.to_thread import run_sync
+
+from runner.ecosystems import ecosystem_of
+from runner.errors import Refused
+from runner.formats.task import Tests
+from runner.formats.text import counted
+from runner.freezing.choosing import changed_test_files, related_test_files
+from runner.freezing.options import FreezeOptions
+from runner.freezing.required import Outcomes, passed_in
+from runner.freezing.suite import Suite, errors_in
+from runner.git.plumbing import Changes
+from runner.host.waiting import Progress
+from runner.scoring.scope import ScopeRules
+from runner.scoring.suites import SuiteRun
+
+QUICK_SECONDS = 60
+"""A suite that takes longer is narrowed to the tests that matter."""
+_MAX_QUICK_FILES = 400
+"""A suite with more test files is taken to be slow without being tried."""
+_POOR_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Trial:
+    after: SuiteRun
+    """The task's tests with the fix."""
+    output: str
+    before: Outcomes | None = None
+    """The same tests without the fix, if they have been run."""
+    runnable: Sequence[str] = ()
+    refusal: Refused | None = None
+
+    @property
+    def failed(self) -> int:
+        return len(_failed(self.after))
+
+    @property
+    def poor(self) -> bool:
+        return self.failed >= 3 and self.failed > _POOR_SHARE * (self.failed + len(self.after.passed))
+
+    @property
+    def merit(self) -> tuple[bool, int]:
+        return self.refusal is None, len(self.after.passed)
+
+
+async def try_tests(
+    suite: Suite, fix: Changes, rules: ScopeRules, options: FreezeOptions, progress: Progress
+) -> Trial:
+    """Run the changed tests with and without the fix. If they show it, choose the task's tests, and run those."""
+    runnable = await run_sync(_runnable, suite, rules)
+    changed = await run_sync(changed_test_files, suite.hidden, runnable, suite.tree)
+    changed = sorted({*changed, *(path for path in options.test_files or () if path in runnable)})
+    progress("Running the changed tests" if changed else "Running the tests")
+    trial = await _compare(suite, fix, suite.narrowed(changed))
+    if changed and trial.refusal and (trial.after.report.problem or not set(changed) & suite.hidden.keys()):
+        # The runner may not take these arguments, or the changed data may serve other files.
+        changed, wide = [], await _compare(suite, fix, _hurried(suite.tests, QUICK_SECONDS))
+        trial = trial if wide.refusal else wide
+    if changed and not trial.refusal:
+        trial = await _widen(suite, fix, trial, changed, runnable, options, progress)
+    return dataclasses.replace(trial, runnable=runnable)
+
+
+def _runnable(suite: Suite, rules: ScopeRules) -> list[str]:
+    subdir, tree, runner = suite.workspace.config.subdir, suite.tree, suite.runner
+    if not suite.tests.selecting_command:
+        return []
+    tests = [path for path in sorted(tree.paths) if path.startswith(f"{subdir}/" if subdir else "")]
+    tests = [path for path in tests if rules.is_test(path) or path in suite.hidden]
+    if (
+        runner is None
+    ):  # Only the user knows what the command takes, so the changed files are passed as they are.
+        return [path for path in tests if path in suite.hidden]
+    sources = filter(ecosystem_of, tests)
+    return [
+        path
+        for path in sources
+        if runner.holds_tests(posixpath.relpath(path, subdir or "."), tree.read(path))
+    ]
+
+
+async def _compare(suite: Suite, fix: Changes, settings: Tests) -> Trial:
+    after = await suite.run(fix, suite.hidden, settings)
+    output = suite.output()
+    if not after.passed:
+        problem = (
+            f"gave no usable report: {after.report.problem}"
+            if after.report.problem
+            else "all fail or are skipped"
+        )
+        return Trial(
+            after,
+            output,
+            refusal=Refused("reference-fails", f"With the fix, the tests {problem}.\n{errors_in(output)}"),
+        )
+    before = await suite.run_unfixed(after, settings)
+    if after.passed - passed_in(before):
+        return Trial(after, output, before)
+    failed = _failed(after)
+    if failed and (new := failed - _failed(await suite.run(fix, {}, settings))):
+        message = f"The changed tests fail with the fix too, such as {min(new)}, so the environment may lack something."
+        return Trial(after, output, refusal=Refused("reference-fails", f"{message}\n{errors_in(output)}"))
+    fates = list(after.report.outcomes.values())
+    counts = ", ".join(f"{fates.count(fate):,} {fate}" for fate in ("passed", "failed", "skipped"))
+    message = f"No test fails before the fix and passes after it. With the fix: {counts}."
+    message += f"\n{errors_in(output)}" if failed else ""
+    return Trial(after, output, refusal=Refused("no-fail-to-pass", message))
+
+
+async def _widen(
+    suite: Suite,
+    fix: Changes,
+    narrow: Trial,
+    changed: list[str],
+    runnable: list[str],
+    options: FreezeOptions,
+    progress: Progress,
+) -> Trial:
+    """Set `suite.tests` to the whole suite if that is quick, and else to the changed and the related tests."""
+    gained = narrow.after.passed - passed_in(narrow.before or {})
+    given = options.test_files is not None
+    if options.whole_suite or (not given and len(runnable) <= _MAX_QUICK_FILES):
+        progress("Running the whole suite")
+        whole = await suite.run(
+            fix, suite.hidden, None if options.whole_suite else _hurried(suite.tests, QUICK_SECONDS)
+        )
+        if gained <= whole.passed:
+            return Trial(
+                whole, suite.output(), narrow.before if whole.report == narrow.after.report else None
+            )
+        if options.whole_suite:
+            return await _compare(suite, fix, suite.tests)
+    related = [] if given else await run_sync(related_test_files, fix, changed, runnable, suite.tree)
+    while related:
+        progress(f"Running {counted(len(related), 'related test file')}")
+        settings = suite.narrowed([*changed, *related])
+        wider = await suite.run(
+            fix, suite.hidden, _hurried(settings, QUICK_SECONDS + narrow.after.exited.seconds)
+        )
+        if gained <= wider.passed:
+            suite.tests.selected = settings.selected
+            return Trial(wider, suite.output())
+        related = related[: len(related) // 4]
+    suite.tests.selected = suite.narrowed(changed).selected
+    return narrow
+
+
+def _hurried(tests: Tests, seconds: float) -> Tests:
+    return tests.model_copy(update={"timeout_seconds": min(tests.timeout_seconds, int(seconds))})
+
+
+def _failed(run: SuiteRun) -> set[str]:
+    return {test for test, outcome in run.report.outcomes.items() if outcome == "failed"}
