@@ -250,6 +250,10 @@ class Ecosystem:
     def compiled_copies(self, path: Path) -> list[Path]:
         return []
 
+    def descriptions(self, path: str, text: str) -> Iterable[tuple[str, str]]:
+        """Each test of a file that its runner prints by a description: its name, and that description."""
+        return ()
+
     def published_ids(
         self, spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]
     ) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pydantic import Field
 from runner.formats.base import Record, Stored
 
 MINED = "mine.json"
+SHALLOW = "The clone is shallow, so older commits are missing. `git fetch --unshallow` brings them."
 
 
 class MinedCommit(Record):
@@ -17,6 +18,7 @@ class MinedCommit(Record):
     """The task's folder, relative to this file."""
     fail_to_pass: int = 0
     pass_to_pass: int = 0
+    seconds: float | None = None
     code: str | None = None
     message: str | None = None
 
@@ -25,4 +27,5 @@ class Mined(Stored):
     repository: str
     options: str
     """Digest of the options. A refusal stands only while they are the same."""
+    shallow: bool = False
     commits: list[MinedCommit] = Field(default_factory=list)

@@ -16,6 +16,7 @@ from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.loading import dump_json, dump_toml, printable
+from runner.formats.mining import SHALLOW
 from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tree
 from runner.freezing.options import Commands, FreezeOptions, choose_commands
 from runner.freezing.provision import Provisioner
@@ -23,8 +24,8 @@ from runner.freezing.split import default_scope, split_paths
 from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial
 from runner.freezing.validate import Validator
-from runner.git.history import Commit, History, open_history
-from runner.git.plumbing import SUBMODULE, Changes
+from runner.git.history import Commit, History, Listing, open_history
+from runner.git.plumbing import SUBMODULE, Changes, tree_id
 from runner.host.digests import file_sha256
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
@@ -46,6 +47,7 @@ class _CommitFacts:
 
     commit: Commit
     parent: Commit
+    base_listing: Listing
     fix: Changes
     hidden: Changes
     commands: Commands
@@ -81,12 +83,14 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     commit = history.commit(revision)
     if options.base is None and not commit.parents:
         raise Refused(
-            "root-commit", f"{commit.id[:12]} has no parent here, so there is no base to start from."
+            "root-commit",
+            f"{commit.id[:12]} has no parent here, so there is no base to start from."
+            + f" {SHALLOW}" * history.is_shallow,
         )
     parent = history.commit(options.base or commit.parents[0])
-    changes = history.changes(parent.id, commit.id)
+    changes = history.changes(before := history.listing(parent.id), after := history.listing(commit.id))
     tests, fix = split_paths(list(changes), options)
-    listing = {path: id for path, (mode, id) in history.listing(commit.id).items() if mode != SUBMODULE}
+    listing = {path: id for path, (mode, id) in after.items() if mode != SUBMODULE}
     project = Project(
         listing,
         functools.cache(lambda path: history.read(listing[path])),
@@ -102,7 +106,7 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
     fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
-    return _CommitFacts(commit, parent, fixed, hidden, commands, prompt, project)
+    return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project)
 
 
 async def _fill(
@@ -115,7 +119,7 @@ async def _fill(
 ) -> None:
     commands, commit = facts.commands, facts.commit
     progress("Archiving the base tree")
-    tree, base = await run_sync(_archive, history, facts.parent, folder / names.BASE)
+    tree, base = await run_sync(_archive, history, facts.base_listing, folder / names.BASE)
     if commands.subdir and f"{commands.subdir}/" not in base.folders:
         raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
     scope = default_scope(options, commands, base)
@@ -170,11 +174,11 @@ def _poor_note(trial: Trial) -> str:
     )
 
 
-def _archive(history: History, parent: Commit, path: Path) -> tuple[Tree, Base]:
-    listing = history.listing(parent.id)
+def _archive(history: History, listing: Listing, path: Path) -> tuple[Tree, Base]:
     history.archive(listing, path)
     tree = Tree(
-        id=parent.tree, submodules={name: id for name, (mode, id) in listing.items() if mode == SUBMODULE}
+        id=tree_id(listing),
+        submodules={name: id for name, (mode, id) in listing.items() if mode == SUBMODULE},
     )
     return tree, open_base(path, file_sha256(path), tree.id, tree.submodules)
 

@@ -1,8 +1,9 @@
 """Walks a history and freezes every commit that makes a valid task. It can be stopped and resumed."""
 
 import contextlib
-import dataclasses
+import functools
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.errors import BadInput, Refused, Stop, sole_cause
-from runner.formats.base import digest_of
 from runner.formats.loading import dump_json, load_json, printable
 from runner.formats.mining import MINED, Mined, MinedCommit
 from runner.freezing.freeze import freeze
-from runner.freezing.options import FreezeOptions
+from runner.freezing.options import MACHINE_FAULTS, FreezeOptions
 from runner.freezing.split import split_paths
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
@@ -50,14 +50,17 @@ async def mine(
     *,
     jobs: int | None = None,
     observer: Observer = lambda done, total, ended: None,
+    on_step: Callable[[Step, str], None] = lambda commit, step: None,
 ) -> Mined:
     """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks."""
     options.check()
     async with in_thread(open_history(repository)) as history:
         name, folder = history.name, options.folder or history.folder_of(repository)
+        shallow = history.is_shallow
         steps = await run_sync(_select, history, selection, folder)
     with _opened(out, name, options) as record:
-        miner = _Miner(repository, out, options, record, observer)
+        record.shallow = shallow
+        miner = _Miner(repository, out, options, record, observer, on_step)
         await miner.work_through(steps, selection, jobs or default_jobs())
     return record.model_copy(update={"commits": miner.reached})
 
@@ -80,7 +83,7 @@ def _opened(out: Path, name: str, options: FreezeOptions) -> Iterator[Mined]:
     if (lock := try_lock(out / _LOCK)) is None:
         raise BadInput(f"Another `replay mine` is writing to {out}.")
     try:
-        digest = digest_of(dataclasses.asdict(options))
+        digest = options.digest
         record = (
             load_json(Mined, out / MINED)
             if (out / MINED).exists()
@@ -98,21 +101,29 @@ def _opened(out: Path, name: str, options: FreezeOptions) -> Iterator[Mined]:
 
 class _Miner:
     def __init__(
-        self, repository: Path, out: Path, options: FreezeOptions, record: Mined, observer: Observer
+        self,
+        repository: Path,
+        out: Path,
+        options: FreezeOptions,
+        record: Mined,
+        observer: Observer,
+        on_step: Callable[[Step, str], None],
     ) -> None:
         self.reached: list[MinedCommit] = []
         self._repository = repository
         self._out = out
         self._options = options
         self._record = record
-        self._observer = observer
+        self._observer, self._on_step = observer, on_step
         self._results: dict[str, MinedCommit] = {}
         self._kept = self._running = self._done = self._total = 0
         self._ended = anyio.Event()
 
     async def work_through(self, steps: list[Step], selection: Selection, jobs: int) -> None:
         earlier = {
-            each.commit: each for each in self._record.commits if not each.task and not selection.retry
+            each.commit: each
+            for each in self._record.commits
+            if not (each.task or selection.retry or each.code in MACHINE_FAULTS)
         }
         refused = await run_sync(
             lambda: {step.id: found for step in steps if (found := self._quick_refusal(step))}
@@ -169,9 +180,20 @@ class _Miner:
             pass_to_pass=len(required.pass_to_pass),
         )
 
-    async def _try(self, step: Step) -> None:
+    async def _freeze(self, step: Step) -> None:
+        progress = functools.partial(self._on_step, step)
         try:
-            await freeze(self._repository, step.id, self._folder(step), self._options)
+            await freeze(self._repository, step.id, self._folder(step), self._options, progress)
+        except Refused as refusal:
+            if refusal.code != "index-unreachable":
+                raise
+            progress("Trying again, since the package index did not answer")
+            await freeze(self._repository, step.id, self._folder(step), self._options, progress)
+
+    async def _try(self, step: Step) -> None:
+        started = time.monotonic()
+        try:
+            await self._freeze(step)
             result = self._kept_already(step)
             assert result is not None
         except Refused as refusal:
@@ -182,6 +204,7 @@ class _Miner:
             if stop.code != "fixture-mismatch":
                 raise  # Any other stop is the machine's, and would meet every commit.
             result = _refused(step, stop.code, stop.message)
+        result.seconds = round(time.monotonic() - started, 1)
         self._running -= 1
         self._add_result(result, fresh=True)
         self._save()

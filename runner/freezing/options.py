@@ -12,8 +12,12 @@ from runner.ecosystems.base import Setup
 from runner.ecosystems.detection import TypedCommand, choose_ecosystem, project_folder, read_command
 from runner.ecosystems.project import Project
 from runner.errors import BadInput, Refused
+from runner.formats.base import digest_of
 from runner.scoring.scope import compile_patterns
 from runner.scoring.selection import TESTS
+
+MACHINE_FAULTS = ("index-unreachable", "tool-missing")
+"""Refusals that say nothing about the commit, which is therefore tried again."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,10 @@ class FreezeOptions:
             raise BadInput("The prompt is empty.")
         if self.folder.startswith("/") or ".." in self.folder.split("/"):
             raise BadInput(f"--subdir must be a folder inside the repository, not {self.subdir}.")
+
+    @property
+    def digest(self) -> str:
+        return digest_of(dataclasses.asdict(self))
 
     @property
     def folder(self) -> str:

@@ -29,6 +29,7 @@ from runner.sandbox.grants import shipped_profile
 from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import TESTS
 from runner.tools.pinning import find_tools
+from runner.tools.runtimes import is_runtime, program_name
 from runner.workspaces.bases import Base, project_of
 from runner.workspaces.workspace import WorkspaceConfig, open_workspace
 
@@ -163,6 +164,9 @@ class Provisioner:
     async def _build(self, setup: Setup, overlay: Changes, folder: Path) -> WorkspaceConfig:
         subdir, view = self.commands.subdir, await run_sync(project_of, self.base, overlay)
         tree = dataclasses.replace(self.project, paths=view.paths, read=view.read)
+        given = tuple(filter(is_runtime, self.options.tools))
+        kept = [each for each in setup.runtimes if program_name(each) not in map(program_name, given)]
+        setup = dataclasses.replace(setup, runtimes=(*kept, *given))
         spec = await run_sync(environment_spec, setup, self.commands.programs, tree.within(subdir))
         spec.tools = list(dict.fromkeys([*spec.tools, *self.options.tools]))
         if missing := missing_runtimes(spec):

@@ -15,6 +15,7 @@ from runner.git import plumbing
 from runner.git.plumbing import Blob, Changes
 from runner.host.log import logged_command
 from runner.host.programs import require_program
+from runner.host.waiting import check_cancelled
 
 if TYPE_CHECKING:
     from git import Repo
@@ -49,8 +50,10 @@ Listing = dict[str, tuple[int, str]]
 
 
 class History:
-    def __init__(self, repo: "Repo") -> None:
-        self._repo = repo
+    def __init__(self, repo: "Repo", stack: contextlib.ExitStack) -> None:
+        self._repo, self._stack = repo, stack
+        self._owners: dict[str, History] = {}
+        """The submodule that holds each object which is not this repository's own."""
         # GitPython takes a bare repository that has no config file for the `.git` of the folder above it.
         tree = repo.working_tree_dir
         self.root = Path(tree if tree and Path(tree, ".git").exists() else repo.git_dir).resolve()
@@ -58,6 +61,10 @@ class History:
     @property
     def name(self) -> str:
         return printable(self.root.name.removesuffix(".git") or self.root.parent.name)
+
+    @property
+    def is_shallow(self) -> bool:
+        return Path(self._repo.common_dir, "shallow").exists()
 
     def folder_of(self, path: Path) -> str:
         """Where in the work tree a path lies: empty for its top, and in a bare repository."""
@@ -102,26 +109,36 @@ class History:
         ]
 
     def listing(self, commit: str) -> Listing:
-        listing = {}
+        """Every file of a commit. A submodule's files count as its own, where this clone has them."""
+        listing: Listing = {}
         for line in self._run("ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]:
-            head, path = line.split(b"\t", 1)
-            mode, _, object_id = head.split()
-            listing[os.fsdecode(path)] = (int(mode, 8), object_id.decode())
+            head, name = line.split(b"\t", 1)
+            mode, object_id, path = int(head.split()[0], 8), head.split()[2].decode(), os.fsdecode(name)
+            inner = self._submodule_listing(commit, path, object_id) if mode == plumbing.SUBMODULE else {}
+            listing |= {f"{path}/{each}": entry for each, entry in inner.items()} or {path: (mode, object_id)}
         return listing
 
     def read(self, object_id: str) -> bytes:
+        if owner := self._owners.get(object_id):
+            return owner.read(object_id)
         try:
             return bytes(self._repo.git.get_object_data(object_id)[3])
         except ValueError:
             raise Refused("object-missing", f"{self.root} lacks the object {object_id}.") from None
 
-    def changes(self, base: str, commit: str) -> Changes:
-        """What differs between two commits. A submodule's move is left out: its files are not here."""
-        raw = self._run("diff-tree", "-r", "--raw", "-z", "--no-renames", "--ignore-submodules", base, commit)
+    def changes(self, before: Listing, after: Listing) -> Changes:
+        """What differs between two listings. A submodule whose files are not here is left out."""
+        absent = tuple(
+            f"{path}/"
+            for each in (before, after)
+            for path, (mode, _) in each.items()
+            if mode == plumbing.SUBMODULE
+        )
+        paths = sorted(
+            path for path, _ in before.items() ^ after.items() if not f"{path}/".startswith(absent)
+        )
         return {
-            path: Blob(mode, self.read(object_id)) if mode else None
-            for path, mode, object_id in plumbing.raw_diff(raw)
-            if mode != plumbing.SUBMODULE
+            path: Blob(after[path][0], self.read(after[path][1])) if path in after else None for path in paths
         }
 
     def nearest_tag(self, commit: str) -> str | None:
@@ -135,6 +152,7 @@ class History:
         # GNU format keeps names as bytes; bsdtar normalises the Unicode of names in pax headers.
         with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as archive:
             for name, (mode, object_id) in listing.items():
+                check_cancelled()
                 member = tarfile.TarInfo(name)
                 member.mtime = plumbing.EPOCH
                 member.mode = 0o644 if mode == plumbing.FILE else 0o755
@@ -146,6 +164,29 @@ class History:
                 else:
                     member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
+
+    def _submodule_listing(self, commit: str, path: str, recorded: str) -> Listing:
+        """Empty if the clone does not have the submodule at the recorded commit."""
+        names = [path]
+        with contextlib.suppress(Refused):
+            found = self._run("config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$")
+            pairs = (os.fsdecode(each).partition("\n") for each in found.split(b"\0"))
+            names += [key[len("submodule.") : -len(".path")] for key, _, value in pairs if value == path]
+        stored = (
+            Path(self._repo.common_dir, "modules", name)
+            for name in names
+            if ".." not in name.split("/") and name[:1] != "/"
+        )
+        for folder in (
+            *(each for each in stored if (each / "HEAD").is_file()),
+            *(each.parent for each in [self.root / path / ".git"] if each.exists()),
+        ):
+            with contextlib.suppress(BadInput):
+                inner = self._stack.enter_context(open_history(folder))
+                listing = inner.listing(recorded)
+                self._owners |= {object_id: inner for _, object_id in listing.values()}
+                return listing
+        return {}
 
     def _run(self, command: str, *arguments: str) -> bytes:
         options = {"with_extended_output": True, "with_exceptions": False, "strip_newline_in_stdout": False}
@@ -182,6 +223,6 @@ def open_history(path: Path) -> Iterator[History]:
         repo = git.Repo(path, search_parent_directories=True, expand_vars=False)
     except (git.InvalidGitRepositoryError, git.NoSuchPathError):
         raise BadInput(f"{path} is not a Git repository.") from None
-    with repo:
+    with repo, contextlib.ExitStack() as stack:
         repo.git.update_environment(GIT_DIR=str(repo.git_dir), GIT_NO_REPLACE_OBJECTS="1")
-        yield History(repo)
+        yield History(repo, stack)

@@ -1,9 +1,11 @@
 """Runs Git on repositories of the runner's own, with none of the user's configuration."""
 
 import errno
+import hashlib
 import os
 import re
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,3 +111,22 @@ def read_blob(path: str | Path) -> Blob:
         return Blob(LINK, os.fsencode(os.readlink(path)))
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return Blob(EXECUTABLE if os.fstat(file.fileno()).st_mode & stat.S_IXUSR else FILE, file.read())
+
+
+def tree_id(listing: Mapping[str, tuple[int, str]]) -> str:
+    """Git's id for the tree that holds these modes and object ids, by path."""
+    folders: dict[str, dict[str, tuple[int, str]]] = {}
+    entries = {}
+    for path, entry in listing.items():
+        top, slash, rest = path.partition("/")
+        if slash:
+            folders.setdefault(top, {})[rest] = entry
+        else:
+            entries[os.fsencode(top)] = entry
+    entries |= {os.fsencode(name) + b"/": (FOLDER, tree_id(inner)) for name, inner in folders.items()}
+    rows = (
+        b"%o %s\0%s" % (mode, name.rstrip(b"/"), bytes.fromhex(id))
+        for name, (mode, id) in sorted(entries.items())
+    )
+    body = b"".join(rows)
+    return hashlib.sha1(b"tree %d\0%s" % (len(body), body), usedforsecurity=False).hexdigest()

@@ -133,7 +133,9 @@ def _instance(task: Task, lists: _Lists) -> Json:
     test_patch = patch_text((task.path / names.HIDDEN_TESTS).read_bytes())
     recipe = TaskRecipe(
         setup=spec.environment.setup,
-        test=spec.tests.command,
+        test=spec.tests.selecting_command if spec.tests.selected else spec.tests.command,
+        test_files=list(spec.tests.selected) or None,
+        as_of=spec.environment.as_of or None,
         subdir=spec.subdir,
         tools=spec.environment.tools,
         allow=spec.scope.allow,
@@ -157,7 +159,7 @@ def _instance(task: Task, lists: _Lists) -> Json:
         "version": "",
         **{name: json.dumps(list(dict.fromkeys(ids.values()))) for name, ids in lists.items()},
         **(_grading(task, test_patch, runner.swebench_log) if runner and runner.swebench_log else {}),
-        "replay": recipe.model_dump(),
+        "replay": recipe.model_dump(exclude_none=True),
     }
 
 

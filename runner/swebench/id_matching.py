@@ -1,14 +1,20 @@
 """Matches SWE-bench's test ids with those in our reports."""
 
+import itertools
+import os
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.task import HIDDEN_TESTS, RequiredTests
+from runner.git.plumbing import Changes
 from runner.tasks.folder import Task
+from runner.workspaces.bases import project_of
 
 
 @dataclass(frozen=True)
@@ -22,16 +28,48 @@ class Selection:
 
 def task_node_ids(task: Task) -> dict[str, str]:
     """Each test that the hidden gate requires, with the id that its own tools print."""
-    base, required = task.base(), task.required()
-    with scratch_journal() as journal:
-        hidden = base.patcher(journal.work / "git").apply((task.path / HIDDEN_TESTS).read_bytes())
+    required = task.required()
     prefix = f"{task.spec.subdir}/" if task.spec.subdir else ""
-    paths = [path for path in {*base.files(), *hidden} if hidden.get(path, True) and path.startswith(prefix)]
+    paths = [path for path in _tested_tree(task)[0].paths if path.startswith(prefix)]
     tests = [*required.fail_to_pass, *required.pass_to_pass]
     ids = {test: test for test in tests}
     for each in ECOSYSTEMS:
         ids |= each.published_ids(task.spec.environment, tests, [path.removeprefix(prefix) for path in paths])
     return ids
+
+
+def described_tests(task: Task) -> dict[str, set[str]]:
+    """The names of the tests that a runner prints by each description."""
+    (tree, hidden), names = _tested_tree(task), defaultdict(set)
+    for path, each in itertools.product({*hidden, *task.spec.tests.selected}, ECOSYSTEMS):
+        for name, description in each.descriptions(path, tree.text(path)):
+            names[description].add(name)
+    return names
+
+
+def listed_files(names: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """The files that ids such as `tests/test_x.py::y` and `y (tests.test_x.Case)` name."""
+    files = {name.partition("::")[0] for name in names}
+    owners = {
+        f"/{found[1].replace('.', '/')}/" for name in files if (found := re.search(r" \(([\w.]+)\)$", name))
+    }
+    modules = {
+        owner[: end.start()]
+        for owner in owners
+        for end in re.finditer("/", owner)
+        if owner.count("/", 0, end.start()) > 1
+    }
+    return sorted(
+        path for path in paths if path in files or f"/{os.path.splitext(path)[0]}".endswith(tuple(modules))
+    )
+
+
+def _tested_tree(task: Task) -> tuple[Project, Changes]:
+    """The base with the hidden tests, and those."""
+    base = task.base()
+    with scratch_journal() as journal:
+        hidden = base.patcher(journal.work / "git").apply((task.path / HIDDEN_TESTS).read_bytes())
+    return project_of(base, hidden), hidden
 
 
 def as_logged(node_id: str) -> str:
@@ -40,7 +78,11 @@ def as_logged(node_id: str) -> str:
 
 
 def select(
-    validated: RequiredTests, nodes: dict[str, str], fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]
+    validated: RequiredTests,
+    nodes: dict[str, str],
+    fail_to_pass: Sequence[str],
+    pass_to_pass: Sequence[str],
+    described: Mapping[str, set[str]] | None = None,
 ) -> Selection:
     """Require just the tests that the instance lists, each as it was seen to behave here."""
     if not fail_to_pass and not pass_to_pass:
@@ -51,6 +93,8 @@ def select(
             exact[form].add(test)
         for form in _loose_forms(test, node):
             loose[form].add(test)
+    for description, names in (described or {}).items():
+        loose[description] |= {test for name in names for test in loose.get(name, ())}
     found = {name: exact.get(name) or loose.get(name, set()) for name in (*fail_to_pass, *pass_to_pass)}
     if absent := [name for name in fail_to_pass if not found[name]]:
         message = f"Of its FAIL_TO_PASS, {len(absent)} do not pass here with its patch, such as {absent[0]}."

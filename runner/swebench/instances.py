@@ -1,16 +1,19 @@
 """Turns instances into tasks: each becomes a commit in a private clone, which is frozen like any other."""
 
+import contextlib
 import dataclasses
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import anyio
 from anyio.to_thread import run_sync
 
 from runner.ecosystems import ECOSYSTEMS
 from runner.ecosystems.patterns import TEST_PATTERNS
-from runner.errors import BadInput, Refused
+from runner.errors import BadInput, Refused, Stop
 from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.lenient import Json
@@ -19,72 +22,108 @@ from runner.formats.task import Source
 from runner.freezing.freeze import freeze
 from runner.freezing.options import FreezeOptions
 from runner.git.history import open_history
+from runner.git.patches import PatchError
 from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
-from runner.host.files import partial_name, require_new
+from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
 from runner.scoring.scope import compile_patterns
-from runner.swebench.id_matching import select, task_node_ids
+from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
 from runner.swebench.records import Instance, TaskRecipe, patch_bytes
-from runner.swebench.summary import Imported, ImportLog, each_valid
-from runner.tasks.folder import Task
+from runner.swebench.summary import Imported, Importer, ImportLog
+from runner.tasks.folder import Task, read_task
 
-_COMMITTER = ("-c", "user.name=replay", "-c", "user.email=replay@localhost")
+
+class _Clone(NamedTuple):
+    origin: Path
+    name: str
+    private: Path
 
 
 async def import_instances(
-    records: Sequence[Json], clone: Path, out: Path, given: FreezeOptions, progress: Progress
+    records: Sequence[Json],
+    clones: Sequence[Path],
+    importer: Importer,
+    given: FreezeOptions,
+    progress: Progress,
 ) -> ImportLog:
-    """Write each task to `out/ID`. What `given` sets overrides an instance's own recipe."""
-    require_new(out)
+    """Write each task to `ID` in the importer's folder. What `given` sets overrides an instance's own recipe."""
     given.check()
-    async with in_thread(open_history(clone)) as history:
-        origin, name = history.root, history.name
-    log = ImportLog()
-    async with in_thread(scratch_journal()) as journal:
-        private = journal.work / "history.git"
-        await run_sync(_clone, origin, private)
-        out.mkdir(parents=True)
-        for place, instance in each_valid(Instance, records, log, key=lambda each: each.instance_id.lower()):
-            staging = partial_name(out / instance.instance_id)
-            journal.remove_later([staging])
+    indexing = anyio.Lock()
 
-            def step(text: str, prefix: str = f"{instance.instance_id} ({place})") -> None:
-                progress(f"{prefix}: {text}")
-
-            try:
-                commit, test_paths = await run_sync(_commit, private, instance)
-                task = await freeze(private, commit, staging, _options(instance, given, test_paths), step)
-                notes = await run_sync(_amend, task, instance, origin, name)
-            except BadInput as error:
-                log.skip(instance.instance_id, error)
-                continue
-            except GitError as error:
-                log.skip(instance.instance_id, Refused("patch-fails", f"Git cannot commit it: {error}"))
-                continue
-            path = staging.rename(out / instance.instance_id)
-            log.imported.append(
-                Imported(instance_id=instance.instance_id, path=printable(str(path)), notes=notes)
+    async def one(place: str, instance: Instance) -> Imported:
+        path = importer.out / instance.instance_id
+        if path.exists():
+            if not read_task(path).spec.source.base_commit.startswith(instance.base_commit.lower()):
+                raise Refused("name-taken", f"{path} is the task of another instance.")
+            return Imported(
+                instance_id=instance.instance_id,
+                path=printable(str(path)),
+                notes=importer.earlier_notes(path),
             )
-    return log
+        journal.remove_later([staging := partial_name(path)])
+        try:
+            async with indexing:
+                clone = await run_sync(_clone_with, opened, instance)
+                commit, options = await run_sync(_commit, clone.private, instance, given)
+            task = await freeze(
+                clone.private,
+                commit,
+                staging,
+                options,
+                lambda step: progress(f"{instance.instance_id} ({place}): {step}"),
+            )
+        except GitError as error:
+            raise Refused("patch-fails", f"Git cannot commit it: {error}") from None
+        except PatchError as error:
+            raise Refused("unpatchable", str(error)) from None
+        except Stop as stop:
+            if stop.code != "fixture-mismatch":
+                raise  # Any other stop is the machine's, and would meet every instance.
+            raise Refused(stop.code, stop.message) from None
+        notes = await run_sync(_amend, task, instance, clone.origin, clone.name)
+        return Imported(
+            instance_id=instance.instance_id, path=printable(str(staging.rename(path))), notes=notes
+        )
+
+    async with in_thread(scratch_journal()) as journal:
+        opened = [
+            await run_sync(_clone, path, journal.work / f"{number}.git") for number, path in enumerate(clones)
+        ]
+        return await importer.run(Instance, records, lambda each: each.instance_id.lower(), one)
 
 
-def _clone(origin: Path, private: Path) -> None:
+def _clone_with(clones: Sequence[_Clone], instance: Instance) -> _Clone:
+    for clone in clones:
+        with contextlib.suppress(GitError):
+            git(clone.private, "rev-parse", "--verify", f"{instance.base_commit}^{{commit}}")
+            return clone
+    raise Refused(
+        "commit-missing",
+        f"No clone has the commit {instance.base_commit}. Give a full clone of {instance.repo} with --repo.",
+    )
+
+
+def _clone(path: Path, private: Path) -> _Clone:
     """Make a clone that borrows the user's objects and has their tags, from which versions are derived."""
+    with open_history(path) as history:
+        origin, name = history.root, history.name
     private.mkdir()
     try:
         git(private, "clone", "--quiet", "--bare", "--shared", "--template=", "--", str(origin), str(private))
     except GitError as error:
         raise BadInput(f"Git cannot read {origin}: {error}") from None
+    return _Clone(origin, name, private)
 
 
-def _commit(private: Path, instance: Instance) -> tuple[str, list[str]]:
-    """The fix with its tests as one commit, and patterns that split it as the instance does."""
-    try:
-        base = git(private, "rev-parse", "--verify", f"{instance.base_commit}^{{commit}}").decode().strip()
-    except GitError:
-        message = f"The clone has no commit {instance.base_commit}. Is it a full clone of {instance.repo}?"
-        raise Refused("commit-missing", message) from None
+def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[str, FreezeOptions]:
+    """The fix with its tests as one commit, and options that split it as the instance does."""
+    base, date = (
+        git(private, "show", "-s", "--date=raw", "--format=%H %cd", instance.base_commit)
+        .decode()
+        .strip()
+        .split(" ", 1)
+    )
     tests = _apply(private, base, "test_patch", instance.test_patch)
     fix = _apply(private, base, "patch", instance.patch)
     if both := sorted(tests.keys() & fix.keys()):
@@ -101,15 +140,21 @@ def _commit(private: Path, instance: Instance) -> tuple[str, list[str]]:
     git(private, "read-tree", base)
     git(private, "update-index", "-z", "--index-info", stdin=listing)
     tree = git(private, "write-tree").decode().strip()
-    commit = git(private, *_COMMITTER, "commit-tree", "-p", base, "-m", instance.instance_id, tree)
+    # It has its base's date, from which the interpreter and the packages are chosen.
+    people = "".join(f"{role} replay <replay@localhost> {date}\n" for role in ("author", "committer"))
+    text = f"tree {tree}\nparent {base}\n{people}\n{instance.instance_id}\n"
+    commit = (
+        git(private, "hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode()).decode().strip()
+    )
     own = instance.replay.test_paths if instance.replay else []
     is_test = compile_patterns([*TEST_PATTERNS, *own]).match_file
-    patterns = [_literal(path) for path in tests if not is_test(path)]
-    return commit.decode().strip(), [
+    patterns = [
         *own,
-        *patterns,
+        *(_literal(path) for path in tests if not is_test(path)),
         *(f"!{_literal(path)}" for path in fix if is_test(path)),
     ]
+    paths = os.fsdecode(git(private, "ls-files", "-z")).split("\0")
+    return commit, _options(instance, given, patterns, paths)
 
 
 def _apply(private: Path, base: str, name: str, patch: str) -> dict[str, tuple[int, str]]:
@@ -130,8 +175,12 @@ def _literal(path: str) -> str:
     return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)
 
 
-def _options(instance: Instance, given: FreezeOptions, test_paths: list[str]) -> FreezeOptions:
+def _options(
+    instance: Instance, given: FreezeOptions, test_paths: list[str], paths: list[str]
+) -> FreezeOptions:
     recipe = (instance.replay or TaskRecipe()).model_dump(exclude={"setup_patch", "test_paths"})
+    if (listed := [*instance.FAIL_TO_PASS, *instance.PASS_TO_PASS]) and recipe["test_files"] is None:
+        recipe["test_files"] = listed_files(listed, paths)
     chosen = {name: value for name, value in vars(given).items() if value != getattr(FreezeOptions(), name)}
     return dataclasses.replace(
         FreezeOptions(**recipe | chosen),
@@ -143,7 +192,13 @@ def _options(instance: Instance, given: FreezeOptions, test_paths: list[str]) ->
 
 def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> list[str]:
     """Narrow the required tests to the instance's, and name the real source in place of the private clone."""
-    chosen = select(task.required(), task_node_ids(task), instance.FAIL_TO_PASS, instance.PASS_TO_PASS)
+    chosen = select(
+        task.required(),
+        task_node_ids(task),
+        instance.FAIL_TO_PASS,
+        instance.PASS_TO_PASS,
+        described_tests(task),
+    )
     spec = task.spec
     (task.path / names.TEST_IDS).write_bytes(dump_json(chosen.required))
     spec.files[names.TEST_IDS] = file_sha256(task.path / names.TEST_IDS)

@@ -1,6 +1,9 @@
-"""SWE-bench's records, read from JSON Lines, a JSON list or an object keyed by id."""
+"""SWE-bench's records, read from JSON Lines, a JSON list, an object keyed by id, or Parquet."""
 
+import importlib
+import json
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +45,8 @@ class TaskRecipe(Record):
     local_ports: bool = False
     test_timeout_seconds: Positive = 600
     bundled: bool = False
+    as_of: str | None = None
+    test_files: list[str] | None = None
     setup_patch: str = ""
     """The changes to dependency files that set-up needs."""
 
@@ -68,7 +73,7 @@ class Prediction(Foreign):
 def read_records(path: Path) -> list[Json]:
     data = read_bytes(path, MAX_FILE_BYTES)
     if data.startswith(b"PAR1"):
-        raise BadInput(f"{path} is Parquet. Convert it to JSON Lines, for example with `Dataset.to_json`.")
+        return _parquet_records(path, data)
     text = decode(data, path)
     # Only a line feed ends a record: JSON lets other line separators stand in a string.
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
@@ -102,3 +107,18 @@ def _records_in(document: object) -> list[object]:
     if isinstance(document, dict) and all(isinstance(value, dict) for value in document.values()):
         return [{"instance_id": key, **value} for key, value in document.items()]
     return document if isinstance(document, list) else [document]
+
+
+def _parquet_records(path: Path, data: bytes) -> list[Json]:
+    if find_spec("pyarrow") is None:
+        raise BadInput(f"{path} is Parquet. Install replay-runner[parquet], or convert it to JSON Lines.")
+    parquet, arrow = map(importlib.import_module, ("pyarrow.parquet", "pyarrow"))
+    try:
+        file = parquet.ParquetFile(arrow.BufferReader(data))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
+            raise BadInput(f"{path} expands to more than the limit of {MAX_FILE_BYTES:,} bytes.")
+        records: list[Json] = json.loads(json.dumps(file.read().to_pylist(), default=str))
+    except (arrow.ArrowException, OSError) as error:
+        raise BadInput(f"{path} is not a whole Parquet file: {error}") from None
+    return records

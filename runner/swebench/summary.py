@@ -1,18 +1,25 @@
 """`import.json`: what became of each record, so that one bad record neither stops the rest nor goes unseen."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import os
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
+import anyio
 from pydantic import BaseModel, Field
 
-from runner.errors import BadInput, Refused
+from runner.errors import BadInput, Refused, ungrouped
 from runner.formats.base import Record, Stored
 from runner.formats.lenient import Json, string
-from runner.formats.loading import printable, validate
+from runner.formats.loading import dump_json, load_json, printable, validate
 from runner.formats.result import Outcome
+from runner.host.files import require_new, try_lock, write_atomic
+from runner.host.programs import default_jobs
 
 IMPORT_FILE = "import.json"
 
+_LASTING = ("setup-failed", "reference-fails", "no-fail-to-pass", "unstable", "tests-differ", "leak")
+"""Refusals that are slow to find and would be found again."""
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -34,26 +41,83 @@ class ImportLog(Stored):
     imported: list[Imported] = Field(default_factory=list)
     skipped: list[Skipped] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
-
-    def skip(self, instance_id: str, error: BadInput) -> None:
-        code, reason = (
-            (error.code, error.message) if isinstance(error, Refused) else ("bad-record", str(error))
-        )
-        self.skipped.append(Skipped(instance_id=printable(instance_id), code=code, reason=printable(reason)))
+    options: str = ""
+    """Digest of the options. A refusal stands only while they are the same."""
 
 
-def each_valid(
-    model: type[M], records: Sequence[Json], log: ImportLog, key: Callable[[M], Hashable]
-) -> Iterator[tuple[str, M]]:
-    """Each valid record that repeats no earlier `key`, with its place in words. The others go to the log."""
-    seen = set()
-    for number, record in enumerate(records, 1):
+class Importer:
+    """Works through records into one folder, several at a time. What an earlier call finished is not done again."""
+
+    def __init__(self, out: Path, options: str, jobs: int | None, retry: bool) -> None:
+        self.out, self.log = out, ImportLog(options=options)
+        self._slots = anyio.Semaphore(jobs or default_jobs())
+        if not (out / IMPORT_FILE).is_file():
+            require_new(out)
+        self._earlier = load_json(ImportLog, out / IMPORT_FILE) if out.exists() else ImportLog()
+        stands = self._earlier.options == options and not retry
+        self._earlier.skipped = [each for each in self._earlier.skipped if stands and each.code in _LASTING]
+
+    async def run(
+        self,
+        model: type[M],
+        records: Sequence[Json],
+        key: Callable[[M], Hashable],
+        work: Callable[[str, M], Awaitable[Imported]],
+    ) -> ImportLog:
+        """`work` gets each valid record that repeats no earlier `key`, and its place in words.
+
+        It must recognise what it made in an earlier call.
+        """
+        self.out.mkdir(parents=True, exist_ok=True)
+        if (lock := try_lock(self.out / ".import.lock")) is None:
+            raise BadInput(f"Another `replay import` is writing to {self.out}.")
+        refused, seen = {each.instance_id: each for each in self._earlier.skipped}, set()
+        results: dict[int, Imported | Skipped] = {}
+
+        async def one(number: int, record: Json) -> None:
+            name = printable(string(record.get("instance_id"))[:200] or f"record {number}")
+            try:
+                valid = validate(model, record, f"Record {number}")
+                if key(valid) in seen:
+                    raise Refused("duplicate", f"Record {number} repeats an earlier one, which stands.")
+                seen.add(key(valid))
+                results[number] = refused.get(name) or await work(f"{number} of {len(records)}", valid)
+            except BadInput as error:
+                code, reason = (
+                    (error.code, error.message) if isinstance(error, Refused) else ("bad-record", str(error))
+                )
+                results[number] = Skipped(instance_id=name, code=code, reason=printable(reason))
+            finally:
+                self._slots.release()
+            ordered = [results[each] for each in sorted(results)]
+            self.log.imported = [each for each in ordered if isinstance(each, Imported)]
+            self.log.skipped = [each for each in ordered if isinstance(each, Skipped)]
+            self.save()
+
         try:
-            valid = validate(model, record, f"Record {number}")
-            if key(valid) in seen:
-                raise Refused("duplicate", f"Record {number} repeats an earlier one, which stands.")
-        except BadInput as error:
-            log.skip(string(record.get("instance_id"))[:200] or f"record {number}", error)
-            continue
-        seen.add(key(valid))
-        yield f"{number} of {len(records)}", valid
+            self.save()
+            with ungrouped():
+                async with anyio.create_task_group() as group:
+                    for number, record in enumerate(records, 1):
+                        await self._slots.acquire()
+                        group.start_soon(one, number, record)
+        finally:
+            os.close(lock)
+        return self.log
+
+    def earlier_notes(self, path: Path) -> list[str]:
+        return next((each.notes for each in self._earlier.imported if Path(each.path).name == path.name), [])
+
+    def save(self) -> None:
+        """The file also keeps what earlier calls did with other records."""
+        log, earlier = self.log, self._earlier
+        paths, ids = (
+            {each.path for each in log.imported},
+            {each.instance_id for each in log.imported} | {each.instance_id for each in log.skipped},
+        )
+        imported = [*(each for each in earlier.imported if each.path not in paths), *log.imported]
+        skipped = [*(each for each in earlier.skipped if each.instance_id not in ids), *log.skipped]
+        write_atomic(
+            self.out / IMPORT_FILE,
+            dump_json(log.model_copy(update={"imported": imported, "skipped": skipped})),
+        )

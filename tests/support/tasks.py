@@ -64,3 +64,14 @@ def write_wheel(folder, name, version, files, requires=()):
         for path, text in files.items():
             wheel.writestr(path, text)
         wheel.writestr(f"{info}/RECORD", "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"]))
+
+
+def write_index(folder, releases):
+    """A package index of `(name, version, day of upload, requirements)`. Each module has its `VERSION`."""
+    for name, version, day, requires in releases:
+        write_wheel(folder, name, version, {f"{name}.py": f"VERSION = {version!r}\n"}, requires)
+        page, file = folder / "simple" / name / "index.html", f"{name}-{version}-py3-none-any.whl"
+        page.parent.mkdir(parents=True, exist_ok=True)
+        with page.open("a") as links:
+            links.write(f'<a href="../../{file}" data-upload-time="{day}T12:00:00Z">{file}</a>\n')
+    return (folder / "simple").as_uri()

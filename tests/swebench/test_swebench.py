@@ -19,6 +19,7 @@ from runner.swebench.export import export
 from runner.swebench.id_matching import select
 from runner.swebench.instances import import_instances
 from runner.swebench.records import read_records
+from runner.swebench.summary import Importer
 from runner.tasks.folder import read_task, source_repository
 from support import harness
 from support.cli import replay
@@ -58,7 +59,9 @@ def source(shared_home, tmp_path_factory):
 
 def imported(source, out, records, **options):
     options = dataclasses.replace(FreezeOptions(repeat=1), **options)
-    return anyio.run(import_instances, records, source[0].path, out, options, lambda step: None)
+    return anyio.run(
+        import_instances, records, [source[0].path], Importer(out, "", 1, False), options, lambda step: None
+    )
 
 
 def test_a_task_survives_export_and_import_and_the_clone_is_only_read(source, tmp_path):
@@ -98,7 +101,7 @@ def test_import_says_which_instances_it_could_not_build_and_why(source, tmp_path
     records = [instance | {"instance_id": code} | fault for code, fault in faults.items()]
     log = imported(source, tmp_path / "out", [*records, instance])
     assert [each.code for each in log.skipped] == list(faults)
-    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["sums-1"]
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == [".import.lock", "import.json", "sums-1"]
 
 
 def test_predictions_become_runs_and_come_back_with_their_reports(source, tmp_path):

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
-from runner.cli.options import Json, NewFolder, SharedLoopback, argument, option
+from runner.cli.options import Jobs, Json, NewFolder, SharedLoopback, argument, flag, option
 from runner.cli.task_flags import TaskFlags
 from runner.cli.views.output import print_json, print_progress, print_result, print_table, status, working
-from runner.formats.loading import optional_path, user_path
+from runner.formats.loading import user_path
 from runner.formats.text import counted, one_line
 from runner.swebench.export import INSTANCES, export_paths
 from runner.swebench.importing import import_file
@@ -14,15 +14,18 @@ from runner.swebench.summary import ImportLog
 
 
 async def import_command(
-    file: Annotated[str, argument("FILE", "Instances or predictions, as JSON or JSON Lines.")],
-    out: Annotated[str, option("DIR", "The new folder for the tasks or the runs.")],
+    file: Annotated[str, argument("FILE", "Instances or predictions, as JSON, JSON Lines or Parquet.")],
+    out: Annotated[str, option("DIR", "A new folder for the tasks or runs, or an earlier one to resume.")],
     repo: Annotated[
-        str | None, option("REPO", "For instances: a local clone. It is only read.", "--repo")
+        list[str] | None,
+        option("REPO", "For instances: a local clone of each repository. It is only read.", "--repo"),
     ] = None,
     tasks: Annotated[
         list[str] | None, option("DIR", "For predictions: a task, or a folder of tasks.")
     ] = None,
     instance: Annotated[list[str] | None, option("ID", "Only these.")] = None,
+    jobs: Jobs = None,
+    retry: Annotated[bool, flag("Try refused instances again.", "--retry")] = False,
     accept_shared_loopback: SharedLoopback = False,
     *,
     flags: TaskFlags,
@@ -34,7 +37,9 @@ async def import_command(
             user_path(file),
             folder,
             flags.options(),
-            repository=optional_path(repo),
+            repositories=[user_path(path) for path in repo or ()],
+            jobs=jobs,
+            retry=retry,
             tasks=[user_path(path) for path in tasks or ()],
             only=instance or (),
             accept_shared_loopback=accept_shared_loopback,

@@ -52,9 +52,15 @@ async def mine_command(
 ) -> None:
     selection, folder = Selection(revision or ["HEAD"], commit or (), limit, retry), user_path(out)
     try:
-        with mining_progress() as observer:
+        with mining_progress() as (observer, on_step):
             mined = await mine(
-                user_path(repository), folder, flags.options(), selection, jobs=jobs, observer=observer
+                user_path(repository),
+                folder,
+                flags.options(),
+                selection,
+                jobs=jobs,
+                observer=observer,
+                on_step=on_step,
             )
     except anyio.get_cancelled_exc_class():
         print_progress("The tasks so far are kept. Run the same command to go on.")

@@ -2,39 +2,71 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from runner.cli.views.output import console, plain, print_json, print_progress, print_result, print_table
-from runner.formats.mining import MINED, Mined, MinedCommit
+from runner.formats.mining import MINED, SHALLOW, Mined, MinedCommit
+from runner.formats.text import one_line
 from runner.freezing.mine import Observer
+from runner.git.history import Step
 
 _UNTRIED = ("no-tests", "no-fix")
 _MAX_UNTRIED_ROWS = 20
+_REMEDIES = {
+    "no-tests": "--test-path GLOB, if tests lie elsewhere",
+    "no-fix": "--test-path '!GLOB', if source was taken for tests",
+    "not-detected": "--setup and --test",
+    "no-project": "--subdir",
+    "tool-missing": "Install it, or choose another with --python or --tool; then run this again",
+    "index-unreachable": "Check the network and the index, then run this again",
+    "setup-failed": "--setup, --python or --as-of",
+    "reference-fails": "--setup, --test, --python or --as-of",
+    "no-fail-to-pass": "None, unless the tests that show the fix are skipped here",
+    "unstable": "--retry, on a quieter machine",
+    "fix-out-of-scope": "--allow",
+    "wrong-tree": "--setup, installing the project with -e",
+    "leak": "--accept-leak",
+    "object-missing": "git fetch --unshallow",
+    "no-prompt": "replay freeze --prompt",
+}
 
 
 @contextlib.contextmanager
-def mining_progress() -> Iterator[Observer]:
+def mining_progress() -> Iterator[tuple[Observer, Callable[[Step, str], None]]]:
+    """On a terminal, a row for each commit in hand with its step and time. Elsewhere, a line for each step."""
     errors = console(stderr=True)
-    columns = ("Freezing", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        line = bar.add_task("", total=None)
+    columns = (TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as rows:
+        overall, running = rows.add_task("Reading the history"), dict[str, TaskID]()
 
         def observe(done: int, total: int, ended: MinedCommit | None) -> None:
-            bar.update(line, completed=done, total=total)
+            rows.update(overall, description=f"{done:,} of {total:,} commits")
             if ended:
-                print_progress(
-                    f"[{done}/{total}] {ended.commit[:8]} {ended.code or 'kept':<16} {ended.subject[:70]}"
-                )
+                if ended.commit in running:
+                    rows.remove_task(running.pop(ended.commit))
+                result = f"{ended.code or 'kept':<17} {ended.seconds or 0:4.0f} s"
+                print_progress(f"[{done}/{total}] {ended.commit[:8]} {result}  {ended.subject[:70]}")
 
-        yield observe
+        def on_step(commit: Step, step: str) -> None:
+            if commit.id not in running:
+                running[commit.id] = rows.add_task("")
+            words = one_line(f"{commit.id[:8]} {step.splitlines()[0]}")
+            rows.update(running[commit.id], description=words)
+            if not errors.is_terminal:
+                seconds = next(each.elapsed for each in rows.tasks if each.id == running[commit.id])
+                print_progress(f"  {seconds or 0:4.0f} s  {words}")
+
+        yield observe, on_step
 
 
 def show_mined(mined: Mined, folder: Path, as_json: bool) -> None:
     kept = sum(each.status == "kept" for each in mined.commits)
     reasons = Counter(each.code for each in mined.commits if each.code)
+    if mined.shallow:
+        print_progress(SHALLOW, "yellow")
     if as_json:
         print_json(mined.model_dump(mode="json") | {"kept": kept, "refused": reasons.total()})
         return
@@ -44,6 +76,10 @@ def show_mined(mined: Mined, folder: Path, as_json: bool) -> None:
     print_table(("commit", "subject", "result", "detail"), rows)
     print_result()
     counts = ", ".join(f"{count:,} {code}" for code, count in reasons.most_common())
+    if reasons:
+        causes = [(f"{count:,}", code, _REMEDIES.get(code, "")) for code, count in reasons.most_common()]
+        print_table(("refused", "cause", "what could mend it"), causes)
+        print_result()
     print_result(
         f"Kept {kept:,} of {len(mined.commits):,} commits." + (f" Refused: {counts}." if counts else ""),
         "bold",

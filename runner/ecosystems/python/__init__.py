@@ -22,7 +22,7 @@ from runner.ecosystems.python.interpreters import (
 )
 from runner.ecosystems.python.locks import LOCK_FILES, locked_versions
 from runner.ecosystems.python.pytest_runner import PYTEST, node_ids
-from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST
+from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST, docstring_lines
 from runner.ecosystems.python.venv import interpreter_of, make_venv
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Scope
@@ -185,6 +185,9 @@ class Python(Ecosystem):
 
     def compiled_copies(self, path: Path) -> list[Path]:
         return sorted(path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))
+
+    def descriptions(self, path: str, text: str) -> Iterable[tuple[str, str]]:
+        return docstring_lines(text) if path.endswith(".py") else ()
 
     def published_ids(
         self, spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]

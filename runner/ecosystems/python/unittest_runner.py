@@ -26,7 +26,7 @@ def _module(path: str, paths: Container[str]) -> str:
     return ".".join(parts[next(packages, len(parts) - 1) :])
 
 
-def descriptions(source: str) -> Iterator[tuple[str, str]]:
+def docstring_lines(source: str) -> Iterator[tuple[str, str]]:
     """Each test method's name, with the first line of its docstring, which unittest prints in its place."""
     with (
         contextlib.suppress(SyntaxError, ValueError, RecursionError),
