@@ -11,39 +11,55 @@ from typer.core import TyperGroup
 
 from runner.cli.streams import forgiving
 
-COMMANDS = {
-    "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
-    "doctor": ("checks", "Check this machine, and say how to mend what is missing."),
-    "freeze": ("tasks", "Make a task from one commit."),
-    "mine": ("tasks", "Make a task from every commit that gives a valid one."),
-    "show": ("results", "Describe a task, a contract, a run or a sweep."),
-    "prepare": ("tasks", "Write a task's fixture repository, building its environment if need be."),
-    "calibrate": ("checks", "Check the scorer with patches whose verdicts are known."),
-    "lock": ("contracts", "Pin a task, an agent, a model and the tools in a contract."),
-    "check": ("attempts", "Run every stage before the agent, and spend nothing."),
-    "run": ("attempts", "Run a contract's agent once, and seal the verdict."),
-    "score": ("attempts", "Judge a patch by the five gates."),
-    "audit": ("checks", "Find any file that was changed, removed or added since it was sealed."),
-    "matrix": ("checks", "Try every sandbox profile against every probe, with no model."),
-    "sweep": ("sweeps", "Preview or run a plan: every agent on every task."),
-    "serve": ("sweeps", "Work through a durable queue, until SIGTERM."),
-    "submit": ("jobs", "Queue a contract or a plan with the daemon."),
-    "status": ("jobs", "Show the daemon's jobs, or one of them."),
-    "logs": ("jobs", "Show the events of the daemon's jobs, or of one of them."),
-    "cancel": ("jobs", "End a job. Its running attempts are sealed as interrupted."),
-    "report": ("results", "Audit runs, and compare the agents that made them."),
-    "review": ("results", "Record a review of a run, beside its sealed folder."),
-    "pack": (
-        "results",
-        "Make one archive of a task, a run or a sweep. Other commands take it in place of the folder.",
-    ),
-    "import": ("swebench", "Make validated tasks from SWE-bench instances, or scored runs from predictions."),
-    "export": (
-        "swebench",
-        "Write tasks as SWE-bench instances, and runs as predictions and per-instance reports.",
-    ),
+GROUPS = {
+    "Start here": {
+        "doctor": ("checks", "Check this machine, and say how to mend what is missing."),
+        "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
+        "report": ("results", "Audit runs, and compare the agents that made them."),
+        "show": ("results", "Describe a task, a contract, a run or a sweep."),
+    },
+    "Make tasks": {
+        "mine": ("tasks", "Make a task from every commit that gives a valid one."),
+        "freeze": ("tasks", "Make a task from one commit."),
+        "prepare": ("tasks", "Write a task's fixture repository, building its environment if need be."),
+        "calibrate": ("checks", "Check the scorer with patches whose verdicts are known."),
+    },
+    "Run agents": {
+        "lock": ("contracts", "Pin a task, an agent, a model and the tools in a contract."),
+        "check": ("attempts", "Run every stage before the agent, and spend nothing."),
+        "run": ("attempts", "Run a contract's agent once, and seal the verdict."),
+        "score": ("attempts", "Judge a patch by the five gates."),
+        "sweep": ("sweeps", "Preview or run a plan: every agent on every task."),
+    },
+    "Queue work with the daemon": {
+        "serve": ("sweeps", "Work through a durable queue, until SIGTERM."),
+        "submit": ("jobs", "Queue a contract or a plan with the daemon."),
+        "status": ("jobs", "Show the daemon's jobs, or one of them."),
+        "logs": ("jobs", "Show the events of the daemon's jobs, or of one of them."),
+        "cancel": ("jobs", "End a job. Its running attempts are sealed as interrupted."),
+    },
+    "Check and share results": {
+        "audit": ("checks", "Find any file that was changed, removed or added since it was sealed."),
+        "review": ("results", "Record a review of a run, beside its sealed folder."),
+        "pack": (
+            "results",
+            "Make one archive of a task, a run or a sweep, which other commands take as it is.",
+        ),
+        "matrix": ("checks", "Try every sandbox profile against every probe, with no model."),
+    },
+    "Exchange with SWE-bench": {
+        "import": (
+            "swebench",
+            "Make validated tasks from SWE-bench instances, or scored runs from predictions.",
+        ),
+        "export": (
+            "swebench",
+            "Write tasks as SWE-bench instances, and runs as predictions and per-instance reports.",
+        ),
+    },
 }
-"""The module in `commands` that holds `NAME_command`, and its line of help."""
+"""The commands by job, each with the module in `commands` that holds `NAME_command`, and its line of help."""
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 
 Verbose = Annotated[
     bool, typer.Option("--verbose", help="Log each program started and each cache look-up on stderr.")
@@ -55,6 +71,12 @@ class _LazyGroup(TyperGroup):
         if (name := args[0]) in COMMANDS:
             self.commands[name] = load_command(name)
         return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for job, commands in GROUPS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
 
 def load_command(name: str) -> Any:
