@@ -16,7 +16,7 @@ from runner.git.patches import Patcher, PatchError, PatchTooLarge
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import MB
-from runner.scoring.gates import MAX_CLAIM_BYTES
+from runner.scoring.gates import MAX_CLAIM_BYTES, briefly
 from runner.scoring.scorer import Scorer, Submission
 from runner.tasks.folder import Task
 from runner.workspaces.edits import ignore_rules, read_edits, require_writable
@@ -82,8 +82,13 @@ async def verify(
     result = attempt.result
     key = await run_sync(task.answer_key, patcher)
     scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
+    doubts: list[Stop] = []
     async with contextlib.aclosing(scorer.judge(submission)) as decisions:
         async for decision in decisions:
+            doubts += filter(None, [decision.doubt])
+            if flaky := sorted(set(map(printable, decision.flaky)).difference(result.flaky_tests)):
+                result.flaky_tests += flaky
+                result.notes.append(f"Some tests both passed and failed on the same code: {briefly(flaky)}.")
             if decision.gate.status == "fail":
                 if decision.name in ("visible", "hidden") and not (decision.limit_reason or result.reasons):
                     attempt.disk.require_room()
@@ -95,6 +100,12 @@ async def verify(
             attempt.log.info(
                 "gate", gate=decision.name, status=decision.gate.status, reason=decision.gate.reason
             )
+    # A patch that has earned its rejection does not gain a stop. Only a machine that cannot judge gives one still.
+    judged = "fail" in (result.gates["visible"].status, result.gates["hidden"].status)
+    for doubt in doubts:
+        if not judged and (doubt.code == "verifier-broken" or not result.reasons):
+            attempt.disk.require_room()
+            raise doubt
 
 
 def clean_up(attempt: Attempt) -> None:

@@ -13,7 +13,7 @@ from runner.evidence.runs import EVIDENCE, PATCH
 from runner.evidence.sources import read_audited
 from runner.formats.base import Record
 from runner.formats.loading import MAX_TEXT_BYTES, StrPath, printable, read_bytes
-from runner.formats.result import Gate, GateName, GateStatus, RunResult, StopRecord
+from runner.formats.result import GateName, GateStatus, RunResult, StopRecord
 from runner.freezing.bundled import open_task
 from runner.host.waiting import Progress
 from runner.tasks.folder import Task, find_task
@@ -95,11 +95,14 @@ def _compare(folder: Path, request: Request, again: Run) -> Rescore:
 
 
 def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
-    """The gates that differ, leaving out those that a stopped run never reached."""
+    """The gates that differ, leaving out those that a run never reached or could not decide."""
     differences = []
     for name, before in stored.gates.items():
         after = now.gates[name]
-        unreached = any(run.stop and gate == Gate() for run, gate in ((stored, before), (now, after)))
+        unreached = any(
+            gate.status == "not-run" and (run.stop or gate.since_protocol > 1)
+            for run, gate in ((stored, before), (now, after))
+        )
         tests = sorted(set(before.failing) ^ set(after.failing))
         if not unreached and (before.status != after.status or tests):
             # A claim is held to the visible tests, and every gate depends on how the patch was read.

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from runner.ecosystems.planting import Watch
 from runner.ecosystems.project import Project
+from runner.ecosystems.roles import Roles
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Scope
 from runner.git.plumbing import Changes
@@ -84,6 +86,17 @@ class TestRunner:
     planted: Callable[[str, bytes], str] = lambda path, data: ""
     """The source to append to a test file, with `{name}`, and the unequal strings `{left}` and `{right}`."""
     planted_count: int = 0
+    """How many failures the planted source gives at the least."""
+    plant_at: Callable[[bytes], int] = len
+    """Where in a file to put it."""
+    watches: Mapping[str, Watch] = field(default_factory=dict)
+    """What else can be watched from within a test file, by the names in `planting.py`."""
+    rewrites: Callable[[Project], Mapping[str, bytes]] | None = None
+    """New contents for the test files of a tree, where its report would show a test as passed that has not."""
+    hides_errors: bool = False
+    """Whether an error between tests may show only in the exit status, or only while no test fails."""
+    only: Callable[[Collection[str]], Mapping[str, str]] | None = None
+    """Variables with which it runs these tests, by id, and few others."""
     swebench_log: SwebenchLog | None = None
     holds_tests: Callable[[str, bytes], bool] = lambda path, data: False
     """Whether a test file can be run, unlike a helper or data."""
@@ -159,6 +172,8 @@ class Ecosystem:
     frameworks: tuple[str, ...] = ()
     """The test frameworks that `detect` finds."""
     test_runners: tuple[TestRunner, ...] = ()
+    roles: Roles = Roles()
+    """Tells what its files do, where their names mislead."""
     test_patterns: tuple[str, ...] = ()
     """Its test files, beyond `patterns.TEST_PATTERNS`."""
     build_files: Mapping[str, tuple[str, ...]] = {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from runner.formats.base import PROTOCOL, Positive, Record, Sha256, Stored, digest_of
+from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
 
 TASK_FILE = "task.toml"
 PROMPT = "prompt.md"
@@ -53,6 +53,8 @@ class Scope(Record):
     protect: list[str] = Field(default_factory=list)
     exempt: list[str] = Field(default_factory=list)
     """Exact paths that the reference fix needs, and which are therefore not protected."""
+    edits: dict[Relative, dict[str, str]] = Field(default_factory=dict)
+    """How the real commit changed each protected file, which a patch may do too: by key, the digest of its value."""
     tests: list[str] = Field(default_factory=list)
     """Test files: they are put back as the task has them before any test runs."""
     import_roots: list[Relative] = Field(default_factory=list)
@@ -69,6 +71,12 @@ class Tests(Record):
     """The test runner for which verification plants a failing test, if it can."""
     planted_in: list[Relative] = Field(default_factory=list)
     """The test files to which it is appended."""
+    watches: list[str] = Field(default_factory=list)
+    """What the planted code also looks out for: `equality` and `report`."""
+    wildcards: list[str] = Field(default_factory=list)
+    """The places at which the tests themselves compare an object that equals everything."""
+    doctests: bool = False
+    """Whether the tests include examples in source files. Those are then run as the base has them."""
     runner: str | None = None
     """The test runner, where it is known."""
     selecting_command: str = ""
@@ -139,8 +147,9 @@ class TaskSpec(Stored):
 
     @property
     def scorer_digest(self) -> str:
+        """Of the task's own part in a verdict. The 1 is a constant, since stored contracts pin this digest."""
         private = [self.files.get(name) for name in (REFERENCE, HIDDEN_TESTS, TEST_IDS)]
-        return digest_of([PROTOCOL, digest_of(self.scope), digest_of(self.tests), private])
+        return digest_of([1, digest_of(self.scope), digest_of(self.tests), private])
 
 
 class RequiredTests(Stored):
@@ -151,5 +160,9 @@ class RequiredTests(Stored):
     absent_before: list[str] = Field(default_factory=list)
     """Fail-to-pass tests that did not even run before the fix."""
     unstable: list[str] = Field(default_factory=list)
+    from_fix: list[str] = Field(default_factory=list)
+    """Tests that exist only through the reference fix's own source, and so are not required."""
+    outdated: list[str] = Field(default_factory=list)
+    """Tests of the base tree that fail with the fix."""
     still_failing: list[str] = Field(default_factory=list)
     """Tests that fail with the fix too, and so are not required. Many of them suggest a missing dependency."""

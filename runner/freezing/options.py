@@ -88,6 +88,7 @@ class Commands:
     typed_setup: TypedCommand | None
     detected: str = ""
     """What was not given but found, in words."""
+    doctests: bool = False
 
     def __str__(self) -> str:
         place = f" in {self.subdir}/" if self.subdir else ""
@@ -102,6 +103,8 @@ def choose_commands(
     """The given and detected commands for the fix commit's `tree`. Given ones run at its root by default."""
     subdir, setup, test = options.folder, read_command(options.setup or ""), read_command(options.test or "")
     typed = options.test or ""
+    called = (each.roles.scripts_called(tree.within(subdir), typed.split()) for each in ECOSYSTEMS)
+    test = test._replace(runner=test.runner or read_command(" ".join(called)).runner)
     given = Commands(
         subdir,
         Setup(options.setup or "", as_of=options.as_of or ""),

@@ -113,6 +113,7 @@ class Provisioner:
             command=commands.test,
             timeout_seconds=self.options.test_timeout_seconds,
             local_ports=self.options.local_ports,
+            doctests=commands.doctests,
             runner=commands.runner,
             selecting_command=commands.selecting,
         )

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Set
 
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
@@ -11,17 +12,29 @@ Outcomes = dict[str, Outcome]
 
 
 def required_by(
-    before: list[Outcomes], after: list[Outcomes], visible: list[Outcomes], clock: re.Pattern[str]
+    before: list[Outcomes],
+    after: list[Outcomes],
+    visible: list[Outcomes],
+    clock: re.Pattern[str],
+    from_fix: Set[str] = frozenset(),
+    likely_from_fix: Set[str] = frozenset(),
 ) -> RequiredTests:
+    """Tests that are `from_fix` are never required. Those that are only likely to be stay, if nothing else shows it."""
     unstable = _unstable(before) | _unstable(after) | _unstable(visible)
     unstable |= {test for test in passed_in(after[0]) | passed_in(visible[0]) if clock.search(test)}
     spelled = _named_after_output(before[0], after[0], unstable)
     if passed_in(after[0]) - passed_in(before[0]) - unstable - spelled:
         groups = set(map(_group, spelled))
         unstable |= spelled | {test for test in visible[0] if _group(test) in groups and test not in after[0]}
-    passing = passed_in(after[0]) - unstable
+    if passed_in(after[0]) - passed_in(before[0]) - unstable - from_fix - likely_from_fix:
+        from_fix = from_fix | likely_from_fix
+    passing = passed_in(after[0]) - unstable - from_fix
     fail_to_pass = sorted(passing - passed_in(before[0]))
     if not fail_to_pass:
+        if from_fix and not passed_in(after[0]) - passed_in(before[0]) - from_fix:
+            raise Refused(
+                "no-fail-to-pass", f"The only new tests lie in the fix itself, such as {min(from_fix)}."
+            )
         if not any(all(test in run for run in after) for test in passed_in(after[0]) - passed_in(before[0])):
             raise Refused(
                 "no-fail-to-pass",
@@ -32,11 +45,44 @@ def required_by(
     return RequiredTests(
         fail_to_pass=fail_to_pass,
         pass_to_pass=sorted(passing & passed_in(before[0])),
-        visible=sorted(passed_in(visible[0]) - unstable),
+        visible=sorted(passed_in(visible[0]) - unstable - from_fix),
+        from_fix=sorted(from_fix - unstable),
+        outdated=sorted(test for test, outcome in visible[0].items() if outcome == "failed"),
         absent_before=[test for test in fail_to_pass if test not in before[0]],
         unstable=sorted(unstable),
         still_failing=sorted(test for test in after[0] if all(run.get(test) == "failed" for run in after)),
     )
+
+
+def generated_by_fix(before: Outcomes, after: Outcomes, visible: Outcomes) -> set[str]:
+    """Tests that are made from the source, as one for each of its names or files, and that only the fix brings.
+
+    They are absent before the fix though their file ran: as a new case of a parametrised test, or as a test that the
+    base's own test files give with the fix.
+    """
+    failed = {test for test, outcome in before.items() if outcome == "failed"}
+    # A failure can end a group, and one under a name of its own can stand for a whole file that did not load.
+    ended = {_group(test) for test in failed if " > " in test} | ({""} if failed - after.keys() else set())
+    ran = {_container(test) for test in passed_in(before)} - ended
+    parametrised = {_group(test) for test in before if " > " not in test} - {""}
+    reached = list(after)
+    if (
+        last := next(reversed(before), "")
+    ) in failed and last in after:  # The run may have stopped at its failure.
+        reached = reached[: reached.index(last)]
+    return {
+        test
+        for test in reached
+        if test not in before
+        and (
+            (test in visible and _container(test) in ran)
+            or (" > " not in test and _group(test) in parametrised)
+        )
+    }
+
+
+def _container(test: str) -> str:
+    return test.rpartition(" > ")[0] or test.rpartition("::")[0]
 
 
 def clock_pattern(start: float, end: float) -> re.Pattern[str]:

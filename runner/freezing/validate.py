@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import ECOSYSTEMS
 from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.planting import EQUALITY, REPORT
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
-from runner.freezing.required import Outcomes, clock_pattern, passed_in, required_by
+from runner.freezing.required import Outcomes, clock_pattern, generated_by_fix, passed_in, required_by
 from runner.freezing.suite import Suite
 from runner.freezing.trial import Trial
 from runner.git.plumbing import Changes
@@ -78,7 +80,11 @@ class Validator:
             before.append(before[0] | again if files else again)
             if passed_in(visible[0]) - first.passed:
                 visible.append((await suite.run(fix, {})).report.outcomes)
-        return required_by(before, after, visible, clock_pattern(started, time.time()))
+        new = (after[0].keys() | visible[0].keys()) - before[0].keys()
+        from_fix = await run_sync(self._in_source, fix, rules, new)
+        # A test that was left out for crashing the base is absent there for another reason.
+        likely = set() if suite.left_out else generated_by_fix(before[0], after[0], visible[0])
+        return required_by(before, after, visible, clock_pattern(started, time.time()), from_fix, likely)
 
     async def works_without(self, fix: Changes, required: RequiredTests, paths: list[Path]) -> bool:
         """Whether the required tests pass with some paths hidden."""
@@ -125,15 +131,44 @@ class Validator:
         hosts = await run_sync(lambda: list(itertools.islice(able, _MAX_HOSTS)))
         if not hosts:
             return []
-        settings = self.suite.tests.model_copy(update={"planted": runner.name, "planted_in": hosts})
-        trial = await run_suite(
-            self.suite.workspace, settings, [fix, self.suite.hidden], self.suite.logs / "tests", plant=True
+        tests = self.suite.tests
+        watches = [each for each in runner.watches if each != REPORT or "{report}" in tests.command]
+        # A watch changes the test files themselves, so it is kept only if no test notices.
+        for tried in dict.fromkeys([(*watches,), tuple(each for each in watches if each == REPORT), ()]):
+            settings = tests.model_copy(
+                update={"planted": runner.name, "planted_in": hosts, "watches": tried}
+            )
+            trial = await run_suite(
+                self.suite.workspace,
+                settings,
+                [fix, self.suite.hidden],
+                self.suite.logs / "tests",
+                plant=True,
+            )
+            if len(trial.report.outcomes) < len(plain.report.outcomes) or not gained & trial.passed:
+                continue
+            if EQUALITY in tried and any(
+                trial.report.outcomes.get(test) == "failed" for test in plain.passed
+            ):
+                continue
+            if kept := [path for path in hosts if trial.plants[path] == "failed"]:
+                tests.planted, tests.planted_in, tests.wildcards = runner.name, kept, sorted(trial.wildcards)
+                tests.watches = [
+                    each for each in tried if each != REPORT or not trial.rewritten.intersection(kept)
+                ]
+            return [trial.report.outcomes]
+        return []
+
+    def _in_source(self, fix: Changes, rules: ScopeRules, ids: Iterable[str]) -> set[str]:
+        """Those tests that lie in a file of the fix, as doctests do."""
+        tests, subdir = self.suite.tests, self.suite.workspace.config.subdir
+        in_fix = [test for test in ids if files_of(tests, [test], fix.keys(), subdir)]
+        own = (
+            [path for path in self.suite.tree.paths if rules.is_test(path) or path in self.suite.hidden]
+            if in_fix
+            else []
         )
-        if len(trial.report.outcomes) < len(plain.report.outcomes) or not gained & trial.passed:
-            return []
-        if kept := [path for path in hosts if trial.plants[path] == "failed"]:
-            self.suite.tests.planted, self.suite.tests.planted_in = runner.name, kept
-        return [trial.report.outcomes]
+        return {test for test in in_fix if not files_of(tests, [test], own, subdir)}
 
     async def _prove_imports(self, ecosystem: Ecosystem, fix: Changes) -> None:
         """Each installed module that the fix touches must be loaded from the tree, not from another copy.

@@ -10,6 +10,7 @@ from runner.errors import BadInput
 from runner.formats.task import Scope
 from runner.formats.text import fold
 from runner.git.plumbing import Changes
+from runner.scoring.manifests import beyond, edit_between
 from runner.workspaces.bases import Base
 
 
@@ -38,6 +39,13 @@ class ScopeRules:
         faults = dict.fromkeys(self._collisions(changes), "differs from another path only in case or accents")
         faults |= {path: "is not allowed" for path in changes if not self.is_allowed(path)}
         faults |= {path: "is protected" for path in changes if self.is_protected(path)}
+        for path in changes.keys() & self._scope.edits.keys():
+            if keys := self._beyond_the_commit(path, changes):
+                where = f", at {keys[0]}" if keys[0] else ""
+                faults[path] = f"is protected, and this edit is not the real commit's{where}"
+            elif faults.get(path) == "is protected":
+                del faults[path]
+                faults |= {} if self.is_allowed(path) else {path: "is not allowed"}
         return dict(sorted(faults.items()))
 
     def counted(self, changes: Changes) -> Changes:
@@ -47,7 +55,11 @@ class ScopeRules:
             path: blob
             for path, blob in changes.items()
             if not (self._is_fixed(path) or path in colliding or self._displaces(path))
+            and not (path in self._scope.edits and self._beyond_the_commit(path, changes))
         }
+
+    def _beyond_the_commit(self, path: str, changes: Changes) -> list[str]:
+        return beyond(path, edit_between(path, self._base.read(path), changes[path]), self._scope.edits[path])
 
     def _is_fixed(self, path: str) -> bool:
         return self.is_test(path) or self.is_protected(path)

@@ -1,6 +1,7 @@
 """Runs a task's test command once on a clean tree, and reads its report."""
 
 import dataclasses
+import functools
 import os
 import re
 import shlex
@@ -18,6 +19,7 @@ from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
+from runner.scoring.rewriting import rewrites
 from runner.scoring.scope import compile_patterns
 from runner.scoring.selection import command_for
 from runner.workspaces.workspace import Workspace
@@ -34,6 +36,19 @@ class SuiteRun:
     limit_reason: str | None
     plants: dict[str, str]
     """The fate of the test planted in each file. The report leaves those tests out."""
+    wildcards: frozenset[str] = frozenset()
+    """Each place, new to the task, at which a test compared an object that equals everything."""
+    rewritten: frozenset[str] = frozenset()
+    """The files whose watch did not see the runner write this very report."""
+
+    @property
+    def signs(self) -> list[str]:
+        """What the plants and their watches show, for `gates.suite_gate`."""
+        return [
+            *self.plants.values(),
+            *["wildcard"] * bool(self.wildcards),
+            *["rewritten"] * bool(self.rewritten),
+        ]
 
     @property
     def passed(self) -> set[str]:
@@ -54,9 +69,10 @@ async def run_suite(
     env: Mapping[str, str] | None = None,
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
-    plants = _plants(workspace, tests, overlays[-1]) if plant else {}
-    planting: Changes = {path: each.blob for path, each in plants.items()}
-    layers = [*overlays, planting] if planting else overlays
+    rewritten = await run_sync(rewrites, workspace.config.base, tests, overlays)
+    plants = await run_sync(_plants, workspace, tests, overlays[-1] | rewritten) if plant else {}
+    rewritten |= {path: each.blob for path, each in plants.items()}
+    layers = [*overlays, rewritten] if rewritten else overlays
     await run_sync(workspace.renew, *layers)
     present = [argument for path, argument in tests.selected.items() if (workspace.tree.path / path).exists()]
     if tests.selected and not present:
@@ -76,16 +92,35 @@ async def run_suite(
         problem = f"they were ended at the limit {exited.limit}"
         return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
     report = await run_sync(_read, workspace, "{report}" in tests.command, log)
-    fates = {path: each.fate(report) for path, each in plants.items()}
-    return SuiteRun(planted.without(report, list(plants.values())) if plants else report, exited, None, fates)
+    return await run_sync(_with_plants, SuiteRun(report, exited, None, {}), plants, workspace, tests)
 
 
 def _plants(workspace: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
     hosts = {path: hidden.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
-    kind = tests.planted
+    kind, report = tests.planted, workspace.scratch / _REPORT
     return {
-        path: planted.plant(TEST_RUNNERS[kind], path, blob) for path, blob in hosts.items() if kind and blob
+        path: planted.plant(TEST_RUNNERS[kind], path, blob, tests.watches, report)
+        for path, blob in hosts.items()
+        if kind and blob
     }
+
+
+def _with_plants(
+    run: SuiteRun, plants: dict[str, planted.Plant], workspace: Workspace, tests: Tests
+) -> SuiteRun:
+    """The run with what its plants show, and with their tests taken out of its report."""
+    if not plants:
+        return run
+    read = functools.partial(workspace.read_scratch, limit=MAX_REPORT_BYTES)
+    places = {f"{path}#{place}" for path, each in plants.items() for place in each.wildcards(read)}
+    written = read(_REPORT)
+    return dataclasses.replace(
+        run,
+        report=planted.without(run.report, list(plants.values())),
+        plants={path: each.fate(run.report) for path, each in plants.items()},
+        wildcards=frozenset(places.difference(tests.wildcards)),
+        rewritten=frozenset(path for path, each in plants.items() if not each.vouches_for(written, read)),
+    )
 
 
 def _read(workspace: Workspace, from_file: bool, log: Path) -> Report:

@@ -8,7 +8,8 @@ from pathlib import Path
 from runner.ecosystems.base import Build, Detected, Ecosystem, Layout
 from runner.ecosystems.node import install
 from runner.ecosystems.node.detect import detect_node
-from runner.ecosystems.node.node_test_runner import NODE_TEST
+from runner.ecosystems.node.roles import NodeRoles
+from runner.ecosystems.node.runners import RUNNERS
 from runner.ecosystems.project import Project, table
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec
@@ -24,7 +25,8 @@ class Node(Ecosystem):
     related_suffixes = (".map",)
     markers = ("package.json",)
     frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest")
-    test_runners = (NODE_TEST,)
+    test_runners = RUNNERS
+    roles = NodeRoles()
     dependency_files = (
         r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
     )

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator
 
 from runner.ecosystems.base import Detected, Setup
-from runner.ecosystems.node.node_test_runner import NODE_TEST
+from runner.ecosystems.node.runners import NODE_TEST
 from runner.ecosystems.project import Project, table
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
@@ -57,7 +57,7 @@ def detect_node(project: Project) -> Detected | None:
     unused = _unused_tools(table(manifest, "devDependencies"), f"{sources}\n{test}")
     hooks = [f"scripts.{name}" for name in scripts if _is_for_developers(name, scripts[name])]
     extra = ["jest-junit@16"] if runner == "jest" and "jest-junit" not in versions else []
-    planted = NODE_TEST.name if runner == "node --test" else None
+    planted = NODE_TEST.name if runner == "node --test" else runner
     if not extra and set(versions) <= set(unused) and not manifest.get("workspaces"):
         return Detected(runner, Setup(""), test, frozenset({"node"}), planted, (source,))
     setup = _install([*hooks, *(f"devDependencies[{name}]" for name in unused)], extra)

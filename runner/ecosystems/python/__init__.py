@@ -22,6 +22,7 @@ from runner.ecosystems.python.interpreters import (
 )
 from runner.ecosystems.python.locks import LOCK_FILES, locked_versions
 from runner.ecosystems.python.pytest_runner import PYTEST, node_ids
+from runner.ecosystems.python.roles import PythonRoles
 from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST, docstring_lines
 from runner.ecosystems.python.venv import interpreter_of, make_venv
 from runner.formats.environment import Environment
@@ -45,6 +46,7 @@ class Python(Ecosystem):
     markers = (*_PROJECT_FILES, "tox.ini", "pytest.ini", "manage.py")
     frameworks = ("pytest", "unittest")
     test_runners = (PYTEST, UNITTEST)
+    roles = PythonRoles()
     runtimes = ("python",)
     dependency_files = (
         r"pyproject\.toml|setup\.(py|cfg)|[^/]*\.(whl|tar\.gz)",

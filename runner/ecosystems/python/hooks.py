@@ -2,7 +2,8 @@
 
 With `$REPLAY_UNITTEST_REPORT` it writes unittest's results there as JUnit XML, whatever command runs them.
 It is also a pytest plugin. Under both it names the running test in `$REPLAY_RUNNING`, and skips those in
-`$REPLAY_LEAVE_OUT`, so that a test which crashes the base does not take the others with it.
+`$REPLAY_LEAVE_OUT`, so that a test which crashes the base does not take the others with it. `$REPLAY_ONLY`
+lists the last names of the only tests to run.
 """
 
 import atexit
@@ -13,10 +14,13 @@ import unittest
 from typing import Any
 from xml.etree import ElementTree
 
-_VARIABLES = ("REPLAY_UNITTEST_REPORT", "REPLAY_RUNNING", "REPLAY_LEAVE_OUT")
-_REPORT, _RUNNING, _LEAVE_OUT = map(os.environ.get, _VARIABLES)
+_VARIABLES = ("REPLAY_UNITTEST_REPORT", "REPLAY_RUNNING", "REPLAY_LEAVE_OUT", "REPLAY_ONLY")
+_REPORT, _RUNNING, _LEAVE_OUT, _ONLY = map(os.environ.get, _VARIABLES)
 _TOP = os.path.join(os.getcwd(), "")
 _left_out = json.loads(_LEAVE_OUT or "[]")
+_only = json.loads(_ONLY or "[]")
+after_writing: Any = []
+"""Functions to call once the report is written."""
 _open, _pid = open, os.getpid  # Tests may replace these while they run.
 _OUTCOMES = {
     "addSuccess": "passed",
@@ -39,8 +43,12 @@ def _mark_running(name: str) -> None:
             file.write(name)
 
 
+def _is_wanted(test: str, name: str) -> bool:
+    return test not in _left_out and (not _only or name in _only)
+
+
 def pytest_collection_modifyitems(items: Any) -> None:
-    items[:] = [item for item in items if item.nodeid not in _left_out]
+    items[:] = [item for item in items if _is_wanted(item.nodeid, item.name.partition("[")[0])]
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
@@ -82,6 +90,8 @@ class _Recorder:
         if os.path.exists(self._report):  # A command may run several suites in turn.
             self._suite.extend(ElementTree.parse(self._report).getroot())
         ElementTree.ElementTree(self._suite).write(self._report, "utf-8")
+        for function in after_writing:
+            function()
 
     def _add(self, test: Any, outcomes: "set[str]") -> None:
         owner, _, name = test.id().rpartition(".")
@@ -119,9 +129,9 @@ def _record(report: str) -> None:
     atexit.register(recorder.write)
 
     def run_unless_left_out(self: Any, result: Any = None) -> Any:
-        return result if self.id() in _left_out else run(self, result)
+        return run(self, result) if _is_wanted(self.id(), self.id().rpartition(".")[2]) else result
 
-    if _left_out:
+    if _left_out or _only:
         unittest.TestCase.run = run_unless_left_out  # type: ignore[method-assign]
 
 

@@ -1,24 +1,17 @@
-"""pytest: the test to plant, and its test ids."""
+"""pytest: its test files and its test ids."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterable
 
 from runner.ecosystems.base import SwebenchLog, TestRunner
+from runner.ecosystems.planting import EQUALITY, REPORT
+from runner.ecosystems.python import planted
 
 TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 
 _DEFINES_TESTS = re.compile(rb"^\s*(async )?def test|^class \w*Test", re.MULTILINE)
-_PLANTED = """
-
-def test_{name}():
-    assert "{left}" == "{right}"
-
-
-class Test{name}(__import__("unittest").TestCase):
-    def test_equal(self):
-        self.assertEqual("{left}", "{right}")
-"""
 
 
 def holds_tests(path: str, data: bytes) -> bool:
@@ -38,12 +31,21 @@ def owns(path: str, test: str) -> bool:
     )
 
 
+def only(tests: Iterable[str]) -> dict[str, str]:
+    """The variable by which `hooks.py` runs only the tests of these names, with all their parameters."""
+    names = {re.split(r"\[| #", test.partition("::")[2])[0] for test in tests}
+    return {"REPLAY_ONLY": json.dumps(sorted(names))}
+
+
 PYTEST = TestRunner(
     name="pytest",
     command=r"\bpytest\b",
     can_host=lambda path, data: bool(TEST_FILE.search(path)),
-    planted=lambda path, data: _PLANTED,
+    planted=planted.for_pytest,
     planted_count=2,
+    plant_at=planted.before_main,
+    watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_pytest},
+    only=lambda tests: {"PYTEST_PLUGINS": "replay_hooks", **only(tests)},
     holds_tests=holds_tests,
     owns=owns,
     isolating={"PYTEST_PLUGINS": "replay_hooks"},

@@ -6,15 +6,11 @@ import warnings
 from collections.abc import Container, Iterator
 
 from runner.ecosystems.base import TestRunner
-from runner.ecosystems.python.pytest_runner import TEST_FILE, holds_tests, owns
+from runner.ecosystems.planting import EQUALITY, REPORT
+from runner.ecosystems.python import planted
+from runner.ecosystems.python.pytest_runner import TEST_FILE, holds_tests, only, owns
 
 REPORT_VARIABLE = "REPLAY_UNITTEST_REPORT"
-_PLANTED = """
-
-class Test{name}(__import__("unittest").TestCase):
-    def test_equal(self):
-        self.assertEqual("{left}", "{right}")
-"""
 
 
 def _module(path: str, paths: Container[str]) -> str:
@@ -41,8 +37,11 @@ UNITTEST = TestRunner(
     name="unittest",
     command=REPORT_VARIABLE,
     can_host=lambda path, data: bool(TEST_FILE.search(path)),
-    planted=lambda path, data: _PLANTED,
+    planted=planted.for_unittest,
     planted_count=1,
+    plant_at=planted.before_main,
+    watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_unittest},
+    only=only,
     holds_tests=holds_tests,
     argument=_module,
     owns=owns,

@@ -1,0 +1,74 @@
+"""Node's test runners."""
+
+from functools import partial
+
+from runner.ecosystems.base import TestRunner
+from runner.ecosystems.node import planted, watches
+from runner.ecosystems.planting import EQUALITY, REPORT
+
+_runner = partial(TestRunner, planted_count=1, hides_errors=True)
+
+
+def _program(name: str) -> str:
+    """A pattern for a program in a command, by its name or its file's."""
+    return rf"(?<![\w=.-])(?<!reporter )(?<!-R )_?{name}(\.c?js|@[\w.]+)?(?![\w.=/-])"
+
+
+NODE_TEST = _runner(
+    name="node",
+    command=r"\b(node|tsx)\b.* --test(?!\S)",
+    can_host=partial(planted.uses, "node:test"),
+    planted=planted.for_node_test,
+)
+VITEST = _runner(
+    name="vitest",
+    command=_program("vitest"),
+    can_host=planted.defines_tests,
+    planted=partial(planted.for_imported, "vitest"),
+    watches={EQUALITY: watches.watch_equality},
+    rewrites=watches.skip_excused_in_vitest,
+)
+JEST = _runner(
+    name="jest",
+    command=_program("jest"),
+    can_host=planted.defines_tests,
+    planted=planted.for_globals,
+    watches={EQUALITY: watches.watch_equality, REPORT: watches.watch_report},
+    rewrites=watches.skip_excused_in_jest,
+)
+MOCHA = _runner(
+    name="mocha",
+    command=_program("mocha"),
+    can_host=planted.defines_tests,
+    planted=planted.for_globals,
+    watches={REPORT: watches.watch_report},
+)
+AVA = _runner(
+    name="ava",
+    command=_program("ava"),
+    can_host=partial(planted.uses, "ava"),
+    planted=partial(planted.for_own_assertions, "ava"),
+    rewrites=watches.skip_failing,
+)
+BUN_TEST = _runner(
+    name="bun",
+    command=r"\bbun\b(?! run)[^&|;]* test(?!\S)",
+    can_host=planted.defines_tests,
+    planted=partial(planted.for_imported, "bun:test"),
+    watches={EQUALITY: watches.watch_equality},
+    rewrites=watches.skip_failing,
+)
+TAPE = _runner(
+    name="tape",
+    command=_program("tape"),
+    can_host=partial(planted.uses, "tape"),
+    planted=partial(planted.for_own_assertions, "tape"),
+)
+TAP = _runner(
+    name="tap",
+    command=_program("tap"),
+    can_host=partial(planted.uses, "tap"),
+    planted=partial(planted.for_own_assertions, "tap"),
+)
+
+RUNNERS = (NODE_TEST, VITEST, JEST, MOCHA, AVA, BUN_TEST, TAPE, TAP)

@@ -1,0 +1,62 @@
+"""Doctests lie in source files, which a patch may change. Those of the base are the task's all the same."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from runner.ecosystems.python.syntax import offsets, parsed
+
+_Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def with_doctests_of(original: bytes, patched: bytes) -> bytes:
+    """`patched`, in which each thing that had examples in `original` has that docstring again."""
+    if b">>>" not in original or not (before := parsed(original)):
+        return patched
+    wanted = {
+        name: text
+        for name, node in _documented(before)
+        if ">>>" in (text := ast.get_docstring(node, False) or "")
+    }
+    if not wanted:
+        return patched
+    if (after := parsed(patched)) is None:
+        # Where the docstrings cannot be found, each must at least stand in the file as it did.
+        spans = (offsets(original)(node.body[0]) for name, node in _documented(before) if name in wanted)
+        return patched if all(original[start:end] in patched for start, end in spans) else original
+    span, edits = offsets(patched), []
+    for name, node in _documented(after):
+        found = ast.get_docstring(node, False)
+        if name not in wanted or found == wanted[name] or not node.body:
+            continue
+        literal, (start, end) = ascii(wanted[name]).encode(), span(first := node.body[0])
+        if found is not None:
+            edits.append((start, end, literal))
+            continue
+        if decorators := getattr(first, "decorator_list", None):
+            start = patched.rindex(b"@", 0, span(decorators[0])[0])
+        indent = patched[patched.rfind(b"\n", 0, start) + 1 : start]
+        edits.append((start, start, literal + (b"; " if re.search(rb"[!-~]", indent) else b"\n" + indent)))
+    for start, end, source in sorted(edits, reverse=True):
+        patched = patched[:start] + source + patched[end:]
+    return patched
+
+
+def _documented(module: ast.Module) -> Iterator[tuple[str, _Documented]]:
+    """By qualified name. A property's setter and an overload share their function's name, so they are left out."""
+
+    def below(node: ast.AST, prefix: str) -> Iterator[tuple[str, _Documented]]:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+                marks = {
+                    getattr(each, "attr", None) or getattr(each, "id", None) for each in child.decorator_list
+                }
+                if not marks & {"setter", "deleter", "overload"}:
+                    yield prefix + child.name, child
+                if isinstance(child, ast.ClassDef):
+                    yield from below(child, f"{prefix}{child.name}.")
+            elif isinstance(child, ast.stmt | ast.ExceptHandler):
+                yield from below(child, prefix)
+
+    yield "", module
+    yield from below(module, "")

@@ -1,0 +1,64 @@
+"""What an ecosystem can tell of the part that each file plays in a project."""
+
+from collections.abc import Iterable, Sequence
+
+from runner.ecosystems.project import Project
+
+
+class Roles:
+    """The defaults can tell nothing. Paths are relative to the project's folder."""
+
+    harmless_keys = (
+        r".*:(?:.*\.)?[\w-]*[dD]ependencies(?:Meta)?(?:\..*)?|.*:package\.(version|description|keywords)"
+    )
+    """A pattern for `FILE:dotted.key` in manifests, where the value has no say in how tests run.
+
+    A patch is free within a section that the real commit changed. A group names it; with none, it is the dependencies.
+    """
+
+    def imports(self, path: str, project: Project) -> Iterable[str]:
+        """The project's files that loading this one of its source files loads."""
+        return ()
+
+    def defines_tests(self, text: str) -> bool:
+        return True
+
+    def hooks_into_runner(self, text: str) -> bool:
+        """Whether a source file talks to a test runner."""
+        return False
+
+    def entry_points(self, project: Project) -> Iterable[str]:
+        """The files that the project's manifest offers to its users."""
+        return ()
+
+    def is_packaged(self, path: str, project: Project) -> bool:
+        """Whether a file is installed along with the project's code, by where it lies."""
+        return False
+
+    def runner_settings(self, project: Project) -> Iterable[str]:
+        """The files that do nothing but configure a test runner."""
+        return ()
+
+    def loaded_by_runner(self, project: Project, words: Sequence[str]) -> Iterable[str]:
+        """The files that the runner loads because its settings, or these words of its command, name them."""
+        return ()
+
+    def stand_ins(self, path: str) -> Iterable[str]:
+        """The paths at which a new file would be loaded in place of this one, or before it."""
+        return ()
+
+    def scripts_called(self, project: Project, words: Sequence[str]) -> str:
+        """The text of the manifest's scripts that a command calls."""
+        return ""
+
+    def runs_doctests(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> bool:
+        """Whether the examples in source files are run as tests. `tests` are the test files."""
+        return False
+
+    def doctest_files(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> Iterable[str]:
+        """The documents whose examples are run as tests."""
+        return ()
+
+    def with_doctests_of(self, original: bytes, patched: bytes) -> bytes:
+        """A patched source file, with its examples as they were."""
+        return patched
