@@ -50,10 +50,12 @@ class BadInput(ReplayError):
 class Refused(BadInput):
     """A commit cannot become a valid task. `code` names the reason."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, output: str = "") -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.output = output
+        """More of what a failed command printed than the message quotes."""
 
     def __str__(self) -> str:
         return f"{self.message} ({self.code})"

@@ -30,7 +30,7 @@ from runner.host.log import cache_hit
 from runner.host.waiting import Progress, hold_lock, in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.workspaces.bases import project_of
-from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_tail, open_workspace
+from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_end, log_tail, open_workspace
 
 SETUP_SECONDS = 3600
 _UNREACHABLE = re.compile(
@@ -95,7 +95,8 @@ async def _build(
             code = (
                 "index-unreachable" if _UNREACHABLE.search(log_tail(folder / "setup", 8)) else "setup-failed"
             )
-            raise Refused(code, f"The set-up command {how}:\n{log_tail(folder / 'setup', 40)}")
+            message = f"The set-up command {how}:\n{log_tail(folder / 'setup', 40)}"
+            raise Refused(code, message, log_end(folder / "setup"))
         await run_sync(_collect, workspace, build, overlay)
     return building
 

@@ -81,7 +81,7 @@ class Provisioner:
                 if refusal.code not in _STAGES:
                     raise
                 refusals.append(refusal)
-                failure = Failure(_STAGES[refusal.code], refusal.message)
+                failure = Failure(_STAGES[refusal.code], refusal.output or refusal.message)
             else:
                 tried.append(await self._try(config, overlay, fix, hidden, rules))
                 trial = tried[-1].trial

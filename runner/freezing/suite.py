@@ -17,7 +17,7 @@ from runner.git.plumbing import Changes
 from runner.scoring.selection import narrowed
 from runner.scoring.suites import SuiteRun, run_suite
 from runner.workspaces.bases import project_of
-from runner.workspaces.workspace import Workspace
+from runner.workspaces.workspace import Workspace, log_end
 
 _MAX_LEFT_OUT = 6
 _RUNNING = "running"
@@ -82,10 +82,7 @@ class Suite:
 
     def output(self) -> str:
         """The end of what the last run printed."""
-        logs = (self.logs / f"tests.{name}" for name in ("stdout", "stderr"))
-        return "\n".join(
-            log.read_bytes()[-(1 << 18) :].decode(errors="replace") for log in logs if log.exists()
-        )
+        return log_end(self.logs / "tests")
 
 
 def errors_in(output: str) -> str:

@@ -249,6 +249,14 @@ def _layer(environment: Environment) -> Changes:
     return files
 
 
+def log_end(log: Path) -> str:
+    """Enough of what a command printed to find out why it failed."""
+    logs = (Path(f"{log}.{name}") for name in ("stdout", "stderr"))
+    return "\n".join(
+        each.read_bytes()[-(1 << 18) :].decode(errors="replace") for each in logs if each.exists()
+    )
+
+
 def log_tail(log: Path, lines: int = 15) -> str:
     """The end of what a command printed, for an error message."""
     parts = []

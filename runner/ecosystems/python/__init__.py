@@ -17,6 +17,7 @@ from runner.ecosystems.python.interpreters import (
     OWN_VERSION,
     allows,
     declared_range,
+    is_oldest,
     provide_python,
     versions_for,
 )
@@ -123,7 +124,7 @@ class Python(Ecosystem):
             "UV_PROJECT_ENVIRONMENT": str(venv),
             "UV_PYTHON_DOWNLOADS": "never",
             "UV_LINK_MODE": "copy",  # Another set-up can write to the cache.
-            "UV_COMPILE_BYTECODE": "1",
+            "UV_COMPILE_BYTECODE": "0" if is_oldest(version) else "1",
             **({"UV_EXCLUDE_NEWER": f"{spec.as_of}T23:59:59Z"} if spec.as_of else {}),
         }
 

@@ -42,6 +42,11 @@ def released(minor: int) -> datetime.date:
     )
 
 
+def is_oldest(version: str) -> bool:
+    """uv installs for this Python, but cannot compile its bytecode."""
+    return version.split(".")[1] == str(OLDEST)
+
+
 def versions_for(project: Project) -> list[str]:
     """The versions to try, best first: those of the commit's time that the project allows, then newer ones."""
     if chosen := project.versions.get("python"):

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from runner.ecosystems.base import Failure, Setup
 from runner.ecosystems.project import Project
 from runner.ecosystems.python.extensions import build_requirements, declared_build_requirements, uses_setup_py
-from runner.ecosystems.python.interpreters import OWN_VERSION, released
+from runner.ecosystems.python.interpreters import OWN_VERSION, is_oldest, released
 from runner.ecosystems.python.requirements import Needs, all_declared, name_of, project_name, sibling_projects
 
 _EDITABLE_SETUPTOOLS = "2022-09-01"
@@ -95,6 +95,8 @@ class Install:
             )
         else:
             steps.append(self._uv(*["-e"] * (self.mode == "editable" and not tools), own, *tools, *words))
+        if is_oldest(self.versions[0]):
+            steps.append('{ python -m compileall -qq "$VIRTUAL_ENV/lib" || true; }')
         return " && ".join(steps)
 
     def _uv(self, *words: str) -> str:
@@ -108,8 +110,10 @@ class Install:
         return shlex.join(["uv", "pip", "install", *words, *options]) + files
 
     def after_setup_failed(self, output: str) -> "Install | None":
+        output = re.sub(r"(?m)^\s*warning: .*\n", "", output)
         text, own = " ".join(output.split()), project_name(self.project)
-        if "missing an upload date" in text and self.as_of:
+        # An index that gives no dates offers nothing as of any date.
+        if re.search(r"satisfying the requirement is v\S+\. Consider", text) and self.as_of:
             return replace(self, as_of="")
         if "Required uv version" in text and not self.ignore_config:
             return replace(self, ignore_config=True)

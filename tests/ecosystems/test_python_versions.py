@@ -1,0 +1,182 @@
+"""Which interpreter and which packages a Python commit gets."""
+
+import os
+import sys
+
+import pytest
+
+from runner.ecosystems.project import Project
+from runner.ecosystems.python.interpreters import OWN_VERSION, versions_for
+from runner.ecosystems.python.locks import locked_versions
+from runner.errors import BadInput
+from support import harness
+from support.cli import replay
+from support.repos import Repo
+from support.tasks import judged, refusal, write_index
+
+RUNNER = "import unittest\n\nunittest.main(None, argv=['', 'discover', '-s', 'tests'])\n"
+TEST = """import unittest
+
+import {0}
+import tray
+
+
+class Tray(unittest.TestCase):
+    def test_{1}(self):
+        {2}
+"""
+BASE = {
+    "requirements.txt": "mug\n",
+    "runtests.py": RUNNER,
+    "tray.py": "SIZE = 1\n",
+    "tests/test_old.py": TEST.format("mug", "old", "self.assertTrue(tray.SIZE)"),
+}
+FIX = {
+    "tray.py": "SIZE = 2\n",
+    "tests/test_new.py": TEST.format("mug", "new", "self.assertEqual(tray.SIZE, 2)"),
+}
+LOCK = '[[package]]\nname = "{}"\nversion = "{}"\n'
+
+
+def project(files, date="", **more):
+    return Project(set(files), lambda path: files[path].encode(), date=date, **more)
+
+
+@pytest.fixture(autouse=True)
+def index(tmp_path, monkeypatch):
+    releases = [
+        ("mug", "1.0", "2018-01-01", ["handle"]),
+        ("mug", "2.0", "2021-01-01", ["handle"]),
+        ("handle", "1.0", "2017-01-01", []),
+        ("handle", "1.1", "2018-06-01", []),
+        ("handle", "2.0", "2021-01-01", []),
+        ("saucer", "1.0", "2019-09-01", []),
+        ("saucer", "2.0", "2024-01-01", []),
+    ]
+    monkeypatch.setenv("PIP_INDEX_URL", write_index(tmp_path / "index", releases))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+
+
+def history(folder, date, base=None, fix=None):
+    repo = Repo(folder / "repo", date)
+    repo.commit(BASE | (base or {}))
+    repo.commit(FIX | (fix or {}))
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("files", "date", "only"),
+    [
+        ({}, "2015-01-01", "3.6"),
+        ({}, "2018-08-01", "3.6"),
+        ({"setup.py": "setup(python_requires='>=3.9')"}, "2021-06-01", "3.9"),
+        ({"setup.cfg": "[options]\npython_requires = >=3.7,<3.8"}, "2024-06-01", "3.7"),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "~3.10"'}, "2025-06-01", "3.10"),
+        ({"pyproject.toml": '[project]\nrequires-python = ">=3.12.4"'}, "2024-09-01", "3.12"),
+        ({"setup.py": "'Programming Language :: Python :: 3.6'"}, "2020-06-01", "3.6"),
+        ({".python-version": "3.8.2\r\n"}, "2024-06-01", "3.8"),
+    ],
+)
+def test_the_interpreter_follows_what_the_project_declares_and_the_date(files, date, only):
+    assert versions_for(project(files, date))[0] == only
+
+
+@pytest.mark.parametrize("chosen", ["2.7", "3.5", "three", "/bin/sh"])
+def test_a_python_that_cannot_serve_is_refused(chosen):
+    with pytest.raises(BadInput, match=r"from 3\.6 up"):
+        versions_for(project({}, versions={"python": chosen}))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "pins"),
+    [
+        ("uv.lock", LOCK.format("a", 1) + LOCK.format("own", 2) + 'source = {editable = "."}', ["a==1"]),
+        (
+            "uv.lock",
+            LOCK.format("a", 1)
+            + """resolution-markers = ["os_name == 'nt'"]\n"""
+            + LOCK.format("a", 2)
+            + """resolution-markers = ["os_name != 'nt'"]""",
+            ["a==1; (os_name == 'nt')", "a==2; (os_name != 'nt')"],
+        ),
+        (
+            "poetry.lock",
+            LOCK.format("a", 1)
+            + 'python-versions = ">=3.7"\n'
+            + LOCK.format("a", 2)
+            + 'python-versions = ">=3.9"',
+            ["a==1"],
+        ),
+        ("pdm.lock", LOCK.format("a", 1) + LOCK.format("b", 2) + 'git = "elsewhere"', ["a==1"]),
+        ("pylock.toml", '[[packages]]\nname = "a"\nversion = "1"', ["a==1"]),
+        (
+            "Pipfile.lock",
+            '{"default": {"a": {"version": "==1"}}, "develop": {"b": {"version": "==2"}}}',
+            ["b==2", "a==1"],
+        ),
+        ("requirements.lock", "-e file:.\na[x]==1 \\\n    --hash=sha256:0\n    # via b\n", ["a==1"]),
+    ],
+)
+def test_every_kind_of_lock_file_is_read(name, text, pins):
+    assert locked_versions(project({name: text}), "3.8") == pins
+    assert locked_versions(project({name: text, "part/setup.py": ""}).within("part"), "3.8") == pins
+
+
+@pytest.mark.slow
+def test_an_old_commit_gets_the_python_and_packages_of_its_time_here_and_on_another_machine(
+    tmp_path, monkeypatch
+):
+    task = harness.freeze(history(tmp_path, "2018-03-01"), tmp_path / "task", repeat=1)
+    assert (task.spec.environment.tools, task.spec.environment.packages) == (
+        ["python@3.6"],
+        ["handle==1.0", "mug==1.0"],
+    )
+    result = harness.attempt(task, "python -V && echo 'SIZE = 2' > tray.py").result
+    assert (result.outcome, result.identities.tools["python@3.6"].version[:10]) == ("accepted", "Python 3.6")
+
+    monkeypatch.setenv("REPLAY_HOME", str(tmp_path / "another machine"))
+    assert "environment-missing" in replay("smoke", task.path, "--json", expect=3).out
+    replay("prepare", task.path, "--out", tmp_path / "fixture", expect=0)
+    assert judged(task, {"tray.py": "SIZE = 3\n"}).gates["hidden"].failing == [
+        "tests.test_new.Tray::test_new"
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("base", "options", "packages"),
+    [
+        (
+            {"poetry.lock": LOCK.format("mug", "1.0") + LOCK.format("handle", "1.0")},
+            {},
+            ["handle==1.0", "mug==1.0"],
+        ),
+        ({}, {"as_of": "2021-01-01"}, ["handle==2.0", "mug==2.0"]),
+        ({"requirements.txt": "mug\nsaucer\n"}, {}, ["handle==1.1", "mug==1.0", "saucer==1.0"]),
+        ({"requirements.txt": "mug\nwithdrawn\n"}, {}, ["handle==1.1", "mug==1.0"]),
+        (
+            {"requirements.txt": "", "ci/requirements-all.txt": "mug\nsaucer\n"},
+            {},
+            ["handle==1.1", "mug==1.0"],
+        ),
+    ],
+    ids=[
+        "a lock holds whole",
+        "a given date",
+        "one later release",
+        "one that is gone",
+        "one declared elsewhere",
+    ],
+)
+def test_packages_depart_from_the_date_only_as_far_as_they_must(tmp_path, base, options, packages):
+    task = harness.freeze(
+        history(tmp_path, "2019-06-01", base), tmp_path / "task", repeat=1, python=OWN_VERSION, **options
+    )
+    assert task.spec.environment.packages == packages
+
+
+@pytest.mark.slow
+def test_a_package_that_only_an_import_names_is_not_installed_and_the_refusal_names_it(tmp_path):
+    fix = {"tests/test_new.py": TEST.format("saucer", "new", "self.assertEqual(tray.SIZE, 2)")}
+    refused = refusal(history(tmp_path, "2020-01-01", fix=fix), tmp_path / "task", python=sys.executable)
+    assert refused.code == "reference-fails" and "No module named 'saucer'" in refused.message

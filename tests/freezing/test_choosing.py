@@ -1,0 +1,84 @@
+"""Which tests run while a commit is frozen, and which the task keeps."""
+
+import logging
+
+import pytest
+
+from runner.ecosystems.project import Project
+from runner.freezing import trial
+from runner.freezing.choosing import changed_test_files
+from support import harness
+from support.cli import replay
+from support.tasks import history, judged, refusal
+
+TEST = """import unittest
+
+from shop import {0}
+
+
+class Case(unittest.TestCase):
+    def test_it(self):
+        assert {1}
+"""
+BASE = {
+    "shop/__init__.py": "",
+    "shop/till.py": "FLOAT = 1\n",
+    "shop/door.py": "OPEN = True\n",
+    "tests/__init__.py": "",
+    "tests/test_door.py": TEST.format("door", "door.OPEN"),
+    "tests/test_counting.py": TEST.format("till", "till.FLOAT < 5"),
+}
+FIX = {"shop/till.py": "FLOAT = 2\n", "tests/test_float.py": TEST.format("till", "till.FLOAT > 1")}
+OPTIONS = {"setup": "", "test": "REPLAY_UNITTEST_REPORT={report} python -m unittest {tests}", "repeat": 1}
+
+
+def test_a_commit_with_no_failing_test_is_refused_after_only_its_changed_tests(tmp_path, caplog):
+    repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": TEST.format("till", "till.FLOAT")})
+    with caplog.at_level(logging.DEBUG, "runner"):
+        assert refusal(repo, tmp_path / "task", **OPTIONS).code == "no-fail-to-pass"
+    runs = [
+        each.msg
+        for each in caplog.records
+        if "command-started" in each.msg and "profile='verify'" in each.msg
+    ]
+    assert len(runs) == 2 and all("unittest tests.test_float'" in run for run in runs)
+
+
+def test_a_quick_suite_is_required_whole(tmp_path):
+    task = harness.freeze(history(tmp_path, BASE, FIX), tmp_path / "task", **OPTIONS)
+    assert (task.spec.tests.selected, len(task.required().pass_to_pass)) == ({}, 2)
+
+
+@pytest.mark.slow
+def test_a_slow_suite_is_narrowed_to_the_changed_and_related_files_unless_it_is_demanded(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(trial, "QUICK_SECONDS", 3)
+    repo = history(
+        tmp_path, BASE | {"tests/test_door.py": TEST.format("door", "not __import__('time').sleep(3.5)")}, FIX
+    )
+    task = harness.freeze(repo, tmp_path / "task", **OPTIONS)
+    assert list(task.spec.tests.selected) == ["tests/test_counting.py", "tests/test_float.py"]
+    assert "tests/test_counting.py" in replay("show", task.path, expect=0).out
+    assert judged(task, {"shop/till.py": "FLOAT = 3\n"}).outcome == "accepted"
+    assert judged(task, {"shop/till.py": "FLOAT = 9\n"}).gates["visible"].failing == [
+        "tests.test_counting.Case::test_it"
+    ]
+    assert "test_float" not in (harness.attempt(task, "true").path / "prompt.md").read_text()
+    whole = harness.freeze(repo, tmp_path / "whole", "main", **OPTIONS, whole_suite=True)
+    assert "tests.test_door.Case::test_it" in whole.required().pass_to_pass
+
+
+def test_changed_data_leads_to_the_tests_that_name_it_or_its_folder():
+    files = {"t/test_a.py": "load('prices')", "t/test_b.py": "glob('cases/*')", "t/test_c.py": "pricesless"}
+    tree = Project(set(files), lambda path: files[path].encode())
+    assert changed_test_files(["t/cases/prices.yml"], files, tree) == ["t/test_a.py"]
+    assert changed_test_files(["t/cases/other.yml"], files, tree) == ["t/test_b.py"]
+    assert changed_test_files(["t/unknown.yml"], files, tree) == []
+
+
+def test_an_environment_in_which_many_tests_fail_is_said_to_be_poor(tmp_path):
+    broken = {f"tests/test_{name}.py": TEST.format("till", "__import__('absent_kit')") for name in "abc"}
+    task = harness.freeze(history(tmp_path, BASE | broken, FIX), tmp_path / "task", **OPTIONS)
+    (note,) = task.spec.notes
+    assert "3 tests fail with the fix too" in note and "No module named 'absent_kit'" in note

@@ -1,0 +1,75 @@
+"""Submodules, shallow clones, and set-up commands that change or generate files."""
+
+import subprocess
+
+from support import harness
+from support.cli import replay
+from support.harness import TINY_BASE, TINY_CHANGE
+from support.repos import Repo
+from support.tasks import COMMANDS, SHELL, frozen, history, judged
+
+
+def test_a_submodule_is_there_at_its_recorded_commit_and_its_move_can_be_the_hidden_test(tmp_path):
+    cases = Repo(tmp_path / "cases")
+    cases.commit({"expected": "41\n"})
+    repo = Repo(tmp_path / "repo")
+    repo.git(
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "--name",
+        "shared",
+        str(cases.path),
+        "tests/cases",
+    )
+    repo.commit(TINY_BASE | {"tests/same.sh": "cmp answer.txt tests/cases/expected >&2\n"})
+    repo.write({"tests/cases/expected": "42\n"})
+    repo.git("-C", "tests/cases", "commit", "-qam", "Expect more")
+    repo.commit({"answer.txt": "42\n"})
+    repo.git("submodule", "deinit", "-q", "--all", "-f")
+    task = harness.freeze(repo, tmp_path / "task", **SHELL)
+    assert (task.required().fail_to_pass, task.spec.tree.submodules) == (["tests/same.sh"], {})
+    assert task.base().read("tests/cases/expected").data == b"41\n"
+    assert harness.attempt(task, harness.TINY_FIX).result.outcome == "accepted"
+
+
+def test_mine_names_a_shallow_clone_and_ends_with_what_could_mend_each_refusal(tmp_path):
+    repo = history(tmp_path, TINY_BASE, TINY_CHANGE)
+    repo.commit({"answer.txt": "43\n"})
+    subprocess.run(["git", "clone", "-q", "--depth", "2", repo.path.as_uri(), tmp_path / "clone"], check=True)
+    done = replay("mine", tmp_path / "clone", "--out", tmp_path / "tasks", *COMMANDS, expect=0)
+    assert "git fetch --unshallow" in done.err and "--test-path GLOB" in done.out
+    assert (
+        "shallow" in replay("freeze", tmp_path / "clone", "HEAD~1", "--out", tmp_path / "task", expect=2).err
+    )
+
+
+def test_mine_tries_again_what_the_machine_made_fail(tmp_path, monkeypatch):
+    repo, program = history(tmp_path, TINY_BASE, TINY_CHANGE), tmp_path / "helper"
+    words = ("mine", repo.path, "--out", tmp_path / "tasks", *COMMANDS, "--tool", program)
+    assert replay(*words, "--json", expect=0).json["commits"][0]["code"] == "tool-missing"
+    program.write_text("#!/bin/sh\n")
+    program.chmod(0o755)
+    done = replay(*words, "--json", expect=0)
+    assert done.json["kept"] == 1 and "Archiving the base tree" in done.err
+
+
+def test_what_set_up_changes_in_a_tracked_file_reaches_every_run_and_no_patch(tmp_path):
+    settings = "NAME=@NAME@\n\n\n\n\nLIMIT={}\n"
+    base = TINY_BASE | {"settings": settings.format(1), "tests/name.sh": ". ./settings; [ $NAME = till ]\n"}
+    change = {"settings": settings.format(2), "tests/limit.sh": ". ./settings; [ $LIMIT = 2 ]\n"}
+    setup = "sed s/@NAME@/till/ settings > new && cat new > settings && rm new"
+    task = frozen(tmp_path, base, change, setup=setup, test="sh run.sh")
+    assert "tests/name.sh" in task.required().pass_to_pass
+    assert harness.attempt(task, "grep -q till settings && touch other").result.patch.paths == ["other"]
+    run = harness.attempt(task, "sed s/=1/=2/ settings > new && cat new > settings && rm new")
+    assert run.result.outcome == "accepted" and b"till" not in (run.path / "candidate.patch").read_bytes()
+
+
+def test_a_file_that_set_up_generates_is_generated_again_from_the_patch(tmp_path):
+    base = TINY_BASE | {".gitignore": "built\n"}
+    change = {"answer.txt": "42\n", "tests/built.sh": "grep -q 42 built\n"}
+    task = frozen(tmp_path, base, change, setup="cp answer.txt built", test="sh run.sh")
+    assert judged(task, {"answer.txt": "42\n"}).outcome == "accepted"
+    assert judged(task, {"answer.txt": "43\n"}).gates["hidden"].failing == ["tests/built.sh"]
