@@ -14,17 +14,40 @@ class Concern(Record):
     code: ConcernCode
     message: str
     """The evidence. It may quote the fix and the hidden tests."""
+    mended: bool = False
+    """Whether the prompt was given what it lacked."""
 
 
 class Dismissal(Concern):
     reason: str
 
 
+class Trial(Record):
+    """A run of the tests with one name or wording of the fix changed. It holds for any prompt."""
+
+    code: ConcernCode
+    value: str
+    failing: str | None = None
+    """A test that needs it."""
+
+
 class Review(Record):
     concerns: list[Concern] = Field(default_factory=list)
-    """Those that stand. A task that has one is doubtful."""
     dismissed: list[Dismissal] = Field(default_factory=list)
     not_tried: list[str] = Field(default_factory=list)
+    added: str = ""
+    """What mending put at the end of the prompt."""
+    rewritten_by: str | None = None
+    """The model that restated the prompt."""
+    trials: list[Trial] = Field(default_factory=list)
+    not_run: list[str] = Field(default_factory=list)
+    """The part of `not_tried` that only another run of the tests can change."""
+    seconds: float = 0.0
+
+    @property
+    def standing(self) -> list[ConcernCode]:
+        """The codes of the concerns that are not mended. A task that has one is doubtful."""
+        return list(dict.fromkeys(concern.code for concern in self.concerns if not concern.mended))
 
 
 class TaskSummary(Record):
@@ -34,4 +57,4 @@ class TaskSummary(Record):
     date: str | None = None
     """When the commit or the instance was made, as its source wrote it."""
     concerns: list[ConcernCode] | None = None
-    """None for a task that was never reviewed."""
+    """Those that stand. None for a task that was never reviewed."""

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
+from runner.formats.review import Review, TaskSummary
 
 TASK_FILE = "task.toml"
 PROMPT = "prompt.md"
@@ -125,6 +126,8 @@ class Leaks(Record):
 
 class TaskSpec(Stored):
     name: str
+    title: str = ""
+    """One line for people: the commit's subject, unless `edit` set another."""
     bundled: bool = False
     subdir: Relative = ""
     """The folder of the tree in which set-up and tests run."""
@@ -138,12 +141,19 @@ class TaskSpec(Stored):
     tests: Tests
     environment: EnvironmentSpec
     leaks: Leaks = Field(default_factory=Leaks)
+    review: Review | None = None
     files: dict[Relative, Sha256]
     """SHA-256 of every other file of the task, so that the task's digest covers them."""
 
     @property
     def digest(self) -> str:
-        return digest_of(self)
+        """It leaves out the title and the review: they change no run, and a review depends on its time budget."""
+        return digest_of(self.model_copy(update={"title": "", "review": None}))
+
+    @property
+    def summary(self) -> TaskSummary:
+        codes = self.review.standing if self.review else None
+        return TaskSummary(title=self.title, date=self.source.created_at, concerns=codes)
 
     @property
     def scorer_digest(self) -> str:
