@@ -185,17 +185,26 @@ async def sweep(
     max_tasks: int = MAX_TASKS,
     pause_after: int = PAUSE_AFTER,
     scheduler: str | None = None,
+    extend: bool = False,
+    max_cost: float | None = None,
     observer: Observer = lambda event: None,
 ) -> Preview | Summary:
     """Preview a plan, or with `dispatch` run it. Calling it again resumes."""
     _require_positive(jobs=jobs, per_server=per_server, pause_after=pause_after)
     checked = await read_plan(user_path(plan), PlanLimits(user_path(templates), max_agents, max_tasks))
-    folder, options = user_path(out), SweepOptions(jobs, per_server, scheduler)
+    folder, options = user_path(out), SweepOptions(jobs, per_server, scheduler, extend, max_cost)
     if not dispatch:
         return await preview_sweep(checked, folder, options)
     async with open_workers(checked, options) as pool:
         return await run_sweep(
-            checked, folder, pool, anyio.Event(), lambda event, _: observer(event), pause_after
+            checked,
+            folder,
+            pool,
+            anyio.Event(),
+            lambda event, _: observer(event),
+            pause_after,
+            extend=extend,
+            max_cost=max_cost,
         )
 
 

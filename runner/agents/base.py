@@ -1,11 +1,14 @@
 """The seam between the supervisor and an agent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pydantic import JsonValue
+
 from runner.formats.base import Record
+from runner.formats.model import ModelPin
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class ModelAccess:
     url: str
     token: str
     context_length: int | None
+    chat_token_limit: str = "max_tokens"
+    """The key that limits an answer's length in this server's Chat Completions API."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,17 @@ class AgentContext:
     options: Mapping[str, object]
     model: ModelAccess | None
     timeout_seconds: int
+    """The longest that it can run, with the gateway's retries. Its own time-outs must be no shorter."""
     reference_patch: bytes | None
     """Set for the `reference` agent alone."""
+    args: Sequence[str] = ()
+    """From `--agent-arg`."""
+    home_files: Mapping[str, bytes] = field(default_factory=dict)
+    """From `--file`, by path in the home. One that the invocation also writes must be merged into that."""
+    test_command: str = ""
+    """For a shell at the workspace's root."""
+    allowed_paths: Sequence[str] = ()
+    """The task's patterns of what may be changed. Empty when it names none."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,14 @@ class Agent(Protocol):
     model_use: Literal["never", "optional", "required"] = "required"
     options: type[Record] = Record
     """What `--agent-option` may set. The contract pins each value that is given."""
-    opening_tokens: int | None = None
-    """Roughly what it sends before the model has said anything."""
+    takes_args: bool = True
+
+    def opening_tokens(self, options: Mapping[str, object]) -> int | None:
+        """Roughly what it sends before the model has said anything."""
+        return None
+
+    def new_options(self, model: ModelPin | None) -> dict[str, JsonValue]:
+        """What `lock` writes unless it is told otherwise. The defaults of `options` are for stored contracts."""
+        return {}
 
     def invocation(self, context: AgentContext) -> Invocation: ...

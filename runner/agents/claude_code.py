@@ -1,11 +1,15 @@
 """Anthropic's Claude Code, over the Messages API."""
 
-from pydantic import StrictBool
+from collections.abc import Mapping
+
+from pydantic import JsonValue, StrictBool
 
 from runner.agents.base import Agent, AgentContext, Invocation
 from runner.formats.base import Record
+from runner.formats.model import ModelPin
 
 _MODEL_VARIABLES = (
+    "ANTHROPIC_DEFAULT_FABLE_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
     "ANTHROPIC_DEFAULT_OPUS_MODEL",
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
@@ -20,13 +24,18 @@ _TIMEOUT_VARIABLES = (
 
 class Options(Record):
     bare: StrictBool = True
-    """Start it with `--bare`: few tools, and no CLAUDE.md."""
+    """Start it with `--bare`: few tools, and no CLAUDE.md, skills or MCP servers."""
 
 
 class ClaudeCode(Agent):
     options = Options
     tools = ("claude",)
-    opening_tokens = 1200
+
+    def opening_tokens(self, options: Mapping[str, object]) -> int:
+        return 1200 if Options.model_validate(options).bare else 13_000
+
+    def new_options(self, model: ModelPin | None) -> dict[str, JsonValue]:
+        return {"bare": False}
 
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model
@@ -45,9 +54,9 @@ class ClaudeCode(Agent):
             "IS_SANDBOX": "1",
             **_context_variables(model.context_length),
         }
-        bare = ["--bare"] if Options.model_validate(context.options).bare else []
+        bare = ["--bare", "--strict-mcp-config"] if Options.model_validate(context.options).bare else []
         flags = ["--print", *bare, "--verbose", "--output-format", "stream-json", "--model", model.name]
-        flags += ["--dangerously-skip-permissions", "--no-session-persistence", "--strict-mcp-config"]
+        flags += ["--dangerously-skip-permissions", "--no-session-persistence", *context.args]
         return Invocation([str(context.programs["claude"]), *flags], env=env, stdin=context.prompt.encode())
 
 

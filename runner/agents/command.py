@@ -1,5 +1,7 @@
 """Any agent that a shell command can start."""
 
+import re
+
 from runner.agents.base import Agent, AgentContext, Invocation
 
 
@@ -8,4 +10,8 @@ class Command(Agent):
 
     def invocation(self, context: AgentContext) -> Invocation:
         assert context.command is not None
-        return Invocation(["/bin/sh", "-c", context.command])
+        if not context.args:
+            return Invocation(["/bin/sh", "-c", context.command])
+        places_them = re.search(r"\$\{?[@*1-9]", context.command)
+        command = context.command if places_them else f'{context.command.rstrip()} "$@"'
+        return Invocation(["/bin/sh", "-c", command, "sh", *context.args])

@@ -1,6 +1,14 @@
-"""mini-swe-agent, over the Chat Completions API."""
+"""mini-swe-agent, over the Chat Completions or the Messages API."""
+
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import JsonValue
 
 from runner.agents.base import Agent, AgentContext, Invocation
+from runner.formats.base import Record
+from runner.formats.model import ModelPin
 
 _SETTINGS = """\
 run:
@@ -17,24 +25,36 @@ model:
 """
 
 
+class Options(Record):
+    api: Literal["chat", "messages"] = "chat"
+
+
 class MiniSweAgent(Agent):
+    options = Options
     tools = ("mini",)
-    opening_tokens = 1200
+
+    def opening_tokens(self, options: Mapping[str, object]) -> int:
+        return 1200
+
+    def new_options(self, model: ModelPin | None) -> dict[str, JsonValue]:
+        # Anthropic's own Chat Completions layer caches no prompt, and ignores the reasoning effort.
+        return {"api": "messages"} if model and urlsplit(model.url).hostname == "api.anthropic.com" else {}
 
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model
         assert model is not None
+        chat = Options.model_validate(context.options).api == "chat"
         settings = _SETTINGS.format(
             task=_quoted(context.prompt),
-            model=_quoted(f"openai/{model.name}"),
-            url=_quoted(f"{model.url}/v1"),
+            model=_quoted(f"{'openai' if chat else 'anthropic'}/{model.name}"),
+            url=_quoted(f"{model.url}/v1" if chat else model.url),
             seconds=context.timeout_seconds,
         )
         flags = ["--yolo", "--exit-immediately", "-c", "mini.yaml", "-c", str(context.home / "replay.yaml")]
         return Invocation(
-            [str(context.programs["mini"]), *flags],
+            [str(context.programs["mini"]), *flags, *context.args],
             env={
-                "OPENAI_API_KEY": model.token,
+                "OPENAI_API_KEY" if chat else "ANTHROPIC_API_KEY": model.token,
                 "MSWEA_CONFIGURED": "1",
                 "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1",
                 # Otherwise LiteLLM downloads a price list as it is imported.

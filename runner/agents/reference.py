@@ -8,6 +8,7 @@ _SCRIPT = """git apply --whitespace=nowarn - && echo '{"visible": "pass"}' > "$R
 
 class Reference(Agent):
     model_use = "never"
+    takes_args = False
 
     def invocation(self, context: AgentContext) -> Invocation:
         return Invocation(["/bin/sh", "-c", _SCRIPT], stdin=context.reference_patch)

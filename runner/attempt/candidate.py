@@ -2,20 +2,25 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+from anyio.to_thread import run_sync
+
 from runner.agents import AGENTS
 from runner.agents.base import AgentContext, ModelAccess
+from runner.attempt.placing import home_files, place_files
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
+from runner.providers import model_source
 from runner.providers.pinning import recheck_model
 from runner.sandbox.listener import GatewayListener, open_listener
 from runner.sandbox.process import Exit, limit_reason
 from runner.tasks.folder import Task
-from runner.tasks.prompt import full_prompt
+from runner.tasks.prompt import full_prompt, shown_test_command
 from runner.workspaces.workspace import Workspace, log_tail
 
 if TYPE_CHECKING:
@@ -26,7 +31,7 @@ CLAIM_FILE = "evidence.json"
 
 async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
     contract, result = attempt.contract, attempt.result
-    prompt = full_prompt(task, contract.agent.prompt)
+    prompt = full_prompt(task, contract)
     write_atomic(attempt.out / "prompt.md", prompt.encode())
     if contract.model is None:
         exited = await _run(attempt, task, workspace, prompt)
@@ -38,13 +43,26 @@ async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
         await recheck_model(contract.model)
     if not result.reasons:  # An agent that passed a limit has earned its rejection, whatever it filled.
         attempt.disk.require_room()
-    # A pinned agent that fails before it has asked the model anything was never under the model's control.
-    pinned = AGENTS[contract.agent.name].model_use != "optional"
-    if pinned and exited.exit_code and not exited.limit and not result.usage.requests:
-        message = f"{contract.agent.name} exited with {exited.exit_code} before doing any work:\n"
-        raise Stop(
-            "agent-launch-failed", f"{message}{log_tail(attempt.out / 'agent', 5)}\n", "Run `replay doctor`."
-        )
+    if not result.usage.requests:
+        _require_no_failure(attempt, exited)
+
+
+def _require_no_failure(attempt: Attempt, exited: Exit) -> None:
+    """An agent that fails before it has asked the model anything was never under the model's control."""
+    agent, model = attempt.contract.agent, attempt.contract.model
+    if model and exited.limit:
+        how = f"reached its limit {exited.limit}"
+    elif exited.exit_code and not exited.limit and (model or AGENTS[agent.name].model_use == "never"):
+        how = f"exited with {exited.exit_code}"
+    else:
+        if model:
+            attempt.result.notes.append("The agent ended without asking the model anything.")
+        return
+    raise Stop(
+        "agent-launch-failed",
+        f"{agent.name} {how} before doing any work:\n{log_tail(attempt.out / 'agent', 5)}\n",
+        "Check its command and configuration, and run `replay doctor`.",
+    )
 
 
 async def _run(
@@ -56,10 +74,11 @@ async def _run(
     listener: GatewayListener | None = None,
 ) -> Exit:
     contract, record = attempt.contract, attempt.result.agent
-    model = None
-    if contract.model and gateway and listener:
-        url = f"http://127.0.0.1:{listener.port}"
-        model = ModelAccess(contract.model.name, url, gateway.token, contract.model.context_length)
+    agent, toolchain = AGENTS[contract.agent.name], workspace.config.toolchain
+    model, seconds = None, contract.budgets.timeout_seconds
+    if (pin := contract.model) and gateway and listener:
+        url, limit_key = f"http://127.0.0.1:{listener.port}", model_source(pin.provider).chat_token_limit
+        model = ModelAccess(pin.name, url, gateway.token, pin.context_length, limit_key)
     context = AgentContext(
         prompt=prompt,
         prompt_file=workspace.inputs / "prompt.md",
@@ -67,24 +86,27 @@ async def _run(
         workspace=workspace.tree.path,
         home=workspace.home,
         python=base_python(),
-        programs=workspace.config.toolchain.paths,
+        programs=toolchain.paths | {name: toolchain.programs[name].path for name in agent.tools},
         command=contract.agent.command,
         options=contract.agent.options,
         model=model,
-        timeout_seconds=contract.budgets.timeout_seconds,
+        timeout_seconds=seconds + (pin.retry_seconds if pin and pin.retries else 0),
         reference_patch=task.reference_patch() if contract.agent.name == "reference" else None,
+        args=contract.agent.args,
+        home_files=home_files(contract.agent),
+        test_command=f"cd {shlex.quote('./' + task.spec.subdir)} || exit\n{shown_test_command(task)}",
+        allowed_paths=task.spec.scope.allow,
     )
-    invocation = AGENTS[contract.agent.name].invocation(context)
+    invocation = agent.invocation(context)
     context.prompt_file.write_bytes(prompt.encode())
-    for name, text in invocation.home_files.items():
-        (workspace.home / name).parent.mkdir(parents=True, exist_ok=True)
-        (workspace.home / name).write_bytes(text.encode())
+    await run_sync(place_files, contract.agent, workspace, invocation.home_files)
     launch = dataclasses.replace(
-        workspace.launch(invocation.argv, context.timeout_seconds, _variables(context) | invocation.env),
+        workspace.launch(invocation.argv, seconds, invocation.env | contract.agent.env | _variables(context)),
         cwd=workspace.tree.path,
         stdin=invocation.stdin,
         listener=listener,
         preference_domain=invocation.preference_domain,
+        credit_seconds=gateway.retry_seconds if gateway else None,
     )
 
     def on_start() -> None:
@@ -127,7 +149,8 @@ async def _gateway(attempt: Attempt, prompt: str) -> AsyncIterator["Gateway"]:
     versions = (result.identities.tools[name].version for name in AGENTS[contract.agent.name].tools)
 
     def on_forward() -> None:
-        result.model_attempts = 1
+        # If the runner dies from here on, the cost is unknown.
+        result.model_attempts, result.usage.cost_usd = 1, None
         attempt.journal.save()
 
     gateway = None

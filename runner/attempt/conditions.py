@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
+from runner.agents.flags import check_flags
 from runner.attempt.state import Attempt
 from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
@@ -99,6 +100,11 @@ async def check_identity(attempt: Attempt) -> Toolchain:
     if unpinned := [name for name in needed if name not in toolchain.programs]:
         raise Stop(
             "tool-identity-mismatch", f"The contract pins no {', '.join(unpinned)}.", "Lock a new contract."
+        )
+    check_flags(contract)
+    if contract.model and not contract.agent.flags:
+        attempt.result.notes.append(
+            "The contract pins neither the agent's flags nor the prompt's wrapper, so this release's were used."
         )
     return toolchain
 

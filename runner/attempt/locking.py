@@ -1,15 +1,20 @@
 """Locks a contract: records everything that a run may depend on, as it is on this machine now."""
 
+import dataclasses
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
-from runner.errors import BadInput
+from runner.agents.configuration import check_variables, read_files
+from runner.agents.flags import flags_of, sample_context
+from runner.attempt.placing import check_against_task, home_files, require_no_key
+from runner.errors import BadInput, Refused
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
-from runner.formats.loading import dump_toml, load_toml, user_path, validate
+from runner.formats.loading import MAX_TEXT_BYTES, dump_toml, load_toml, user_path, validate
 from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
 from runner.formats.profile import Profile, Role
 from runner.freezing.prepare import readable_answer, unknown_leaks
@@ -22,8 +27,9 @@ from runner.sandbox.backend import CAPABILITIES, Backend
 from runner.sandbox.backends import native_backend
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
+from runner.tasks.prompt import wrapper_of
 from runner.tools.pinning import Toolchain, find_tools, launching_program, pin
-from runner.tools.programs import interpreter
+from runner.tools.programs import interpreter, locate
 
 GIVEN_PATCH = "patch"
 """The agent's name in a run that scores a given patch."""
@@ -41,15 +47,13 @@ async def lock_contracts(
     A contract that names a model hashes its tools in full. That is slow, so tasks with the same needs share
     one look at them.
     """
-    check_agent(options.agent, options.command, options.agent_options)
+    check_options(options)
     for task in tasks:
         await run_sync(task.require_intact)
     backend = native_backend()
     names = [backend.launcher, *AGENTS[options.agent].tools]
     model = await _model(options)
-    agent = AgentPin(
-        name=options.agent, command=options.command, options=options.agent_options, label=label, prompt=prompt
-    )
+    agent = await run_sync(_agent, options, model, label, prompt)
     by_needs: dict[object, tuple[Contract, Toolchain]] = {}
     listings: Listings = {}
     contracts = []
@@ -59,8 +63,13 @@ async def lock_contracts(
             contract = await run_sync(_contract, task, options, agent, model, backend, toolchain)
             by_needs[needs] = contract, toolchain
         contract, toolchain = by_needs[needs]
-        leaks = await run_sync(_accepted_leaks, task, options, toolchain, listings)
-        contracts.append(contract.model_copy(update={"task": _pin(task), "accepted_leaks": leaks}))
+        leaks = await run_sync(_accepted_leaks, task, options, agent, toolchain, listings)
+        own = {"task": _pin(task), "accepted_leaks": leaks, "wrapper": wrapper_of(task)}
+        contracts.append(contract.model_copy(update=own))
+    if agent.files and len(await run_sync(dump_toml, contracts[0])) > MAX_TEXT_BYTES * 0.9:
+        raise BadInput(
+            f"With the agent's files, the contract would pass its limit of {MAX_TEXT_BYTES:,} bytes."
+        )
     return contracts
 
 
@@ -83,13 +92,53 @@ def read_contract(path: Path) -> Contract:
     """A contract that names an agent which can be run."""
     contract = load_toml(Contract, path)
     check_agent(contract.agent.name, contract.agent.command, contract.agent.options)
+    check_variables(contract.agent.env)
     if contract.model:
         model_source(contract.model.provider)
+    if contract.budgets.max_cost and not (contract.model and contract.model.prices):
+        raise BadInput(f"{path} has a budget in dollars, but pins no prices.")
     if AGENTS[contract.agent.name].model_use == ("never" if contract.model else "required"):
         raise BadInput(
             f"{path}: the agent {contract.agent.name} {'takes no' if contract.model else 'needs a'} model."
         )
     return contract
+
+
+def _agent(options: LockOptions, model: ModelPin | None, label: str | None, prompt: str | None) -> AgentPin:
+    kind = AGENTS[options.agent]
+    _require_distinct([*kind.tools, *options.tool])
+    agent = AgentPin(
+        name=options.agent,
+        command=options.command,
+        options=kind.new_options(model) | options.agent_options,
+        label=label,
+        prompt=prompt,
+        args=options.agent_args,
+        env=options.env,
+        tools=sorted({_tool_key(name) for name in options.tool}),
+        **dict(read_files(options.files)),
+    )
+    require_no_key(agent, options.api_key_env)
+    # The agent merges the user's settings with its own, and refuses those that it cannot read.
+    kind.invocation(dataclasses.replace(sample_context(agent, model), home_files=home_files(agent)))
+    agent.flags = flags_of(agent, model)
+    return agent
+
+
+def _tool_key(name: str) -> str:
+    return os.path.abspath(os.path.expanduser(name)) if os.sep in name else name
+
+
+def _require_distinct(tools: Sequence[str]) -> None:
+    """Refuse two programs of one name, since the sandbox's PATH can hold only one."""
+    seen: dict[str, str] = {}
+    for name in tools:
+        other = seen.setdefault(os.path.basename(name), name)
+        if other != name and locate(other) != locate(name):
+            raise BadInput(
+                f"The tool {name} has the name of {other}, and would take its place. Rename it, or to run it "
+                "as the agent, put its folder first on PATH."
+            )
 
 
 def _toolchain(task: Task, options: LockOptions, names: list[str]) -> Toolchain:
@@ -141,13 +190,29 @@ def _pin(task: Task) -> TaskPin:
     )
 
 
-def _accepted_leaks(task: Task, options: LockOptions, toolchain: Toolchain, listings: Listings) -> list[str]:
+def _accepted_leaks(
+    task: Task, options: LockOptions, agent: AgentPin, toolchain: Toolchain, listings: Listings
+) -> list[str]:
     """The readable copies of the fix, if they are accepted. An agent's own packages may hold a later release."""
-
+    quoted = check_against_task(agent, task)
+    if quoted and not options.accept_leak:
+        raise Refused(
+            "leak",
+            f"The agent would be given the answer to {task.spec.name}: {'; '.join(quoted[:10])}. Take it out, "
+            "or pass --accept-leak (`accept_leak` in a template), which every result will then record.",
+        )
     leaks = unknown_leaks(task, toolchain=toolchain, listings=listings)
     if leaks and not options.accept_leak:
         raise readable_answer(task, leaks)
-    return leaks
+    return quoted + leaks
+
+
+def check_options(options: LockOptions) -> None:
+    """Refuse what is wrong whatever the task and the machine."""
+    check_agent(options.agent, options.command, options.agent_options)
+    check_variables(options.env)
+    if options.agent_args and not AGENTS[options.agent].takes_args:
+        raise BadInput(f"The agent {options.agent} takes no arguments.")
 
 
 def check_agent(name: str, command: str | None, options: Mapping[str, object]) -> None:
@@ -168,9 +233,15 @@ async def _model(options: LockOptions) -> ModelPin | None:
     if use != "required" and "model" not in chosen:
         if chosen:
             raise BadInput(f"`{next(iter(chosen))}` is given, but no model is named.")
-        return None
-
-    return await pin_model(ModelOptions(**{"model": DEFAULT_MODEL, **chosen}))
+        model = None
+    else:
+        model = await pin_model(ModelOptions(**{"model": DEFAULT_MODEL, **chosen}))
+    if options.max_cost and not (model and model.prices):
+        raise BadInput(
+            "A budget in dollars needs a model whose price is known. Give --price input=D --price output=D, "
+            "in dollars per million tokens (`prices` in a template)."
+        )
+    return model
 
 
 def _profile(path: str | None, role: Role) -> Profile:
@@ -188,9 +259,9 @@ def _capabilities(options: LockOptions, backend: Backend, local_ports: bool) -> 
     return sorted({*backend.capabilities(local_ports), *kept, *options.require_capability})
 
 
-def context_warning(pin: ModelPin, agent: str) -> str | None:
+def context_warning(pin: ModelPin, agent: str, options: Mapping[str, object] | None = None) -> str | None:
     """A warning when the agent's usual opening request would not fit, or would leave little room."""
-    opening = AGENTS[agent].opening_tokens
+    opening = AGENTS[agent].opening_tokens(options or {})
     if opening is None or pin.context_length is None or pin.context_length >= 1.5 * opening:
         return None
     effect = "expect the stop context-too-small" if pin.context_length < opening else "it will soon overflow"

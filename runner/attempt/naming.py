@@ -1,8 +1,10 @@
 """Which runs are the same agent, the same task and the same conditions, and what to call each."""
 
 import itertools
+import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.agents import AGENTS
@@ -33,9 +35,10 @@ def name_all(contracts: Iterable[Contract]) -> Names:
     usual = {key: _usual_name(contract) for key, contract in agents.items()}
     same_named = defaultdict(list)
     for key, name in usual.items():
-        same_named[name].append(_agent_facts(agents[key]))
+        same_named[name].append(agent_facts(agents[key]))
     notes = [
-        f"{len(facts)} agents are called {name}. They differ in {', '.join(differing(facts))}, and are kept apart."
+        f"{len(facts)} agents are called {name}. "
+        f"They differ in {', '.join(named_differences(facts) or ['label'])}, and are kept apart."
         for name, facts in same_named.items()
         if len(facts) > 1
     ]
@@ -48,7 +51,7 @@ def name_all(contracts: Iterable[Contract]) -> Names:
 
 
 def agent_key(contract: Contract) -> str:
-    return digest_of(_agent_facts(contract))
+    return digest_of(agent_facts(contract))
 
 
 def conditions_of(contract: Contract, protocol: int) -> dict[str, str]:
@@ -72,17 +75,57 @@ def differing(facts: Iterable[Mapping[str, object]]) -> list[str]:
     return [name for name in names if any(other.get(name) != first.get(name) for other in others)]
 
 
-def _agent_facts(contract: Contract) -> dict[str, object]:
+def agent_facts(contract: Contract) -> dict[str, object]:
+    """All that a contract pins of an agent and its model, whatever the task and the machine."""
     agent, model = contract.agent, contract.model
-    own_tools = AGENTS[agent.name].tools if agent.name in AGENTS else ()
-    return {
-        **agent.model_dump(exclude={"options"}),
+    facts: dict[str, object] = {
+        **agent.model_dump(include={"name", "command", "label", "prompt"}),
         **{f"option {name}": value for name, value in agent.options.items()},
-        "version": [contract.tools[name].version for name in own_tools if name in contract.tools],
-        "model": model and model.name,
-        "model digest": model and model.digest,
-        "parameters": model and model.parameters,
-        "context length": model and model.context_length,
+        **{f"file {place}": "hidden" for place in agent.hidden},
+        **{f"file {place}": digest_of(file)[:12] for place, file in agent.files.items()},
+        "arguments": agent.args or None,
+        **{f"variable {name}": value for name, value in agent.env.items()},
+        **_tool_facts(contract),
+        "flags": digest_of(agent.flags)[:12] if agent.flags else None,
+        "prompt wrapper": contract.wrapper and contract.wrapper.wording[:12],
+    }
+    if model:
+        facts |= {
+            "model": model.name,
+            "model digest": model.digest,
+            "provider": model.provider,
+            # A digest names the weights wherever they are served.
+            "model URL": None if model.digest else model.url,
+            "server version": model.server_version or model.api_version,
+            "parameters": {**model.default_parameters, **model.parameters} or None,
+            "context length": model.context_length,
+            "stall seconds": model.stall_seconds,
+            "retries": f"{model.retries} within {model.retry_seconds} s" if model.retries else None,
+            "prices": model.prices
+            and [tier.model_dump(exclude_defaults=True) for tier in model.prices.tiers],
+        }
+    return facts
+
+
+def named_differences(facts: Sequence[Mapping[str, object]]) -> list[str]:
+    """What differs between agents, less their labels, and less flags that follow from another difference."""
+    names = [name for name in differing(facts) if name != "label"]
+    explained = any(name in ("name", "context length") or name.startswith("option ") for name in names)
+    return [name for name in names if name != "flags" or not explained]
+
+
+def _tool_facts(contract: Contract) -> dict[str, str]:
+    """The programs that are the agent's, and not the task's or the runner's."""
+    agent = contract.agent
+    own = {*agent.tools, *(AGENTS[agent.name].tools if agent.name in AGENTS else ())}
+    if not agent.flags:
+        # An older contract does not say which were given with --tool.
+        words = re.findall(r"[\w.+-]+", agent.command or "")
+        own |= {name for name in contract.tools if os.sep in name or name in words}
+    return {
+        f"program {os.path.basename(name)}": f"{pin.version} ({pin.sha256[:12]})"
+        for name, pin in contract.tools.items()
+        if name in own
     }
 
 

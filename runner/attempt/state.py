@@ -15,6 +15,7 @@ from runner.evidence.ledger import Claims, Ledger
 from runner.evidence.runs import EVENTS
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import Contract
+from runner.formats.model import Usage
 from runner.formats.result import AgentRecord, Authority, RunResult, TaskRecord
 from runner.host.disk import DiskWatch
 from runner.host.files import require_new
@@ -60,8 +61,9 @@ class Request:
 
     def checked_out(self) -> Path:
         """The run's folder. Raises BadInput if the folder or the attempt's number cannot be used."""
-        if not 1 <= self.attempt <= self.contract.attempts:
-            raise BadInput(f"The contract allows attempts 1 to {self.contract.attempts}, not {self.attempt}.")
+        first, last = self.contract.first_attempt, self.contract.attempts
+        if not first <= self.attempt <= last:
+            raise BadInput(f"The contract allows attempts {first} to {last}, not {self.attempt}.")
         out = self.out or state_dir("runs") / self.run_id
         require_new(out)
         if out.is_relative_to(self.task_folder):
@@ -87,6 +89,7 @@ class Request:
             authority=self.authority,
             contract_digest=contract.digest,
             attempt=self.attempt,
+            usage=Usage(cost_usd=0.0 if contract.model and contract.model.prices else None),
             task=TaskRecord(**contract.task.model_dump(exclude={"path"})),
             agent=AgentRecord(
                 name=contract.agent.name,

@@ -16,10 +16,12 @@ from runner.attempt.locking import (
 )
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
+from runner.errors import Stop
 from runner.evidence.archives import cached
 from runner.evidence.events import Observer
 from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Ledger
+from runner.evidence.runs import record_stop
 from runner.formats.base import Stored
 from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import StrPath, optional_path, user_path
@@ -27,6 +29,7 @@ from runner.formats.result import Authority, Identities, ProbeTotals, RunResult,
 from runner.freezing.bundled import open_task
 from runner.host.files import require_new
 from runner.host.waiting import in_thread
+from runner.providers.pinning import check_account
 from runner.tasks.folder import Task
 
 
@@ -90,10 +93,15 @@ async def check(
     if attempt is None:
         spent = await run_sync(Ledger().spent, locked.digest) if locked.model else {}
         attempt = next(
-            (number for number in range(1, locked.attempts) if number not in spent), locked.attempts
+            (number for number in range(locked.first_attempt, locked.attempts) if number not in spent),
+            locked.attempts,
         )
     result = await rehearse(dataclasses.replace(request, attempt=attempt), observer, interrupt)
-    warning = context_warning(locked.model, locked.agent.name) if locked.model and not result.stop else None
+    warning = (
+        context_warning(locked.model, locked.agent.name, locked.agent.options)
+        if locked.model and not result.stop
+        else None
+    )
     return Readiness(
         **result.model_dump(include=set(Readiness.model_fields)),
         ok=not result.stop,
@@ -108,4 +116,10 @@ async def rehearse(
     """The result of the stages before the agent. Nothing is spent, and no folder is kept."""
     async with in_thread(scratch_journal()) as journal:
         request = dataclasses.replace(request, out=journal.work / "run", check_only=True)
-        return (await run_attempt(request, observer=observer, interrupt=interrupt)).result
+        result = (await run_attempt(request, observer=observer, interrupt=interrupt)).result
+    if (model := request.contract.model) and not result.stop:
+        try:
+            result.notes += await check_account(model)
+        except Stop as stop:
+            record_stop(result, "identity", stop)
+    return result

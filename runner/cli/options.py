@@ -32,6 +32,8 @@ PerServer = Annotated[int, option("N", "Attempts at once on one model server.", 
 MaxAgents = Annotated[int, option("N", "Refuse a plan with more agents.", min=1)]
 MaxTasks = Annotated[int, option("N", "Refuse a plan with more tasks.", min=1)]
 PauseAfter = Annotated[int, option("N", "Pause after this many stops in a row with one code.", min=1)]
+Extend = Annotated[bool, flag("Let the sweep gain the plan's new agents, tasks and attempts.", "--extend")]
+SweepCost = Annotated[float | None, option("D", "Pause the sweep once it has cost this many dollars.")]
 AnyJob = Annotated[int | None, argument("[JOB]", "The number that `submit` printed. [default: all]")]
 Json = Annotated[bool, flag("Print one JSON document on stdout.", "--json")]
 Jobs = Annotated[int | None, option("N", "[default: the cores, at most 4]", min=1)]

@@ -9,11 +9,10 @@ from typing import Any
 import anyio
 
 from runner.daemon.queue import Queue
-from runner.daemon.submissions import Policy, read_submission
+from runner.daemon.submissions import PlanWork, Policy, read_submission
 from runner.errors import BadInput
 from runner.formats.base import digest_of
 from runner.formats.job import LIVE, Job, JobState, Submission
-from runner.formats.sweep import CheckedPlan
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
 from runner.workers.pool import Pool, server_key
@@ -119,11 +118,24 @@ class Service:
         def listen(event: Mapping[str, Any], summary: Summary) -> None:
             self._record(job, event, summary.model_dump_json())
 
-        checked = CheckedPlan.model_validate_json(self.queue.work(job))
-        summary = await run_sweep(checked, Path(job.out), self.pool, halt, listen, self._policy.pause_after)
+        work = PlanWork.model_validate_json(self.queue.work(job))
+        summary = await run_sweep(
+            work,
+            Path(job.out),
+            self.pool,
+            halt,
+            listen,
+            self._policy.pause_after,
+            extend=work.extend,
+            max_cost=work.max_cost,
+        )
         if summary.cause:
             return "paused", summary.cause.message
-        return ("done", None) if summary.state == "done" else _UNFINISHED
+        if summary.state != "done":
+            return _UNFINISHED
+        return "done", f"Attempts spent outside this folder: {count:,}." if (
+            count := summary.spent_elsewhere
+        ) else None
 
     async def _attempt(self, job: Job, halt: anyio.Event) -> _JobEnd:
         work = WorkRequest.model_validate_json(self.queue.work(job))

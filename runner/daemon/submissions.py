@@ -10,6 +10,7 @@ from runner.errors import BadInput
 from runner.formats.job import Submission
 from runner.formats.loading import user_path
 from runner.formats.sweep import CheckedPlan
+from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import check_folder
 from runner.sweeps.plans import PlanLimits, read_plan
 from runner.workers.requests import WorkRequest
@@ -26,7 +27,14 @@ class Policy:
     pause_after: int
 
 
-async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkRequest | CheckedPlan, Path]:
+class PlanWork(CheckedPlan):
+    """A plan as the queue holds it."""
+
+    extend: bool = False
+    max_cost: float | None = None
+
+
+async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkRequest | PlanWork, Path]:
     """The work, and the folder that it will write."""
     source = user_path(submission.contract or submission.plan or "")
     if not source.is_file():  # Reading a pipe would block the daemon.
@@ -39,8 +47,10 @@ async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkR
     assert out is not None
     limits = PlanLimits(_templates(submission, policy), policy.max_agents, policy.max_tasks)
     checked = await read_plan(source, limits)
-    await run_sync(check_folder, out, checked)
-    return checked, out
+    await run_sync(check_folder, out, checked, submission.extend)
+    if submission.max_cost is not None:
+        await run_sync(require_prices, checked, out, submission.max_cost)
+    return PlanWork(**dict(checked), extend=submission.extend, max_cost=submission.max_cost), out
 
 
 def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest:

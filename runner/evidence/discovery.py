@@ -46,7 +46,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 def sealed_parts(folder: Path) -> list[Path]:
     """The sealed folders of a sweep, besides its runs."""
-    return [folder / sweep.PLAN, *subfolders(folder / sweep.CALIBRATION)]
+    return [*sweep.plan_folders(folder), *subfolders(folder / sweep.CALIBRATION)]
 
 
 def hidden_material(folder: Path) -> list[str]:

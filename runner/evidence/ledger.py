@@ -16,6 +16,8 @@ from runner.formats.result import Authority, EarlierRun, LedgerRecord, Outcome
 from runner.host.files import is_disk_full
 from runner.host.folders import state_dir
 
+_LISTED_RUNS = 6
+"""How many earlier runs a result names. It counts the rest, so that it does not grow with each attempt."""
 _VERSION = 1
 _SCHEMA = (
     "CREATE TABLE ledger (id TEXT NOT NULL)",
@@ -73,8 +75,13 @@ class Ledger:
             database.execute(
                 f"INSERT INTO runs VALUES ({names})", entry.model_dump() | {"out": printable(entry.out)}
             )
-            runs = [EarlierRun(**each.model_dump(include=set(EarlierRun.model_fields))) for each in earlier]
-            return LedgerRecord(id=_ledger_id(database), earlier_runs=runs)
+            runs = [
+                EarlierRun(**each.model_dump(include=set(EarlierRun.model_fields)))
+                for each in earlier[-_LISTED_RUNS:]
+            ]
+            return LedgerRecord(
+                id=_ledger_id(database), earlier_runs=runs, unlisted_runs=len(earlier) - len(runs)
+            )
 
     def finish(self, run_id: str, outcome: Outcome) -> None:
         with self._transaction() as database:

@@ -17,7 +17,7 @@ from runner.formats.calibration import CALIBRATION, Calibration
 from runner.formats.contract import Contract
 from runner.formats.loading import load_json, load_toml, printable
 from runner.formats.result import RunResult
-from runner.formats.sweep import Sweep, read_calibrations, read_sweep
+from runner.formats.sweep import Sweep, plan_folders, read_calibrations, read_sweep
 from runner.host.waiting import check_cancelled
 
 
@@ -112,8 +112,10 @@ def _add_run(sources: Sources, folder: Path, shown: Path, reviewed: Path) -> Non
 
 
 def _add_sweep(sources: Sources, folder: Path) -> None:
-    plan, *calibrations = sealed_parts(folder)
-    _require_intact(audit_seal(plan), "Its plan")
+    plans = plan_folders(folder)
+    for plan in plans:
+        _require_intact(audit_seal(plan), "Its plan")
+    calibrations = sealed_parts(folder)[len(plans) :]
     sweep = read_sweep(folder)
     sources.sweeps.append(
         (sweep, {c.name: load_toml(Contract, c.contract_path(folder)) for c in sweep.cells})

@@ -1,10 +1,44 @@
 """Contracts, and the options from which `lock` makes one."""
 
-from pydantic import Field, JsonValue
+import base64
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, JsonValue
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
 from runner.formats.model import Budgets, ModelOptions, ModelPin
+from runner.formats.prices import CostLimit
 from runner.formats.profile import Limits, Profile
+
+HOME = "~/"
+"""Begins the path of a file in the agent's home. Any other path is in the workspace."""
+
+
+def _place(value: str) -> str:
+    parts = value.removeprefix(HOME).split("/")
+    if {"", ".", "..", "~"} & set(parts) or not value.isprintable():
+        raise ValueError(f"must be a path inside the workspace, or under {HOME}")
+    if ".git" in map(str.lower, parts):
+        raise ValueError("must not be in .git")
+    if len(value.encode()) > 512 or any(len(part.encode()) > 255 for part in parts):
+        raise ValueError("is too long")
+    return value
+
+
+def _base64(value: str) -> str:
+    base64.b64decode(value, validate=True)
+    return value
+
+
+def _argument(value: str) -> str:
+    if "\0" in value or value.encode(errors="replace").decode() != value:
+        raise ValueError("must be UTF-8 with no NUL")
+    return value
+
+
+Place = Annotated[str, AfterValidator(_place)]
+Argument = Annotated[str, Field(max_length=30_000), AfterValidator(_argument)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class LockOptions(ModelOptions):
@@ -14,12 +48,17 @@ class LockOptions(ModelOptions):
     command: str | None = None
     agent_options: dict[str, JsonValue] = Field(default_factory=dict)
     """Settings that the agent defines for itself."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """The file or folder to place at each path. An empty source hides what the repository has there."""
+    agent_args: list[Argument] = Field(default_factory=list)
+    env: dict[Variable, Argument] = Field(default_factory=dict)
     tool: list[str] = Field(default_factory=list)
     """Programs to pin, which the agent may then run."""
     timeout_seconds: Positive = 1800
     max_requests: Positive = 200
     max_tokens: Positive | None = None
     max_tool_calls: Positive | None = None
+    max_cost: CostLimit | None = None
     attempts: Positive = 1
     require_evidence: bool = False
     pin_launcher: bool = False
@@ -49,6 +88,17 @@ class TaskPin(Record):
     environment_digest: Sha256
 
 
+class PlacedFile(Record):
+    text: str = ""
+    base64: Annotated[str, AfterValidator(_base64)] | None = None
+    """In place of `text`, for content that is not UTF-8."""
+    executable: bool = False
+
+    @property
+    def data(self) -> bytes:
+        return self.text.encode() if self.base64 is None else base64.b64decode(self.base64)
+
+
 class AgentPin(Record):
     name: str
     command: str | None = None
@@ -57,6 +107,23 @@ class AgentPin(Record):
     """The agent's id in a plan, under which reports show it."""
     prompt: str | None = None
     """Added to the task's prompt as it is."""
+    args: list[Argument] = Field(default_factory=list)
+    env: dict[Variable, Argument] = Field(default_factory=dict)
+    tools: list[str] = Field(default_factory=list)
+    """The keys of the contract's `tools` that were named for the agent."""
+    flags: list[str] = Field(default_factory=list)
+    """How the runner starts it: the command line, variables and settings files. Empty if that is not pinned."""
+    hidden: list[Place] = Field(default_factory=list)
+    """Files and folders of the repository that its workspace lacks."""
+    files: dict[Place, PlacedFile] = Field(default_factory=dict)
+
+
+class WrapperPin(Record):
+    """What the runner adds to a task's prompt."""
+
+    text: str
+    wording: Sha256
+    """The digest of its sentences, before a task's paths and command are put in."""
 
 
 class Profiles(Record):
@@ -69,6 +136,11 @@ class Contract(Stored):
 
     protocol: int
     attempts: Positive = 1
+    """The highest number of an attempt."""
+    first_attempt: Positive = 1
+    """Above 1 for the attempts that a sweep gained later."""
+    replacement: Annotated[int, Field(ge=0)] = 0
+    """Above 0 if its attempts replace stopped ones, of the same contract with the number before."""
     require_evidence: bool = False
     capabilities: list[str] = Field(default_factory=list)
     """What the sandbox back end must offer."""
@@ -76,6 +148,7 @@ class Contract(Stored):
     """Copies of the fix that this agent can read, beyond those that the task records."""
     task: TaskPin
     agent: AgentPin
+    wrapper: WrapperPin | None = None
     model: ModelPin | None = None
     budgets: Budgets = Field(default_factory=Budgets)
     limits: Limits = Field(default_factory=Limits)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from runner.formats.base import Positive, Record, Stored
+from runner.formats.prices import CostLimit
 
 JobState = Literal["queued", "running", "cancelling", "done", "paused", "failed", "cancelled"]
 LIVE: tuple[JobState, ...] = ("queued", "running", "cancelling")
@@ -29,6 +30,8 @@ class Submission(Record):
     """Where the contract's task is, if it has moved."""
     plan: Absolute | None = None
     templates: Absolute | None = None
+    extend: StrictBool = False
+    max_cost: CostLimit | None = None
     out: Absolute | None = None
     idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
@@ -39,7 +42,9 @@ class Submission(Record):
         if self.plan and not self.out:
             raise ValueError("a plan needs `out`, the sweep's folder")
         given = self.model_dump(exclude_defaults=True).keys()
-        if foreign := sorted(given & ({"attempt", "explore", "task"} if self.plan else {"templates"})):
+        if foreign := sorted(
+            given & ({"attempt", "explore", "task"} if self.plan else {"templates", "extend", "max_cost"})
+        ):
             raise ValueError(f"`{foreign[0]}` has no meaning for a {'plan' if self.plan else 'contract'}")
         return self
 

@@ -27,3 +27,15 @@ def string(value: object) -> str:
 
 def count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 1 << 53 else None
+
+
+def merged(under: Json, over: Json) -> Json:
+    """`over` laid on `under`, table by table. A table of another `type` is another thing, and replaces it."""
+    result = dict(under)
+    for key, value in over.items():
+        old = under.get(key)
+        alike = isinstance(old, dict) and isinstance(value, dict)
+        if alike and value.get("type") in (None, mapping(old).get("type")):
+            value = merged(mapping(old), value)
+        result[key] = value
+    return result

@@ -48,4 +48,6 @@ class Plan(Stored):
     tasks: list[str] = Field(min_length=1)
     """Task folders, relative to the plan, or names of bundled tasks."""
     attempts: Annotated[Positive, Field(le=MAX_ATTEMPTS)] = 1
+    replacements: Annotated[int, Field(ge=0, le=MAX_ATTEMPTS, strict=True)] = 0
+    """How many attempts, in the whole sweep, may be made again after a stop that was not the agent's fault."""
     agents: list[PlanAgent] = Field(min_length=1)

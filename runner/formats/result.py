@@ -82,7 +82,9 @@ class EarlierRun(Record):
 class LedgerRecord(Record):
     id: str
     earlier_runs: list[EarlierRun] = Field(default_factory=list)
-    """Every earlier run of this task and model."""
+    """The latest earlier runs of this task and model."""
+    unlisted_runs: int = 0
+    """How many came before those."""
 
 
 class PatchRecord(Record):

@@ -3,9 +3,11 @@
 plan/                          sealed before the first run
   sweep.json                   `Sweep`
   contracts/TASK--AGENT.toml
+extensions/N/                  sealed like `plan`: the whole plan after it grew, and the contracts that it gained
 calibration/TASK/              sealed; the controls' runs, and
   status.json                  `TaskCalibration`
 runs/TASK--AGENT--N/           one sealed run for each attempt that was made
+runs/TASK--AGENT--N.R/         its Rth replacement
 """
 
 from pathlib import Path
@@ -19,6 +21,7 @@ from runner.formats.loading import load_json
 from runner.formats.plan import Name, PlanAgent
 
 PLAN = "plan"
+EXTENSIONS = "extensions"
 SWEEP_FILE = "sweep.json"
 CONTRACTS = "contracts"
 CALIBRATION = "calibration"
@@ -47,6 +50,7 @@ class CheckedPlan(Record):
     """A valid plan, with its tasks and templates as they were when it was read."""
 
     attempts: Positive
+    replacements: int = 0
     tasks: list[PlannedTask]
     agents: list[PlannedAgent]
 
@@ -56,28 +60,44 @@ class CheckedPlan(Record):
 
 
 class Cell(Record):
-    """One agent on one task."""
+    """One agent on one task, for the attempts that one contract allows."""
 
     task: Name
     """A `PlannedTask.key`."""
     agent: Name
     contract_digest: Sha256
+    extension: int = 0
+    """The one that added it; 0 for the first plan."""
+    first_attempt: Positive = 1
+    last_attempt: Positive | None = None
+    """The sweep's `attempts` when absent."""
 
     @property
     def name(self) -> str:
-        return f"{self.task}--{self.agent}"
+        return f"{self.task}--{self.agent}" + (
+            f"--from-{self.first_attempt}" if self.first_attempt > 1 else ""
+        )
 
     def contract_path(self, sweep: Path) -> Path:
-        return sweep / PLAN / CONTRACTS / f"{self.name}.toml"
+        return plan_folder(sweep, self.extension) / CONTRACTS / f"{self.name}.toml"
 
-    def run_path(self, sweep: Path, attempt: int) -> Path:
-        return sweep / RUNS / f"{self.name}--{attempt}"
+    def run_path(self, sweep: Path, attempt: int, replacement: int = 0) -> Path:
+        return (
+            sweep
+            / RUNS
+            / (f"{self.task}--{self.agent}--{attempt}" + (f".{replacement}" if replacement else ""))
+        )
 
 
 class Sweep(CheckedPlan, Stored):
-    """What was planned: attempts 1 to `attempts` of each cell."""
+    """What was planned: attempts 1 to `attempts` of each agent on each task."""
 
     cells: list[Cell]
+    earlier_sizes: list[Positive] = Field(default_factory=list)
+    """The attempts that were planned before each extension."""
+
+    def attempts_of(self, cell: Cell) -> range:
+        return range(cell.first_attempt, (cell.last_attempt or self.attempts) + 1)
 
 
 class TaskCalibration(Stored):
@@ -91,8 +111,19 @@ def is_sweep(folder: Path) -> bool:
     return (folder / PLAN / SWEEP_FILE).is_file()
 
 
+def plan_folder(sweep: Path, extension: int) -> Path:
+    return sweep / EXTENSIONS / str(extension) if extension else sweep / PLAN
+
+
+def plan_folders(sweep: Path) -> list[Path]:
+    """The first plan's folder and each extension's, in order."""
+    found = [path for path in (sweep / EXTENSIONS).glob("[1-9]*") if path.name.isdecimal()]
+    return [sweep / PLAN, *sorted(found, key=lambda path: int(path.name))]
+
+
 def read_sweep(folder: Path) -> Sweep:
-    return load_json(Sweep, folder / PLAN / SWEEP_FILE)
+    """The plan as it stands after its last extension."""
+    return load_json(Sweep, plan_folders(folder)[-1] / SWEEP_FILE)
 
 
 def read_calibrations(folder: Path, sweep: Sweep) -> dict[str, TaskCalibration]:

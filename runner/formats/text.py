@@ -1,5 +1,6 @@
 """Text from patches, tests and models, made fit to show."""
 
+import math
 import re
 import unicodedata
 
@@ -24,3 +25,10 @@ def counted(number: int, noun: str) -> str:
 def fold(text: str) -> str:
     """The spelling under which a Mac's disk would find a path."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
+def dollars(amount: float | None) -> str:
+    """To the cent, or below ten cents to two figures, so that only nothing reads as zero."""
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.{1 - math.floor(math.log10(amount)) if 0 < amount < 0.1 else 2}f}"

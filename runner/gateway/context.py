@@ -19,9 +19,13 @@ _MARGIN_TOKENS = 64
 
 _TOO_LONG = re.compile(
     r"context.length.exceeded|maximum context length|prompt is too long"
-    r"|exceeds? (the )?(model's |available |maximum )*context",
+    r"|exceeds? (the )?(model's |available |maximum )*context"
+    r"|(longer|larger|greater) than the (model's )?max(imum)? (context|model length)"
+    r"|input token count .{0,30}exceeds|input is too long|exceeded model token limit"
+    r"|maximum prompt length is|too large for model with",
     re.IGNORECASE,
 )
+_TOO_LONG_CODES = {"context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded"}
 
 
 def estimated_tokens(request: Admitted) -> int:
@@ -94,7 +98,9 @@ class ContextWatch:
 
 def was_too_long(exchange: Exchange) -> bool:
     """Whether the server refused the request for its length."""
-    return exchange.status != 429 and bool(_TOO_LONG.search(exchange.failure or ""))
+    if exchange.failure is None or exchange.status == 429:
+        return False
+    return bool(exchange.error_codes & _TOO_LONG_CODES or _TOO_LONG.search(exchange.failure))
 
 
 def too_small(request: Admitted, pin: ModelPin) -> Stop:

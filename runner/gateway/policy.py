@@ -9,10 +9,12 @@ from runner.errors import BadInput
 from runner.formats.lenient import Json, mapping, mappings, string
 from runner.formats.loading import parse_json
 from runner.formats.model import ModelPin
+from runner.gateway.parameters import with_parameters
 from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.ollama import OLLAMA, SAMPLING_OPTIONS
+from runner.gateway.wires.responses import COMPACT
 from runner.providers import model_source
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -57,10 +59,11 @@ class Admitted:
         return self.wire.streams_by_default if stream is None else bool(stream)
 
 
-def route(method: str, path: str) -> Wire:
-    if method != "POST" or path not in WIRES:
+def route(method: str, path: str, pin: ModelPin) -> Wire:
+    served = [each for each in WIRES if each != COMPACT.path or model_source(pin.provider).compacts]
+    if method != "POST" or path not in served:
         raise Refusal(
-            403, f"{method} {path[:200]} is not inference. Only POST to {', '.join(WIRES)} is served."
+            403, f"{method} {path[:200]} is not inference. Only POST to {', '.join(served)} is served."
         )
     return WIRES[path]
 
@@ -83,25 +86,13 @@ def admit(wire: Wire, data: bytes, pin: ModelPin) -> Admitted:
         options = mapping(body.get("stream_options"))
         hide_usage = not options.get("include_usage")
         body["stream_options"] = {"include_usage": True}
-    body = with_parameters(wire, body, pin.parameters)
+    if wire.control is None:
+        body = with_parameters(wire, body, pin)
     try:
         data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
     except ValueError:
         raise Refusal(400, "The request holds a number that JSON does not have.") from None
     return Admitted(wire, body, data, [key[:60] for key in dropped[:20]], hide_usage)
-
-
-def with_parameters(wire: Wire, body: Json, parameters: Json) -> Json:
-    """`body` with the parameters set over its own, each as this format spells it."""
-    spelled = {name: value for key, value in parameters.items() if (name := wire.parameters.get(key, key))}
-    if wire is OLLAMA:
-        options = {key: spelled.pop(key) for key in list(spelled) if key not in wire.keys}
-        spelled["options"] = mapping(body.get("options")) | options
-    if spelled.keys() & {"max_tokens", "max_completion_tokens"}:
-        body = {
-            key: value for key, value in body.items() if key not in ("max_tokens", "max_completion_tokens")
-        }
-    return body | spelled
 
 
 def _check(wire: Wire, body: Json, pin: ModelPin) -> None:

@@ -39,6 +39,7 @@ class ExchangeLog:
             "context_overflow": exchange.overflowed,
             "input_tokens": reply.input_tokens,
             "cached_tokens": reply.cached_tokens,
+            "cache_write_tokens": reply.cache_write_tokens,
             "output_tokens": reply.output_tokens,
             "tool_calls": len(reply.calls),
             "dropped": request.dropped,
@@ -65,6 +66,20 @@ class ExchangeLog:
             reason=refusal.reason,
             request=body[:MAX_REFUSED_BYTES].decode(errors="replace"),
         )
+
+    def retried(self, exchange: Exchange, wait_seconds: float) -> None:
+        self._event(
+            "retried",
+            path=exchange.request.wire.path,
+            status=exchange.status,
+            failure=exchange.failure,
+            seconds=round(time.monotonic() - exchange.started, 3),
+            response_bytes=exchange.size,
+            wait_seconds=round(wait_seconds, 3),
+        )
+
+    def counted(self, path: str, status: int) -> None:
+        self._event("counted", path=path, status=status)
 
     def control(self, path: str, failure: str | None) -> None:
         self._event("control", path=path, failure=failure)

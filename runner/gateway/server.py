@@ -1,6 +1,8 @@
 """The gateway: admits, forwards and meters each request, and decides whose fault a failure is."""
 
 import hmac
+import itertools
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,16 +18,23 @@ from runner.formats.loading import dump_json
 from runner.formats.model import Budgets, ModelPin, Usage
 from runner.gateway import context
 from runner.gateway.connection import Connection, Gone, Head
+from runner.gateway.faults import Judge
 from runner.gateway.meter import Meter
+from runner.gateway.parameters import lost_parameters
 from runner.gateway.policy import Admitted, Refusal, admit, route
 from runner.gateway.records import ExchangeLog
+from runner.gateway.retrying import Retrier
 from runner.gateway.trajectory import Trajectory
-from runner.gateway.upstream import Exchange, Upstream
+from runner.gateway.upstream import MAX_HELD_BYTES, Exchange, Upstream
+from runner.gateway.wires.messages import COUNT_TOKENS
 from runner.host.files import write_atomic
 from runner.providers.access import api_key
 from runner.providers.client import client_for
 
 MAX_IN_FLIGHT = 8
+MAX_COUNTS = 2000
+HOLD_SECONDS = 30
+"""How long a stream that has begun to say something is held back, so that a cut can still be retried."""
 
 _SILENT_SECONDS = 0.5
 _PARSED_IN_THREAD_BYTES = 1 << 20
@@ -51,9 +60,11 @@ class Gateway:
         self._log = log
         self._trajectory = trajectory
         self._on_forward = on_forward
-        self._meter = Meter(budgets)
+        self._meter = Meter(budgets, pin.prices)
+        self._retrier = Retrier(pin)
+        self._counts = 0
         self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
-        self._control_seconds = min(pin.stall_seconds, max(10, min(120, budgets.timeout_seconds)))
+        self._judge = Judge(pin, budgets, upstream, log)
         self._context = context.ContextWatch(pin, upstream)
         self._in_flight: dict[anyio.CancelScope, Exchange] = {}
         self._opening = True
@@ -71,6 +82,10 @@ class Gateway:
     def exceeded(self) -> list[str]:
         return [f"{name}: {explanation}." for name, explanation in self._meter.passed.items()]
 
+    def retry_seconds(self) -> float:
+        """The time so far that failed requests and the waits after them have taken from the agent."""
+        return self._retrier.lost_seconds()
+
     async def handle(self, stream: ByteStream) -> None:
         """Serve one connection and close it. Nothing that a client does makes this raise."""
         try:
@@ -87,14 +102,14 @@ class Gateway:
         try:
             head = await connection.head()
             self._authorize(head)
-            wire = route(head.method, head.path)
+            wire = route(head.method, head.path, self._pin)
             async with self._slots:
                 body = await connection.body(head)
                 large = len(body) > _PARSED_IN_THREAD_BYTES
                 request = (
                     await run_sync(admit, wire, body, self._pin) if large else admit(wire, body, self._pin)
                 )
-                await self._forward(request, head, connection)
+                await (self._count if wire is COUNT_TOKENS else self._forward)(request, head, connection)
         except Refusal as refusal:
             self.usage.refused += 1
             self._log.refused(head, body, refusal)
@@ -112,13 +127,21 @@ class Gateway:
         if self.stop:
             raise Refusal(403, f"The run has stopped ({self.stop.code}). {self.stop.message}")
         # The agent sees an error inside a stream before that stream has ended.
-        erring = (
-            each for each in self._in_flight.values() if each.failure and not context.was_too_long(each)
-        )
+        seen = (each for each in self._in_flight.values() if not each.withheld)
+        erring = (each for each in seen if each.failure and not context.was_too_long(each))
         if failed := self._failed or next(erring, None):
             raise Refusal(403, f"Nothing is forwarded after a failed request: {failed.failure}.")
         if not self._meter.may_open():
             raise Refusal(403, f"A budget is spent. {' '.join(self.exceeded)}")
+
+    async def _count(self, request: Admitted, head: Head, connection: Connection) -> None:
+        self._require_open()
+        self._counts += 1
+        if self._counts > MAX_COUNTS:
+            raise Refusal(403, f"A run may count tokens at most {MAX_COUNTS:,} times.")
+        status, body = await self._upstream.count_tokens(request, head.headers)
+        self._log.counted(request.wire.path, status)
+        await connection.respond(status, "application/json", body)
 
     async def _forward(self, request: Admitted, head: Head, connection: Connection) -> None:
         self._require_open()
@@ -132,7 +155,16 @@ class Gateway:
                 if self._on_forward and self.usage.requests == 1:
                     self._on_forward()
                 try:
-                    held = await self._relay(exchange, head, connection)
+                    for tries in itertools.count(1):
+                        exchange.withheld = tries <= self._pin.retries
+                        held = await self._relay(exchange, head, connection)
+                        if (wait := self._retry_wait(exchange, tries)) is None:
+                            break
+                        await self._retrier.wait(exchange, wait)
+                        self._log.retried(exchange, wait)
+                        again = self._in_flight[scope] = Exchange(request, overflowed=exchange.overflowed)
+                        self._meter.retry(exchange, again)
+                        exchange = again
                 finally:
                     self._account(exchange)
             finally:
@@ -140,6 +172,11 @@ class Gateway:
                 self._watch_for_failure(exchange)
         await self.judge_failure()
         await self._finish(exchange, held, connection)
+
+    def _retry_wait(self, exchange: Exchange, tries: int) -> float | None:
+        if not exchange.withheld or self.stop or self._meter.passed:
+            return None
+        return self._retrier.wait_after(exchange, tries)
 
     async def _check_context(self, exchange: Exchange) -> None:
         exchange.waiting_since = time.monotonic()
@@ -153,6 +190,8 @@ class Gateway:
         if self._meter.passed:
             await connection.fail(403, f"A budget is spent. {' '.join(self.exceeded)}")
         elif exchange.streamed and (reply.complete or reply.error):
+            if held:
+                await connection.write(exchange.content_type, held)
             await connection.end()
         elif held is not None and exchange.status and (exchange.failure is None or exchange.status >= 400):
             await connection.respond(exchange.status, exchange.content_type, held)
@@ -160,19 +199,30 @@ class Gateway:
             await connection.fail(502, f"The model server failed: {(self._failed or exchange).failure}.")
 
     async def _relay(self, exchange: Exchange, head: Head, connection: Connection) -> bytes | None:
-        """Pass a stream on as it comes. An unstreamed answer is returned instead."""
+        """Pass a stream on as it comes, unless it is withheld. Returns what the agent has yet to be sent."""
+        held, until, reply = bytearray(), math.inf, exchange.reply
         async with aclosing(self._upstream.forward(exchange, head.headers)) as pieces:
             async for piece in pieces:
                 if not exchange.streamed:
                     return piece
-                self._opening = self._opening and not (exchange.reply.pieces or exchange.reply.calls)
                 self._meter.check()
-                if "max_tokens" in self._meter.passed:
+                if self._meter.passed.keys() & {"max_tokens", "max_cost"}:
                     break
-                # A tool call over the budget is withheld, but the stream is read on for its usage.
-                if piece and not self._meter.passed:
-                    await connection.write(exchange.content_type, piece)
-        return None
+                # A tool call over the budget is kept back, but the stream is read on for its usage.
+                if self._meter.passed:
+                    continue
+                held += piece
+                if begun := bool(reply.pieces or reply.calls):
+                    until = min(until, time.monotonic() + HOLD_SECONDS)
+                if not exchange.failure and (
+                    time.monotonic() > until or len(held) > MAX_HELD_BYTES or reply.complete
+                ):
+                    exchange.withheld = False
+                if held and not exchange.withheld:
+                    self._opening = self._opening and not begun
+                    await connection.write(exchange.content_type, bytes(held))
+                    held.clear()
+        return bytes(held) if exchange.streamed else None
 
     def _account(self, exchange: Exchange) -> None:
         reply, limit = exchange.reply, self._pin.context_length
@@ -193,7 +243,11 @@ class Gateway:
         # An agent's time can run out on a hung server before the gateway would call that a stall.
         since = exchange.waiting_since
         left_waiting = since and not exchange.reply.complete and time.monotonic() - since > _SILENT_SECONDS
-        if self._failed or context.was_too_long(exchange) or not (exchange.failure or left_waiting):
+        # The agent can go on after these, with a shorter conversation or without the route.
+        harmless = context.was_too_long(exchange) or (
+            exchange.request.wire.control and exchange.status == 404
+        )
+        if self._failed or harmless or not (exchange.failure or left_waiting):
             return
         self._failed = exchange
         # Otherwise an agent could keep the server too busy for the control request, and so gain a stop.
@@ -207,7 +261,7 @@ class Gateway:
         async with self._judging:
             if self._judged or self.stop or self._meter.passed:
                 return
-            if stop := await self._server_fault(self._failed):
+            if stop := await self._judge.stop_for(self._failed):
                 self._set_stop(stop)
             elif self._failed.failure:
                 self._note(
@@ -215,24 +269,6 @@ class Gateway:
                     "so this is no stop; nothing more was forwarded."
                 )
             self._judged = True
-
-    async def _server_fault(self, failed: Exchange) -> Stop | None:
-        if failed.status == 429:
-            return Stop(
-                "model-unavailable",
-                f"The model server limited the rate of requests: {failed.failure}.",
-                "Wait or raise the limit, then run a new attempt.",
-            )
-        control = await self._upstream.control(failed.request.wire, self._control_seconds)
-        self._log.control(failed.request.wire.path, control)
-        if control is None:
-            return None
-        return Stop(
-            "model-unavailable",
-            f"A model request failed: {failed.failure or 'the server was silent when the agent ended'}. "
-            f"So did the runner's control request: {control}.",
-            f"Check the server at {self._pin.url}, then run a new attempt.",
-        )
 
     def _set_stop(self, stop: Stop) -> None:
         # An agent that has passed a budget is rejected already, and must not gain by a stop.
@@ -243,7 +279,7 @@ class Gateway:
         wire = request.wire
         if len(self._dropped) < 20:
             self._dropped.update(request.dropped)
-        if lost := [name for name in self._pin.parameters if wire.parameters.get(name, name) is None]:
+        if lost := lost_parameters(wire, self._pin):
             self._note(f"{wire.path} cannot carry the contract's {', '.join(lost)}, so it was not applied.")
 
     def _note(self, note: str) -> None:
@@ -252,7 +288,12 @@ class Gateway:
 
     def summarize(self) -> None:
         usage = self.usage
+        usage.retry_seconds = round(self.retry_seconds(), 3)
         for amount, note in (
+            (
+                usage.retries,
+                "Requests sent again after the provider failed: {}; exchanges.jsonl has the errors.",
+            ),
             (usage.refused, "Requests that the gateway refused: {}; exchanges.jsonl has the reasons."),
             (ascii(sorted(self._dropped))[1:-1], "The gateway took these keys out of requests: {}."),
             (usage.context_overflows, "Requests that overflowed the model's context: {}."),

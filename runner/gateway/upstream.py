@@ -12,22 +12,23 @@ from datetime import UTC, datetime
 import anyio
 import httpx
 
-from runner.formats.lenient import Json, parsed
+from runner.formats.lenient import Json, mapping, parsed
 from runner.formats.model import ModelPin
-from runner.gateway.policy import Admitted, admit, with_parameters
-from runner.gateway.wires.base import Reply, Wire, error_text
+from runner.gateway.parameters import TOKEN_LIMITS
+from runner.gateway.policy import Admitted, admit
+from runner.gateway.wires.base import Reply, error_text
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
 from runner.gateway.wires.responses import RESPONSES
 from runner.providers import model_source
 from runner.providers.access import redact
+from runner.providers.addresses import api_path
 from runner.providers.client import describe
 
 MAX_HELD_BYTES = 16 << 20
 """For one line of a stream, or a whole unstreamed answer."""
 MAX_KEPT_BYTES = 1 << 20
 
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _CLOSING_SECONDS = 2
 _PASSED_HEADERS = ("anthropic-beta", "anthropic-version")
 
@@ -50,6 +51,25 @@ class Exchange:
     """When the gateway began to wait for the server's next bytes, while it does."""
     failure: str | None = None
     overflowed: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The answer's."""
+    withheld: bool = False
+    """The agent has seen none of the answer, and the request may yet be sent again."""
+
+    @property
+    def error(self) -> Json:
+        """The provider's error object, from a refusal or from inside an answer."""
+        if self.accepted:
+            return self.reply.error_fields
+        body = _error_body(self)
+        return mapping(body.get("error")) or body
+
+    @property
+    def error_codes(self) -> set[str]:
+        """Each name that the provider gave its error."""
+        error = self.error
+        names = (*map(error.get, ("type", "code", "status")), mapping(error.get("details")).get("error_code"))
+        return {str(name).lower() for name in names if isinstance(name, str | int)}
 
     @property
     def accepted(self) -> bool:
@@ -62,6 +82,8 @@ class Upstream:
         self._pin = pin
         self._key = key
         self._source = model_source(pin.provider)
+        self._chat_token_limit = self._source.chat_token_limit
+        """A spelling that this server takes, for the control request. Many know only one."""
 
     async def forward(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncGenerator[bytes]:
         """Yield the answer, each piece only once it is metered: whole lines of a stream, or else all of it.
@@ -94,27 +116,42 @@ class Upstream:
         exchange.waiting_since = None
         rest = self._meter(exchange, bytes(pending))
         exchange.failure = _failure(exchange)
+        if (
+            exchange.failure is None
+            and exchange.request.wire is CHAT
+            and "max_tokens" in exchange.request.body
+        ):
+            self._chat_token_limit = "max_tokens"
         yield rest
 
-    async def control(self, wire: Wire, seconds: float) -> str | None:
-        """Make a tiny request of the runner's own in this format. Returns how it failed, if it did."""
+    async def control(self, failed: Admitted, seconds: float) -> Exchange:
+        """Make a tiny request of the runner's own, in the format of one that failed."""
+        wire = failed.wire.control or failed.wire
         message = {"role": "user", "content": "Say OK."} | ({"type": "message"} if wire is RESPONSES else {})
         body = {"model": self._pin.name, "stream": True, wire.conversation: [message]}
-        limit = {self._source.chat_token_limit if wire is CHAT else "max_tokens": 16}
+        if wire is CHAT:
+            body[self._chat_token_limit] = 16
         # A parameter that the server refuses is no fault of the agent's, so the control carries them too;
-        # but not tables, such as a budget for thinking, which could clash with so low a limit.
+        # but not a budget for thinking, which would clash with so low a limit.
         parameters = {
             name: value
             for name, value in self._pin.parameters.items()
-            if name not in _TOKEN_LIMITS and not isinstance(value, dict)
+            if name not in TOKEN_LIMITS and name.partition(".")[0] != "thinking"
         }
-        pin = self._pin.model_copy(update={"parameters": parameters})
-        exchange = Exchange(admit(wire, json.dumps(with_parameters(wire, body, limit)).encode(), pin))
+        pin = self._pin.model_copy(update={"parameters": parameters | {"max_tokens": 16}})
+        exchange = Exchange(admit(wire, json.dumps(body).encode(), pin))
         with anyio.move_on_after(seconds):
             async for _ in self.forward(exchange, {}):
                 pass
-            return exchange.failure
-        return f"there was no whole answer in {seconds:g} s"
+            return exchange
+        exchange.failure = f"there was no whole answer in {seconds:g} s"
+        return exchange
+
+    async def count_tokens(self, request: Admitted, headers: Mapping[str, str]) -> tuple[int, bytes]:
+        """The status and body of the answer. Counting samples nothing, so its failure is nobody's fault."""
+        exchange = Exchange(request)
+        body = b"".join([piece async for piece in self.forward(exchange, headers)])
+        return exchange.status if body and exchange.status else 502, body
 
     async def ask(self, path: str, body: Json) -> Json:
         """The answer to an unstreamed request of the runner's own; empty if there was none."""
@@ -127,16 +164,18 @@ class Upstream:
     @asynccontextmanager
     async def _post(self, path: str, data: bytes, given: Mapping[str, str]) -> AsyncIterator[httpx.Response]:
         headers = {"content-type": "application/json"}
-        if path == MESSAGES.path:
+        if path.startswith(MESSAGES.path):
             headers["anthropic-version"] = "2023-06-01"
             headers |= {name: given[name] for name in _PASSED_HEADERS if _is_plain(given.get(name, ""))}
         if self._key:
-            headers |= self._source.key_headers(path, self._key)
-        async with self._client.stream("POST", path, content=data, headers=headers) as response:
+            headers |= self._source.key_headers(self._pin, path, self._key)
+        async with self._client.stream(
+            "POST", api_path(self._pin, path), content=data, headers=headers
+        ) as response:
             yield response
 
     def _read_head(self, exchange: Exchange, response: httpx.Response) -> None:
-        exchange.status = response.status_code
+        exchange.status, exchange.headers = response.status_code, response.headers
         if _is_plain(content_type := self._clean(response.headers.get("content-type", ""))):
             exchange.content_type = content_type
         says_stream = "event-stream" in content_type or "ndjson" in content_type
@@ -186,10 +225,15 @@ def _is_plain(header: str) -> bool:
     return re.fullmatch(r"[!-~]([ -~]{0,2000}[!-~])?", header) is not None
 
 
+def _error_body(exchange: Exchange) -> Json:
+    # Gemini puts it in a list.
+    return parsed(bytes(exchange.kept).strip().removeprefix(b"[").removesuffix(b"]"))
+
+
 def _failure(exchange: Exchange) -> str | None:
     """What is wrong with an answer that arrived to its end."""
     if not exchange.accepted:
-        error = parsed(bytes(exchange.kept)).get("error")
+        error = _error_body(exchange).get("error")
         said = error_text(error) if error else exchange.kept[:300].decode(errors="replace")
         return f"HTTP {exchange.status} ({_one_line(said) or 'no message'})"
     if exchange.reply.error is not None:

@@ -19,14 +19,24 @@ class ModelSource(Protocol):
     chat_token_limit: str
     """The key that limits the length of an answer in its Chat Completions API."""
 
+    compacts: bool
+    """Whether it may have the route that compacts a conversation."""
+    retries: int
+    """How often a new contract sends a failed request again."""
+    blames_requests: bool
+    """Whether it answers a bad request, or bad output of the model's, with a server error or a cut stream."""
+
     def address(self, given: str | None) -> str:
-        """The server's root, from `--model-url`."""
+        """The server's URL, from `--model-url`."""
 
     async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
         """The requested model, with all that can be pinned about it now."""
 
     async def check(self, pin: ModelPin) -> ModelPin:
         """The model as observed before a run. Raises a Stop that lists every difference from `pin`."""
+
+    async def check_account(self, pin: ModelPin) -> list[str]:
+        """Ask, at no cost, whether the key and the name are right. Raises a Stop, or returns what is unsure."""
 
     async def recheck(self, pin: ModelPin) -> None:
         """Raise a Stop if the model changed while the agent ran."""
@@ -36,7 +46,7 @@ class ModelSource(Protocol):
 
     def same_model(self, one: str, other: str) -> bool: ...
 
-    def key_headers(self, path: str, key: str) -> dict[str, str]:
+    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
         """The headers that carry the key in a request to `path`."""
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:

@@ -1,48 +1,60 @@
 """The HTTP client for a model server."""
 
-import re
+import os
 import ssl
+import urllib.request
 from urllib.parse import urlsplit
 
 import httpx
+import truststore
 
-from runner.errors import BadInput
+from runner.errors import Stop
 from runner.formats.model import ModelPin
 from runner.providers.access import is_loopback
 
 CONNECT_SECONDS = 15
 
 
-def server_root(url: str) -> str:
-    """The root of a server, from an address as people give it: perhaps with `/v1`, perhaps with no scheme."""
-    url = url.strip()
-    if any(mark in url for mark in "@?#"):
-        # Not quoted, because these parts are where a secret would be.
-        raise BadInput("The model's URL must have no user, password or query. For a key, use --api-key-env.")
-    root = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
-    try:
-        parts = urlsplit(root)
-        valid = parts.scheme in ("http", "https") and bool(httpx.URL(root).host) and parts.port != 0
-    except (ValueError, httpx.InvalidURL):
-        valid = False
-    if not valid or re.search(r"\s", root):
-        raise BadInput(f"{url!r} is not a model server's URL; expected one like http://127.0.0.1:11434.")
-    return root
-
-
 def client_for(pin: ModelPin, read_seconds: float) -> httpx.AsyncClient:
     """A client that neither retries nor follows redirects, and uses no proxy for this machine."""
-    secure = pin.url.startswith("https:")
-    return httpx.AsyncClient(
-        base_url=pin.url,
+    try:
+        return httpx.AsyncClient(
+            base_url=pin.url,
+            params={"api-version": pin.api_version} if pin.api_version else None,
+            verify=_trust(pin.url),
+            proxy=_proxy(pin.url),
+            trust_env=False,
+            timeout=httpx.Timeout(read_seconds, connect=CONNECT_SECONDS),
+            # A kept connection that the server has just closed would look like a failure of the server's.
+            limits=httpx.Limits(max_keepalive_connections=0),
+            headers={"accept-encoding": "identity", "user-agent": "replay-runner"},
+        )
+    except (ValueError, httpx.InvalidURL):
+        # Not quoted, because a proxy's URL may hold a password.
+        message = "The proxy in $HTTPS_PROXY, $HTTP_PROXY or $ALL_PROXY is not an HTTP or SOCKS5 URL."
+        raise Stop("model-unavailable", message, "Correct it, or unset it.") from None
+    except OSError as error:
+        message = f"The certificates in $SSL_CERT_FILE or $SSL_CERT_DIR cannot be loaded: {error}."
+        raise Stop("model-unavailable", message, "Correct it, or unset it.") from None
+
+
+def _trust(url: str) -> ssl.SSLContext:
+    if not url.startswith("https:"):
         # Loading the trusted certificates is slow, and plain HTTP needs none.
-        verify=httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        trust_env=not is_loopback(pin.url),
-        timeout=httpx.Timeout(read_seconds, connect=CONNECT_SECONDS),
-        # A kept connection that the server has just closed would look like a failure of the server's.
-        limits=httpx.Limits(max_keepalive_connections=0),
-        headers={"accept-encoding": "identity", "user-agent": "replay-runner"},
-    )
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return httpx.create_ssl_context()
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _proxy(url: str) -> str | None:
+    """The one proxy for this URL. httpx would refuse to start over any other that it cannot use."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or is_loopback(url) or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    # GNOME writes `socks://`.
+    return proxy.replace("socks://", "socks5://", 1) if "://" in proxy else f"http://{proxy}"
 
 
 def describe(error: httpx.HTTPError) -> str:

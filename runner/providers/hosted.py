@@ -1,19 +1,32 @@
 """A model behind a provider's API. Only its name and address can be pinned."""
 
-from runner.errors import BadInput
+import difflib
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from runner.errors import BadInput, Stop
+from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.model import ModelOptions, ModelPin
-from runner.providers.access import api_key
-from runner.providers.client import server_root
+from runner.providers.access import api_key, redact
+from runner.providers.addresses import api_path
+from runner.providers.client import client_for, describe
+
+_QUERY_SECONDS = 30
+_MODELS = "/v1/models"
 
 
 class Hosted:
     drops_messages = False
     chat_token_limit = "max_completion_tokens"  # OpenAI's newer models refuse `max_tokens`.
+    compacts = True
+    retries = 7
+    blames_requests = False
 
     def address(self, given: str | None) -> str:
         if not given:
             raise BadInput("A hosted model needs --model-url, the root of its provider's API.")
-        return server_root(given)
+        return given
 
     async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
         if options.models_dir:
@@ -24,6 +37,38 @@ class Hosted:
         api_key(pin)
         return pin
 
+    async def check_account(self, pin: ModelPin) -> list[str]:
+        key, path = api_key(pin), api_path(pin, _MODELS)
+        headers = {"anthropic-version": "2023-06-01"} if _is_anthropic(pin) else {}
+        headers |= self.key_headers(pin, "/v1/messages", key) if key else {}
+        try:
+            async with client_for(pin, _QUERY_SECONDS) as client:
+                listing = await client.get(path, headers=headers)
+                if _refuses_key(listing):
+                    raise _wrong_key(pin, redact(listing.content, key))
+                models = mappings(parsed(listing.content).get("data")) if listing.is_success else []
+                if not models:
+                    return [f"{pin.url} lists no models, so the key and the model's name are unchecked."]
+                if _needs_no_entry(pin, models) or _is_listed(pin.name, models):
+                    return []
+                # A list may leave out aliases, or go on to further pages.
+                alone = await client.get(f"{path}/{quote(pin.name)}", headers=headers)
+        except httpx.ConnectError as error:
+            said = redact(describe(error).encode(), key).decode()
+            raise Stop("model-unavailable", f"Cannot reach {pin.url}: {said}.", "Check the URL.") from None
+        except httpx.HTTPError:
+            return [f"{pin.url} did not answer, so the key and the model's name are unchecked."]
+        if alone.is_success and parsed(alone.content).get("id"):
+            return []
+        if alone.is_server_error or alone.status_code == 429:
+            return [f"{pin.name} is not in the list of models at {pin.url}."]
+        near = difflib.get_close_matches(pin.name, [string(each.get("id")) for each in models], n=3, cutoff=0)
+        raise Stop(
+            "model-unavailable",
+            f"{pin.url} lists no model {pin.name}. The nearest that it has: {', '.join(near)[:300]}.",
+            "Correct the name. If the provider serves it all the same, lock with --unlisted-model.",
+        )
+
     async def recheck(self, pin: ModelPin) -> None:
         pass
 
@@ -33,8 +78,45 @@ class Hosted:
     def same_model(self, one: str, other: str) -> bool:
         return one == other
 
-    def key_headers(self, path: str, key: str) -> dict[str, str]:
-        return {"x-api-key": key} if path == "/v1/messages" else {"authorization": f"Bearer {key}"}
+    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
+        if _is_anthropic(pin) and path.startswith("/v1/messages"):
+            return {"x-api-key": key}
+        # With `api-version`, Azure would take a bearer token for a login's.
+        usual = {"api-key": key} if pin.api_version else {"authorization": f"Bearer {key}"}
+        # Some servers of the Messages API read only the one header, and some only the other.
+        return usual | ({"x-api-key": key} if path.startswith("/v1/messages") else {})
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:
         return "Lock a model with a larger context, or raise the server's limit."
+
+
+def _is_anthropic(pin: ModelPin) -> bool:
+    return urlsplit(pin.url).hostname == "api.anthropic.com"
+
+
+def _refuses_key(response: httpx.Response) -> bool:
+    """Gemini says so with a 400. A key that may not list models can still be good for inference."""
+    if response.status_code == 400:
+        return b"API_KEY_INVALID" in response.content
+    return response.status_code == 401 and b"api.model.read" not in response.content
+
+
+def _wrong_key(pin: ModelPin, body: bytes) -> Stop:
+    said = string(mapping(parsed(body).get("error")).get("message"))[:200].rstrip(".") or "no message"
+    if pin.api_key_env is None:
+        return Stop("model-unavailable", f"{pin.url} wants a key ({said}).", "Lock with --api-key-env.")
+    return Stop(
+        "model-unavailable", f"{pin.url} refuses the key in ${pin.api_key_env} ({said}).", "Set a valid key."
+    )
+
+
+def _needs_no_entry(pin: ModelPin, models: list[Json]) -> bool:
+    """Azure lists models but is asked for deployments, and llama.cpp answers to any name."""
+    azure = pin.api_version or (urlsplit(pin.url).hostname or "").endswith(".azure.com")
+    return bool(pin.unlisted_model or azure or models[0].get("owned_by") == "llamacpp")
+
+
+def _is_listed(name: str, models: list[Json]) -> bool:
+    """Gemini lists `models/NAME`, Ollama `NAME:latest`, and routers take a variant after a colon."""
+    listed = {string(each.get("id")).removeprefix("models/").removesuffix(":latest") for each in models}
+    return bool({name.removeprefix("models/"), name.rpartition(":")[0] or name} & listed)

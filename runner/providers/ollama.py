@@ -8,7 +8,6 @@ from runner.errors import BadInput, Stop
 from runner.formats.loading import user_path
 from runner.formats.model import DEFAULT_MODEL_URL, ModelOptions, ModelPin
 from runner.providers.access import is_loopback
-from runner.providers.client import server_root
 from runner.providers.ollama_api import Served, observe, same_model
 from runner.providers.ollama_files import hash_files, listed_files, usual_folders
 
@@ -16,10 +15,13 @@ from runner.providers.ollama_files import hash_files, listed_files, usual_folder
 class Ollama:
     drops_messages = True
     chat_token_limit = "max_tokens"
+    compacts = False
+    retries = 0
+    blames_requests = True
     same_model = staticmethod(same_model)
 
     def address(self, given: str | None) -> str:
-        return server_root(given or DEFAULT_MODEL_URL)
+        return given or DEFAULT_MODEL_URL
 
     async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
         try:
@@ -33,6 +35,7 @@ class Ollama:
                 f"OLLAMA_CONTEXT_LENGTH={wanted}, or set `PARAMETER num_ctx` in a Modelfile."
             )
         pin = _as_served(requested, served)
+        pin.default_parameters = served.sampling
         pin.models_dir, pin.files = await _pin_files(pin, options.models_dir)
         return pin
 
@@ -45,6 +48,9 @@ class Ollama:
             found.models_dir, found.files = str(folder), await _hashed(folder, pin.files)
         _require_same(pin, found, "")
         return found
+
+    async def check_account(self, pin: ModelPin) -> list[str]:
+        return []  # `check` has asked for the model by name.
 
     async def recheck(self, pin: ModelPin) -> None:
         # The loaded context is left out: any other client of the server can change it between two requests.
@@ -62,7 +68,7 @@ class Ollama:
             notes.append("The server did not tell its context length, so truncation could go unnoticed.")
         return notes
 
-    def key_headers(self, path: str, key: str) -> dict[str, str]:
+    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:

@@ -13,6 +13,8 @@ from runner.providers.access import api_key, redact
 from runner.providers.client import client_for, describe
 
 _QUERY_SECONDS = 30
+_USUAL_SAMPLING = {"temperature": 0.8, "top_p": 0.9}
+"""What Ollama's own API uses when a Modelfile is silent."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Served:
     version: str
     digest: str
     context_length: int | None
+    sampling: dict[str, float]
+    """The settings that its OpenAI APIs would replace with 1.0 in a request that lacks them."""
 
 
 def same_model(one: str, other: str) -> bool:
@@ -43,7 +47,9 @@ async def observe(pin: ModelPin, *, load: bool) -> Served:
                     "Check the URL. For any other kind of server, lock with --provider hosted.",
                 )
             digest = _digest(pin, mappings(tags["models"]))
-            return Served(version, digest, await _context_length(client, pin, load=load))
+            shown = await _optional(client, "POST", "/api/show", {"model": pin.name})
+            context = await _context_length(client, pin, shown, load=load)
+            return Served(version, digest, context, _sampling(shown))
     except httpx.HTTPError as error:
         raise Stop(
             "model-unavailable",
@@ -83,8 +89,15 @@ def _digest(pin: ModelPin, models: list[Json]) -> str:
     )
 
 
-async def _context_length(client: httpx.AsyncClient, pin: ModelPin, *, load: bool) -> int | None:
-    shown = await _optional(client, "POST", "/api/show", {"model": pin.name})
+def _sampling(shown: Json) -> dict[str, float]:
+    if not shown.keys() & {"parameters", "model_info"}:
+        return {}
+    line = r"^(temperature|top_p)\s+(\d{1,9}(?:\.\d+)?(?:e-\d+)?)\s*$"
+    stated = re.findall(line, string(shown.get("parameters")), re.MULTILINE)
+    return _USUAL_SAMPLING | {name: float(value) for name, value in stated}
+
+
+async def _context_length(client: httpx.AsyncClient, pin: ModelPin, shown: Json, *, load: bool) -> int | None:
     facts = mapping(shown.get("model_info"))
     trained = count(facts.get(f"{facts.get('general.architecture')}.context_length"))
     if stated := re.search(r"^num_ctx\s+([1-9]\d{0,9})\s*$", string(shown.get("parameters")), re.MULTILINE):

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from runner.formats.lenient import mapping, mappings, parsed, string
+from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.host.digests import file_sha256
 
 _USUAL_FOLDERS = ("~/.ollama/models", "/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
@@ -21,15 +21,18 @@ def listed_files(folder: Path, name: str, digest: str) -> dict[str, str]:
     """The SHA-256 that each file should have, by path in `folder`. Empty if the model is not there."""
     model, _, tag = name.rpartition("/")[2].partition(":")
     # The registry and the namespace are left out of most names, so the digest picks the manifest.
-    for path in sorted(folder.glob("manifests/*/*/*/*")):
+    for path in (
+        path for top in ("manifests-v2", "manifests") for path in sorted(folder.glob(f"{top}/*/*/*/*"))
+    ):
         if (path.parent.name.lower(), path.name.lower()) != (model.lower(), tag.lower() or "latest"):
             continue
-        try:
-            data = path.read_bytes()
-        except OSError:
+        if (data := _read(path)) is None:
             continue
-        if hashlib.sha256(data).hexdigest() == digest:
-            return {path.relative_to(folder).as_posix(): digest, **_blobs(data)}
+        files = {path.relative_to(folder).as_posix(): hashlib.sha256(data).hexdigest()}
+        files |= _blobs(folder, parsed(data))
+        # The listed digest is that of the tag's file, or of one manifest in its list.
+        if digest in files.values():
+            return files
     return {}
 
 
@@ -45,8 +48,26 @@ def _hash(path: Path) -> str:
         return "unreadable"
 
 
-def _blobs(manifest_data: bytes) -> dict[str, str]:
-    manifest = parsed(manifest_data)
-    layers = [mapping(manifest.get("config")), *mappings(manifest.get("layers"))]
-    found = (re.fullmatch(r"sha256:([0-9a-f]{64})", string(layer.get("digest"))) for layer in layers)
-    return {f"blobs/sha256-{match[1]}": match[1] for match in found if match}
+def _blobs(folder: Path, manifest: Json, depth: int = 0) -> dict[str, str]:
+    """The blobs that a manifest names. A list of manifests has one for each runner, and not all are pulled."""
+    blobs = dict(
+        filter(None, map(_blob, [mapping(manifest.get("config")), *mappings(manifest.get("layers"))]))
+    )
+    for child in mappings(manifest.get("manifests")) if depth == 0 else []:
+        if not (stored := _blob(child)):
+            blobs |= _blobs(folder, child, depth + 1)
+        elif (data := _read(folder / stored[0])) is not None:
+            blobs |= dict([stored]) | _blobs(folder, parsed(data), depth + 1)
+    return blobs
+
+
+def _blob(entry: Json) -> tuple[str, str] | None:
+    match = re.fullmatch(r"sha256:([0-9a-f]{64})", string(entry.get("digest")))
+    return (f"blobs/sha256-{match[1]}", match[1]) if match else None
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None

@@ -3,14 +3,22 @@
 import json
 import re
 
+from anyio.to_thread import run_sync
+
 from runner.errors import BadInput
+from runner.formats.lenient import count, mapping
 from runner.formats.model import ModelOptions, ModelPin
+from runner.formats.prices import Prices, Tier
 from runner.providers import model_source
 from runner.providers.access import is_loopback
+from runner.providers.addresses import parse_address
+from runner.providers.prices import listed_prices
 
 _NOT_PARAMETERS = frozenset(
     {"model", "messages", "input", "instructions", "system", "tools", "stream", "stream_options", "options"}
 )
+_COPIED = {"api_key_env", "context_length", "parameters", "stall_seconds", "retry_seconds", "unlisted_model"}
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 
 async def pin_model(options: ModelOptions) -> ModelPin:
@@ -23,16 +31,39 @@ async def pin_model(options: ModelOptions) -> ModelPin:
         raise BadInput(
             "--api-key-env takes a variable's name in capitals, such as OPENAI_API_KEY; not a key."
         )
-    provider = options.provider or ("hosted" if options.api_key_env else "ollama")
+    provider = provider_of(options)
     source = model_source(provider)
     _check_parameters(options)
-    kept = options.model_dump(include={"api_key_env", "context_length", "parameters", "stall_seconds"})
-    requested = ModelPin(name=name, url=source.address(options.model_url), provider=provider, **kept)
+    requested = ModelPin(
+        name=name,
+        provider=provider,
+        retries=source.retries if options.retries is None else options.retries,
+        prices=await run_sync(prices_of, options),
+        **parse_address(source.address(options.model_url))._asdict(),
+        **options.model_dump(include=_COPIED),
+    )
     return await source.pin(requested, options)
+
+
+def provider_of(options: ModelOptions) -> str:
+    return options.provider or ("hosted" if options.api_key_env else "ollama")
+
+
+def prices_of(options: ModelOptions) -> Prices | None:
+    """The prices that were given, or else the price list's. It asks no server."""
+    if options.prices:
+        return Prices(source="given", tiers=[Tier(**dict(options.prices))])
+    if not options.model or not options.model_url or is_loopback(url := parse_address(options.model_url).url):
+        return None
+    return listed_prices(options.model, url)
 
 
 async def check_model(pin: ModelPin) -> ModelPin:
     return await model_source(pin.provider).check(pin)
+
+
+async def check_account(pin: ModelPin) -> list[str]:
+    return await model_source(pin.provider).check_account(pin)
 
 
 async def recheck_model(pin: ModelPin) -> None:
@@ -47,10 +78,19 @@ def model_notes(pin: ModelPin) -> list[str]:
 
 
 def _check_parameters(options: ModelOptions) -> None:
-    for name, value in options.parameters.items():
+    given = options.parameters
+    limits = [given[name] for name in _TOKEN_LIMITS if name in given]
+    if any(limit != limits[0] for limit in limits):
+        raise BadInput(f"{', '.join(_TOKEN_LIMITS)} are one parameter. Give it once.")
+    budget = count(given.get("thinking.budget_tokens") or mapping(given.get("thinking")).get("budget_tokens"))
+    if budget and limits and budget >= (count(limits[0]) or 0):
+        raise BadInput("The `budget_tokens` of `thinking` must be below `max_tokens`.")
+    for name, value in given.items():
+        if "" in name.split("."):
+            raise BadInput(f"{name!r} is not a parameter's name.")
         if name == "num_ctx":
             raise BadInput("num_ctx is the server's setting: use OLLAMA_CONTEXT_LENGTH or a Modelfile.")
-        if name.lower() in _NOT_PARAMETERS:
+        if name.lower().partition(".")[0] in _NOT_PARAMETERS:
             raise BadInput(f"`{name}` is part of the agent's request, not a model parameter.")
         try:
             json.dumps(value, allow_nan=False)

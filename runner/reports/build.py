@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
 
-from runner.attempt.naming import Names, conditions_of, differing, name_all
+from runner.attempt.naming import Names, agent_facts, conditions_of, differing, name_all, named_differences
 from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, one_line
-from runner.reports.figures import agent_row, compare, task_counts
-from runner.reports.missing import missing_attempts
+from runner.reports.differences import settings_table
+from runner.reports.figures import agent_row, compare, task_counts, total_cost
+from runner.reports.missing import missing_attempts, unnamed_runs
 from runner.reports.model import Group, Report, RunRow
 from runner.reports.sharing import shareable_stop
 
@@ -54,7 +55,16 @@ def build_report(sources: Sources, ledger: Ledger) -> Report:
         for digest in dict.fromkeys(contract.task.digest for contract in planned)
         if digest not in unranked and sources.calibrated.get(digest) is False
     ]
+    notes += [
+        f"A sweep was planned with {counted(sweep.earlier_sizes[0], 'attempt')} and later extended to "
+        f"{sweep.planned:,}. Extending until one agent wins makes a false winner likelier than p says."
+        for sweep, _ in sources.sweeps
+        if sweep.earlier_sizes and sweep.earlier_sizes[0] != sweep.planned
+    ]
+    cost, unknown = total_cost([row for group in groups for row in group.runs])
     return Report(
+        cost_usd=cost,
+        runs_without_cost=unknown,
         groups=groups,
         missing=missing_attempts(sources, entries, names),
         left_out=sources.left_out,
@@ -82,6 +92,9 @@ def run_row(run: Sealed, names: Names) -> RunRow:
         seconds=result.agent.seconds,
         input_tokens=result.usage.input_tokens,
         output_tokens=result.usage.output_tokens,
+        cost_usd=result.usage.cost_usd,
+        retries=result.usage.retries,
+        replacement=run.contract.replacement,
         reviews=list(run.reviews),
     )
 
@@ -96,8 +109,9 @@ def _unranked(runs: Sequence[Sealed], calibrated: dict[str, bool]) -> dict[str, 
 def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, str], names: Names) -> Group:
     rows = sorted(
         (run_row(run, names) for run in runs),
-        key=lambda row: (row.task, row.agent, row.attempt, row.started_at),
+        key=lambda row: (row.task, row.agent, row.attempt, row.replacement, row.started_at),
     )
+    _link_replacements(rows, runs)
     tasks = {row.task: unranked[row.task_digest] for row in rows}
     ranked = not any(tasks.values())
     by_agent: dict[str, list[RunRow]] = defaultdict(list)
@@ -109,6 +123,11 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
     # An order is a ranking, so the order is by name unless the rates can be compared.
     if ranked and not uneven:
         agents.sort(key=lambda row: -(row.rate or 0))
+    contracts = {names.agent(run.contract): run.contract for run in runs}
+    facts = {row.agent: agent_facts(contracts[row.agent]) for row in agents}
+    comparisons = compare({row.agent: by_agent[row.agent] for row in agents}) if ranked else []
+    for pair in comparisons:
+        pair.differences = list(map(one_line, named_differences([facts[pair.first], facts[pair.second]])))
     return Group(
         authority=runs[0].result.authority,
         ranked=ranked,
@@ -116,10 +135,20 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
         tasks=tasks,
         k=k,
         agents=agents,
-        comparisons=compare({row.agent: by_agent[row.agent] for row in agents}) if ranked else [],
+        differences=settings_table(facts),
+        comparisons=comparisons,
         notes=_group_notes(runs, tasks, uneven),
         runs=rows,
     )
+
+
+def _link_replacements(rows: Sequence[RunRow], runs: Sequence[Sealed]) -> None:
+    by_id = {row.run_id: row for row in rows}
+    made = {(run.result.contract_digest, run.result.attempt): by_id[run.result.run_id] for run in runs}
+    for run in (run for run in runs if run.contract.replacement):
+        before = run.contract.model_copy(update={"replacement": run.contract.replacement - 1})
+        if stopped := made.get((before.digest, run.result.attempt)):
+            stopped.replaced_by = run.result.run_id
 
 
 def _uneven(by_agent: dict[str, list[RunRow]]) -> list[str]:
@@ -145,6 +174,11 @@ def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence
             f"The agents were not judged on the same tasks ({'; '.join(uneven)}), "
             "so their rates cannot be compared with each other."
         )
+    if replacing := sum(run.contract.replacement > 0 for run in runs):
+        notes.append(
+            f"Attempts made again after a stop that was not the agent's fault: {replacing:,}. "
+            "The stops are still counted."
+        )
     if len(tasks) == 1:
         notes.append("There is one task, so an interval speaks of that task alone.")
     if leaky := {run.result.task.digest for run in runs if run.result.task.accepted_leaks}:
@@ -166,6 +200,10 @@ def _ledger_notes(runs: Sequence[Sealed], local: str | None) -> list[str]:
         notes.append(
             "Some runs were recorded in a ledger that is not on this machine. Of their missing attempts, only "
             "those made earlier on the same task and model can be seen here."
+        )
+    if unnamed := unnamed_runs(runs, local):
+        notes.append(
+            f"Such a ledger also counted {counted(unnamed, 'earlier run')} that no result here names."
         )
     if repeated := sum(count > 1 for count in spent.values()):
         notes.append(

@@ -41,7 +41,7 @@ async def describe(name: StrPath) -> tuple[Path, Task | Contract | RunResult | S
 def _sweep_status(folder: Path) -> SweepStatus:
     sweep = read_sweep(folder)
     calibration = {digest: each.status for digest, each in read_calibrations(folder, sweep).items()}
-    runs = (cell.run_path(folder, number) for cell in sweep.cells for number in range(1, sweep.attempts + 1))
+    runs = (cell.run_path(folder, number) for cell in sweep.cells for number in sweep.attempts_of(cell))
     return SweepStatus(
         **dict(sweep), calibration=calibration, sealed=sum((run / SUMS).exists() for run in runs)
     )

@@ -11,7 +11,7 @@ from runner.evidence.sources import Sealed
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
 from runner.formats.result import RunResult
-from runner.formats.text import visible
+from runner.formats.text import dollars, visible
 from runner.reports.model import RunRow
 from runner.reports.sharing import shareable_reason
 
@@ -66,6 +66,9 @@ def _facts(result: RunResult) -> dict[str, str]:
         facts["Requests"] = f"{usage.requests:,}, and {usage.refused:,} refused"
         facts["Tool calls"] = f"{usage.tool_calls:,}"
         facts["Tokens"] = f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
+        facts["Cost"] = dollars(usage.cost_usd)
+    if usage.retries:
+        facts["Retries"] = f"{usage.retries:,}, taking {usage.retry_seconds:,.1f} s"
     return facts | {"Cleanup": "complete" if result.cleanup.complete else "incomplete"}
 
 

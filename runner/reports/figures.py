@@ -42,6 +42,8 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
     reviewed = [run.reviews for run in runs if run.reviews]
     minutes = [[each.minutes for each in reviews if each.minutes is not None] for reviews in reviewed]
     types = [sorted({each.failure_type for each in reviews if each.failure_type}) for reviews in reviewed]
+    cost, unknown = total_cost(runs)
+    accepted = sum(counts.accepted for counts in by_task)
     return AgentRow(
         **dict(rate_of(by_task)),
         agent=runs[0].agent,
@@ -55,10 +57,24 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
         median_tokens=_median([run.input_tokens + run.output_tokens for run in judged if run.model]),
         input_tokens=sum(run.input_tokens for run in runs),
         output_tokens=sum(run.output_tokens for run in runs),
+        cost_usd=cost,
+        runs_without_cost=unknown,
+        cost_per_accepted_usd=round(cost / accepted, 9)
+        if cost is not None and accepted and not unknown
+        else None,
+        retries=sum(run.retries for run in runs),
+        replaced=sum(run.replaced_by is not None for run in runs),
         reviewed=len(reviewed),
         median_review_minutes=_median([sum(spent) for spent in minutes if spent]),
         failure_types=dict(Counter(itertools.chain(*types)).most_common()),
     )
+
+
+def total_cost(runs: Sequence[RunRow]) -> tuple[float | None, int]:
+    """The sum of the known costs, and the number of runs with a model whose cost is unknown."""
+    known = [run.cost_usd for run in runs if run.cost_usd is not None]
+    unknown = sum(run.cost_usd is None for run in runs if run.model)
+    return round(sum(known), 9) if known else None, unknown
 
 
 def compare(by_agent: Mapping[str, Sequence[RunRow]]) -> list[Comparison]:

@@ -1,10 +1,11 @@
 """The attempts that are known to exist, or were planned, and that a report was not given."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from runner.attempt.naming import Names
 from runner.evidence.ledger import Entry
-from runner.evidence.sources import Sources
+from runner.evidence.sources import Sealed, Sources
 from runner.formats.contract import Contract
 from runner.formats.result import Authority, EarlierRun
 from runner.formats.text import one_line
@@ -44,10 +45,24 @@ def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) ->
             )
     spending = {digest for digest, _, authority in made if authority == "authoritative"}
     for digest, contract in contracts.items():
+        if contract.replacement:  # It plans nothing: it is for whichever attempts stop.
+            continue
         # A sweep does not attempt a task that failed calibration.
         if digest in spending or (digest in planned and sources.calibrated.get(contract.task.digest, True)):
             missing += _unmade(contract, digest, made, names, "sweep" if digest in planned else "contract")
     return missing
+
+
+def unnamed_runs(runs: Sequence[Sealed], local: str | None) -> int:
+    """How many runs other ledgers than `local` are known to hold, beyond those that are given or named."""
+    held: Counter[tuple[str, str, str | None]] = Counter()
+    named: dict[tuple[str, str, str | None], set[str]] = defaultdict(set)
+    for result in (run.result for run in runs):
+        if (record := result.ledger) and record.id != local:
+            key = record.id, result.task.digest, result.agent.model
+            held[key] = max(held[key], record.unlisted_runs + len(record.earlier_runs) + 1)
+            named[key] |= {result.run_id, *(each.run_id for each in record.earlier_runs)}
+    return sum(max(0, count - len(named[key])) for key, count in held.items())
 
 
 def _unmade(
@@ -55,6 +70,6 @@ def _unmade(
 ) -> Iterator[Missing]:
     authority: Authority = "authoritative" if contract.model else "non-model"
     task, agent = names.tasks[contract.task.digest], names.agent(contract)
-    for attempt in range(1, min(contract.attempts, _MAX_PLANNED) + 1):
+    for attempt in range(contract.first_attempt, contract.attempts + 1)[:_MAX_PLANNED]:
         if (digest, attempt, authority) not in made:
             yield Missing(task=task, agent=agent, attempt=attempt, authority=authority, source=source)

@@ -48,6 +48,14 @@ class AgentRow(Rate):
     input_tokens: int
     """Of all its runs, stopped ones included."""
     output_tokens: int
+    cost_usd: float | None
+    """Of all its runs whose cost is known, stopped ones included. None if there is none."""
+    runs_without_cost: int
+    cost_per_accepted_usd: float | None
+    """`cost_usd` over the accepted patches. None if there is none, or a run's cost is unknown."""
+    retries: int
+    replaced: int
+    """Stopped attempts whose replacement is in the report."""
     reviewed: int
     median_review_minutes: float | None
     failure_types: dict[str, int]
@@ -70,6 +78,8 @@ class Comparison(Record):
     p_adjusted_with_late_stops: float
     winner: str | None
     verdict: str
+    differences: list[str] = Field(default_factory=list)
+    """What the two contracts pin differently."""
 
 
 class RunRow(Record):
@@ -88,6 +98,12 @@ class RunRow(Record):
     seconds: float | None
     input_tokens: int
     output_tokens: int
+    cost_usd: float | None = None
+    retries: int = 0
+    replacement: int = 0
+    """Above 0 if it replaces a stopped attempt of the same number."""
+    replaced_by: str | None = None
+    """The id of the run that replaces it."""
     reviews: list[Review]
 
 
@@ -103,6 +119,8 @@ class Group(Record):
     k: int
     """The usual number of attempts of an agent at a task."""
     agents: list[AgentRow]
+    differences: dict[str, dict[str, str]]
+    """Each pinned setting in which its agents differ, with its value by agent."""
     comparisons: list[Comparison]
     notes: list[str]
     runs: list[RunRow]
@@ -127,6 +145,10 @@ class Report(Stored):
     left_out: list[LeftOut] = Field(default_factory=list)
     """What failed its audit, and is in no figure."""
     notes: list[str] = Field(default_factory=list)
+    cost_usd: float | None = None
+    """Of every run whose cost is known."""
+    runs_without_cost: int = 0
+    """Runs with a model whose cost is unknown."""
 
     @property
     def run_count(self) -> int:

@@ -12,6 +12,7 @@ COLUMNS = (
     *("run_id", "authority", "group", "ranked", "task", "task_digest", "agent", "model", "attempt"),
     *("started_at", "outcome", *GATES, "failures", "stop_stage", "stop_code", "stop_late", "seconds"),
     *("input_tokens", "output_tokens", "review_minutes", "review_failure_types", "review_notes"),
+    *("cost_usd", "retries", "replacement", "replaced_by"),
 )
 MARK = ",".join(COLUMNS[:5])
 
@@ -47,4 +48,5 @@ def _row(number: int, group: Group, run: RunRow) -> list[object]:
         *(run.seconds, run.input_tokens, run.output_tokens, sum(minutes) if minutes else None),
         " | ".join(review.failure_type for review in run.reviews if review.failure_type),
         " | ".join(review.note for review in run.reviews if review.note),
+        *(run.cost_usd, run.retries, run.replacement, run.replaced_by),
     ]

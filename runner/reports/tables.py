@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
-from runner.formats.text import counted, one_line
+from runner.formats.text import counted, dollars, one_line
 from runner.reports.model import AgentRow, Comparison, Group, Rate, Report
 from runner.reports.statistics import Interval
 
@@ -37,8 +37,11 @@ def blocks(report: Report) -> Iterator[Line | Table]:
         yield Line(f"{title(group)}: {extent(group)}", "heading")
         yield agents_table(group)
         yield from (Line(note, "warning") for note in group.notes)
-        yield from (table for table in (stops_table(group), reviews_table(group)) if table.rows)
+        others = (costs_table, differences_table, stops_table, replacements_table, reviews_table)
+        yield from (table for make in others if (table := make(group)).rows)
         yield from (Line(f"{each.verdict} {evidence(each)}", "finding") for each in group.comparisons)
+    if total := total_cost(report):
+        yield Line(total, "finding")
     for heading, table in (
         (f"Missing from this report: {counted(len(report.missing), 'attempt')}", missing_table(report)),
         (f"Left out of every figure: {len(report.left_out):,}", left_out_table(report)),
@@ -82,6 +85,56 @@ def agents_table(group: Group) -> Table:
         for row in group.agents
     ]
     return Table(headers, rows)
+
+
+def costs_table(group: Group) -> Table:
+    """Empty when no cost is known."""
+    rows = [
+        (
+            row.agent,
+            known_cost(row.cost_usd, row.runs_without_cost) if row.model else NONE,
+            dollars(row.cost_per_accepted_usd) if row.model and row.accepted else NONE,
+            f"{row.input_tokens:,}",
+            f"{row.output_tokens:,}",
+            f"{row.retries:,}",
+        )
+        for row in group.agents
+    ]
+    priced = any(row.cost_usd is not None for row in group.agents)
+    headers = ("agent", "cost", "per accepted patch", "input tokens", "output tokens", "retries")
+    return Table(headers, rows if priced else [])
+
+
+def known_cost(cost: float | None, unknown_runs: int) -> str:
+    partly = cost is not None and unknown_runs
+    return dollars(cost) + (f", and {counted(unknown_runs, 'run')} of unknown cost" if partly else "")
+
+
+def total_cost(report: Report) -> str:
+    return (
+        ""
+        if report.cost_usd is None
+        else f"Total cost: {known_cost(report.cost_usd, report.runs_without_cost)}."
+    )
+
+
+def differences_table(group: Group) -> Table:
+    """Agents are named in the cells, since only cells are escaped in every format."""
+    rows = []
+    for setting, by_agent in group.differences.items():
+        for value in dict.fromkeys(by_agent.values()):
+            rows.append((setting, value, ", ".join(agent for agent in by_agent if by_agent[agent] == value)))
+    return Table(("differs in", "pinned as", "for"), rows)
+
+
+def replacements_table(group: Group) -> Table:
+    by_id = {run.run_id: run for run in group.runs}
+    rows = [
+        (run.agent, run.task, f"{run.attempt}", one_line(run.stop.code), by_id[run.replaced_by].outcome)
+        for run in group.runs
+        if run.replaced_by and run.stop
+    ]
+    return Table(("agent", "task", "attempt", "stopped with", "its replacement"), rows)
 
 
 def stops_table(group: Group) -> Table:
@@ -129,7 +182,9 @@ def evidence(comparison: Comparison) -> str:
     return (
         f"The gap is {abs(100 * comparison.difference):.0f} points. {comparison.first} is ahead on "
         f"{comparison.wins:,} of {counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; "
-        f"adjusted p {p}." + (f" {unpaired} left out." if comparison.unpaired_tasks else "")
+        f"adjusted p {p}."
+        + (f" {unpaired} left out." if comparison.unpaired_tasks else "")
+        + (f" They differ in {_some(comparison.differences)}." if comparison.differences else "")
     )
 
 
@@ -169,6 +224,10 @@ def duration(seconds: float | None) -> str:
 
 def amount(value: float | None) -> str:
     return NONE if value is None else f"{value:,.1f}".removesuffix(".0")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if names[6:] else "")
 
 
 def _strictly(row: AgentRow) -> str:

@@ -15,6 +15,7 @@ from runner.formats.plan import PAUSE_AFTER
 from runner.formats.sweep import CALIBRATION, STATUS_FILE, CheckedPlan, PlannedTask, TaskCalibration
 from runner.host.waiting import unless_interrupted
 from runner.sweeps.backlog import Backlog, PendingAttempt
+from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import OpenSweep, lock_plan, open_sweep
 from runner.sweeps.progress import Streaks, Summary, TimeEstimate
 from runner.workers.pool import Pool, Worker, server_key
@@ -24,6 +25,7 @@ Listener = Callable[[Mapping[str, Any], Summary], None]
 """Hears each event of a sweep, and how the sweep stands after it."""
 
 NO_WORKER_SECONDS = 60
+_NOT_CONDITIONS = {"task", "accepted_leaks", "wrapper", "attempts", "first_attempt"}
 _Step = Callable[[], Awaitable[None]]
 
 
@@ -34,14 +36,22 @@ async def run_sweep(
     interrupt: anyio.Event,
     listener: Listener,
     pause_after: int = PAUSE_AFTER,
+    *,
+    extend: bool = False,
+    max_cost: float | None = None,
 ) -> Summary:
-    """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish."""
-    locked = await unless_interrupted(lambda: lock_plan(folder, checked), interrupt)
+    """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish.
+
+    With `extend`, the plan may have grown. No attempt starts once the folder's runs have cost `max_cost`.
+    """
+    if max_cost is not None:
+        await run_sync(require_prices, checked, folder, max_cost)
+    locked = await unless_interrupted(lambda: lock_plan(folder, checked, extend), interrupt)
     if not locked:
         return Summary(state="interrupted", planned=checked.planned, remaining=checked.planned)
-    async with open_sweep(folder, checked, locked[0]) as sweep:
+    async with open_sweep(folder, checked, locked[0], extend) as sweep:
         backlog = await run_sync(Backlog, sweep)
-        return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after).run()
+        return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after, max_cost).run()
 
 
 class _Dispatcher:
@@ -53,9 +63,10 @@ class _Dispatcher:
         interrupt: anyio.Event,
         listener: Listener,
         pause_after: int,
+        max_cost: float | None,
     ) -> None:
         self._sweep, self._backlog, self._pool, self._interrupt = sweep, backlog, pool, interrupt
-        self._listener, self._pause_after = listener, pause_after
+        self._listener, self._pause_after, self._max_cost = listener, pause_after, max_cost
         self._summary, self._estimate, self._streaks = backlog.summary, TimeEstimate(), Streaks()
         self._server = functools.cache(server_key)
         self._admitted: dict[str, bool] = {}
@@ -68,6 +79,7 @@ class _Dispatcher:
     async def run(self) -> Summary:
         summary, last_worker_at = self._summary, anyio.current_time()
         self._emit("sweep-sealed")
+        self._watch_cost()
         async with anyio.create_task_group() as group:
             while self._running or self._goes_on():
                 for worker in list(self._pool.workers):
@@ -128,8 +140,8 @@ class _Dispatcher:
         for cell in cells:
             if cell.task in self._summary.failed_calibration:
                 continue
-            work = self._sweep.attempt(cell, 1).model_copy(update={"out": None})
-            conditions = digest_of(contracts[cell.name].model_dump(exclude={"task", "accepted_leaks"}))
+            work = self._sweep.attempt(cell, cell.first_attempt).model_copy(update={"out": None})
+            conditions = digest_of(contracts[cell.name].model_dump(exclude=_NOT_CONDITIONS))
             preparing = {"kind": "prepare", "accept_leak": cell.task not in unleaked}
             work_by_key.setdefault(cell.task, work.model_copy(update=preparing))
             work_by_key.setdefault(conditions, work.model_copy(update={"kind": "check"}))
@@ -173,8 +185,14 @@ class _Dispatcher:
         return True
 
     async def _attempt(self, worker: Worker, pending: PendingAttempt, server: str | None) -> None:
-        cell, work = pending.cell, self._sweep.attempt(pending.cell, pending.attempt)
-        which = {"task": cell.task, "agent": cell.agent, "attempt": pending.attempt, "worker": worker.name}
+        cell, work = pending.cell, self._sweep.attempt(pending.cell, pending.attempt, pending.replacement)
+        which = {
+            "task": cell.task,
+            "agent": cell.agent,
+            "attempt": pending.attempt,
+            "replacement": pending.replacement,
+            "worker": worker.name,
+        }
         self._estimate.begin()
         self._emit("attempt-started", **which)
         reply = await worker.execute(work, self._interrupt, None)
@@ -184,6 +202,9 @@ class _Dispatcher:
             self._emit("attempt-returned", **which, **reply.model_dump())
         else:
             self._summary.add(cell.agent, reply)
+            if reply.replaceable:
+                self._backlog.replace(pending)
+            self._watch_cost()
             self._summary.seconds_left = self._estimate.end(self._summary.remaining)
             self._emit("attempt-ended", **which, **reply.model_dump(), run=str(work.out))
 
@@ -192,6 +213,12 @@ class _Dispatcher:
         streak = self._streaks.add(scopes, fault.code if fault else None)
         if fault and streak >= self._pause_after and not self._interrupt.is_set():
             self._pause(Fault(code=fault.code, message=f"{streak} stops in a row. The last: {fault.message}"))
+
+    def _watch_cost(self) -> None:
+        spent, cap = self._summary.cost_usd or 0, self._max_cost
+        if cap is not None and spent >= cap:
+            message = f"The sweep has cost ${spent:g}, and --max-cost is ${cap:g}. Raise it to go on."
+            self._pause(Fault(code="max-cost", message=message))
 
     def _pause(self, cause: Fault) -> None:
         self._summary.cause = self._summary.cause or cause

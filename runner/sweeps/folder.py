@@ -19,7 +19,6 @@ from runner.formats.loading import dump_json, dump_toml
 from runner.formats.sweep import (
     CALIBRATION,
     CONTRACTS,
-    PLAN,
     RUNS,
     SWEEP_FILE,
     Cell,
@@ -27,17 +26,17 @@ from runner.formats.sweep import (
     PlannedTask,
     Sweep,
     is_sweep,
+    plan_folder,
+    plan_folders,
     read_sweep,
 )
 from runner.host.files import new_folder, remove, require_new, try_lock
 from runner.host.folders import socket_dir
 from runner.sandbox.grants import literal_paths
+from runner.sweeps.extending import Locked, for_same_agent, further_attempts, latest_contracts
 from runner.sweeps.plans import differences
 from runner.tasks.folder import read_task, source_repository
 from runner.workers.requests import WorkRequest
-
-Locked = dict[tuple[str, str], Contract]
-"""By task key and agent id."""
 
 _LOCK = ".lock"
 
@@ -55,50 +54,58 @@ class OpenSweep:
     def secrets(self) -> list[Path]:
         return _secrets(self.folder, self.tasks.values())
 
-    def attempt(self, cell: Cell, number: int) -> WorkRequest:
+    def contract(self, cell: Cell, replacement: int) -> Contract:
+        """A replacement has a contract of its own, so that the ledger keeps it beside the stopped attempt."""
+        return self.contracts[cell.name].model_copy(update={"replacement": replacement})
+
+    def attempt(self, cell: Cell, number: int, replacement: int = 0) -> WorkRequest:
         task = self.tasks[cell.task]
         return WorkRequest(
             kind="attempt",
             task=Path(task.path),
             task_digest=task.digest,
-            contract=self.contracts[cell.name],
-            out=cell.run_path(self.folder, number),
+            contract=self.contract(cell, replacement),
+            out=cell.run_path(self.folder, number, replacement),
             attempt=number,
             secrets=self.secrets,
         )
 
 
-def check_folder(folder: Path, checked: CheckedPlan) -> Sweep | None:
-    """The sweep that `checked` would resume, or None if the folder is free. Anything else is refused."""
+def check_folder(folder: Path, checked: CheckedPlan, extend: bool = False) -> Sweep | None:
+    """The sweep that `checked` would resume or extend, or None if the folder is free. Anything else is refused."""
     if not is_sweep(folder):
         if not folder.is_dir():
             require_new(folder)
         elif any(name != _LOCK and not name.endswith(".partial") for name in os.listdir(folder)):
             raise BadInput(f"{folder} holds files but no sweep. Name a new or empty folder.")
         return None
-    if findings := audit_seal(folder / PLAN):
+    if findings := [finding for plan in plan_folders(folder) for finding in audit_seal(plan)]:
         raise BadInput(
             f"The sealed plan in {folder} is damaged: {findings[0].path} is {findings[0].problem}."
         )
     sealed = read_sweep(folder)
-    if changed := differences(sealed, checked):
+    other_than_growth = differences(sealed, checked, but_growth=True)
+    if changed := other_than_growth if extend else differences(sealed, checked):
+        fix = "Restore it to resume" if other_than_growth else "Pass --extend to add to the sweep"
         raise BadInput(
             f"The plan has changed since {folder} was sealed: {', '.join(changed)}. "
-            "Restore it to resume, or name a new --out."
+            f"{fix}, or name a new --out."
         )
     return sealed
 
 
 @contextlib.asynccontextmanager
-async def open_sweep(folder: Path, checked: CheckedPlan, locked: Locked) -> AsyncIterator[OpenSweep]:
+async def open_sweep(
+    folder: Path, checked: CheckedPlan, locked: Locked, extend: bool = False
+) -> AsyncIterator[OpenSweep]:
     """Seal the plan, or take up its earlier sweep. One process at a time holds a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     if (lock := try_lock(folder / _LOCK)) is None:
         raise BadInput(f"Another process is running the sweep in {folder}.")
     try:
-        plan = await run_sync(check_folder, folder, checked) or await run_sync(
-            _seal_plan, folder, checked, locked
-        )
+        plan = await run_sync(check_folder, folder, checked, extend)
+        if plan is None or differences(plan, checked):
+            plan = await run_sync(_seal_plan, folder, checked, locked, plan)
         await await_seals([marker.parent for marker in folder.glob(f"{RUNS}/[!.]*/{UNSEALED}")])
         for pattern in (".*.partial", "*/.*.partial"):
             for leftover in list(folder.glob(pattern)):
@@ -113,10 +120,12 @@ async def open_sweep(folder: Path, checked: CheckedPlan, locked: Locked) -> Asyn
         os.close(lock)
 
 
-async def lock_plan(folder: Path, checked: CheckedPlan) -> Locked:
-    """A new sweep's contracts. One that resumes keeps those that it sealed."""
-    if await run_sync(check_folder, folder, checked):
+async def lock_plan(folder: Path, checked: CheckedPlan, extend: bool = False) -> Locked:
+    """The contracts that the sweep lacks. One that resumes keeps those that it sealed."""
+    sealed = await run_sync(check_folder, folder, checked, extend)
+    if sealed and not differences(sealed, checked):
         return {}
+    old = await run_sync(latest_contracts, folder, sealed) if sealed else {}
     tasks = {planned.key: read_task(Path(planned.path)) for planned in checked.tasks}
     for planned in checked.tasks:
         if tasks[planned.key].spec.digest != planned.digest:
@@ -124,16 +133,20 @@ async def lock_plan(folder: Path, checked: CheckedPlan) -> Locked:
     secrets, contracts = _secrets(folder, checked.tasks), {}
     for agent in checked.agents:
         try:
-            locked = await lock_contracts(
-                [*tasks.values()], agent.options, label=agent.id, prompt=agent.prompt
-            )
-            for key, contract in zip(tasks, locked, strict=True):
+            new = [key for key in tasks if (key, agent.id) not in old]
+            earlier = next((contract for (_, name), contract in old.items() if name == agent.id), None)
+            locked = []
+            if new:
+                locked = await lock_contracts(
+                    [tasks[key] for key in new], agent.options, label=agent.id, prompt=agent.prompt
+                )
+            for key, contract in zip(new, locked, strict=True):
                 Request(contract, folder / RUNS / key).checked_out()
-                contracts[key, agent.id] = contract
-            _require_hidden(locked[0], secrets)
+                contracts[key, agent.id] = for_same_agent(contract, earlier) if earlier else contract
+            _require_hidden(earlier or locked[0], secrets)
         except BadInput as error:
             raise BadInput(f"The agent {agent.id} (template {agent.template}): {error}") from None
-    return contracts
+    return further_attempts(old, checked.attempts) | contracts
 
 
 def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:
@@ -151,15 +164,31 @@ def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
                     raise BadInput(f"The profile {profile.name} grants {root}, which exposes {secret}.")
 
 
-def _seal_plan(folder: Path, checked: CheckedPlan, contracts: Locked) -> Sweep:
+def _seal_plan(folder: Path, checked: CheckedPlan, contracts: Locked, before: Sweep | None) -> Sweep:
+    """Seal the first plan, or an extension of the plan `before`."""
+    sizes = [*before.earlier_sizes, before.planned] if before else []
+    kept = (
+        [cell.model_copy(update={"last_attempt": before.attempts_of(cell)[-1]}) for cell in before.cells]
+        if before
+        else []
+    )
     cells = [
-        Cell(task=task, agent=agent, contract_digest=contract.digest)
+        Cell(
+            task=task,
+            agent=agent,
+            contract_digest=contract.digest,
+            extension=len(sizes),
+            first_attempt=contract.first_attempt,
+        )
         for (task, agent), contract in contracts.items()
     ]
-    sweep = Sweep(**dict(checked), cells=cells)
-    with new_folder(folder / PLAN) as plan:
-        (plan / CONTRACTS).mkdir()
+    planned = {name: getattr(checked, name) for name in CheckedPlan.model_fields}
+    sweep = Sweep(**planned, cells=kept + cells, earlier_sizes=sizes)
+    if sum(len(sweep.attempts_of(cell)) for cell in sweep.cells) != sweep.planned:
+        raise BadInput(f"Another process changed the sweep in {folder}. Run the command again.")
+    with new_folder(plan_folder(folder, len(sizes))) as plan:
         for cell in cells:
+            (plan / CONTRACTS).mkdir(exist_ok=True)
             contract = dump_toml(contracts[cell.task, cell.agent])
             (plan / CONTRACTS / cell.contract_path(folder).name).write_bytes(contract)
         (plan / SWEEP_FILE).write_bytes(dump_json(sweep))

@@ -5,9 +5,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
-from runner.attempt.locking import GIVEN_PATCH, check_agent
+from runner.agents.configuration import read_files
+from runner.attempt.locking import GIVEN_PATCH, check_agent, check_options
 from runner.errors import BadInput
 from runner.formats.base import digest_of
 from runner.formats.contract import LockOptions
@@ -18,7 +22,8 @@ from runner.formats.profile import Profile
 from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask
 from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
-from runner.providers import PROVIDERS
+from runner.providers import PROVIDERS, model_source
+from runner.providers.pinning import provider_of
 from runner.workers.pool import server_key
 
 _SUITES = 2
@@ -39,7 +44,9 @@ async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
     plan, templates = load_toml(Plan, path), approved_templates(limits.templates)
     if faults := refusals(plan, set(templates), limits):
         raise BadInput(f"{path}: {'; '.join(faults[:8])}.")
-    agents = [_agent(agent, templates[agent.template], plan.attempts) for agent in plan.agents]
+    agents = [
+        await run_sync(_agent, agent, templates[agent.template], plan.attempts) for agent in plan.agents
+    ]
     tasks: dict[str, PlannedTask] = {}
     for index, name in enumerate(plan.tasks):
         try:
@@ -49,7 +56,9 @@ async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
         except BadInput as error:
             raise BadInput(f"{path}: `tasks[{index}]`: {error}") from None
         tasks[task.digest] = task
-    return CheckedPlan(attempts=plan.attempts, tasks=list(tasks.values()), agents=agents)
+    return CheckedPlan(
+        attempts=plan.attempts, replacements=plan.replacements, tasks=list(tasks.values()), agents=agents
+    )
 
 
 def approved_templates(folder: Path) -> dict[str, Path]:
@@ -82,16 +91,20 @@ def refusals(plan: Plan, approved: set[str], limits: PlanLimits) -> list[str]:
     return faults
 
 
-def differences(sealed: CheckedPlan, now: CheckedPlan) -> list[str]:
+def differences(sealed: CheckedPlan, now: CheckedPlan, *, but_growth: bool = False) -> list[str]:
     """The fields in which a plan has changed. Order, comments and the tasks' places do not count."""
-    changed = ["`attempts`"] if sealed.attempts != now.attempts else []
-    if {task.digest for task in sealed.tasks} != {task.digest for task in now.tasks}:
-        changed.append("`tasks`")
     before = {agent.id: agent for agent in sealed.agents}
-    if before.keys() != {agent.id for agent in now.agents}:
-        return [*changed, "`agents`"]
+    sizes: dict[str, tuple[Any, Any]] = {
+        "attempts": (sealed.attempts, now.attempts),
+        "replacements": (sealed.replacements, now.replacements),
+        "tasks": ({task.digest for task in sealed.tasks}, {task.digest for task in now.tasks}),
+        "agents": (set(before), {agent.id for agent in now.agents}),
+    }
+    changed = [
+        f"`{name}`" for name, (was, is_) in sizes.items() if not (was <= is_ if but_growth else was == is_)
+    ]
     for index, agent in enumerate(now.agents):
-        old = before[agent.id]
+        old = before.get(agent.id, agent)
         if (old.template, old.template_digest) != (agent.template, agent.template_digest):
             changed.append(f"`agents[{index}].template`")
         if old.prompt != agent.prompt:
@@ -106,15 +119,20 @@ def model_url(options: LockOptions) -> str | None:
 
 
 def worst_case_seconds(checked: CheckedPlan, jobs: int, per_server: int) -> int:
-    """The time that the attempts take if each agent and each test run uses its whole time limit."""
+    """The time that the attempts take if each agent, its retries and each test run use their whole time."""
     tests = [_SUITES * task.test_timeout_seconds for task in checked.tasks]
     work: Counter[str | None] = Counter()
     for agent in checked.agents:
-        one_round = sum(tests) + len(tests) * agent.options.timeout_seconds
+        one_round = sum(tests) + len(tests) * _agent_seconds(agent.options)
         work[server_key(model_url(agent.options))] += checked.attempts * one_round
-    longest = max(tests) + max(agent.options.timeout_seconds for agent in checked.agents)
+    longest = max(tests) + max(_agent_seconds(agent.options) for agent in checked.agents)
     capped = (seconds / per_server for server, seconds in work.items() if server)
-    return math.ceil(max(longest, work.total() / jobs, *capped))
+    return math.ceil(max(longest, work.total() / jobs, *capped)) + checked.replacements * longest
+
+
+def _agent_seconds(options: LockOptions) -> int:
+    retries = model_source(provider_of(options)).retries if options.retries is None else options.retries
+    return options.timeout_seconds + (options.retry_seconds if retries else 0)
 
 
 def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
@@ -135,6 +153,14 @@ def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
         if typed := getattr(options, key):
             setattr(options, key, str(place := user_path(typed, path.parent)))
             covered += [digest_of(load_toml(Profile, place))] if key in _PROFILE_KEYS else []
+    try:
+        check_options(options)
+        covered += [digest_of(read_files(options.files, path.parent))] if options.files else []
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    options.files = {
+        place: typed and str(user_path(typed, path.parent)) for place, typed in options.files.items()
+    }
     options.tool = [str(path.parent / name) if name.startswith(".") else name for name in options.tool]
     options.attempts = attempts
     return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest_of(covered))

@@ -16,6 +16,8 @@ class Counts(Record):
     accepted: int = 0
     rejected: int = 0
     stopped: int = 0
+    cost_usd: float | None = None
+    """Of the attempts whose cost is known."""
 
 
 class Summary(Counts):
@@ -23,6 +25,9 @@ class Summary(Counts):
 
     state: State = "running"
     planned: int
+    """With the replacements."""
+    replaced: int = 0
+    """Stopped attempts that have, or are to have, a replacement."""
     spent_elsewhere: int = 0
     """The ledger has them, but this folder does not."""
     skipped: int = 0
@@ -37,11 +42,18 @@ class Summary(Counts):
     cause: Fault | None = None
     """Why it paused."""
 
+    def add_replacement(self) -> None:
+        self.replaced += 1
+        self.planned += 1
+        self.remaining += 1
+
     def add(self, agent: str, reply: Reply) -> None:
         assert reply.outcome is not None
         self.remaining -= 1
         for counts in (self, self.agents[agent]):
             setattr(counts, reply.outcome, getattr(counts, reply.outcome) + 1)
+            if reply.cost_usd is not None:
+                counts.cost_usd = round((counts.cost_usd or 0) + reply.cost_usd, 9)
         if reply.fault:
             self.stops[reply.fault.code] = self.stops.get(reply.fault.code, 0) + 1
 

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput
 from runner.formats.base import Stored
 from runner.formats.sweep import CheckedPlan
+from runner.sweeps.costs import attempt_worst_cases, require_prices, worst_case_usd
 from runner.sweeps.folder import check_folder
 from runner.sweeps.plans import worst_case_seconds
 from runner.workers.local import local_pool
@@ -22,6 +23,8 @@ class SweepOptions:
     jobs: int | None
     per_server: int
     scheduler: str | None
+    extend: bool = False
+    max_cost: float | None = None
 
 
 class Preview(CheckedPlan, Stored):
@@ -33,17 +36,28 @@ class Preview(CheckedPlan, Stored):
     jobs: int
     per_server: int
     worst_case_seconds: int
+    worst_case_usd: float | None
+    """Of the whole plan. None if an agent has a model with no known price, or nothing that bounds its tokens."""
+    attempt_worst_case_usd: dict[str, float | None]
+    """Of one attempt, by agent."""
+    max_cost: float | None
 
 
 async def preview_sweep(plan: CheckedPlan, out: Path, options: SweepOptions) -> Preview:
     jobs, per_server = options.jobs or 1, options.per_server
+    if options.max_cost is not None:
+        await run_sync(require_prices, plan, out, options.max_cost)
+    costs = await run_sync(attempt_worst_cases, plan, out)
     return Preview(
         **dict(plan),
         out=str(out),
-        resumes=await run_sync(check_folder, out, plan) is not None,
+        resumes=await run_sync(check_folder, out, plan, options.extend) is not None,
         jobs=jobs,
         per_server=per_server,
         worst_case_seconds=worst_case_seconds(plan, jobs, per_server),
+        worst_case_usd=worst_case_usd(plan, costs),
+        attempt_worst_case_usd=costs,
+        max_cost=options.max_cost,
     )
 
 

@@ -8,7 +8,7 @@ import anyio
 
 from runner.evidence.events import Observer
 from runner.providers.access import is_loopback
-from runner.providers.client import server_root
+from runner.providers.addresses import parse_address
 from runner.workers.requests import Reply, WorkRequest
 
 _TICK_SECONDS = 0.5
@@ -31,7 +31,7 @@ def server_key(url: str | None, host: str = "") -> str | None:
     if url is None:
         return None
 
-    root = server_root(url)
+    root = parse_address(url).url
     return f"loopback {host}:{urlsplit(root).port}" if is_loopback(root) else urlsplit(root).netloc.lower()
 
 

@@ -30,6 +30,16 @@ from runner.host.waiting import in_thread, unless_interrupted
 from runner.tasks.folder import Task, read_task
 
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")
+_NEVER_REPLACED = ("attempt-consumed", "protocol-unsupported")
+_LATE_FAULTS_OF_OTHERS = (
+    "interrupted",
+    "model-identity-mismatch",
+    "model-unavailable",
+    "verifier-broken",
+    "worker-lost",
+    "disk-full",
+    "sandbox-unavailable",
+)
 
 
 class WorkRequest(Record):
@@ -61,6 +71,17 @@ class WorkRequest(Record):
         )
 
 
+def is_replaceable(result: RunResult) -> bool:
+    """Whether a run stopped through no fault of the agent's, and had not earned a rejection before that."""
+    if (stop := result.stop) is None or stop.code in _NEVER_REPLACED:
+        return False
+    # An agent's time runs out while it waits for a dead server.
+    excused = {"timeout_seconds"} if stop.code == "model-unavailable" else set()
+    return not stop.late or (
+        stop.code in _LATE_FAULTS_OF_OTHERS and excused.issuperset(result.reason_names())
+    )
+
+
 class Fault(Record):
     code: str
     message: str
@@ -70,11 +91,16 @@ class Reply(Record):
     outcome: Outcome | None = None
     """Set when an attempt was sealed. An attempt that has none was not spent."""
     fault: Fault | None = None
+    replaceable: bool = False
+    """It stopped through no fault of the agent's."""
+    cost_usd: float | None = None
+    """Estimated where the provider counted no tokens."""
 
     @classmethod
     def of(cls, result: RunResult) -> "Reply":
         fault = Fault(code=result.stop.code, message=str(result.stop)) if result.stop else None
-        return cls(outcome=result.outcome, fault=fault)
+        cost = result.usage.estimated_cost_usd if result.usage.cost_usd is None else result.usage.cost_usd
+        return cls(outcome=result.outcome, fault=fault, replaceable=is_replaceable(result), cost_usd=cost)
 
     @classmethod
     def failure(cls, code: str, message: str) -> "Reply":

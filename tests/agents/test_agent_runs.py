@@ -81,12 +81,12 @@ def test_a_real_agent_does_not_retry_a_failed_request(tiny, agent):
     assert (result.outcome, result.stop) == ("rejected", None)
 
 
-@pytest.mark.parametrize("context_length", [4096, 32768])
-def test_claude_code_works_in_a_local_models_context_without_compacting_at_once(tiny, context_length):
+@pytest.mark.parametrize(("context_length", "bare"), [(4096, True), (32768, False)])
+def test_claude_code_works_in_a_local_models_context_without_compacting_at_once(tiny, context_length, bare):
     need("claude")
     script = [run("true", input_tokens=2000)] * 2 + [run(harness.TINY_FIX, input_tokens=3000), say()]
     with ScriptedModel(script, context_length=context_length) as model:
-        result = attempt(tiny, model, "claude-code").result
+        result = attempt(tiny, model, "claude-code", agent_options={"bare": bare}).result
     assert (result.outcome, model.sent) == ("accepted", script)
 
 

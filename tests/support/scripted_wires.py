@@ -10,7 +10,7 @@ RESPONSES, CHAT, MESSAGES, OLLAMA = PATHS = (
 )
 
 # The shell tool of each real agent, and the name of its argument.
-SHELL_TOOLS = {"exec_command": "cmd", "Bash": "command", "bash": "command"}
+SHELL_TOOLS = {"exec_command": "cmd", "Bash": "command", "bash": "command", "run_shell_command": "command"}
 
 
 def tool_calls(step, body, number):

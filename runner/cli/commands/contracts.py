@@ -19,6 +19,12 @@ class LockFlags:
 
     agent: Annotated[str, option("NAME", f"One of {', '.join(AGENTS)}.")]
     agent_option: Annotated[list[str] | None, option("KEY=VALUE", "A setting of the agent's own.")] = None
+    file: Annotated[
+        list[str] | None,
+        option("DEST=SOURCE", "Place it in the workspace, or under ~/. No source hides DEST."),
+    ] = None
+    agent_arg: Annotated[list[str] | None, option("ARG", "Add to the agent's command line.")] = None
+    env: Annotated[list[str] | None, option("KEY=VALUE", "Set a variable for the agent.")] = None
     command: Annotated[str | None, option("CMD", "The shell command of `--agent command`.")] = None
     model: Annotated[str | None, option("NAME", "[default: qwen3:8b, if the agent needs one]")] = None
     model_url: Annotated[str | None, option("URL", "The server's root. [default: local Ollama]")] = None
@@ -28,11 +34,24 @@ class LockFlags:
     context_length: Annotated[int | None, option("N", "The model's context, in tokens.")] = None
     parameter: Annotated[list[str] | None, option("KEY=VALUE", "Set on every request.")] = None
     stall_seconds: Annotated[int | None, option("N", "How long the server may be silent.")] = None
+    retries: Annotated[
+        int | None, option("N", "Of a request that the provider fails. [default: 7; Ollama 0]")
+    ] = None
+    retry_seconds: Annotated[
+        int | None, option("N", "The time for retries in one attempt. [default: 900]")
+    ] = None
+    price: Annotated[
+        list[str] | None, option("KIND=D", "Dollars per million tokens: input, output, cache_read...")
+    ] = None
+    unlisted_model: Annotated[
+        bool, flag("The provider serves the name, but does not list it.", "--unlisted-model")
+    ] = False
     tool: Annotated[list[str] | None, option("NAME", "Pin a program for the agent to run.")] = None
     timeout_seconds: Annotated[int, option("N", "The agent's time.")] = 1800
     max_requests: Annotated[int, option("N", "Its budget of model requests.")] = 200
     max_tokens: Annotated[int | None, option("N", "Its budget of tokens.")] = None
     max_tool_calls: Annotated[int | None, option("N", "Its budget of tool calls.")] = None
+    max_cost: Annotated[float | None, option("D", "Its budget in dollars.")] = None
     limit: Annotated[list[str] | None, option("KEY=N", "Such as memory_mb=2048.")] = None
     attempts: Annotated[int, option("N", "How many authoritative runs it allows.")] = 1
     require_evidence: Annotated[bool, flag("Making no claim fails.", "--require-evidence")] = False
@@ -52,9 +71,15 @@ class LockFlags:
             if name in LockOptions.model_fields and value is not None
         }
         tables = {"agent_options": self.agent_option, "parameters": self.parameter, "limits": self.limit}
-        return validate(
-            LockOptions, given | {name: _pairs(words) for name, words in tables.items()}, "the options"
-        )
+        given |= {name: _pairs(words) for name, words in tables.items()}
+        given |= {
+            "files": _text_pairs(self.file),
+            "env": _text_pairs(self.env),
+            "agent_args": self.agent_arg or [],
+        }
+        if self.price:
+            given["prices"] = {kind: _dollars(text) for kind, text in _text_pairs(self.price).items()}
+        return validate(LockOptions, given, "the options")
 
 
 async def lock_command(
@@ -70,12 +95,33 @@ async def lock_command(
 def _pairs(words: list[str] | None) -> dict[str, object]:
     """Each value is read as JSON if it is JSON, and is otherwise a string."""
     pairs: dict[str, object] = {}
-    for word in words or []:
-        key, sign, value = word.partition("=")
-        if not sign:
-            raise BadInput(f"{word!r} is not of the form KEY=VALUE.")
+    for key, value in map(_pair, words or []):
         try:
             pairs[key] = parse_json(value, key)
         except BadInput:
             pairs[key] = value
     return pairs
+
+
+def _text_pairs(words: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for key, value in map(_pair, words or []):
+        if pairs.setdefault(key, value) != value:
+            raise BadInput(f"{key!r} is given twice.")
+    return pairs
+
+
+def _pair(word: str) -> tuple[str, str]:
+    key, sign, value = word.partition("=")
+    if not sign:
+        raise BadInput(f"{word!r} is not of the form KEY=VALUE.")
+    return key, value
+
+
+def _dollars(text: str) -> float:
+    try:
+        return float(text.strip().removeprefix("$"))
+    except ValueError:
+        raise BadInput(
+            f"{text!r} is not a price; expected dollars per million tokens, such as 2.50."
+        ) from None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from runner.cli.options import AnyJob, Explore, Json, MovedTask, argument, flag, option
+from runner.cli.options import AnyJob, Explore, Extend, Json, MovedTask, SweepCost, argument, flag, option
 from runner.cli.views.output import plain, print_json, print_progress, print_result, print_table
 from runner.cli.views.sweeps import event_line, progress_words, show_counts
 from runner.daemon.client import call, daemon_gone, events
@@ -20,6 +20,8 @@ def submit_command(
     attempt: Annotated[int, option("N", "Which of a contract's attempts to spend.")] = 1,
     explore: Explore = False,
     task: MovedTask = None,
+    extend: Extend = False,
+    max_cost: SweepCost = None,
     key: Annotated[
         str | None, option("KEY", "Using it again queues nothing new.", "--idempotency-key", "--key")
     ] = None,
@@ -29,7 +31,8 @@ def submit_command(
     kind = "plan" if parse_toml(read_text(source), source).keys() & {"tasks", "agents"} else "contract"
     places = {kind: file, "out": out, "templates": templates, "task": task}
     paths = {name: str(user_path(path)) for name, path in places.items() if path}
-    job = call("POST", "/v1/jobs", {**paths, "attempt": attempt, "explore": explore, "idempotency_key": key})
+    options = {"attempt": attempt, "explore": explore, "extend": extend, "max_cost": max_cost}
+    job = call("POST", "/v1/jobs", {**paths, **options, "idempotency_key": key})
     if not job["created"]:
         print_progress("The key is known, so nothing new was queued.")
     show_job(job, as_json)

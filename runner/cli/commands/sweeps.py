@@ -7,7 +7,18 @@ from typing import Annotated
 import anyio
 
 from runner.cli.frame import INTERRUPTED, OK
-from runner.cli.options import Json, MaxAgents, MaxTasks, PauseAfter, PerServer, argument, flag, option
+from runner.cli.options import (
+    Extend,
+    Json,
+    MaxAgents,
+    MaxTasks,
+    PauseAfter,
+    PerServer,
+    SweepCost,
+    argument,
+    flag,
+    option,
+)
 from runner.cli.signals import draining_on_sigterm, run_cancellable
 from runner.cli.views.output import print_json, print_progress, print_result
 from runner.cli.views.sweeps import live_progress, show_preview, show_summary, sweep_exit_code
@@ -34,11 +45,13 @@ def sweep_command(
     max_agents: MaxAgents = MAX_AGENTS,
     max_tasks: MaxTasks = MAX_TASKS,
     pause_after: PauseAfter = PAUSE_AFTER,
+    extend: Extend = False,
+    max_cost: SweepCost = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask scheduler's workers.")] = None,
     as_json: Json = False,
 ) -> int:
     folder, limits = user_path(out), PlanLimits(user_path(templates), max_agents, max_tasks)
-    options = SweepOptions(jobs, per_server, scheduler)
+    options = SweepOptions(jobs, per_server, scheduler, extend, max_cost)
     checked = run_cancellable(lambda: read_plan(user_path(plan), limits))
     if not dispatch:
         show_preview(run_cancellable(lambda: preview_sweep(checked, folder, options)), as_json)
@@ -51,7 +64,9 @@ def sweep_command(
     async def work() -> Summary:
         async with open_workers(checked, options) as pool, draining_on_sigterm(pool.drain) as interrupt:
             with live_progress() as listener:
-                return await run_sweep(checked, folder, pool, interrupt, listener, pause_after)
+                return await run_sweep(
+                    checked, folder, pool, interrupt, listener, pause_after, extend=extend, max_cost=max_cost
+                )
 
     summary = anyio.run(work)
     with contextlib.suppress(OSError):  # The terminal may have closed hours ago.

@@ -22,7 +22,7 @@ from runner.cli.views.output import (
 )
 from runner.evidence.events import Observer
 from runner.formats.result import RunResult, StopRecord
-from runner.formats.text import counted
+from runner.formats.text import counted, dollars
 
 _SHOWN_FAILURES = 10
 _STAGE_SUMMARIES = {
@@ -72,9 +72,11 @@ def show_result(result: RunResult, folder: Path) -> None:
         print_result(result.stop, "yellow")
     who = result.agent.name + (f" on {result.agent.model}" if result.agent.model else "")
     attempts = counted(result.model_attempts, "model attempt")
+    cost = f", {dollars(result.usage.cost_usd)}" if result.usage.cost_usd is not None else ""
     headline = plain(result.outcome, f"bold {STYLES[result.outcome]}")
     print_result(
-        headline + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}", "not bold default")
+        headline
+        + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}{cost}", "not bold default")
     )
     print_result(f"Run folder: {folder}")
 

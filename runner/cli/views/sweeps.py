@@ -20,6 +20,7 @@ from runner.cli.views.output import (
     status,
 )
 from runner.formats.model import DEFAULT_MODEL
+from runner.formats.text import dollars
 from runner.reports.describing import SweepStatus
 from runner.sweeps.plans import model_url
 from runner.sweeps.use_cases import Preview
@@ -44,6 +45,7 @@ def event_line(event: Mapping[str, Any]) -> Text | None:
         case "attempt-ended":
             code = f" ({event['fault']['code']})" if event["fault"] else ""
             which = f"{code} {event['agent']} on {event['task']}, attempt {event['attempt']}"
+            which += f", replacement {event['replacement']}" if event.get("replacement") else ""
             return status(event["outcome"]) + plain(which, "default")
         case "attempt-returned":
             return plain(f"Not spent: {event['fault']['message']}", "yellow")
@@ -105,6 +107,11 @@ def show_counts(summary: Mapping[str, Any]) -> None:
     rows = [(name, *(counts[each] for each in outcomes)) for name, counts in summary["agents"].items()]
     print_table(("agent", *outcomes), rows)
     print_result()
+    # The queue may hold the summary of a release that knew no costs or replacements.
+    if (cost := summary.get("cost_usd")) is not None:
+        print_result(f"Cost so far: {dollars(cost)}")
+    if replaced := summary.get("replaced"):
+        print_result(f"Stopped attempts that have a replacement: {replaced:,}. Both are kept.", "yellow")
     if summary["stops"]:
         print_result(
             f"Stops: {', '.join(f'{count} {code}' for code, count in summary['stops'].items())}", "yellow"
@@ -114,7 +121,11 @@ def show_counts(summary: Mapping[str, Any]) -> None:
             f"{task} failed calibration, so it was skipped and ranks nobody: {'; '.join(surprises)}", "red"
         )
     if count := summary["spent_elsewhere"]:
-        print_result(f"{count:,} attempts were spent outside this folder, and were not run again.", "yellow")
+        print_result(
+            f"{count:,} attempts were spent outside this folder, and were not run again. For more of them, "
+            "raise `attempts` and pass --extend with the folder that spent them.",
+            "yellow",
+        )
 
 
 def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
@@ -131,7 +142,7 @@ def sweep_exit_code(summary: "Summary") -> int:
     """The exit code of a sweep. Rejected attempts do not make it fail."""
     if summary.state != "done":
         return frame.STOPPED if summary.state == "paused" else frame.INTERRUPTED
-    return frame.FAULT if summary.failed_calibration else frame.OK
+    return frame.FAULT if summary.failed_calibration or summary.spent_elsewhere else frame.OK
 
 
 def show_preview(preview: Preview, as_json: bool) -> None:
@@ -151,9 +162,28 @@ def show_preview(preview: Preview, as_json: bool) -> None:
     print_result(f"Attempts: {preview.planned:,} ({preview.attempts:,} for each agent on each task).")
     limits = f"--jobs {preview.jobs} and --per-server {preview.per_server}"
     print_result(f"Worst case: {clock(preview.worst_case_seconds)}, with {limits}.")
+    if preview.replacements:
+        print_result(
+            f"Up to {preview.replacements:,} stopped attempts are replaced; the worst case counts them."
+        )
+    _show_worst_cost(preview)
     print_result(
         f"Nothing was started. Add --dispatch to {'resume' if preview.resumes else 'run'} it.", "bold"
     )
+
+
+def _show_worst_cost(preview: Preview) -> None:
+    if unbounded := [name for name, cost in preview.attempt_worst_case_usd.items() if cost is None]:
+        print_result(
+            f"Worst cost: unknown, since {', '.join(unbounded)} lacks `prices`, or any of `max_cost`, "
+            "`max_tokens` and `context_length`."
+        )
+    elif any(model_url(agent.options) for agent in preview.agents):
+        print_result(
+            f"Worst cost: {dollars(preview.worst_case_usd)}, if every attempt uses its whole budget."
+        )
+    if preview.max_cost is not None:
+        print_result(f"It pauses once it has cost {dollars(preview.max_cost)}.")
 
 
 def show_sweep(sweep: SweepStatus, path: Path, as_json: bool) -> None:

@@ -1,5 +1,7 @@
 """Describes tasks and contracts."""
 
+import json
+import shlex
 from pathlib import Path
 
 from runner.cli.views.output import print_json, print_result, print_table
@@ -58,6 +60,7 @@ def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
         ("task", contract.task.name),
         ("agent", f"{contract.agent.name} {contract.agent.command or ''}"),
         ("model", f"{model.name} at {model.url}, digest {model.digest or 'not pinned'}" if model else "none"),
+        *_configuration(contract),
         ("attempts", contract.attempts),
         ("budgets", ", ".join(f"{name} {value}" for name, value in contract.budgets if value)),
         *((name, f"{pin.sha256[:12]}  {pin.version}") for name, pin in pins.items() if pin),
@@ -66,6 +69,27 @@ def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
     ]
     print_table(None, rows)
     print_result(f"Contract: {path}")
+
+
+def _configuration(contract: Contract) -> list[tuple[str, str]]:
+    agent, model = contract.agent, contract.model
+    rows = {
+        "options": ", ".join(f"{name} {json.dumps(value)}" for name, value in agent.options.items()),
+        "files": _some([*agent.files, *(f"{place} is hidden" for place in agent.hidden)]),
+        "arguments": shlex.join(agent.args),
+        "variables": ", ".join(agent.env),
+    }
+    if model:
+        rows["retries"] = (
+            f"{model.retries} of a request, within {model.retry_seconds} s" if model.retries else "none"
+        )
+        rows["prices"] = "unknown"
+        if prices := model.prices:
+            rates = prices.tiers[0]
+            rows["prices"] = (
+                f"${rates.input:g} in, ${rates.output:g} out per million tokens ({prices.source})"
+            )
+    return [row for row in rows.items() if row[1]]
 
 
 def _some(items: list[str]) -> str:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import CHAT
-from runner.gateway.wires.messages import MESSAGES
+from runner.gateway.wires.messages import COUNT_TOKENS, MESSAGES
 from runner.gateway.wires.ollama import OLLAMA
-from runner.gateway.wires.responses import RESPONSES
+from runner.gateway.wires.responses import COMPACT, RESPONSES
 
-WIRES: Mapping[str, Wire] = {wire.path: wire for wire in (RESPONSES, CHAT, MESSAGES, OLLAMA)}
+WIRES: Mapping[str, Wire] = {
+    wire.path: wire for wire in (RESPONSES, CHAT, MESSAGES, OLLAMA, COMPACT, COUNT_TOKENS)
+}

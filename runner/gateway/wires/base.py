@@ -49,9 +49,17 @@ class Reply:
     input_parts: dict[str, int] = field(default_factory=dict)
     """For a format that reports the input as several counts."""
     cached_tokens: int | None = None
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """Those of `cache_write_tokens` that are kept for an hour."""
     output_tokens: int | None = None
     complete: bool = False
     error: str | None = None
+    error_fields: Json = field(default_factory=dict)
+    """The provider's own error object, with its type and code."""
+
+    def fail(self, error: object) -> None:
+        self.error, self.error_fields = error_text(error), mapping(error)
 
     def add(self, target: list[str], piece: object) -> None:
         if text := string(piece):
@@ -71,6 +79,16 @@ class Reply:
         if count(output_tokens) is not None:
             self.output_tokens = count(output_tokens)
 
+    def set_openai_usage(self, usage: Json, input_key: str, output_key: str) -> None:
+        details = mapping(usage.get(f"{input_key}_details"))
+        cached = details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
+        given, made, total = (count(usage.get(key)) for key in (input_key, output_key, "total_tokens"))
+        if given is not None and made is not None and total:
+            # Some providers count reasoning in the total alone.
+            made = max(made, total - given)
+        self.set_usage(given, cached, made)
+        self.cache_write_tokens = count(details.get("cache_write_tokens")) or self.cache_write_tokens
+
 
 @dataclass(frozen=True)
 class Wire:
@@ -82,11 +100,14 @@ class Wire:
     client_tools: str
     """A pattern of the tool types that the agent runs itself."""
     parameters: Mapping[str, str | None]
-    """This format's spelling of a contract's parameter, where it differs; None if it has none."""
+    """This format's spelling of a contract's parameter, where it differs, with dots between the keys of tables;
+    None if it has none."""
     turns: Callable[[Json], Iterator[Turn]]
     read: Callable[[Json, Reply], None]
     """Adds one streamed event, or a whole unstreamed body, to a reply."""
     streams_by_default: bool = False
+    control: "Wire | None" = None
+    """For a route that gives no ordinary answer, the format of its API that does."""
 
 
 def words(text: str) -> frozenset[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from runner.formats.lenient import Json, mapping, mappings, string
-from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, error_text, role_of, text_of, words
+from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, role_of, text_of, words
 
 
 def chat_turns(body: Json) -> Iterator[Turn]:
@@ -22,8 +22,10 @@ def _call(call: Json) -> Call:
 
 def _read(event: Json, reply: Reply) -> None:
     if event.get("error"):
-        reply.error = error_text(event["error"])
+        reply.fail(event["error"])
     for choice in mappings(event.get("choices")):
+        if choice.get("error") or choice.get("finish_reason") == "error":
+            reply.fail(choice.get("error") or event.get("error") or "the provider gave no reason")
         message = mapping(choice.get("delta") or choice.get("message"))
         reply.add(reply.text, message.get("content"))
         reply.add(reply.reasoning, message.get("reasoning") or message.get("reasoning_content"))
@@ -32,9 +34,7 @@ def _read(event: Json, reply: Reply) -> None:
             _read_call(f"{choice.get('index')}.{piece.get('index', position)}", _call(piece), reply)
         if choice.get("finish_reason") or "message" in choice:
             reply.complete = True
-    usage = mapping(event.get("usage"))
-    cached = mapping(usage.get("prompt_tokens_details")).get("cached_tokens")
-    reply.set_usage(usage.get("prompt_tokens"), cached, usage.get("completion_tokens"))
+    reply.set_openai_usage(mapping(event.get("usage")), "prompt_tokens", "completion_tokens")
 
 
 def _read_call(key: str, piece: Call, reply: Reply) -> None:
@@ -52,10 +52,12 @@ CHAT = Wire(
         "frequency_penalty function_call functions logit_bias logprobs max_completion_tokens max_tokens "
         "messages metadata min_p model n parallel_tool_calls prediction presence_penalty prompt_cache_key "
         "reasoning reasoning_effort response_format safety_identifier seed service_tier stop store stream "
-        "stream_options temperature tool_choice tools top_k top_logprobs top_p user verbosity"
+        "stream_options temperature tool_choice tools top_k top_logprobs top_p user verbosity "
+        "chat_template_kwargs enable_thinking include_reasoning prompt_cache_retention provider "
+        "repetition_penalty thinking thinking_budget"
     ),
     client_tools="function|custom",
-    parameters={},
+    parameters={"output_config.effort": "reasoning_effort"},
     turns=chat_turns,
     read=_read,
 )

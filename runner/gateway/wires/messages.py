@@ -1,9 +1,10 @@
 """Anthropic's Messages API."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from runner.formats.lenient import Json, count, mapping, mappings, string
-from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, error_text, role_of, text_of, words
+from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, role_of, text_of, words
 
 
 def _turns(body: Json) -> Iterator[Turn]:
@@ -40,7 +41,7 @@ def _read(event: Json, reply: Reply) -> None:
         case "message_stop":
             reply.complete = True
         case "error":
-            reply.error = error_text(event.get("error"))
+            reply.fail(event.get("error"))
         case "message" | None if "content" in event:
             for index, block in enumerate(mappings(event["content"])):
                 _read_block(str(index), block, reply)
@@ -65,6 +66,9 @@ def _read_usage(holder: Json, reply: Reply) -> None:
             reply.input_parts[name] = tokens
     total = sum(reply.input_parts.values()) if reply.input_parts else None
     reply.set_usage(total, reply.input_parts.get("cache_read_input_tokens"), usage.get("output_tokens"))
+    reply.cache_write_tokens = reply.input_parts.get("cache_creation_input_tokens", 0)
+    for_an_hour = count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    reply.cache_write_1h_tokens = for_an_hour or reply.cache_write_1h_tokens
 
 
 MESSAGES = Wire(
@@ -72,10 +76,18 @@ MESSAGES = Wire(
     conversation="messages",
     keys=words(
         "cache_control context_management max_tokens messages metadata model output_config output_format "
-        "service_tier stop_sequences stream system temperature thinking tool_choice tools top_k top_p"
+        "service_tier stop_sequences stream system temperature thinking tool_choice tools top_k top_p "
+        "inference_geo speed"
     ),
     client_tools=r"|custom|(bash|text_editor|memory|computer)_\d+",
-    parameters={"stop": "stop_sequences", "seed": None},
+    parameters={
+        "stop": "stop_sequences",
+        "seed": None,
+        "reasoning_effort": "output_config.effort",
+        "reasoning.effort": "output_config.effort",
+        "reasoning": None,
+    },
     turns=_turns,
     read=_read,
 )
+COUNT_TOKENS = dataclasses.replace(MESSAGES, path="/v1/messages/count_tokens", control=MESSAGES)

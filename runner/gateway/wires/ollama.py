@@ -1,7 +1,7 @@
 """Ollama's own chat API."""
 
 from runner.formats.lenient import Json, mapping, mappings
-from runner.gateway.wires.base import Reply, Wire, as_text, error_text, words
+from runner.gateway.wires.base import Reply, Wire, as_text, words
 from runner.gateway.wires.chat import chat_turns
 
 SAMPLING_OPTIONS = words(
@@ -13,7 +13,7 @@ SAMPLING_OPTIONS = words(
 
 def _read(event: Json, reply: Reply) -> None:
     if event.get("error"):
-        reply.error = error_text(event["error"])
+        reply.fail(event["error"])
     message = mapping(event.get("message"))
     reply.add(reply.text, message.get("content"))
     reply.add(reply.reasoning, message.get("thinking"))
@@ -31,7 +31,12 @@ OLLAMA = Wire(
     conversation="messages",
     keys=words("format logprobs messages model options stream think tools top_logprobs"),
     client_tools="|function",
-    parameters={"max_tokens": "num_predict"},
+    parameters={
+        "max_tokens": "num_predict",
+        "reasoning_effort": "think",
+        "reasoning.effort": "think",
+        "output_config.effort": "think",
+    },
     turns=chat_turns,
     read=_read,
     streams_by_default=True,

@@ -1,9 +1,10 @@
 """OpenAI's Responses API."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from runner.formats.lenient import Json, mapping, mappings, string
-from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, error_text, role_of, text_of, words
+from runner.gateway.wires.base import Call, Reply, Turn, Wire, as_text, role_of, text_of, words
 
 
 def _call(item: Json) -> Call | None:
@@ -43,7 +44,7 @@ def _read(event: Json, reply: Reply) -> None:
         case "response.completed" | "response.incomplete" | "response.failed":
             _read_end(mapping(event.get("response")), reply, failed=event["type"] == "response.failed")
         case "error":
-            reply.error = error_text(event.get("error") or event)
+            reply.fail(event.get("error") or event)
         case None if "output" in event or event.get("error"):
             _read_end(event, reply, failed=bool(event.get("error")))
 
@@ -59,13 +60,12 @@ def _read_item(item: Json, reply: Reply) -> None:
 
 
 def _read_end(response: Json, reply: Reply, *, failed: bool) -> None:
-    for item in mappings(response.get("output")):
+    # A compaction's output repeats items of the request, which are not the model's answer.
+    for item in [] if response.get("object") == "response.compaction" else mappings(response.get("output")):
         _read_item(item, reply)
-    usage = mapping(response.get("usage"))
-    cached = mapping(usage.get("input_tokens_details")).get("cached_tokens")
-    reply.set_usage(usage.get("input_tokens"), cached, usage.get("output_tokens"))
+    reply.set_openai_usage(mapping(response.get("usage")), "input_tokens", "output_tokens")
     if failed:
-        reply.error = error_text(response.get("error"))
+        reply.fail(response.get("error"))
     else:
         reply.complete = True
 
@@ -76,10 +76,20 @@ RESPONSES = Wire(
     keys=words(
         "client_metadata include input instructions max_output_tokens metadata model parallel_tool_calls "
         "prompt_cache_key prompt_cache_retention reasoning safety_identifier service_tier store stream "
-        "stream_options temperature text tool_choice tools top_logprobs top_p truncation user"
+        "stream_options temperature text tool_choice tools top_logprobs top_p truncation user "
+        "context_management max_tool_calls provider"
     ),
     client_tools="function|custom|namespace|local_shell|apply_patch",
-    parameters={"max_tokens": "max_output_tokens", "seed": None, "stop": None, "top_k": None},
+    parameters={
+        "max_tokens": "max_output_tokens",
+        "seed": None,
+        "stop": None,
+        "top_k": None,
+        "reasoning_effort": "reasoning.effort",
+        "output_config.effort": "reasoning.effort",
+        "thinking": None,
+    },
     turns=_turns,
     read=_read,
 )
+COMPACT = dataclasses.replace(RESPONSES, path="/v1/responses/compact", control=RESPONSES)

@@ -1,0 +1,70 @@
+"""When to send a failed request again, and how much of the agent's time that has taken."""
+
+import contextlib
+import email.utils
+import random
+import re
+import time
+from collections.abc import Mapping
+
+import anyio
+
+from runner.formats.model import ModelPin
+from runner.gateway.faults import fault_of
+from runner.gateway.upstream import Exchange
+
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 60
+
+_NUMBER = re.compile(r"\s*\d{1,12}(\.\d+)?\s*")
+
+
+class Retrier:
+    """One attempt's retries. Requests that fail side by side lose their time once."""
+
+    def __init__(self, pin: ModelPin) -> None:
+        self._pin = pin
+        self._lost: list[tuple[float, float]] = []
+        """From the start of each failed try to the end of the wait after it, on the monotonic clock."""
+
+    def wait_after(self, exchange: Exchange, tries: int) -> float | None:
+        """The seconds to wait before the next try, or None if there must be none."""
+        if exchange.failure is None:
+            return None
+        fault, advice = fault_of(exchange), exchange.headers.get("x-should-retry")
+        if fault in ("key", "credit") or not (
+            advice == "true" or (fault == "provider" and advice != "false")
+        ):
+            return None
+        backoff = min(FIRST_WAIT_SECONDS * 2 ** (tries - 1), LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
+        wait = max(backoff, asked_wait(exchange.headers))
+        spans = [*self._lost, (exchange.started, time.monotonic() + wait)]
+        return wait if _covered(spans) <= self._pin.retry_seconds else None
+
+    async def wait(self, failed: Exchange, seconds: float) -> None:
+        self._lost.append((failed.started, time.monotonic() + seconds))
+        await anyio.sleep(seconds)
+
+    def lost_seconds(self) -> float:
+        now = time.monotonic()
+        return _covered([(start, min(end, now)) for start, end in self._lost])
+
+
+def asked_wait(headers: Mapping[str, str]) -> float:
+    """The seconds that the provider asks for; 0 if it does not say, or not legibly."""
+    if _NUMBER.fullmatch(milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if _NUMBER.fullmatch(after := headers.get("retry-after", "")):
+        return float(after)
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := email.utils.parsedate_tz(after):
+            return max(0, email.utils.mktime_tz(date) - time.time())
+    return 0
+
+
+def _covered(spans: list[tuple[float, float]]) -> float:
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total

@@ -1,0 +1,86 @@
+import pytest
+
+from runner.agents import baseline_program as program
+from support import harness
+from support.scripted_model import ScriptedModel, say
+
+FILES = {"src/a.py": "one\ntwo\ntwo\n", "src/b.py": "three\n"}
+
+
+def block(path, text):
+    return f"{path}\n```\n{text}\n```"
+
+
+def attempt(task, answers, context_length=131072, **options):
+    steps = iter(answers)
+    with ScriptedModel(lambda _: say(next(steps)), context_length=context_length) as model:
+        run = harness.run(harness.lock(task, "baseline", model=model.name, model_url=model.url, **options))
+    return run.result, [request.body for request in model.inferences]
+
+
+def test_it_shows_the_files_applies_the_edit_and_reports_failing_tests_with_no_tool_call(tiny):
+    answers = ["I would change the number.", block("answer.txt", "0"), block("answer.txt", "42")]
+    result, bodies = attempt(tiny, answers, require_evidence=True)
+    first, second, third = (body["messages"][-1]["content"] for body in bodies)
+    assert (result.outcome, result.patch.paths) == ("accepted", ["answer.txt"])
+    assert block("answer.txt", "41") in first and "Make the answer right" in first
+    assert "was not applied" in second
+    assert "not ok 1 - tests/number.sh" in third
+    assert block("answer.txt", "0") in third and block("answer.txt", "41") in third
+    assert not any("tools" in body for body in bodies)
+
+
+def test_it_gives_up_after_its_rounds_with_a_true_claim(tiny):
+    result, bodies = attempt(tiny, [block("answer.txt", "0")] * 5, agent_options={"rounds": 2})
+    assert (result.outcome, result.gates["evidence"].status, len(bodies)) == ("rejected", "pass", 2)
+
+
+def test_in_a_small_context_it_shows_the_relevant_part_of_a_large_repository(tmp_path):
+    filler = {f"docs/page{n}.txt": "Nothing of interest here.\n" * 100 for n in range(40)}
+    long = "".join(f"line {n}\n" for n in range(3000)) + "Here the answer is made right.\n"
+    task = harness.tiny_task(tmp_path, filler | {"answer-log.txt": long})
+    result, (body,) = attempt(task, [block("answer.txt", "42")], context_length=2048)
+    shown = body["messages"][-1]["content"]
+    assert (result.outcome, result.usage.context_overflows) == ("accepted", 0)
+    assert "Here the answer is made right." in shown and len(shown) // 3 + body["max_tokens"] <= 2048
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "src/b.py\n```\nnew\n```",
+        "Here it is.\n\n**File: `src/b.py`**\n\n```python\nnew\n```\nRun it with:\n```sh\npython src/b.py\n```",
+        "```src/b.py\nnew\n```",
+        "```python\n# src/b.py\nnew\n```",
+        "I changed `src/b.py` as follows:\n```python\nnew\n```",
+        "src/b.py\n```\n<<<<<<< SEARCH\nthree\n=======\nnew\n>>>>>>> REPLACE\n```",
+    ],
+)
+def test_an_edit_is_read_as_models_write_it(answer):
+    assert program.edits_in(answer, FILES, FILES, []) == {"src/b.py": "new\n"}
+
+
+def test_a_block_with_no_path_is_for_the_only_file_that_may_change():
+    assert program.edits_in("```js\nnew\n```", FILES, FILES, ["/src/b.py"]) == {"src/b.py": "new\n"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "allowed", "message"),
+    [
+        ("```\nnew\n```", [], "changed no file"),
+        ("src/b.py\n```\nnew, but cut short", [], "changed no file"),
+        ("../out.py\n```\nnew\n```", [], "changed no file"),
+        ("src/a.py\n```\nnew\n```", ["/src/b.py"], "changed no file"),
+        ("src/a.py\n```\n<<<<<<< SEARCH\ntwo\n=======\nnew\n>>>>>>> REPLACE\n```", [], "matched 2 times"),
+    ],
+)
+def test_an_edit_that_is_unclear_or_out_of_scope_is_not_applied(answer, allowed, message):
+    with pytest.raises(program.Unusable, match=message):
+        program.edits_in(answer, FILES, FILES, allowed)
+
+
+def test_a_file_that_was_shown_in_part_is_not_replaced_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.py").write_text("one\ntwo\n")
+    with pytest.raises(program.Unusable, match="not seen all"):
+        program.edits_in(block("a.py", "new"), {"a.py": "one\ntwo\n"}, {"a.py": "one\n[...]\n"}, [])
