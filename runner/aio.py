@@ -14,6 +14,7 @@ from runner.attempt.supervisor import Run, run_attempt
 from runner.attempt.use_cases import Readiness, contract_request, stub_request
 from runner.checks import audit as auditing
 from runner.checks import calibrate as calibrating
+from runner.checks import rerun as rerunning
 from runner.errors import BadInput
 from runner.evidence.events import Observer
 from runner.evidence.seal import Finding
@@ -228,6 +229,16 @@ async def report(
 async def audit(path: StrPath) -> list[Finding]:
     """What was changed, removed or added in a run, sweep, task or archive. Empty when it is intact."""
     return (await auditing.audit(user_path(path))).findings
+
+
+@_public
+async def rerun(
+    run: StrPath, out: StrPath | None = None, *, task: StrPath | None = None, accept_profiles: bool = False
+) -> rerunning.Rerun:
+    """Start a run's agent again on its recorded answers, and say whether the patch and the gates are the same."""
+    return await rerunning.rerun(
+        user_path(run), optional_path(out), task=task, accept_profiles=accept_profiles
+    )
 
 
 def _freeze_options(options: TaskKeywords) -> FreezeOptions:

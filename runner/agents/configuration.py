@@ -10,12 +10,13 @@ from pydantic import Field
 
 from runner.errors import BadInput
 from runner.formats.base import Record
-from runner.formats.contract import HOME, Place, PlacedFile
-from runner.formats.loading import marked_encoding, read_bytes, user_path, validate
+from runner.formats.contract import HOME, InterceptorPin, Place, PlacedFile
+from runner.formats.loading import marked_encoding, printable, read_bytes, read_text, user_path, validate
 from runner.formats.text import fold
 
 MAX_BYTES = 512 << 10
 MAX_FILES = 500
+MAX_INTERCEPTOR_BYTES = 128 << 10
 
 _RUNNERS_VARIABLES = ("HOME", "PATH", "TMPDIR")
 _LEFT_OUT = (".git", ".DS_Store", "__pycache__")
@@ -49,6 +50,20 @@ def read_files(sources: Mapping[str, str], base: Path | None = None) -> Files:
     return validate(
         Files, {"hidden": sorted(hidden), "files": dict(sorted(files.items()))}, "The agent's files"
     )
+
+
+def locate_interceptor(typed: str, base: Path | None = None) -> tuple[Path, str]:
+    file, _, name = typed.strip().rpartition(":")
+    if not file or not name.isidentifier():
+        raise BadInput(f"The interceptor {typed!r} is not of the form FILE:NAME, such as redact.py:Redact.")
+    return user_path(file, base), name
+
+
+def read_interceptor(typed: str, base: Path | None = None) -> InterceptorPin:
+    """The pin, without the settings that only loading it can tell."""
+    path, name = locate_interceptor(typed, base)
+    code = read_text(path, MAX_INTERCEPTOR_BYTES).replace("\r\n", "\n")
+    return InterceptorPin(file=printable(path.name), name=name, code=code)
 
 
 def check_variables(env: Mapping[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import shlex
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
@@ -10,9 +11,11 @@ from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
 from runner.agents.base import AgentContext, ModelAccess
+from runner.attempt.intercepting import run_intercepted
 from runner.attempt.placing import home_files, place_files
 from runner.attempt.state import Attempt
 from runner.errors import Stop
+from runner.evidence.runs import PROMPT
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
 from runner.providers import model_source
@@ -25,25 +28,39 @@ from runner.workspaces.workspace import Workspace, log_tail
 
 if TYPE_CHECKING:
     from runner.gateway import Gateway
+    from runner.gateway.mediator import Mediator
 
 CLAIM_FILE = "evidence.json"
 
 
 async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
-    contract, result = attempt.contract, attempt.result
-    prompt = full_prompt(task, contract)
-    write_atomic(attempt.out / "prompt.md", prompt.encode())
+    request = attempt.request
+    prompt = full_prompt(task, attempt.contract) if request.prompt is None else request.prompt
+    start = functools.partial(_start, attempt, task, workspace)
+    if request.model and attempt.contract.interceptors:
+        await run_intercepted(attempt, prompt, start)
+    else:
+        await start(request.substitute, prompt)
+
+
+async def _start(
+    attempt: Attempt, task: Task, workspace: Workspace, mediator: "Mediator | None", prompt: str
+) -> None:
+    contract, result, denied = attempt.contract, attempt.result, 0
+    write_atomic(attempt.out / PROMPT, prompt.encode())
     if contract.model is None:
         exited = await _run(attempt, task, workspace, prompt)
     else:
-        async with _gateway(attempt, prompt) as gateway, open_listener(gateway.handle) as listener:
+        async with _gateway(attempt, prompt, mediator) as gateway, open_listener(gateway.handle) as listener:
             exited = await _run(attempt, task, workspace, prompt, gateway, listener)
         if gateway.stop:
             raise gateway.stop
-        await recheck_model(contract.model)
+        denied = gateway.denied
+        if attempt.request.model:
+            await recheck_model(contract.model)
     if not result.reasons:  # An agent that passed a limit has earned its rejection, whatever it filled.
         attempt.disk.require_room()
-    if not result.usage.requests:
+    if not (result.usage.requests or denied):
         _require_no_failure(attempt, exited)
 
 
@@ -140,7 +157,7 @@ def _variables(context: AgentContext) -> dict[str, str]:
 
 
 @contextlib.asynccontextmanager
-async def _gateway(attempt: Attempt, prompt: str) -> AsyncIterator["Gateway"]:
+async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -> AsyncIterator["Gateway"]:
     """The gateway, whose findings reach the result however the stage ends."""
     from runner.gateway import open_gateway  # noqa: PLC0415 (A run with no model starts sooner without httpx.)
 
@@ -162,11 +179,14 @@ async def _gateway(attempt: Attempt, prompt: str) -> AsyncIterator["Gateway"]:
             agent=contract.agent.name,
             agent_version=next(versions, "unknown").rpartition(" ")[2],
             prompt=prompt,
-            on_forward=on_forward,
+            mediator=mediator,
+            on_forward=on_forward if attempt.request.model else None,
         ) as gateway:
             yield gateway
     finally:
         if gateway:
             result.usage = gateway.usage
+            if attempt.request.substitute:
+                result.usage.cost_usd = result.usage.estimated_cost_usd = None
             result.reasons += gateway.exceeded
             result.notes += gateway.notes

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
 from runner.agents.flags import check_flags
+from runner.attempt.intercepting import check_interceptors
 from runner.attempt.state import Attempt
 from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
@@ -59,7 +60,7 @@ async def spend_attempt(attempt: Attempt) -> None:
 
 async def _record_in_ledger(attempt: Attempt) -> None:
     contract, request, result = attempt.contract, attempt.request, attempt.result
-    if contract.model is None:
+    if request.model is None:
         return
     if request.check_only:
         spent = Ledger().spent(result.contract_digest)
@@ -69,7 +70,7 @@ async def _record_in_ledger(attempt: Attempt) -> None:
     entry = Entry(
         **result.model_dump(include={"run_id", "contract_digest", "attempt", "authority", "started_at"}),
         task_digest=contract.task.digest,
-        model=contract.model.name,
+        model=request.model.name,
         out=str(attempt.out),
     )
     result.ledger = await run_sync(attempt.ledger.claim, entry)
@@ -87,10 +88,12 @@ async def check_identity(attempt: Attempt) -> Toolchain:
         toolchain = await run_sync(partial(check_tools, contract, seen, cached=cached))
     except Stop as stop:
         stops.append(stop)
-    if contract.model:
+    if model := attempt.request.model:
         try:
-            seen.model = await check_model(contract.model)
-            attempt.result.notes += model_notes(contract.model)
+            seen.model = await check_model(model)
+            attempt.result.notes += model_notes(model)
+            if contract.interceptors and attempt.request.check_only:
+                await check_interceptors(attempt)
         except Stop as stop:
             stops.append(stop)
     if stops:

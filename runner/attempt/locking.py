@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from runner.agents import AGENTS
 from runner.agents.configuration import check_variables, read_files
 from runner.agents.flags import flags_of, sample_context
+from runner.attempt.intercepting import lock_interceptors
 from runner.attempt.placing import check_against_task, home_files, require_no_key
 from runner.errors import BadInput, Refused
 from runner.formats.base import PROTOCOL
@@ -54,6 +55,7 @@ async def lock_contracts(
     names = [backend.launcher, *AGENTS[options.agent].tools]
     model = await _model(options)
     agent = await run_sync(_agent, options, model, label, prompt)
+    interceptors = await lock_interceptors(options, model is not None)
     by_needs: dict[object, tuple[Contract, Toolchain]] = {}
     listings: Listings = {}
     contracts = []
@@ -65,10 +67,10 @@ async def lock_contracts(
         contract, toolchain = by_needs[needs]
         leaks = await run_sync(_accepted_leaks, task, options, agent, toolchain, listings)
         own = {"task": _pin(task), "accepted_leaks": leaks, "wrapper": wrapper_of(task)}
-        contracts.append(contract.model_copy(update=own))
-    if agent.files and len(await run_sync(dump_toml, contracts[0])) > MAX_TEXT_BYTES * 0.9:
+        contracts.append(contract.model_copy(update=own | {"interceptors": interceptors}))
+    if (agent.files or interceptors) and len(await run_sync(dump_toml, contracts[0])) > MAX_TEXT_BYTES * 0.9:
         raise BadInput(
-            f"With the agent's files, the contract would pass its limit of {MAX_TEXT_BYTES:,} bytes."
+            f"With the agent's files and interceptors, the contract would pass its limit of {MAX_TEXT_BYTES:,} bytes."
         )
     return contracts
 
@@ -95,6 +97,8 @@ def read_contract(path: Path) -> Contract:
     check_variables(contract.agent.env)
     if contract.model:
         model_source(contract.model.provider)
+    elif contract.interceptors:
+        raise BadInput(f"{path} has interceptors, but no model.")
     if contract.budgets.max_cost and not (contract.model and contract.model.prices):
         raise BadInput(f"{path} has a budget in dollars, but pins no prices.")
     if AGENTS[contract.agent.name].model_use == ("never" if contract.model else "required"):

@@ -86,6 +86,7 @@ def agent_facts(contract: Contract) -> dict[str, object]:
         "arguments": agent.args or None,
         **{f"variable {name}": value for name, value in agent.env.items()},
         **_tool_facts(contract),
+        "interceptors": [f"{each} ({digest_of(each)[:12]})" for each in contract.interceptors] or None,
         "flags": digest_of(agent.flags)[:12] if agent.flags else None,
         "prompt wrapper": contract.wrapper and contract.wrapper.wording[:12],
     }
@@ -114,7 +115,7 @@ def named_differences(facts: Sequence[Mapping[str, object]]) -> list[str]:
     return [name for name in names if name != "flags" or not explained]
 
 
-def _tool_facts(contract: Contract) -> dict[str, str]:
+def agent_programs(contract: Contract) -> set[str]:
     """The programs that are the agent's, and not the task's or the runner's."""
     agent = contract.agent
     own = {*agent.tools, *(AGENTS[agent.name].tools if agent.name in AGENTS else ())}
@@ -122,6 +123,11 @@ def _tool_facts(contract: Contract) -> dict[str, str]:
         # An older contract does not say which were given with --tool.
         words = re.findall(r"[\w.+-]+", agent.command or "")
         own |= {name for name in contract.tools if os.sep in name or name in words}
+    return own
+
+
+def _tool_facts(contract: Contract) -> dict[str, str]:
+    own = agent_programs(contract)
     return {
         f"program {os.path.basename(name)}": f"{pin.version} ({pin.sha256[:12]})"
         for name, pin in contract.tools.items()
@@ -131,7 +137,10 @@ def _tool_facts(contract: Contract) -> dict[str, str]:
 
 def _usual_name(contract: Contract) -> str:
     model = f" on {contract.model.name}" if contract.model else ""
-    return one_line(contract.agent.label or contract.agent.name + model)
+    behind = (
+        f" behind {', '.join(each.name for each in contract.interceptors)}" if contract.interceptors else ""
+    )
+    return one_line(contract.agent.label or contract.agent.name + model + behind)
 
 
 def _marked(names: dict[str, str]) -> dict[str, str]:

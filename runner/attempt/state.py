@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.errors import BadInput, Stage
 from runner.evidence.events import Observer, event_log
@@ -15,7 +16,8 @@ from runner.evidence.ledger import Claims, Ledger
 from runner.evidence.runs import EVENTS
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import Contract
-from runner.formats.model import Usage
+from runner.formats.model import ModelPin, Usage
+from runner.formats.rerun import RerunSource
 from runner.formats.result import AgentRecord, Authority, RunResult, TaskRecord
 from runner.host.disk import DiskWatch
 from runner.host.files import require_new
@@ -23,6 +25,9 @@ from runner.host.folders import state_dir
 from runner.sandbox.backend import Backend
 from runner.sandbox.backends import native_backend
 from runner.tasks.folder import source_repository
+
+if TYPE_CHECKING:
+    from runner.gateway.mediator import Substitute
 
 
 def new_run_id() -> str:
@@ -48,10 +53,21 @@ class Request:
     ledger: Claims | None = None
     backend: Backend | None = None
     run_id: str = field(default_factory=new_run_id)
+    substitute: "Substitute | None" = None
+    """Answers the agent in the model's place. No server, key, attempt or interceptor is then used."""
+    prompt: str | None = None
+    """In place of the whole prompt that the task and the contract give."""
+    rerun_of: RerunSource | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def model(self) -> ModelPin | None:
+        """The model that will be asked."""
+        return None if self.substitute else self.contract.model
 
     @property
     def authority(self) -> Authority:
-        if self.contract.model is None:
+        if self.model is None:
             return "non-model"
         return "exploratory" if self.explore else "authoritative"
 
@@ -89,7 +105,9 @@ class Request:
             authority=self.authority,
             contract_digest=contract.digest,
             attempt=self.attempt,
-            usage=Usage(cost_usd=0.0 if contract.model and contract.model.prices else None),
+            rerun_of=self.rerun_of,
+            notes=list(self.notes),
+            usage=Usage(cost_usd=0.0 if self.model and self.model.prices else None),
             task=TaskRecord(**contract.task.model_dump(exclude={"path"})),
             agent=AgentRecord(
                 name=contract.agent.name,

@@ -40,6 +40,7 @@ GROUPS = {
     },
     "Check and share results": {
         "audit": ("checks", "Find any file that was changed, removed or added since it was sealed."),
+        "rerun": ("reruns", "Start a run's agent again on its recorded answers, and compare the patch."),
         "review": ("results", "Record a review of a run, beside its sealed folder."),
         "pack": (
             "results",

@@ -14,6 +14,7 @@ from runner.host.files import partial_name, remove, require_new, write_atomic
 RESULT = "result.json"
 CONTRACT = "contract.toml"
 PATCH = "candidate.patch"
+PROMPT = "prompt.md"
 EVIDENCE = "evidence.json"
 EVENTS = "events.jsonl"
 

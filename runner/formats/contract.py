@@ -1,7 +1,7 @@
 """Contracts, and the options from which `lock` makes one."""
 
 import base64
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field, JsonValue
 
@@ -12,6 +12,12 @@ from runner.formats.profile import Limits, Profile
 
 HOME = "~/"
 """Begins the path of a file in the agent's home. Any other path is in the workspace."""
+
+MAX_INTERCEPTORS = 8
+Point = Literal["agent_startup", "input", "pre_model_call", "post_model_call", "output", "agent_shutdown"]
+POINTS: tuple[Point, ...] = get_args(Point)
+"""Those of agent-hooks that the gateway emits."""
+ANSWER_POINTS = frozenset({"post_model_call", "output"})
 
 
 def _place(value: str) -> str:
@@ -52,6 +58,8 @@ class LockOptions(ModelOptions):
     """The file or folder to place at each path. An empty source hides what the repository has there."""
     agent_args: list[Argument] = Field(default_factory=list)
     env: dict[Variable, Argument] = Field(default_factory=dict)
+    interceptors: Annotated[list[str], Field(max_length=MAX_INTERCEPTORS)] = Field(default_factory=list)
+    """Each is `FILE:NAME`. They see what passes the gateway, in this order."""
     tool: list[str] = Field(default_factory=list)
     """Programs to pin, which the agent may then run."""
     timeout_seconds: Positive = 1800
@@ -118,6 +126,24 @@ class AgentPin(Record):
     files: dict[Place, PlacedFile] = Field(default_factory=dict)
 
 
+class InterceptorPin(Record):
+    """Policy code in the gateway's path. It runs outside the sandbox."""
+
+    file: str
+    """The name of the file that it was read from."""
+    name: str
+    code: str
+    points: Annotated[list[Point], Field(min_length=1)] = Field(default_factory=lambda: list(POINTS))
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 5
+
+    @property
+    def needs_answers(self) -> bool:
+        return not ANSWER_POINTS.isdisjoint(self.points)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.name}"
+
+
 class WrapperPin(Record):
     """What the runner adds to a task's prompt."""
 
@@ -150,6 +176,9 @@ class Contract(Stored):
     agent: AgentPin
     wrapper: WrapperPin | None = None
     model: ModelPin | None = None
+    interceptors: Annotated[list[InterceptorPin], Field(max_length=MAX_INTERCEPTORS)] = Field(
+        default_factory=list
+    )
     budgets: Budgets = Field(default_factory=Budgets)
     limits: Limits = Field(default_factory=Limits)
     interpreter: ToolPin

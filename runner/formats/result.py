@@ -9,6 +9,7 @@ from runner.errors import Stage
 from runner.formats.base import Record, Stored
 from runner.formats.contract import ToolPin
 from runner.formats.model import ModelPin, Usage
+from runner.formats.rerun import RerunSource
 
 Authority = Literal["authoritative", "exploratory", "non-model"]
 Outcome = Literal["accepted", "rejected", "stopped"]
@@ -121,6 +122,7 @@ class RunResult(Stored):
     cleanup: Cleanup = Field(default_factory=Cleanup)
     contract_digest: str
     attempt: int = 1
+    rerun_of: RerunSource | None = None
     task: TaskRecord
     agent: AgentRecord
     identities: Identities = Field(default_factory=Identities)

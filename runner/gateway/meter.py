@@ -14,6 +14,8 @@ class Meter:
         self.usage = Usage(cost_usd=0.0 if prices else None)
         self.passed: dict[str, str] = {}
         self.unreported = 0
+        self.denied = 0
+        """Requests that a mediator kept from the server. The budget bears them, or an agent could ask for ever."""
         self._budgets = budgets
         self._prices = prices
         self._tokens = 0
@@ -23,7 +25,7 @@ class Meter:
 
     def may_open(self) -> bool:
         limit = self._budgets.max_requests
-        if self.usage.requests >= limit:
+        if self.usage.requests + self.denied >= limit:
             self.passed["max_requests"] = f"the agent made more than its {limit:,} model requests"
         return not self.passed
 

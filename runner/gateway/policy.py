@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.errors import BadInput
 from runner.formats.lenient import Json, mapping, mappings, string
@@ -93,6 +93,12 @@ def admit(wire: Wire, data: bytes, pin: ModelPin) -> Admitted:
     except ValueError:
         raise Refusal(400, "The request holds a number that JSON does not have.") from None
     return Admitted(wire, body, data, [key[:60] for key in dropped[:20]], hide_usage)
+
+
+def readmit(request: Admitted, body: Json, pin: ModelPin) -> Admitted:
+    """`request` with another body, which is held to the same rules."""
+    again = admit(request.wire, json.dumps(body).encode(), pin)
+    return replace(request, body=again.body, data=again.data)
 
 
 def _check(wire: Wire, body: Json, pin: ModelPin) -> None:

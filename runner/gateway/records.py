@@ -10,6 +10,7 @@ from runner.gateway.connection import Head
 from runner.gateway.policy import Refusal
 from runner.gateway.upstream import Exchange
 
+EXCHANGES = "exchanges.jsonl"
 MAX_LOG_BYTES = 64 << 20
 MAX_REFUSALS = 1000
 MAX_REFUSED_BYTES = 2000

@@ -19,11 +19,14 @@ from runner.formats.model import Budgets, ModelPin, Usage
 from runner.gateway import context
 from runner.gateway.connection import Connection, Gone, Head
 from runner.gateway.faults import Judge
+from runner.gateway.mediator import Denied, Mediator, Substitute, SubstituteUpstream
 from runner.gateway.meter import Meter
 from runner.gateway.parameters import lost_parameters
 from runner.gateway.policy import Admitted, Refusal, admit, route
-from runner.gateway.records import ExchangeLog
+from runner.gateway.recording import RECORDING, Recorder
+from runner.gateway.records import EXCHANGES, ExchangeLog
 from runner.gateway.retrying import Retrier
+from runner.gateway.spool import MAX_ANSWER_BYTES
 from runner.gateway.trajectory import Trajectory
 from runner.gateway.upstream import MAX_HELD_BYTES, Exchange, Upstream
 from runner.gateway.wires.messages import COUNT_TOKENS
@@ -48,6 +51,8 @@ class Gateway:
         upstream: Upstream,
         log: ExchangeLog,
         trajectory: Trajectory,
+        recorder: Recorder,
+        mediator: Mediator,
         on_forward: Callable[[], None] | None,
     ) -> None:
         self.token = secrets.token_hex(24)
@@ -59,6 +64,10 @@ class Gateway:
         self._upstream = upstream
         self._log = log
         self._trajectory = trajectory
+        self._recorder = recorder
+        self._mediator = mediator
+        self._has_server = not isinstance(mediator, Substitute)
+        self._numbers = itertools.count(1)
         self._on_forward = on_forward
         self._meter = Meter(budgets, pin.prices)
         self._retrier = Retrier(pin)
@@ -81,6 +90,11 @@ class Gateway:
     @property
     def exceeded(self) -> list[str]:
         return [f"{name}: {explanation}." for name, explanation in self._meter.passed.items()]
+
+    @property
+    def denied(self) -> int:
+        """How many requests the mediator kept from the server."""
+        return self._meter.denied
 
     def retry_seconds(self) -> float:
         """The time so far that failed requests and the waits after them have taken from the agent."""
@@ -139,13 +153,41 @@ class Gateway:
         self._counts += 1
         if self._counts > MAX_COUNTS:
             raise Refusal(403, f"A run may count tokens at most {MAX_COUNTS:,} times.")
-        status, body = await self._upstream.count_tokens(request, head.headers)
+        exchange = await self._begin(request)
+        try:
+            status, body = await self._upstream.count_tokens(exchange, head.headers)
+        finally:
+            self._recorder.exchange(request, exchange)
         self._log.counted(request.wire.path, status)
+        if self._mediator.holds_answers and exchange.accepted:
+            body = await self._release(exchange, body)
         await connection.respond(status, "application/json", body)
 
-    async def _forward(self, request: Admitted, head: Head, connection: Connection) -> None:
+    async def _begin(self, asked: Admitted) -> Exchange:
+        number = next(self._numbers)
+        try:
+            return Exchange(await self._mediator.before(number, asked), number)
+        except Denied as denied:
+            self._meter.denied += 1
+            self._recorder.request(number, asked, denied=denied.reason)
+            raise
+
+    async def _release(self, exchange: Exchange, held: bytes) -> bytes:
+        """What the agent gets of an answer that was held for the mediator."""
+        try:
+            if exchange.whole.overflowed:
+                raise Denied(f"The answer is longer than the {MAX_ANSWER_BYTES:,} bytes that can be held.")
+            given = await self._mediator.after(exchange, held)
+        except Denied as denied:
+            self._recorder.denied(exchange.number, denied.reason)
+            raise
+        if given != held:
+            self._recorder.rewritten(exchange.number, given)
+        return given
+
+    async def _forward(self, asked: Admitted, head: Head, connection: Connection) -> None:
         self._require_open()
-        exchange, held = Exchange(request), None
+        exchange, held = await self._begin(asked), None
         with anyio.CancelScope() as scope:
             self._in_flight[scope] = exchange
             try:
@@ -162,11 +204,13 @@ class Gateway:
                             break
                         await self._retrier.wait(exchange, wait)
                         self._log.retried(exchange, wait)
-                        again = self._in_flight[scope] = Exchange(request, overflowed=exchange.overflowed)
+                        again = Exchange(exchange.request, exchange.number, overflowed=exchange.overflowed)
+                        self._in_flight[scope] = again
                         self._meter.retry(exchange, again)
                         exchange = again
                 finally:
                     self._account(exchange)
+                    self._recorder.exchange(asked, exchange)
             finally:
                 del self._in_flight[scope]
                 self._watch_for_failure(exchange)
@@ -174,13 +218,13 @@ class Gateway:
         await self._finish(exchange, held, connection)
 
     def _retry_wait(self, exchange: Exchange, tries: int) -> float | None:
-        if not exchange.withheld or self.stop or self._meter.passed:
+        if not (exchange.withheld and self._has_server) or self.stop or self._meter.passed:
             return None
         return self._retrier.wait_after(exchange, tries)
 
     async def _check_context(self, exchange: Exchange) -> None:
         exchange.waiting_since = time.monotonic()
-        exchange.overflowed = await self._context.overflows(exchange.request)
+        exchange.overflowed = self._has_server and await self._context.overflows(exchange.request)
         exchange.waiting_since = None
         if exchange.overflowed and self._opening:
             self._set_stop(context.too_small(exchange.request, self._pin))
@@ -189,7 +233,13 @@ class Gateway:
         reply = exchange.reply
         if self._meter.passed:
             await connection.fail(403, f"A budget is spent. {' '.join(self.exceeded)}")
-        elif exchange.streamed and (reply.complete or reply.error):
+            return
+        if self._mediator.holds_answers and exchange.accepted and held is not None:
+            if exchange.whole.overflowed or (reply.complete and not exchange.failure):
+                held = await self._release(exchange, held)
+            elif reply.pieces or reply.calls:
+                held = None  # No part of a failed answer may pass unjudged.
+        if exchange.streamed and held is not None and (reply.complete or reply.error):
             if held:
                 await connection.write(exchange.content_type, held)
             await connection.end()
@@ -212,6 +262,10 @@ class Gateway:
                 if self._meter.passed:
                     continue
                 held += piece
+                if self._mediator.holds_answers:
+                    if exchange.whole.overflowed:
+                        break
+                    continue
                 if begun := bool(reply.pieces or reply.calls):
                     until = min(until, time.monotonic() + HOLD_SECONDS)
                 if not exchange.failure and (
@@ -256,7 +310,7 @@ class Gateway:
 
     async def judge_failure(self) -> None:
         """Stop if the first failure was the server's fault. If it was not, say so in a note."""
-        if self._failed is None:
+        if self._failed is None or not self._has_server:
             return
         async with self._judging:
             if self._judged or self.stop or self._meter.passed:
@@ -299,6 +353,7 @@ class Gateway:
             (usage.context_overflows, "Requests that overflowed the model's context: {}."),
             (self._meter.unreported, "Answers with no token counts: {}; the usage lacks them."),
             (self._log.shortened, "exchanges.jsonl reached its size limit, and leaves some things out."),
+            (self._recorder.incomplete, "The recording is incomplete, so this run cannot be rerun: {}."),
         ):
             if amount:
                 self.notes.append(note.format(amount))
@@ -313,24 +368,30 @@ async def open_gateway(
     agent: str,
     agent_version: str,
     prompt: str,
+    mediator: Mediator | None = None,
     on_forward: Callable[[], None] | None = None,
 ) -> AsyncIterator[Gateway]:
     """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block.
 
     `on_forward` is called once, just before the first request goes to the server.
     """
-    key = api_key(model)
-    client = client_for(model, model.stall_seconds)
+    upstream: Upstream
+    if isinstance(mediator, Substitute):
+        upstream = SubstituteUpstream(mediator, model)
+    else:
+        key = api_key(model)
+        upstream = Upstream(client_for(model, model.stall_seconds), model, key)
     trajectory = Trajectory(agent, agent_version, model.name, prompt)
-    log = ExchangeLog(folder / "exchanges.jsonl")
-    gateway = Gateway(model, budgets, Upstream(client, model, key), log, trajectory, on_forward)
+    log, recorder = ExchangeLog(folder / EXCHANGES), Recorder(folder / RECORDING)
+    gateway = Gateway(model, budgets, upstream, log, trajectory, recorder, mediator or Mediator(), on_forward)
     try:
         yield gateway
         # The agent may have ended before its last request's failure was judged.
         await gateway.judge_failure()
     finally:
         with anyio.CancelScope(shield=True):
-            await client.aclose()
+            await upstream.aclose()
             gateway.summarize()
+            recorder.close()
             document = await run_sync(dump_json, trajectory.document(gateway.usage))
             await run_sync(write_atomic, folder / "trajectory.json", document)

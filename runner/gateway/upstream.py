@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -16,6 +16,7 @@ from runner.formats.lenient import Json, mapping, parsed
 from runner.formats.model import ModelPin
 from runner.gateway.parameters import TOKEN_LIMITS
 from runner.gateway.policy import Admitted, admit
+from runner.gateway.spool import Spool
 from runner.gateway.wires.base import Reply, error_text
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
@@ -38,6 +39,8 @@ class Exchange:
     """One forwarded request, and what has come back so far."""
 
     request: Admitted
+    number: int = 0
+    """Its place among the agent's admitted requests, from 1."""
     at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     started: float = field(default_factory=time.monotonic)
     status: int | None = None
@@ -45,7 +48,8 @@ class Exchange:
     streamed: bool = False
     reply: Reply = field(default_factory=Reply)
     kept: bytearray = field(default_factory=bytearray)
-    """The start of the answer, for the record."""
+    """The start of the answer, for the log and for an error's message."""
+    whole: Spool = field(default_factory=Spool)
     size: int = 0
     waiting_since: float | None = None
     """When the gateway began to wait for the server's next bytes, while it does."""
@@ -85,6 +89,9 @@ class Upstream:
         self._chat_token_limit = self._source.chat_token_limit
         """A spelling that this server takes, for the control request. Many know only one."""
 
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
     async def forward(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncGenerator[bytes]:
         """Yield the answer, each piece only once it is metered: whole lines of a stream, or else all of it.
 
@@ -93,7 +100,7 @@ class Upstream:
         exchange.waiting_since = time.monotonic()
         pending = bytearray()
         try:
-            async with self._post(exchange.request.wire.path, exchange.request.data, headers) as response:
+            async with self._send(exchange, headers) as response:
                 self._read_head(exchange, response)
                 chunks = response.aiter_bytes()
                 while chunk := await _next_chunk(chunks, exchange.reply):
@@ -147,9 +154,8 @@ class Upstream:
         exchange.failure = f"there was no whole answer in {seconds:g} s"
         return exchange
 
-    async def count_tokens(self, request: Admitted, headers: Mapping[str, str]) -> tuple[int, bytes]:
+    async def count_tokens(self, exchange: Exchange, headers: Mapping[str, str]) -> tuple[int, bytes]:
         """The status and body of the answer. Counting samples nothing, so its failure is nobody's fault."""
-        exchange = Exchange(request)
         body = b"".join([piece async for piece in self.forward(exchange, headers)])
         return exchange.status if body and exchange.status else 502, body
 
@@ -160,6 +166,11 @@ class Upstream:
                 return parsed(await response.aread()) if response.is_success else {}
         except httpx.HTTPError:
             return {}
+
+    def _send(
+        self, exchange: Exchange, headers: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[httpx.Response]:
+        return self._post(exchange.request.wire.path, exchange.request.data, headers)
 
     @asynccontextmanager
     async def _post(self, path: str, data: bytes, given: Mapping[str, str]) -> AsyncIterator[httpx.Response]:
@@ -183,6 +194,7 @@ class Upstream:
 
     def _meter(self, exchange: Exchange, data: bytes) -> bytes:
         data = redact(data, self._key)
+        exchange.whole.add(data)
         exchange.kept += data[: MAX_KEPT_BYTES - len(exchange.kept)]
         if not exchange.accepted:
             return data

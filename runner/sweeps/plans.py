@@ -10,7 +10,7 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
-from runner.agents.configuration import read_files
+from runner.agents.configuration import locate_interceptor, read_files, read_interceptor
 from runner.attempt.locking import GIVEN_PATCH, check_agent, check_options
 from runner.errors import BadInput
 from runner.formats.base import digest_of
@@ -156,12 +156,15 @@ def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
     try:
         check_options(options)
         covered += [digest_of(read_files(options.files, path.parent))] if options.files else []
+        covered += [digest_of(read_interceptor(typed, path.parent)) for typed in options.interceptors]
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     options.files = {
         place: typed and str(user_path(typed, path.parent)) for place, typed in options.files.items()
     }
     options.tool = [str(path.parent / name) if name.startswith(".") else name for name in options.tool]
+    places = [locate_interceptor(typed, path.parent) for typed in options.interceptors]
+    options.interceptors = [f"{file}:{name}" for file, name in places]
     options.attempts = attempts
     return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest_of(covered))
 

@@ -8,6 +8,7 @@ import pytest
 
 from support import harness
 from support.cli import replay
+from support.leftovers import content_of
 from support.needs import need
 from support.scripted_model import ScriptedModel, fail, run, say
 
@@ -185,4 +186,4 @@ def test_a_hosted_providers_key_is_found_neither_in_the_sandbox_nor_in_any_file(
     assert key not in done.out + done.err
     files = [path for top in (tmp_path, shared_home) for path in top.rglob("*") if path.is_file()]
     assert out / "exchanges.jsonl" in files
-    assert [path for path in files if key.encode() in path.read_bytes()] == []
+    assert [path for path in files if key.encode() in content_of(path)] == []

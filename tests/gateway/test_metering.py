@@ -6,6 +6,7 @@ import pytest
 
 from runner.formats.model import Usage
 from support.gateway import gateway_to
+from support.leftovers import content_of
 from support.scripted_model import ScriptedModel, Step, fail, run, say
 from support.scripted_wires import CHAT, MESSAGES, OLLAMA, PATHS, RESPONSES
 
@@ -187,7 +188,7 @@ def test_the_key_goes_to_the_provider_and_nowhere_else_even_when_quoted_back(
         seen = [session.ask(path).text for _ in range(3)]
     assert model.inferences[0].headers[header].endswith(key)
     assert session.gateway.token not in json.dumps([request.headers for request in model.requests])
-    seen += [str(session.gateway.stop), *(file.read_text() for file in tmp_path.iterdir())]
+    seen += [str(session.gateway.stop), *(content_of(file).decode() for file in tmp_path.iterdir())]
     assert all("[key]" in text and key not in text for text in seen)
 
 

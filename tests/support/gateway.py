@@ -48,13 +48,13 @@ class Session:
 
 
 @contextlib.contextmanager
-def gateway_to(model, folder, budgets=None, **pinned):
+def gateway_to(model, folder, budgets=None, mediator=None, **pinned):
     """`model` is a `ModelPin` or a `ScriptedModel`. Leaving the block is the agent's end."""
     pin = model if isinstance(model, ModelPin) else ModelPin(name=model.name, url=model.url, **pinned)
-    serving = _serving(pin, Budgets(**budgets or {}), folder)
+    served = serving(pin, Budgets(**budgets or {}), folder, mediator)
     with (
         anyio.from_thread.start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(serving) as (gateway, port),
+        portal.wrap_async_context_manager(served) as (gateway, port),
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
             headers={"authorization": f"Bearer {gateway.token}"},
@@ -67,9 +67,12 @@ def gateway_to(model, folder, budgets=None, **pinned):
 
 
 @contextlib.asynccontextmanager
-async def _serving(pin, budgets, folder):
+async def serving(pin, budgets, folder, mediator=None):
+    """The gateway and its port. `mediator` may be a context manager that gives one."""
+    described = {"agent": "tester", "agent_version": "1", "prompt": "Fix it."}
     async with (
-        open_gateway(pin, budgets, folder, agent="tester", agent_version="1", prompt="Fix it.") as gateway,
+        mediator if hasattr(mediator, "__aenter__") else contextlib.nullcontext(mediator) as mediator,
+        open_gateway(pin, budgets, folder, mediator=mediator, **described) as gateway,
         await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
         anyio.create_task_group() as handlers,
     ):

@@ -1,8 +1,14 @@
 """What a run may have left behind."""
 
 import contextlib
+import gzip
 
 import psutil
+
+
+def content_of(file):
+    """Unpacked, so that a search for a secret sees into a recording."""
+    return gzip.decompress(file.read_bytes()) if file.name.endswith(".jsonl.gz") else file.read_bytes()
 
 
 def processes_in(home):

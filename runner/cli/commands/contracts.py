@@ -46,6 +46,9 @@ class LockFlags:
     unlisted_model: Annotated[
         bool, flag("The provider serves the name, but does not list it.", "--unlisted-model")
     ] = False
+    interceptor: Annotated[
+        list[str] | None, option("FILE:NAME", "Put agent-hooks policy code in the gateway's path.")
+    ] = None
     tool: Annotated[list[str] | None, option("NAME", "Pin a program for the agent to run.")] = None
     timeout_seconds: Annotated[int, option("N", "The agent's time.")] = 1800
     max_requests: Annotated[int, option("N", "Its budget of model requests.")] = 200
@@ -76,6 +79,7 @@ class LockFlags:
             "files": _text_pairs(self.file),
             "env": _text_pairs(self.env),
             "agent_args": self.agent_arg or [],
+            "interceptors": self.interceptor or [],
         }
         if self.price:
             given["prices"] = {kind: _dollars(text) for kind, text in _text_pairs(self.price).items()}

@@ -78,6 +78,7 @@ def _configuration(contract: Contract) -> list[tuple[str, str]]:
         "files": _some([*agent.files, *(f"{place} is hidden" for place in agent.hidden)]),
         "arguments": shlex.join(agent.args),
         "variables": ", ".join(agent.env),
+        "interceptors": "\n".join(f"{each} at {', '.join(each.points)}" for each in contract.interceptors),
     }
     if model:
         rows["retries"] = (
