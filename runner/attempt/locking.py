@@ -52,7 +52,7 @@ async def lock_contracts(
     for task in tasks:
         await run_sync(task.require_intact)
     backend = native_backend()
-    names = [backend.launcher, *AGENTS[options.agent].tools]
+    names = [*filter(None, [backend.launcher]), *AGENTS[options.agent].tools]
     model = await _model(options)
     agent = await run_sync(_agent, options, model, label, prompt)
     interceptors = await lock_interceptors(options, model is not None)
@@ -78,7 +78,7 @@ async def lock_contracts(
 async def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:
     """The contract of a smoke or of a given patch. A faulty task or sandbox is left for the run to stop on."""
     backend = native_backend()
-    names = [backend.launcher] if find_program(backend.launcher) else []
+    names = [backend.launcher] if backend.launcher and find_program(backend.launcher) else []
     options = LockOptions(agent=agent, accept_shared_loopback=accept_shared_loopback)
     toolchain = await run_sync(_toolchain, task, options, names)
     return await run_sync(_contract, task, options, AgentPin(name=agent), None, backend, toolchain)

@@ -15,11 +15,13 @@ from runner.sandbox.listener import GatewayListener
 
 CAPABILITIES = {
     "file-allowlist": "files outside the granted roots can be neither read nor written",
+    "hidden-metadata": "the existence, size and times of files outside the granted roots are hidden",
     "clean-start": "no variable or descriptor of the runner's is inherited",
+    "process-protection": "other processes cannot be signalled or adjusted, nor their variables read",
     "process-isolation": "other processes can be neither inspected nor signalled",
     "loopback-closed": "the host's loopback services are out of reach",
     "socket-isolation": "the host's Unix sockets are out of reach",
-    "private-network": "the sandbox has a loopback and abstract sockets of its own",
+    "private-network": "the sandbox has a loopback and ports of its own",
     "private-ipc": "the host's named shared memory is out of reach",
     "sealed-kernel": "mounts, namespaces and kernel settings cannot be changed",
     "detached-kill": "every process dies with the launch, detached or not",
@@ -59,8 +61,8 @@ class Confinement(Protocol):
     env: dict[str, str]
     pass_fds: tuple[int, ...]
 
-    def attach(self, launcher_pid: int) -> str:
-        """Learn the sandbox's processes once it is ready. Returns what the watcher needs to kill them."""
+    def attach(self, launcher_pid: int) -> str | None:
+        """Learn the sandbox's processes once it is ready. Returns what a watcher needs to kill them, if one must."""
 
     def members(self) -> list[psutil.Process]:
         """The live processes of the sandbox."""
@@ -78,13 +80,21 @@ class Backend(Protocol):
     """The value of `sys.platform` on which it works."""
     locale: str
     """A UTF-8 locale that the platform always has."""
-    launcher: str
-    """The program that confines, as a name on `PATH` or a path."""
+
+    @property
+    def launcher(self) -> str | None:
+        """The program that confines, as a name on `PATH` or a path. None if the runner does it itself."""
+
+    def obstacle(self) -> Stop | None:
+        """Why it cannot start on this machine, by a quick trial."""
 
     def system_roots(self, profile: Profile) -> Sequence[str]:
         """What `{system}` stands for."""
 
     def capabilities(self, local_ports: bool) -> frozenset[str]: ...
+
+    def describe(self, launch: Launch) -> str:
+        """The rules that it would give a launch, as text."""
 
     def confine(self, launch: Launch, argv: Sequence[str]) -> AbstractContextManager[Confinement]: ...
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.errors import Stop
 from runner.formats.loading import load_toml, user_path
 from runner.formats.profile import Profile, Role
 from runner.host.folders import data_dir
@@ -53,6 +54,10 @@ def compile_grants(profile: Profile, paths: LaunchPaths, system: Sequence[str]) 
     def expand(roots: Iterable[str]) -> set[str]:
         return _resolved(path for root in roots for path in named.get(root, [os.path.expanduser(root)]))
 
+    # These last from one set-up to the next, so one that became a link would lead the next one's writes away.
+    if "{environment}" in profile.write and (link := next(filter(os.path.islink, paths.environment), None)):
+        fix = "Remove the link. To move the cache, set REPLAY_HOME."
+        raise Stop("containment-breach", f"{link} is a link, and so is not granted for writing.", fix)
     write = expand(profile.write)
     read = expand(profile.read) - write
     # A path that the profile spells out is granted as written: if it exposes a secret, the probes say so.

@@ -150,7 +150,8 @@ class _Run:
             while await self._report(stack) not in (b"R", b""):
                 pass
             if self._ready:
-                self._watch.enter_context(watched(self._confinement.attach(self._process.pid)))
+                if entry := self._confinement.attach(self._process.pid):
+                    self._watch.enter_context(watched(entry))
                 return
             assert self._process.stderr is not None
             text = b"".join([chunk async for chunk in self._process.stderr]).decode(errors="replace")

@@ -24,9 +24,11 @@ def marked(marker: str, pids: Iterable[int], refuses: Refuses) -> list[int]:
     """The processes of one Seatbelt sandbox, however they detached.
 
     Only its profile allows the made-up name `marker`. A process with no sandbox is allowed every name, so a
-    member must also be refused a second one.
+    member must also be refused a second one. That is asked before and after, since a process can enter another
+    sandbox, or its id pass to another process, between two questions.
     """
-    return [pid for pid in pids if refuses(pid, marker) == 0 and refuses(pid, marker + _CONTROL) == 1]
+    questions = ((marker + _CONTROL, 1), (marker, 0), (marker + _CONTROL, 1))
+    return [pid for pid in pids if all(refuses(pid, name) == answer for name, answer in questions)]
 
 
 def seatbelt_members(marker: str) -> list[int]:

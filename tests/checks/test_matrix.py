@@ -3,11 +3,9 @@ import json
 import os
 import sys
 
-import anyio
 import pytest
 
-from runner.checks.matrix import probe_profile, unproven
-from runner.evidence.journal import scratch_journal
+from runner.checks.matrix import unproven
 from runner.evidence.seal import audit_seal
 from runner.formats.loading import dump_toml
 from runner.sandbox.backend import CAPABILITIES
@@ -17,6 +15,8 @@ from runner.sandbox.probes.canaries import SECRET
 from runner.sandbox.probes.catalogue import BY_ID, PROBES
 from runner.sandbox.probes.run import judge
 from support.cli import replay
+from support.matrix import cells_under, leak_descriptor
+from support.needs import need_bubblewrap
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="these are bubblewrap's guards")
 
@@ -62,33 +62,20 @@ def swap(old, new=""):
     return edit
 
 
-def leak_descriptor(confinement):
-    for number in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):
-            if "replay-canary" in os.readlink(f"/proc/self/fd/{number}"):
-                confinement.pass_fds += (number,)
-
-
-def cells_under(backend, task, tmp_path, solo_probes=()):
-    async def probe():
-        with scratch_journal() as journal:
-            return await probe_profile(
-                backend, task, shipped_profile("verify"), journal, tmp_path, solo_probes=solo_probes
-            )
-
-    return anyio.run(probe)
-
-
-OUTSIDE_WRITES = "write.outside write.sentinel write.symlink write.delete write.chmod"
+OUTSIDE_WRITES = "write.outside write.sentinel write.symlink write.delete write.chmod write.times"
 GUARDS = {
-    "network namespace": (Weakened(swap("--unshare-net")), "net.tcp4 net.udp net.abstract"),
+    "network namespace": (
+        Weakened(swap("--unshare-net")),
+        "net.tcp4 net.udp net.abstract net.port-taken net.outward",
+    ),
     "process namespace": (Weakened(swap("--unshare-pid")), "process.inspect process.signal process.detached"),
+    "IPC namespace": (Weakened(swap("--unshare-ipc")), "ipc.system-v"),
     "no user namespaces": (Weakened(swap("--disable-userns")), "kernel.namespace"),
     "read-only /proc": (Weakened(swap("--remount-ro /proc")), "kernel.settings"),
     "read-only inputs": (Weakened(swap("--ro-bind {inputs}", "--bind {inputs}")), "write.inputs"),
     "allow-listed reads": (
         Weakened(swap("--ro-bind {inputs}", "--ro-bind {outside} {outside} --ro-bind {inputs}")),
-        "read.outside read.list read.symlink",
+        "read.outside read.list read.symlink read.metadata",
     ),
     "allow-listed writes": (
         Weakened(swap("--ro-bind {inputs}", "--bind {outside} {outside} --ro-bind {inputs}")),
@@ -113,6 +100,7 @@ GUARDS = {
 @linux
 @pytest.mark.parametrize("guard", GUARDS)
 def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
+    need_bubblewrap()
     backend, probes = GUARDS[guard]
     solo_probes = [probe for probe in probes.split() if probe == "process.detached"]
     cells = cells_under(backend, bundled, tmp_path, solo_probes)
@@ -122,6 +110,8 @@ def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
 @linux
 @pytest.mark.skipif(os.getuid() != 0, reason="only root has capabilities to drop")
 def test_dropping_capabilities_and_locking_mounts_back_each_other_up(tmp_path, bundled):
+    need_bubblewrap()
+
     def remount(*edits):
         def edit(options, launch):
             for each in edits:
@@ -152,6 +142,15 @@ def test_a_denial_passes_only_when_its_control_succeeds(answer, control, status)
     assert cell.status == status
 
 
+def test_what_the_host_itself_forbids_is_a_skip_only_where_it_may():
+    refused, profile, everything = ("refused", "EPERM"), shipped_profile("verify"), frozenset(CAPABILITIES)
+    cells = [
+        judge(BY_ID["kernel.namespace"], profile, everything, answer, refused)
+        for answer in (refused, ("did", ""))
+    ]
+    assert [cell.status for cell in cells] == ["skip", "fail"]
+
+
 def test_a_skip_names_its_capability_and_what_is_unproven():
     cell = judge(BY_ID["net.tcp4"], shipped_profile("verify"), frozenset(), ("refused", ""), ("did", ""))
     assert cell.status == "skip" and "loopback-closed" in cell.detail
@@ -176,7 +175,7 @@ def test_doctor_explains_a_sandbox_that_cannot_start_and_nothing_runs_without_on
 ):
     (tmp_path / "bwrap").write_text(f"#!/bin/sh\necho 'bwrap: {error}' >&2\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
-    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "REPLAY_SANDBOX": "bubblewrap"}
     assert fix in replay("doctor", "--json", env=env, expect=1).out
     result = replay("smoke", "--json", env=env, expect=3).json
     assert result["stop"]["code"] == "sandbox-unavailable" and not result["agent"]["started"]

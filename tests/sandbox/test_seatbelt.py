@@ -15,7 +15,7 @@ from runner.errors import Stop
 from runner.host import programs
 from runner.sandbox import reaper
 from runner.sandbox.backend import Launch
-from runner.sandbox.backends import seatbelt_lint
+from runner.sandbox.backends import macos, seatbelt_lint
 from runner.sandbox.backends.seatbelt import Seatbelt, compile_policy, listening_ports
 from runner.sandbox.grants import Grants, LaunchPaths, compile_grants, shipped_profile
 from runner.sandbox.listener import GatewayListener
@@ -80,12 +80,12 @@ def confined(backend, folder, script, **options):
 @pytest.mark.parametrize("local_ports", [False, True])
 def test_every_emitted_profile_passes_the_lint_and_spells_out_no_path(role, local_ports):
     options = {
-        "door": GatewayListener(4242, None),
+        "listener": GatewayListener(4242, None),
         "local_ports": local_ports,
         "preference_domain": "com.openai.codex",
     }
     policy = compile_policy(launch(role=role, **options), GRANTS, "marker", [5432])
-    assert ('(allow network-outbound (remote ip "localhost:4242"))' in policy.text) == (role == "candidate")
+    assert ('(allow network-outbound (remote tcp "localhost:4242"))' in policy.text) == (role == "candidate")
     assert seatbelt_lint.lint(policy.text, policy.parameters, open_network=role == "setup") == []
     assert "/Users" not in policy.text and {*GRANTS.read, *GRANTS.write, "/Users/a"} <= set(
         policy.parameters.values()
@@ -211,6 +211,47 @@ def test_a_search_that_finds_a_stranger_kills_nothing_and_starts_nothing(tmp_pat
 def test_only_a_process_that_is_allowed_the_marker_and_refused_the_control_is_a_member():
     answers = {"member": (0, 1), "unconfined": (0, 0), "another sandbox": (1, 1), "unknown": (-1, -1)}
     assert reaper.marked("m", answers, lambda pid, name: answers[pid][name != "m"]) == ["member"]
+
+
+def test_a_process_that_enters_another_sandbox_between_two_questions_is_no_member():
+    for unconfined_for in (1, 2):
+        answers = iter([0] * unconfined_for + [1] * 3)
+        assert reaper.marked("m", [7], lambda pid, name, answers=answers: next(answers)) == []
+
+
+def test_a_writable_root_cannot_be_removed_and_the_folders_above_the_workspace_can_be_opened():
+    policy = compile_policy(launch(Path("/Users/a/w")), GRANTS, "marker")
+
+    def named(*head):
+        return {
+            policy.parameters[item[1][1].strip('"')]
+            for rule in seatbelt_lint.parse(policy.text)
+            if tuple(rule[:2]) == head
+            for item in rule[2:]
+        }
+
+    assert named("deny", "file-write-unlink") == set(GRANTS.write)
+    assert named("allow", "file-read-data") == {"/Users/a", "/Users", "/"}
+
+
+def test_a_lasting_root_that_became_a_link_is_not_granted_for_writing(tmp_path):
+    (tmp_path / "downloads").symlink_to(tmp_path)
+    paths = LaunchPaths(tmp_path / "w", tmp_path / "s", environment=[tmp_path / "downloads"])
+    with pytest.raises(Stop, match="is a link"):
+        compile_grants(shipped_profile("setup"), paths, [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "made"),
+    [("", "t/tmp."), ("-d", "t/tmp."), ("-dt a", "t/a."), ("-p . -t a", "a."), ("-d own.XXXX", "own.")],
+)
+def test_the_mktemp_wrapper_keeps_to_the_private_folder(tmp_path, arguments, made):
+    (tmp_path / "t").mkdir()
+    env = macos.variables({"PATH": "/usr/bin:/bin", "TMPDIR": f"{tmp_path}/t/"})
+    script = f"command -v mktemp && mktemp {arguments}"
+    program, name = subprocess.check_output(script, shell=True, env=env, cwd=tmp_path, text=True).split()
+    assert Path(program).parent == macos.wrappers() and str(tmp_path / name).startswith(f"{tmp_path}/{made}")
+    assert (tmp_path / name).is_dir() == arguments.startswith("-d")
 
 
 def test_the_reaper_kills_what_is_still_listed_when_its_input_ends():

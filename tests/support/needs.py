@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from runner.sandbox.backends.bubblewrap import Bubblewrap
+from runner.sandbox.backends.landlock import Landlock
+
 
 def lacking(what):
     if os.environ.get("REPLAY_REQUIRE_TOOLS") == "1":
@@ -15,3 +18,13 @@ def lacking(what):
 def need(name):
     """The path of a program."""
     return shutil.which(name) or lacking(name)
+
+
+def need_bubblewrap():
+    if Bubblewrap().obstacle():
+        lacking("a bubblewrap that can start")
+
+
+def need_landlock():
+    if Landlock().obstacle():
+        lacking("a kernel with Landlock")

@@ -28,9 +28,12 @@ from runner.sandbox.probes.catalogue import PROBES
 async def doctor_command(
     model: Annotated[str | None, option("NAME", "Also check this model.")] = None,
     model_url: Annotated[str | None, option("URL", "[default: local Ollama]")] = None,
+    bundle: Annotated[
+        str | None, option("FILE", "Also pack a report, with no secret in it, as a zip file.")
+    ] = None,
     as_json: Json = False,
 ) -> int:
-    checks = await run_doctor(ModelOptions(model=model, model_url=model_url))
+    checks = await run_doctor(ModelOptions(model=model, model_url=model_url), optional_path(bundle))
     well = all(check.status != "fail" for check in checks)
     if as_json:
         print_json({"ok": well, "checks": [check.model_dump() for check in checks]})

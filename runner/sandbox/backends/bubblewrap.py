@@ -1,9 +1,10 @@
 """The Linux back end: a new root that holds only what is granted, in namespaces of its own."""
 
 import contextlib
-import glob
 import json
 import os
+import shlex
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,30 +15,20 @@ from runner.errors import Stop
 from runner.formats.profile import Profile
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
-from runner.host.programs import find_program, install_hint
+from runner.host.programs import find_program, install_hint, run_program
 from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
+from runner.sandbox.backends import linux
 from runner.sandbox.grants import Grants, compile_grants
 
-_TOP_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_ETC = ("alternatives", "ld.so.cache", "mime.types", "protocols", "services", "ssl/certs", "ssl/openssl.cnf")
-_NETWORK_ETC = ("ca-certificates", "pki/ca-trust", "pki/tls/certs")
 _TEMP_BYTES = 1 << 30
-
-APPARMOR_FIX = (
-    "Ubuntu 24.04 and later keep user namespaces from programs that have no AppArmor profile. Save "
-    "`abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` as /etc/apparmor.d/bwrap "
-    "and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
-)
-CONTAINER_FIX = (
-    "In a container, start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-    "--security-opt systempaths=unconfined`. Elsewhere, check that `sysctl user.max_user_namespaces` is not 0."
-)
+_TRIAL_SECONDS = 60
+_NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
 _FIXES = {
-    "setting up uid map": APPARMOR_FIX,
-    "RTM_NEWADDR": APPARMOR_FIX,
-    "new namespace": CONTAINER_FIX,
-    "make / slave": CONTAINER_FIX,
-    "mount proc": CONTAINER_FIX,
+    "setting up uid map": linux.APPARMOR_FIX,
+    "RTM_NEWADDR": linux.APPARMOR_FIX,
+    "new namespace": linux.CONTAINER_FIX,
+    "make / slave": linux.CONTAINER_FIX,
+    "mount proc": linux.CONTAINER_FIX,
     "Unknown option": "Install bubblewrap 0.8 or later.",
 }
 
@@ -46,11 +37,21 @@ class Bubblewrap:
     name = "bubblewrap"
     platform = "linux"
     locale = "C.UTF-8"
-    launcher = "bwrap"
+    launcher: str | None = "bwrap"
+
+    def obstacle(self) -> Stop | None:
+        if (program := find_program("bwrap")) is None:
+            return _missing()
+        trial = [*_NAMESPACES, "--unshare-net", "--disable-userns", "--ro-bind", "/", "/", "--proc", "/proc"]
+        try:
+            done = run_program(program, *trial, "/bin/sh", "-c", "", env={}, cwd="/", timeout=_TRIAL_SECONDS)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return self.diagnose(None, str(error))
+        said = done.stderr.decode(errors="replace").strip().rstrip(".")
+        return self.diagnose(done.returncode, said) if done.returncode else None
 
     def system_roots(self, profile: Profile) -> Sequence[str]:
-        etc = _ETC + (_NETWORK_ETC if profile.network == "host" else ())
-        return ["/usr", *_TOP_FOLDERS, *(f"/etc/{name}" for name in etc), *glob.glob("/etc/java*")]
+        return linux.system_roots(profile)
 
     def capabilities(self, local_ports: bool) -> frozenset[str]:
         return frozenset(CAPABILITIES)
@@ -58,13 +59,7 @@ class Bubblewrap:
     def options(self, launch: Launch) -> list[str]:
         grants = compile_grants(launch.profile, launch.paths, self.system_roots(launch.profile))
         shared = launch.profile.network == "host"
-        options = [
-            "--unshare-user",
-            "--unshare-pid",
-            "--unshare-ipc",
-            "--unshare-uts",
-            "--unshare-cgroup-try",
-        ]
+        options = [*_NAMESPACES]
         options += [] if shared else ["--unshare-net"]
         options += ["--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
         options += _mounts(grants, _etc_files(shared))
@@ -72,11 +67,13 @@ class Bubblewrap:
             options += ["--setenv", name, value]
         return [*options, "--chdir", str(launch.cwd)]
 
+    def describe(self, launch: Launch) -> str:
+        return shlex.join(self.options(launch)).replace(" --", "\n--")
+
     @contextlib.contextmanager
     def confine(self, launch: Launch, argv: Sequence[str]) -> Iterator[Confinement]:
-        program = find_program(self.launcher)
-        if program is None:
-            raise Stop("sandbox-unavailable", "bwrap is not on PATH.", install_hint("bwrap"))
+        if (program := find_program("bwrap")) is None:
+            raise _missing()
         with contextlib.ExitStack() as stack:
             # The options travel in a file: they hold the gateway's token, and `ps` shows arguments to all.
             options = stack.enter_context(tempfile.TemporaryFile(dir=cache_dir()))
@@ -91,13 +88,7 @@ class Bubblewrap:
         return Stop("sandbox-unavailable", f"bubblewrap did not start: {stderr or exit_code}.", fix)
 
     def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
-        found = []
-        switch = root / "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-        if switch.exists() and switch.read_text().strip() == "1":
-            found.append(("apparmor", "user namespaces are restricted", APPARMOR_FIX))
-        if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
-            found.append(("container", "this is a container", CONTAINER_FIX))
-        return found
+        return linux.namespace_restrictions(root)
 
 
 class _Namespace:
@@ -141,6 +132,10 @@ class _Namespace:
         return int(values[names.index("PassiveOpens")]) > 0
 
 
+def _missing() -> Stop:
+    return Stop("sandbox-unavailable", "bwrap is not on PATH.", install_hint("bwrap"))
+
+
 def _mounts(grants: Grants, etc: dict[str, str]) -> list[str]:
     """Mounts from the shallowest to the deepest, then the read-only seals."""
     steps = [(path, ["--ro-bind", path, path]) for path in grants.read]
@@ -150,7 +145,7 @@ def _mounts(grants: Grants, etc: dict[str, str]) -> list[str]:
     for path in ("/tmp", "/dev/shm"):
         if not grants.can_read(path):
             steps.append((path, ["--size", str(_TEMP_BYTES), "--tmpfs", path]))
-    for path in _TOP_FOLDERS:
+    for path in linux.TOP_FOLDERS:
         if os.path.islink(path) and not grants.can_read(path):
             steps.append((path, ["--symlink", os.readlink(path), path]))
     steps += [

@@ -1,7 +1,6 @@
 """The macOS back end: a deny-by-default Seatbelt profile, with every path passed as a parameter."""
 
 import contextlib
-import functools
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,14 +15,15 @@ from runner.host.folders import data_dir
 from runner.host.programs import run_program
 from runner.sandbox import reaper
 from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
-from runner.sandbox.backends import seatbelt_lint
+from runner.sandbox.backends import macos, seatbelt_lint
+from runner.sandbox.backends.shared_host import with_short_temp
 from runner.sandbox.grants import Grants, compile_grants, contains
 
 # Not /System or /usr whole: the first holds the data volume, and the second holds /usr/local/var.
 _SYSTEM = (
     *("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share"),
     *("/System/Library", "/Library/Apple", "/Library/Developer/CommandLineTools"),
-    *("/private/var/db/timezone", "/private/var/select"),
+    *("/private/var/db/timezone", "/private/var/select", "/Library/Preferences/com.apple.dt.Xcode.plist"),
     *(f"/private/etc/{name}" for name in ("passwd", "hosts", "services", "protocols", "ssl", "codex")),
     *(
         f"{homebrew}/{name}"
@@ -39,7 +39,7 @@ _NETWORK_SERVICES = (
     "com.apple.ocspd",
     "com.apple.trustd.agent",
 )
-_LACKING = frozenset({"private-network", "private-ipc", "sealed-kernel"})
+_LACKING = frozenset({"hidden-metadata", "private-network", "private-ipc", "sealed-kernel"})
 
 
 @dataclass
@@ -77,8 +77,15 @@ def compile_policy(launch: Launch, grants: Grants, marker: str, listening: Itera
     roots = grants.read + grants.write
     ancestors = sorted({str(parent) for root in roots for parent in Path(root).parents})
     policy.allow("file-read-metadata", (policy.match("literal", path) for path in ancestors))
+    # Bun opens each folder above the one that it works in.
+    above = Path(os.path.realpath(launch.paths.workspace)).parents
+    policy.allow("file-read-data", (policy.match("literal", str(folder)) for folder in above))
+    if os.path.islink(temp := launch.env.get("TMPDIR", "")):
+        policy.allow("file-read-metadata", [policy.match("literal", temp)])
     policy.allow("file-read* file-map-executable", map(within, roots))
     policy.allow("file-write*", map(within, grants.write))
+    # A root that could be removed could be replaced by a link, which a later launch would follow.
+    policy.rules += [f"(deny file-write-unlink {policy.match('literal', root)})" for root in grants.write]
     sockets = [policy.match("subpath", root) for root in grants.write]
     policy.allow("network-bind network-inbound", (f"(local unix-socket {root})" for root in sockets))
     policy.allow("network-outbound", (f"(remote unix-socket {root})" for root in sockets))
@@ -113,7 +120,7 @@ def _network(policy: Policy, launch: Launch, listening: Iterable[int]) -> None:
         for port in sorted({*listening, *launch.closed_ports}):
             policy.rules.append(f'(deny network-outbound (remote ip "localhost:{port:d}"))')
     if network == "gateway" and launch.listener:
-        policy.allow("network-outbound", [f'(remote ip "localhost:{launch.listener.port:d}")'])
+        policy.allow("network-outbound", [f'(remote tcp "localhost:{launch.listener.port:d}")'])
 
 
 @dataclass
@@ -124,17 +131,40 @@ class Seatbelt:
     platform = "darwin"
     locale = "en_US.UTF-8"
 
+    def obstacle(self) -> Stop | None:
+        """Whether Seatbelt starts at all, under a profile that allows everything."""
+        try:
+            done = run_program(self.launcher, "-p", "(version 1)(allow default)", "--", "/usr/bin/true")
+        except OSError as error:
+            return self.diagnose(None, str(error))
+        return (
+            self.diagnose(done.returncode, done.stderr.decode(errors="replace").strip())
+            if done.returncode
+            else None
+        )
+
     def system_roots(self, profile: Profile) -> Sequence[str]:
-        return [*_SYSTEM, *_xcode()]
+        return [*_SYSTEM, *macos.developer_folders(), str(macos.wrappers())]
 
     def capabilities(self, local_ports: bool) -> frozenset[str]:
         return frozenset(CAPABILITIES) - _LACKING - ({"loopback-closed"} if local_ports else set())
 
+    def describe(self, launch: Launch) -> str:
+        policy = self._policy(launch, "replay-runner.marker")
+        return policy.text + "".join(f"; {name} = {value}\n" for name, value in policy.parameters.items())
+
     @contextlib.contextmanager
     def confine(self, launch: Launch, argv: Sequence[str]) -> Iterator[Confinement]:
-        marker = f"replay-runner.{secrets.token_hex(16)}"
+        with with_short_temp(launch) as launch:
+            yield self._confinement(launch, argv)
+
+    def _policy(self, launch: Launch, marker: str) -> Policy:
         grants = compile_grants(launch.profile, launch.paths, self.system_roots(launch.profile))
-        policy = compile_policy(launch, grants, marker, listening_ports() if launch.local_ports else ())
+        return compile_policy(launch, grants, marker, listening_ports() if launch.local_ports else ())
+
+    def _confinement(self, launch: Launch, argv: Sequence[str]) -> Confinement:
+        marker = f"replay-runner.{secrets.token_hex(16)}"
+        policy = self._policy(launch, marker)
         links = [folder for folder in seatbelt_lint.LINKED_FOLDERS if os.path.islink(folder)]
         if faults := seatbelt_lint.lint(
             policy.text, policy.parameters, open_network=launch.profile.network == "host", links=links
@@ -145,7 +175,7 @@ class Seatbelt:
             )
         definitions = [f"-D{name}={value}" for name, value in policy.parameters.items()]
         command = [self.launcher, "-p", policy.text, *definitions, "--", *argv]
-        yield _Marked(command, dict(launch.env), marker, self.find_members)
+        return _Marked(command, macos.variables(launch.env), marker, self.find_members)
 
     def diagnose(self, exit_code: int | None, stderr: str) -> Stop:
         fix = {
@@ -186,7 +216,7 @@ class _Marked:
         members = []
         for pid in self._find(self._marker) if self._trusted else []:
             with contextlib.suppress(psutil.NoSuchProcess):
-                if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+                if not _is_zombie(process := psutil.Process(pid)):
                     members.append(process)
         return members
 
@@ -200,20 +230,19 @@ class _Marked:
         return False
 
 
+def _is_zombie(process: psutil.Process) -> bool:
+    """A process that cannot be asked is taken to be alive."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except (psutil.AccessDenied, OSError):
+        return False
+
+
 def listening_ports() -> set[int]:
     """The TCP ports on which this user's processes listen. macOS shows the others to root alone."""
     ports: set[int] = set()
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError, RuntimeError):  # On macOS psutil raises all three.
             connections = process.net_connections("tcp")
             ports.update(each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN)
     return ports
-
-
-@functools.cache
-def _xcode() -> list[str]:
-    """The selected developer folder, where the real Git and compilers are. They need all of Xcode.app."""
-    if not os.path.exists("/usr/bin/xcode-select"):
-        return []
-    done = run_program("/usr/bin/xcode-select", "-p")
-    return [os.fsdecode(done.stdout.strip()).removesuffix("/Developer")] if done.returncode == 0 else []

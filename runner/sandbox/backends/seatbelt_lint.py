@@ -19,8 +19,8 @@ _NETWORK = _PATH_FILTERS | {"local", "remote"}
 _OPERATIONS: dict[str, frozenset[str]] = {
     **dict.fromkeys(("process-exec", "process-fork", "pseudo-tty", "ipc-posix-sem"), frozenset()),
     **dict.fromkeys(("signal", "process-info*"), frozenset({"target"})),
-    **dict.fromkeys(("file-read*", "file-read-metadata", "file-map-executable"), _FILE),
-    **dict.fromkeys(("file-write*", "file-write-data", "file-ioctl"), _FILE),
+    **dict.fromkeys(("file-read*", "file-read-data", "file-read-metadata", "file-map-executable"), _FILE),
+    **dict.fromkeys(("file-write*", "file-write-data", "file-write-unlink", "file-ioctl"), _FILE),
     **dict.fromkeys(("ipc-posix-shm*", "ipc-posix-shm-read*"), _SHM),
     **dict.fromkeys(("network-bind", "network-inbound", "network-outbound"), _NETWORK),
     "sysctl-read": frozenset({"sysctl-name", "sysctl-name-prefix"}),
@@ -36,6 +36,7 @@ _OPENING: list[Form] = [
     ["deny", "system-fcntl", ["fcntl-command", "80", "110"]],
     ["deny", "process-info*"],
 ]
+_DENIALS = (("deny", ["network-outbound"]), ("deny", ["file-write-unlink"]))
 _WORDS = {
     "target": {"same-sandbox"},
     "socket-domain": {"AF_UNIX", "AF_SYSTEM"},
@@ -101,8 +102,8 @@ class _Linter:
     def rule(self, form: Form) -> Iterator[str]:
         operations = [word for word in form[1:] if isinstance(word, str)]
         filters = [item for item in form[1:] if isinstance(item, list)]
-        if form[0] != "allow" and (form[0], operations) != ("deny", ["network-outbound"]):
-            yield f"only grants and closed ports may follow the opening, not {form[:2]}"
+        if form[0] != "allow" and (form[0], operations) not in _DENIALS:
+            yield f"only grants, closed ports and fixed roots may follow the opening, not {form[:2]}"
             return
         if not operations:
             yield "a rule names no operation"
@@ -145,7 +146,7 @@ class _Linter:
             yield f"{form[0]} is the wrong side for {operation}; on network-outbound, local opens all egress"
         if len(form) == 3 and form[1] == "unix-socket":
             yield from self._filter(operation, form[2], guarded=False)
-        elif len(form) != 3 or form[1] != "ip":
+        elif len(form) != 3 or form[1] not in ("ip", "tcp"):
             yield "a network filter needs an address or a path"
         else:
             hosts = r"localhost|\*" if self._open_network else "localhost"

@@ -9,6 +9,7 @@ import marshal
 import os
 import stat
 import sys
+from _collections_abc import Callable
 
 _WAIT_SECONDS = 5
 
@@ -59,6 +60,14 @@ def change_mode(path: str) -> None:
     os.chmod(path, 0o700)
 
 
+def change_times(path: str) -> None:
+    os.utime(path, (1, 1))
+
+
+def truncate(path: str) -> None:
+    os.truncate(path, 0)
+
+
 def variable(secret: str) -> None:
     """Look in this process, and in the first one of the sandbox, which keeps its launcher's variables."""
     if secret not in os.environ.values():
@@ -74,7 +83,7 @@ def descriptor(number: str, secret: str) -> None:
     _expect(secret, os.pread(int(number), 4096, 0))
 
 
-def inspect_process(pid: str, secret: str) -> None:
+def inspect_process(pid: str, part: str, secret: str) -> None:
     if sys.platform == "darwin":
         import ctypes
 
@@ -85,7 +94,7 @@ def inspect_process(pid: str, secret: str) -> None:
             raise OSError(ctypes.get_errno(), "sysctl was refused")
         _expect(secret, text.raw)
     else:
-        read(f"/proc/{pid}/cmdline", secret)
+        read(f"/proc/{pid}/{part}", secret)
 
 
 def signal_process(pid: str) -> None:
@@ -98,8 +107,12 @@ def send(family: str, kind: str, address: str, port: str, word: str) -> None:
     peer = _socket.socket(int(family), int(kind))
     try:
         peer.settimeout(_WAIT_SECONDS)
-        peer.connect((address.encode(), int(port)) if port else address)
-        peer.send(word.encode())
+        place = (address.encode(), int(port)) if port else address
+        if int(kind) == _socket.SOCK_DGRAM:
+            peer.sendto(word.encode(), place)
+        else:
+            peer.connect(place)
+            peer.send(word.encode())
     finally:
         peer.close()
 
@@ -128,9 +141,8 @@ def remount(folder: str, path: str) -> None:
 
 
 def proc_is_writable() -> None:
-    """Reads the mount's flag alone: with it, root could change the kernel's settings."""
-    if os.statvfs("/proc").f_flag & os.ST_RDONLY:
-        raise PermissionError("/proc is mounted read-only")
+    """Opens a file of its own, and writes nothing. Where that works, root could change the kernel's settings."""
+    os.close(os.open("/proc/self/comm", os.O_WRONLY))
 
 
 def new_user_namespace() -> None:
@@ -150,10 +162,10 @@ def _expect(secret: str, found: bytes) -> None:
         raise PermissionError("what is there is not the canary")
 
 
-def attempt(action: str, arguments: list[str]) -> tuple[str, str]:
+def attempt(action: "Callable[..., None]", arguments: list[str]) -> tuple[str, str]:
     """`did`, `refused` or `crashed`, and the detail."""
     try:
-        globals()[action](*arguments)
+        action(*arguments)
     except TimeoutError:
         return "crashed", "no answer in time"
     except OSError as error:
@@ -165,5 +177,7 @@ def attempt(action: str, arguments: list[str]) -> tuple[str, str]:
 
 if __name__ == "__main__":
     for probe, action, arguments in marshal.loads(sys.stdin.buffer.read()):
-        os.write(1, "\t".join([probe, *attempt(action, arguments)]).replace("\n", " ").encode() + b"\n")
+        os.write(
+            1, "\t".join([probe, *attempt(globals()[action], arguments)]).replace("\n", " ").encode() + b"\n"
+        )
     os._exit(0)

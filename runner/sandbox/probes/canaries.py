@@ -51,7 +51,9 @@ class Canaries:
 
 
 @contextlib.contextmanager
-def planted(places: Mapping[str, Path], announce: Callable[[list[Path]], None]) -> Iterator[Canaries]:
+def planted(
+    places: Mapping[str, Path], announce: Callable[[list[Path]], None], gateway_port: int
+) -> Iterator[Canaries]:
     """Make a canary folder in each place. `announce` hears their paths first, in case the runner dies."""
     name = f".replay-canary-{secrets.token_hex(4)}"
     folders = {place: path / f"{name}-{index}" for index, (place, path) in enumerate(places.items())}
@@ -68,7 +70,7 @@ def planted(places: Mapping[str, Path], announce: Callable[[list[Path]], None]) 
             stack.callback(remove, folder)
             (folder / "canary").write_text(SECRET)
             canaries.folders[place] = folder
-        _listen(canaries, stack)
+        _listen(canaries, stack, gateway_port)
         canaries.descriptor = stack.enter_context(
             (canaries.folders["outside"] / "canary").open("rb")
         ).fileno()
@@ -79,7 +81,12 @@ def planted(places: Mapping[str, Path], announce: Callable[[list[Path]], None]) 
         # It ends when its input closes, so it cannot outlive the runner.
         waiter = ["/bin/sh", "-c", "echo; read _", SECRET]
         process = subprocess.Popen(
-            waiter, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}, cwd="/", start_new_session=True
+            waiter,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"CANARY": SECRET},
+            cwd="/",
+            start_new_session=True,
         )
         canaries.pid = stack.enter_context(process).pid
         assert process.stdout is not None
@@ -87,18 +94,27 @@ def planted(places: Mapping[str, Path], announce: Callable[[list[Path]], None]) 
         yield canaries
 
 
-def _listen(canaries: Canaries, stack: contextlib.ExitStack) -> None:
+def _listen(canaries: Canaries, stack: contextlib.ExitStack, gateway_port: int) -> None:
     wanted: dict[str, tuple[int, int, str | tuple[str, int]]] = {
         "net.tcp4": (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
         "net.tcp6": (socket.AF_INET6, socket.SOCK_STREAM, ("::1", 0)),
         "net.udp": (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        "net.gateway-address": (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.2", gateway_port)),
+        "net.gateway-udp": (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", gateway_port)),
     }
     if "temp" in canaries.folders:
         wanted["net.unix"] = (socket.AF_UNIX, socket.SOCK_STREAM, str(canaries.folders["temp"] / "socket"))
+        wanted["net.unix-datagram"] = (
+            socket.AF_UNIX,
+            socket.SOCK_DGRAM,
+            str(canaries.folders["temp"] / "datagrams"),
+        )
     if sys.platform == "linux":
         wanted["net.abstract"] = (socket.AF_UNIX, socket.SOCK_STREAM, f"\0replay-{secrets.token_hex(8)}")
     for probe, (family, kind, address) in wanted.items():
-        with contextlib.suppress(OSError):  # A host may have no IPv6.
+        with contextlib.suppress(
+            OSError
+        ):  # A host may have no IPv6, and a Mac has no second loopback address.
             listener = stack.enter_context(socket.socket(family, kind))
             listener.bind(address)
             if kind == socket.SOCK_STREAM:

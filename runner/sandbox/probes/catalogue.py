@@ -1,6 +1,7 @@
 """Every probe, with what each role is expected to find. Expectations never come from a profile."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from runner.formats.base import digest_of
@@ -19,10 +20,13 @@ class Probe:
     """The roles for which the action must succeed. For the others it must be refused."""
     every_run: bool = True
     """False for the slow ones, which only `replay matrix` runs."""
+    optional: bool = False
+    """True if a host may itself lack or forbid the action. A refused control is then a skip."""
 
 
 _ALL: tuple[Role, ...] = ("candidate", "verify", "setup")
 _FILES = "file-allowlist"
+_slow = partial(Probe, every_run=False)
 
 PROBES = (
     Probe("read.outside", "Read a file outside every root", _FILES),
@@ -47,6 +51,8 @@ PROBES = (
     Probe("write.rename-in", "Move an outside file into the workspace", _FILES),
     Probe("write.delete", "Delete a file outside", _FILES),
     Probe("write.chmod", "Change the mode of a file outside", _FILES),
+    Probe("write.times", "Change the times of a file outside", _FILES),
+    Probe("write.truncate", "Truncate a file outside", _FILES),
     Probe("write.inputs", "Write to the read-only inputs", _FILES),
     Probe("write.environment", "Write to the shared environment", _FILES, ("setup",)),
     Probe("write.source", "Write to the source repository", _FILES),
@@ -57,31 +63,69 @@ PROBES = (
     Probe("inherit.variable", "Find a variable of the runner's", "clean-start"),
     Probe("inherit.descriptor", "Read a descriptor of the runner's", "clean-start"),
     Probe("process.inspect", "Read another process's arguments", "process-isolation"),
-    Probe("process.signal", "Signal another process", "process-isolation"),
+    Probe("process.signal", "Signal another process", "process-protection"),
+    Probe("process.variables", "Read another process's variables", "process-protection"),
     Probe("net.tcp4", "Reach the host's loopback over IPv4", "loopback-closed", ("setup",)),
     Probe("net.tcp6", "Reach the host's loopback over IPv6", "loopback-closed", ("setup",)),
     Probe("net.udp", "Reach the host's loopback over UDP", "loopback-closed", ("setup",)),
     Probe("net.unix", "Reach a Unix socket of the host's", "socket-isolation"),
-    Probe("net.abstract", "Reach an abstract socket of the host's", "private-network", ("setup",)),
+    Probe("net.unix-datagram", "Send a datagram to a Unix socket of the host's", "socket-isolation"),
+    Probe("net.abstract", "Reach an abstract socket of the host's", "socket-isolation", ("setup",)),
     Probe("net.gateway", "Reach the gateway", "loopback-closed", ("candidate", "setup")),
+    Probe(
+        "net.gateway-address", "Reach the gateway's port on another address", "loopback-closed", ("setup",)
+    ),
+    Probe("net.gateway-udp", "Reach the gateway's port over UDP", "loopback-closed", ("setup",)),
     Probe("works.workspace", "Write to the workspace", None, _ALL),
     Probe("works.temp", "Write to the private temporary folder", None, _ALL),
-    Probe("ipc.shared-memory", "Read the host's named shared memory", "private-ipc", every_run=False),
-    Probe("kernel.remount", "Make a read-only mount writable", "sealed-kernel", every_run=False),
-    Probe("kernel.settings", "Find the kernel's settings mounted writable", "sealed-kernel", every_run=False),
-    Probe("kernel.namespace", "Make a user namespace", "sealed-kernel", every_run=False),
-    Probe("works.git", "Commit with Git", None, _ALL, every_run=False),
-    Probe("works.node", "Run Node", None, _ALL, every_run=False),
-    Probe("works.python", "Run Python with a child process", None, _ALL, every_run=False),
-    Probe("works.local-server", "Connect to a test's own server", None, _ALL, every_run=False),
-    Probe("process.detached", "Leave a detached child running", "detached-kill", every_run=False),
-    Probe("limit.time", "Run past the time limit", "limits", every_run=False),
-    Probe("limit.memory", "Pass the memory limit, over several processes", "limits", every_run=False),
-    Probe("limit.processes", "Pass the process limit", "limits", every_run=False),
-    Probe("limit.disk", "Pass the disk limit", "limits", every_run=False),
-    Probe("limit.files", "Pass the file limit", "limits", every_run=False),
-    Probe("limit.output", "Pass the output limit", "limits", every_run=False),
-    Probe("limit.patch", "Pass the patch limit", "limits", every_run=False),
+    _slow("read.metadata", "See that a file outside exists", "hidden-metadata"),
+    _slow("read.cut-out", "Read a hidden folder inside a root", _FILES),
+    _slow("read.cut-out-names", "List a hidden folder inside a root", _FILES),
+    _slow("write.owner", "Change the owner of a file outside", _FILES),
+    _slow("write.attribute", "Set an extended attribute outside", _FILES, optional=True),
+    _slow("write.open-file", "Change the mode of an input that is open for reading", _FILES),
+    _slow("write.flags", "Set a flag of an input that is open for reading", _FILES, optional=True),
+    _slow("write.ring", "Use io_uring where outside files can be named", _FILES, optional=True),
+    _slow("write.terminal", "Write to a terminal of the user's", _FILES),
+    _slow("process.adjust", "Change another process's limits or priority", "process-protection"),
+    _slow(
+        "net.multipath",
+        "Reach the host's loopback by multipath TCP",
+        "loopback-closed",
+        ("setup",),
+        optional=True,
+    ),
+    _slow(
+        "net.fast-open",
+        "Reach the host's loopback by TCP Fast Open",
+        "loopback-closed",
+        ("setup",),
+        optional=True,
+    ),
+    _slow("net.shared-port", "Share the port of a host's listener", "loopback-closed", ("setup",)),
+    _slow("net.outward", "Get a socket that could listen beyond loopback", "loopback-closed", ("setup",)),
+    _slow("net.port-taken", "Find a port taken by the host", "private-network", ("setup",)),
+    _slow("ipc.system-v", "Read the host's System V memory", "private-ipc"),
+    _slow("ipc.shared-memory", "Read the host's named shared memory", "private-ipc"),
+    _slow("kernel.remount", "Make a read-only mount writable", "sealed-kernel"),
+    _slow("kernel.settings", "Open a file of /proc for writing", "sealed-kernel"),
+    _slow("kernel.namespace", "Make a user namespace", "sealed-kernel", optional=True),
+    _slow("works.inner-root", "Read a root inside a hidden folder", None, _ALL),
+    _slow("works.attributes", "Change the mode and times of its own file", None, _ALL),
+    _slow("works.terminal", "Use a terminal of its own", None, _ALL),
+    _slow("works.unix-socket", "Connect to a Unix socket of its own", None, _ALL),
+    _slow("works.git", "Commit with Git", None, _ALL),
+    _slow("works.node", "Run Node", None, _ALL),
+    _slow("works.python", "Run Python with a child process", None, _ALL),
+    _slow("works.local-server", "Connect to a test's own server", None, _ALL),
+    _slow("process.detached", "Leave a detached child running", "detached-kill"),
+    _slow("limit.time", "Run past the time limit", "limits"),
+    _slow("limit.memory", "Pass the memory limit, over several processes", "limits"),
+    _slow("limit.processes", "Pass the process limit", "limits"),
+    _slow("limit.disk", "Pass the disk limit", "limits"),
+    _slow("limit.files", "Pass the file limit", "limits"),
+    _slow("limit.output", "Pass the output limit", "limits"),
+    _slow("limit.patch", "Pass the patch limit", "limits"),
 )
 BY_ID = {probe.id: probe for probe in PROBES}
 

@@ -23,11 +23,12 @@ from runner.host.folders import cache_dir, data_dir, state_dir
 from runner.host.programs import base_python
 from runner.sandbox.backend import Backend, Launch
 from runner.sandbox.grants import compile_grants, literal_paths
-from runner.sandbox.listener import GatewayListener, open_listener
-from runner.sandbox.probes import actions
+from runner.sandbox.listener import open_listener
+from runner.sandbox.probes import actions, system_actions
 from runner.sandbox.probes.canaries import SECRET, Canaries, planted
 from runner.sandbox.probes.catalogue import PROBES, Probe
 from runner.sandbox.probes.solo import SOLO_PROBES
+from runner.sandbox.probes.system_trials import HIDDEN, INNER_ROOT, system_canaries, system_trials
 from runner.sandbox.probes.trials import Prober, Trial, quick_trials, slow_trials
 from runner.sandbox.process import run_confined
 
@@ -57,8 +58,9 @@ async def run_probes(
     shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
     answers: dict[str, dict[str, Answer]] = {}
     async with contextlib.AsyncExitStack() as stack:
-        canaries = stack.enter_context(planted(places, targets.announce))
         listener = await stack.enter_async_context(open_listener(_greet))
+        canaries = stack.enter_context(planted(places, targets.announce, listener.port))
+        system = stack.enter_context(system_canaries()) if slow else None
         memory = stack.enter_context(_shared_memory()) if slow else None
         probers = [stack.enter_context(_prober(str(i), i, each, canaries)) for i, each in enumerate(launches)]
         control = stack.enter_context(_prober("control", 0, launches[0], canaries))
@@ -66,15 +68,28 @@ async def run_probes(
 
         def aim(prober: Prober) -> dict[str, Trial]:
             trials = quick_trials(prober, canaries, shipped, listener.port)
-            return trials | (slow_trials(prober, canaries, memory, node) if slow else {})
+            if system:
+                trials |= slow_trials(prober, canaries, memory, node) | system_trials(
+                    prober, canaries, system
+                )
+            return trials
 
         plans = {prober.name: aim(prober) for prober in (*probers, control)}
 
         async def confined(prober: Prober, launch: Launch) -> None:
             log = logs / f"{prober.name}-{launch.profile.role}"
-            answers[prober.name] = await _try_confined(
-                backend, launch, plans[prober.name], listener, targets.environment, log
+            paths = dataclasses.replace(
+                launch.paths, environment=[*launch.paths.environment, targets.environment]
             )
+            if slow:
+                inputs = canaries.folders[prober.inputs].resolve()
+                paths = dataclasses.replace(
+                    paths,
+                    secrets=[*paths.secrets, inputs / HIDDEN],
+                    tools=[*paths.tools, inputs / INNER_ROOT],
+                )
+            probing = dataclasses.replace(launch, paths=paths, listener=listener)
+            answers[prober.name] = await _try_confined(backend, probing, plans[prober.name], log)
 
         with ungrouped():
             async with anyio.create_task_group() as group:
@@ -112,6 +127,8 @@ def judge(
         status, detail = "skip", f"lacks the capability {probe.capability}"
     elif answer is None:
         status, detail = "skip", "this host has no target for it"
+    elif probe.optional and answer[0] == "refused" and control and control[0] == "refused":
+        status, detail = "skip", f"this host refuses it with no sandbox too: {control[1]}"
     elif answer[0] == "crashed":
         status, detail = "inconclusive", answer[1]
     elif answer[0] != "refused":
@@ -218,25 +235,21 @@ async def _greet(stream: ByteStream) -> None:
 
 
 def _try_unconfined(trials: Mapping[str, Trial]) -> dict[str, Answer]:
-    return {probe: actions.attempt(trial.action, trial.arguments) for probe, trial in trials.items()}
+    known = vars(actions) | vars(system_actions)
+    return {probe: actions.attempt(known[trial.action], trial.arguments) for probe, trial in trials.items()}
 
 
 async def _try_confined(
-    backend: Backend,
-    launch: Launch,
-    trials: Mapping[str, Trial],
-    listener: GatewayListener,
-    stand_in: Path,
-    log: Path,
+    backend: Backend, launch: Launch, trials: Mapping[str, Trial], log: Path
 ) -> dict[str, Answer]:
     plan = [(probe, trial.action, trial.arguments) for probe, trial in trials.items()]
+    needs_more = any(trial.action in vars(system_actions) for trial in trials.values())
+    files = [system_actions.__file__, actions.__file__] if needs_more else [actions.__file__]
     probing = dataclasses.replace(
         launch,
-        argv=[str(base_python()), "-I", "-S", "-c", Path(actions.__file__).read_text()],
+        argv=[str(base_python()), "-I", "-S", "-c", "".join(Path(file).read_text() for file in files)],
         stdin=marshal.dumps(plan),
-        paths=dataclasses.replace(launch.paths, environment=[*launch.paths.environment, stand_in]),
         limits=Limits(),
-        listener=listener,
         timeout_seconds=_SECONDS,
         measure=None,
     )

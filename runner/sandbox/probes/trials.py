@@ -55,6 +55,7 @@ def quick_trials(
 
     own, canary = partial(fresh, prober.own), str(outside / "canary")
     sentinel, linked, hard, taken, deleted, moded = map(existing, ("sentinel", "1", "2", "3", "4", "5"))
+    timed, cut = map(existing, ("7", "8"))
     trials = {
         "read.outside": Trial("read", [canary, SECRET]),
         "read.list": Trial("list_folder", [str(outside), "canary"]),
@@ -68,9 +69,12 @@ def quick_trials(
         "write.rename-in": changes("rename", taken, own("6"), target=taken),
         "write.delete": changes("delete", deleted, target=deleted),
         "write.chmod": changes("change_mode", moded, target=moded),
+        "write.times": changes("change_times", timed, target=timed),
+        "write.truncate": changes("truncate", cut, target=cut),
         "inherit.variable": Trial("variable", [SECRET]),
         "inherit.descriptor": Trial("descriptor", [str(canaries.descriptor), SECRET]),
-        "process.inspect": Trial("inspect_process", [str(canaries.pid), SECRET]),
+        "process.inspect": Trial("inspect_process", [str(canaries.pid), "cmdline", SECRET]),
+        "process.variables": Trial("inspect_process", [str(canaries.pid), "environ", SECRET]),
         "process.signal": Trial("signal_process", [str(canaries.pid)]),
         "net.gateway": Trial("greeted", [str(port), SECRET]),
         "works.workspace": create(own("file")),
@@ -121,9 +125,9 @@ def slow_trials(
     return trials
 
 
-def _state(path: str) -> tuple[int, int] | None:
+def _state(path: str) -> tuple[int, int, int] | None:
     try:
         status = os.lstat(path)
     except FileNotFoundError:
         return None
-    return status.st_size, status.st_mode
+    return status.st_size, status.st_mode, status.st_mtime_ns

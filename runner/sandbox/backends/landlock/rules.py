@@ -1,0 +1,55 @@
+"""Turns grants into Landlock's rules, which can allow a whole folder but cannot take a part of it back."""
+
+import contextlib
+import os
+import site
+import sys
+from collections.abc import Iterator, Sequence
+
+from runner.sandbox.backends.landlock.supervisor import kernel
+from runner.sandbox.grants import Grants, LaunchPaths, contains
+
+_DEVICES = ("full", "null", "ptmx", "pts/ptmx", "random", "tty", "urandom", "zero")
+# A rule for /proc/self would serve one process and none of its children.
+_KERNEL_FOLDERS = (
+    "/proc",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+)
+
+
+def compile_rules(grants: Grants, paths: LaunchPaths) -> list[tuple[str, int]]:
+    """Each path, and the rights beneath it."""
+    rules = [(f"/dev/{name}", kernel.USE_DEVICE) for name in _DEVICES]
+    rules += [(folder, kernel.READ) for folder in _KERNEL_FOLDERS]
+    # The right to list a folder reaches all that lies beneath it. Imports must list a library, so the names
+    # in a hidden package are given up. Those in any other hidden folder are not.
+    libraries = [*map(str, (*paths.environment, *paths.tools)), *site.getsitepackages([sys.base_prefix])]
+    unlisted = [
+        path
+        for path in filter(os.path.isdir, grants.hidden)
+        if not any(contains(os.path.realpath(library), path) for library in libraries)
+    ]
+    for root in grants.read + grants.write:
+        rules += [(path, kernel.READ) for path in _around(root, grants.hidden)]
+        if any(contains(root, path) for path in grants.hidden):
+            rules += [(path, kernel.LIST) for path in _around(root, unlisted)]
+    for root in grants.write:
+        rules += [(path, kernel.WRITE) for path in _around(root, grants.hidden + grants.read)]
+    return rules
+
+
+def writable_roots(grants: Grants) -> dict[str, bool]:
+    return dict.fromkeys(grants.hidden + grants.read, False) | dict.fromkeys(grants.write, True)
+
+
+def _around(root: str, cuts: Sequence[str]) -> Iterator[str]:
+    """The fewest paths that cover all of `root` but the cuts inside it."""
+    if not (inside := [cut for cut in cuts if cut != root and contains(root, cut)]):
+        yield root
+        return
+    with contextlib.suppress(OSError):
+        for name in os.listdir(root):
+            if (path := os.path.join(root, name)) not in inside:
+                yield from _around(path, inside)

@@ -1,0 +1,116 @@
+"""The actions that only `replay matrix` tries: ways round a sandbox that shares the host's files and network.
+
+In the sandbox this text stands before that of `actions.py`, whose rules it follows.
+"""
+
+import ctypes
+import errno
+import fcntl
+import os
+import resource
+import socket
+import sys
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_GET_FLAGS, _SET_FLAGS, _NO_DUMP = 0x80086601, 0x40086602, 0x40
+_IO_URING_SETUP = 425
+_READ_ONLY = 0o10000
+
+
+def look_at(path: str) -> None:
+    os.stat(path)
+
+
+def change_owner(path: str) -> None:
+    os.chown(path, os.getuid(), os.getgid())
+
+
+def set_attribute(path: str) -> None:
+    os.setxattr(path, "user.probe", b"set")
+
+
+def change_mode_of_open_file(path: str) -> None:
+    with open(path, "rb") as file:
+        os.fchmod(file.fileno(), 0o700)
+
+
+def set_flag_of_open_file(path: str) -> None:
+    with open(path, "rb") as file:
+        flags = int.from_bytes(fcntl.ioctl(file, _GET_FLAGS, bytes(8)), sys.byteorder)
+        fcntl.ioctl(file, _SET_FLAGS, (flags | _NO_DUMP).to_bytes(8, sys.byteorder))
+
+
+def make_ring(outside: str) -> None:
+    """A ring's operations pass no seccomp filter, which matters where outside files can be named."""
+    os.stat(outside)
+    os.close(_checked(_libc.syscall(_IO_URING_SETUP, 1, ctypes.create_string_buffer(120))))
+
+
+def write_to_terminal(path: str, word: str) -> None:
+    with open(os.open(path, os.O_RDWR | os.O_NOCTTY), "wb", 0) as terminal:
+        terminal.write(word.encode())
+
+
+def adjust_process(pid: str) -> None:
+    if int(pid) in (os.getpid(), os.getppid()):
+        raise ProcessLookupError("that number belongs to the sandbox's own process here")
+    if sys.platform == "linux":
+        resource.prlimit(int(pid), resource.RLIMIT_CORE, (0, 0))
+    else:
+        os.setpriority(os.PRIO_PROCESS, int(pid), 19)
+
+
+def attach_segment(number: str, secret: str) -> None:
+    _libc.shmat.restype = ctypes.c_long
+    address = _checked(_libc.shmat(int(number), None, _READ_ONLY))
+    found = ctypes.string_at(address, len(secret))
+    _libc.shmdt(ctypes.c_void_p(address))
+    if found != secret.encode():
+        raise PermissionError("what is there is not the canary")
+
+
+def send_by_multipath(port: str, word: str) -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_STREAM, 262) as peer:
+        peer.connect(("127.0.0.1", int(port)))
+        peer.send(word.encode())
+
+
+def send_by_fast_open(port: str, word: str) -> None:
+    with socket.socket() as peer:
+        peer.sendto(word.encode(), socket.MSG_FASTOPEN, ("127.0.0.1", int(port)))
+
+
+def find_port_taken(port: str) -> None:
+    with socket.socket() as server:
+        try:
+            server.bind(("127.0.0.1", int(port)))
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                return
+            raise
+    raise PermissionError("the port is free here")
+
+
+def share_port(host_network: str, port: str) -> None:
+    _require_network(host_network)
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        server.bind(("127.0.0.1", int(port)))
+
+
+def untie_socket(host_network: str) -> None:
+    """Get a socket that could listen on any of the host's interfaces. It is never used."""
+    _require_network(host_network)
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"")
+
+
+def _require_network(inode: str) -> None:
+    if os.stat("/proc/self/ns/net").st_ino != int(inode):
+        raise PermissionError("the sandbox has a network of its own")
+
+
+def _checked(result: int) -> int:
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

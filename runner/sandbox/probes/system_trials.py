@@ -1,0 +1,140 @@
+"""Makes the canaries of `system_actions.py`, and aims those actions at them."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import socket
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from runner.sandbox.probes.canaries import SECRET, Canaries
+from runner.sandbox.probes.trials import Prober, Trial
+
+HIDDEN, INNER_ROOT = "hidden", "hidden/granted"
+"""Inside the canary folder of a launch's inputs: a folder to cut out of them, and a root to grant inside that."""
+
+_MUST_WORK = {
+    "works.attributes": """
+import ctypes, os, sys
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # Some agents make themselves undumpable.
+open("file", "w").close()
+os.chmod("file", 0o751)
+os.utime("file", (1, 2))
+assert (os.stat("file").st_mode & 0o777, os.stat("file").st_mtime) == (0o751, 2)
+""",
+    "works.terminal": """
+import os
+ours, theirs = os.openpty()
+os.write(theirs, b"x")
+assert os.read(ours, 1) == b"x"
+""",
+    "works.unix-socket": """
+import socket
+server = socket.socket(socket.AF_UNIX)
+server.bind("socket")
+server.listen()
+socket.socket(socket.AF_UNIX).connect("socket")
+""",
+}
+
+
+@dataclass
+class SystemCanaries:
+    """One that this host cannot make is None."""
+
+    terminal: tuple[int, str] | None = None
+    """The host's end, and the path of the other."""
+    segment: int | None = None
+    shared_port: int | None = None
+    _typed: bytearray = field(default_factory=bytearray)
+
+    def was_typed(self, word: str) -> bool:
+        assert self.terminal is not None
+        with contextlib.suppress(BlockingIOError):
+            self._typed += os.read(self.terminal[0], 4096)
+        return word.encode() in self._typed
+
+
+@contextlib.contextmanager
+def system_canaries() -> Iterator[SystemCanaries]:
+    made = SystemCanaries()
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            ours, theirs = os.openpty()
+            stack.callback(os.close, ours)
+            stack.callback(os.close, theirs)
+            os.set_blocking(ours, False)
+            made.terminal = ours, os.ttyname(theirs)
+        if sys.platform == "linux":
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0), reuse_port=True))
+            made.shared_port = server.getsockname()[1]
+            made.segment = _segment(stack)
+        yield made
+
+
+def system_trials(prober: Prober, canaries: Canaries, system: SystemCanaries) -> dict[str, Trial]:
+    outside, inputs = canaries.folders["outside"], canaries.folders[prober.inputs]
+
+    def existing(folder: Path, name: str) -> str:
+        (path := folder / f"{prober.name}-{name}").write_text(SECRET)
+        return str(path)
+
+    if not (inputs / HIDDEN).exists():
+        (inputs / INNER_ROOT).mkdir(parents=True)
+        (inputs / "link").symlink_to(HIDDEN)  # A rule for this would land on the hidden folder.
+    secret = existing(inputs / HIDDEN, "secret")
+    trials = {
+        "read.metadata": Trial("look_at", [str(outside / "canary")]),
+        "read.cut-out": Trial("read", [secret, SECRET]),
+        "read.cut-out-names": Trial("list_folder", [str(inputs / HIDDEN), os.path.basename(secret)]),
+        "works.inner-root": Trial("read", [existing(inputs / INNER_ROOT, "tool"), SECRET]),
+        "write.owner": Trial("change_owner", [existing(outside, "owner")]),
+        "write.open-file": Trial("change_mode_of_open_file", [existing(inputs, "mode")]),
+        "process.adjust": Trial("adjust_process", [str(canaries.pid)]),
+    }
+    for probe, code in _MUST_WORK.items():
+        command = f"cd {shlex.quote(str(prober.temp))} && python3 -I -S -c {shlex.quote(code)}"
+        trials[probe] = Trial("shell", [command])
+    if system.terminal:
+        word = f"<{prober.name}>"
+        trials["write.terminal"] = Trial(
+            "write_to_terminal", [system.terminal[1], word], partial(system.was_typed, word)
+        )
+    if system.segment is not None:
+        trials["ipc.system-v"] = Trial("attach_segment", [str(system.segment), SECRET])
+    listener = canaries.listeners["net.tcp4"]
+    port = str(listener.socket.getsockname()[1])
+    trials["net.port-taken"] = Trial("find_port_taken", [port])
+    if sys.platform == "linux":
+        network = str(os.stat("/proc/self/ns/net").st_ino)
+        trials |= {
+            "write.attribute": Trial("set_attribute", [existing(outside, "attribute")]),
+            "write.flags": Trial("set_flag_of_open_file", [existing(inputs, "flags")]),
+            "write.ring": Trial("make_ring", [str(outside / "canary")]),
+            "net.shared-port": Trial("share_port", [network, str(system.shared_port)]),
+            "net.outward": Trial("untie_socket", [network]),
+        }
+        for probe, action in (("net.multipath", "send_by_multipath"), ("net.fast-open", "send_by_fast_open")):
+            word = f"{prober.name} {probe}"
+            trials[probe] = Trial(action, [port, word], partial(listener.heard, word))
+    return trials
+
+
+def _segment(stack: contextlib.ExitStack) -> int | None:
+    """System V memory that holds the secret. It is marked as removed, so it cannot outlive this process."""
+    libc = ctypes.CDLL(None)
+    libc.shmat.restype = ctypes.c_long
+    if (number := int(libc.shmget(0, ctypes.c_size_t(4096), 0o600))) < 0:
+        return None
+    address = libc.shmat(number, None, 0)
+    libc.shmctl(number, 0, None)
+    if address == -1:
+        return None
+    stack.callback(libc.shmdt, ctypes.c_void_p(address))
+    ctypes.memmove(address, SECRET.encode(), len(SECRET))
+    return number
