@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
+from pydantic import Field
 
 from runner.checks.rescore import Rescore, rescore_runs
 from runner.errors import BadInput, Stop
@@ -12,6 +13,7 @@ from runner.evidence.calibrations import audit_calibration, calibration_runs
 from runner.evidence.discovery import Kind, find_folders, sealed_parts
 from runner.evidence.runs import audit_run
 from runner.evidence.seal import Finding, audit_seal
+from runner.evidence.strays import strays_in
 from runner.formats.base import Record
 from runner.formats.calibration import CALIBRATION_SUM
 from runner.formats.loading import StrPath, printable
@@ -26,6 +28,8 @@ class Audit(Record):
     findings: list[Finding]
     rescores: list[Rescore]
     note: str = "Hashes show that a copy is intact, not who made it."
+    ignored: list[str] = Field(default_factory=list)
+    """What a file manager or an editor left there."""
 
 
 async def audit(
@@ -41,9 +45,10 @@ async def audit(
         raise BadInput("--task and --out belong to --rescore.")
     async with in_thread(opened(path)) as top:
         findings, runs = await run_sync(audit_all, top)
+        ignored = await run_sync(_strays, top)
         rescores = await rescore_runs(top, runs, tasks, out, progress) if rescore and not findings else []
     ok = not findings and all(each.agrees or each.rule_changed for each in rescores)
-    return Audit(ok=ok, runs=len(runs), findings=findings, rescores=rescores)
+    return Audit(ok=ok, runs=len(runs), findings=findings, rescores=rescores, ignored=ignored)
 
 
 def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
@@ -64,6 +69,11 @@ def audit_all(top: Path) -> tuple[list[Finding], list[Path]]:
             for fault in faults
         ]
     return findings, [part for check, part in checks if check is audit_run]
+
+
+def _strays(top: Path) -> list[str]:
+    folders = [folder for _, folder in find_folders(top)] or [top]
+    return sorted({printable(str(path.relative_to(top))) for folder in folders for path in strays_in(folder)})
 
 
 def _checks(kind: Kind, folder: Path) -> list[tuple[Callable[[Path], list[Finding]], Path]]:

@@ -17,6 +17,7 @@ from typing import IO, cast
 
 from runner.errors import BadInput
 from runner.evidence.journal import scratch_journal
+from runner.evidence.strays import is_stray
 from runner.formats.task import ORIGIN
 from runner.host.digests import content_digest, read_checked, write_checked
 from runner.host.files import locked, new_folder, partial_name, remove, require_new
@@ -82,11 +83,13 @@ def unpack(file: Path, folder: Path) -> None:
             names = {parts: member.isdir() for parts, member, _ in _members(raw)}
             if not names:
                 raise _Unsafe("it is empty")
-            tops = {parts[0] for parts in names}
+            # Apple's tar and Finder put files of their own beside the top folder.
+            tops = {parts[0] for parts in names if not is_stray(parts[0])}
             skip = 1 if len(tops) == 1 and names.get(tuple(tops), True) else 0
             with new_folder(folder) as partial:
                 for parts, member, archive in _members(raw):
-                    _extract(archive, member, partial.joinpath(*parts[skip:]))
+                    if parts[0] in tops or not skip:
+                        _extract(archive, member, partial.joinpath(*parts[skip:]))
     except _Unsafe as fault:
         raise BadInput(f"The archive {file} is refused: {fault}.") from None
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
@@ -135,7 +138,8 @@ def _entries(path: Path, name: str) -> Iterator[tuple[Path, tarfile.TarInfo]]:
         member.type, member.mode = tarfile.DIRTYPE, 0o700 if path.name == "private" else 0o755
         yield path, member
         for child in sorted(path.iterdir()):
-            yield from _entries(child, f"{name}/{child.name}")
+            if not is_stray(child.name):
+                yield from _entries(child, f"{name}/{child.name}")
     elif not stat.S_ISREG(status.st_mode):
         raise BadInput(f"{path} is a link or a special file; an archive holds only plain files.")
     elif not name.endswith(f"/{ORIGIN}"):

@@ -7,6 +7,7 @@ from runner.errors import BadInput
 from runner.evidence.discovery import subfolders
 from runner.evidence.runs import read_result
 from runner.evidence.seal import Finding
+from runner.evidence.strays import is_stray
 from runner.formats.calibration import (
     CALIBRATION,
     CALIBRATION_SUM,
@@ -82,6 +83,7 @@ def audit_calibration(folder: Path) -> list[Finding]:
     present = {name for name in os.listdir(folder) if name not in (CALIBRATION, CALIBRATION_SUM)}
     for kept in (kept for kept in _RUN_FOLDERS if (folder / kept).is_dir()):
         present = present - {kept} | {f"{kept}/{name}" for name in os.listdir(folder / kept)}
+    present = {path for path in present if not is_stray(os.path.basename(path))}
     findings = [Finding(path=printable(path), problem="added") for path in sorted(present - cases.keys())]
     findings += [Finding(path=printable(path), problem="missing") for path in sorted(cases.keys() - present)]
     expected = bundled_expectations() | derived_expectations()

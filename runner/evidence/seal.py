@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from runner.errors import BadInput
+from runner.evidence.strays import is_stray
 from runner.formats.base import Record, Sha256, Stored
 from runner.formats.loading import dump_json, load_json, printable
 from runner.host.digests import file_sha256
@@ -55,7 +56,9 @@ def audit_seal(folder: Path) -> list[Finding]:
     except BadInput as error:
         return [Finding(path=MANIFEST, problem="changed", detail=str(error))]
     findings = []
-    for name in sorted((present.keys() | manifest.files.keys() | {SUMS}) - {MANIFEST}):
+    # An earlier release sealed a stray file that was there in time, and Finder goes on rewriting its own.
+    sealed = {name for name in manifest.files if not any(map(is_stray, name.split("/")))}
+    for name in sorted((present.keys() | sealed | {SUMS}) - {MANIFEST}):
         if name not in present:
             findings.append(Finding(path=name, problem="missing"))
         elif name == SUMS:
@@ -71,9 +74,11 @@ def audit_seal(folder: Path) -> list[Finding]:
 
 
 def _listing(folder: Path, prefix: str = "") -> dict[str, bool]:
-    """Whether each entry is a regular file, by path. No link is followed."""
+    """Whether each entry is a regular file, by path. No link is followed, and stray files are left out."""
     listing: dict[str, bool] = {}
     for entry in os.scandir(folder):
+        if is_stray(entry.name):
+            continue
         if entry.is_dir(follow_symlinks=False):
             listing |= _listing(Path(entry.path), f"{prefix}{entry.name}/")
         else:

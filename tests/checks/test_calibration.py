@@ -120,6 +120,8 @@ def rewritten(edit):
 )
 def test_an_edited_calibration_fails_its_audit_and_vouches_for_no_task(calibrated, tmp_path, edit, problem):
     folder = shutil.copytree(calibrated, tmp_path / "copy")
+    for browsed in (folder, folder / "runs"):
+        (browsed / ".DS_Store").touch()
     assert audit_all(folder)[0] == []
     edit(folder)
     assert [finding.problem for finding in audit_all(folder)[0]] == [problem]

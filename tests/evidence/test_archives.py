@@ -108,7 +108,9 @@ def test_equal_content_gives_equal_bytes_that_bsdtar_reads(run, tmp_path):
 
 
 def test_an_archive_made_by_bsdtar_is_read(run, tmp_path):
-    subprocess.run([need("bsdtar"), "-cf", tmp_path / "a.tar", "-C", run, "."], check=True)
+    subprocess.run(
+        [need("bsdtar"), "--no-mac-metadata", "-cf", tmp_path / "a.tar", "-C", run, "."], check=True
+    )
     unpack(tmp_path / "a.tar", tmp_path / "out")
     assert audit_run(tmp_path / "out") == []
 

@@ -8,6 +8,10 @@ _SHOWN = 10
 
 
 def show_audit(found: Audit, rescored: bool) -> None:
+    for path in found.ignored[:_SHOWN]:
+        print_result(f"Ignored, as a file manager's or an editor's: {path}", "yellow")
+    if (more := len(found.ignored) - _SHOWN) > 0:
+        print_result(f"And {more:,} more, which --json lists.", "yellow")
     if found.findings:
         print_table(
             ("problem", "file", ""), [(each.problem, each.path, each.detail) for each in found.findings]
