@@ -10,9 +10,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-15, ubuntu-24.04]
+        include:
+          - { os: macos-15, sandbox: seatbelt }
+          - { os: macos-26, sandbox: seatbelt }
+          - { os: ubuntu-24.04, sandbox: bubblewrap }
+          - os: ubuntu-24.04
+            sandbox: landlock
+            tests: tests/sandbox tests/checks/test_matrix.py tests/attempt tests/workspaces
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
+    timeout-minutes: 90
+    env:
+      REPLAY_SANDBOX: ${{ matrix.sandbox }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -21,18 +29,25 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: "22"
+      - uses: mamba-org/setup-micromamba@v2
       - name: Allow user namespaces on this throwaway machine
-        if: runner.os == 'Linux'
+        if: matrix.sandbox == 'bubblewrap'
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: scripts/demo
+      - name: Start the sandbox in steps
+        if: ${{ !cancelled() }}
+        run: .venv/bin/replay doctor --bundle runs/doctor.zip
       - name: Sweep the profiles
         if: ${{ !cancelled() }}
         run: .venv/bin/replay matrix --out runs/matrix
+      - name: Install the real agents
+        if: ${{ !cancelled() && !matrix.tests }}
+        run: scripts/install-test-tools .tools
       - name: Run the tests
         if: ${{ !cancelled() }}
-        run: scripts/test --all
+        run: scripts/test --all ${{ matrix.tests }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
-          name: matrix-${{ matrix.os }}
+          name: matrix-${{ matrix.os }}-${{ matrix.sandbox }}
           path: runs/

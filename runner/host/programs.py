@@ -19,6 +19,8 @@ _XCRUN_SHIMS = frozenset({"git", "python3", "make", "cc", "c++", "clang", "clang
 def find_program(name: str, platform: str = sys.platform) -> Path | None:
     """The file that `name` runs, with links and Apple's launchers resolved."""
     found = shutil.which(os.path.expanduser(name))
+    if found is None and name in _PACKAGES:  # With no right to install, scripts/demo puts them here.
+        found = shutil.which(name, path=os.path.dirname(sys.executable))
     if found is None:
         return None
     if platform == "darwin" and found == f"/usr/bin/{name}" and name in _XCRUN_SHIMS:
