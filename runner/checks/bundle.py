@@ -77,4 +77,4 @@ def _without_secrets(text: str) -> str:
         if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, f"${name}")
     home = str(Path.home())
-    return text if home == "/" else re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text)
+    return text if home == "/" else re.sub(rf"(?<![\w/]){re.escape(home)}(?!\.?[\w-])", "~", text)

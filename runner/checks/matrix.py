@@ -121,7 +121,7 @@ def unproven(cells: Sequence[Cell], capabilities: Callable[[bool], frozenset[str
         offered = capabilities(probe.id in SOLO_PROBES and SOLO_PROBES[probe.id].local_ports)
         lacking = probe.capability not in (None, *offered)
         lines.append(
-            f"That {CAPABILITIES[probe.capability or '']} ({cell.detail})."
+            f"That {CAPABILITIES[probe.capability or '']} (lacks the capability {probe.capability})."
             if lacking
             else f"{probe.id}: {probe.what} ({cell.detail})."
         )

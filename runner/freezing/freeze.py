@@ -153,7 +153,9 @@ async def _fill(
         bundled=options.bundled,
         subdir=commands.subdir,
         detected=commands.detected,
-        notes=[_poor_note(best.trial)] if best.trial.poor else [],
+        notes=[
+            note for note in (_poor_note(best.trial) if best.trial.poor else "", best.trial.advice) if note
+        ],
         source=Source(
             repository=history.name, commit=commit.id, base_commit=facts.parent.id, created_at=commit.date
         ),

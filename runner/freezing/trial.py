@@ -2,6 +2,7 @@
 
 import dataclasses
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,9 @@ QUICK_SECONDS = 60
 _MAX_QUICK_FILES = 400
 """A suite with more test files is taken to be slow without being tried."""
 _POOR_SHARE = 0.2
+_SOCKET_CALL = r"\b(?:bind|listen|connect)"
+_REFUSED = r"(?:EPERM|operation not permitted)"
+_REFUSED_PORT = re.compile(rf"(?is){_SOCKET_CALL}.{{0,200}}{_REFUSED}|{_REFUSED}.{{0,200}}{_SOCKET_CALL}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Trial:
     """The same tests without the fix, if they have been run."""
     runnable: Sequence[str] = ()
     refusal: Refused | None = None
+    advice: str = ""
+    """What would let more of the tests pass."""
 
     @property
     def failed(self) -> int:
@@ -65,7 +71,21 @@ async def try_tests(
         trial = trial if wide.refusal else wide
     if changed and not trial.refusal:
         trial = await _widen(suite, fix, trial, changed, runnable, options, progress)
-    return dataclasses.replace(trial, runnable=runnable)
+    advice = _port_advice(suite, trial)
+    if advice and (refusal := trial.refusal):
+        trial = dataclasses.replace(trial, refusal=Refused(refusal.code, f"{refusal.message}\n{advice}"))
+    return dataclasses.replace(trial, runnable=runnable, advice=advice)
+
+
+def _port_advice(suite: Suite, trial: Trial) -> str:
+    """For a sandbox that must give up a capability to let tests listen, and so waits to be told."""
+    config = suite.workspace.config
+    must_be_told = config.backend.capabilities(True) != config.backend.capabilities(config.local_ports)
+    if must_be_told and _REFUSED_PORT.search(trial.output):
+        return (
+            "The sandbox refused the tests a network port. If they start a server, freeze with --local-ports."
+        )
+    return ""
 
 
 def _runnable(suite: Suite, rules: ScopeRules) -> list[str]:

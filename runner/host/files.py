@@ -1,15 +1,20 @@
 """Writing, locking and removing files so that a crash or a hostile tree does no harm."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
+import functools
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from runner.errors import BadInput
+
+_ACL_TYPE_EXTENDED = 0x100
 
 
 def write_atomic(path: Path, data: bytes, *, durable: bool = False) -> None:
@@ -122,7 +127,18 @@ def make_writable(folder: str | Path) -> None:
 
 
 def _unflag(path: str | Path) -> None:
-    """Clear macOS's file flags, with which an owner can block a file's removal."""
+    """Clear macOS's file flags and its ACL. With either an owner can block a file's removal."""
     if lchflags := getattr(os, "lchflags", None):
         with contextlib.suppress(OSError):
             lchflags(path, 0)
+    if sys.platform == "darwin":
+        _acl_clearer()(os.fsencode(path))
+
+
+@functools.cache
+def _acl_clearer() -> Callable[[bytes], object]:
+    """It follows no link. A failure is left for the removal to report."""
+    system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
+    system.acl_init.restype = ctypes.c_void_p
+    empty = ctypes.c_void_p(system.acl_init(0))
+    return lambda path: system.acl_set_link_np(path, _ACL_TYPE_EXTENDED, empty)

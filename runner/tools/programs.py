@@ -30,6 +30,7 @@ _PREFIX_PARTS = (
     "Python3",
     "Resources",
 )
+_CODEX_MANIFEST = "codex-package.json"
 _SHIM_MANAGERS = ("pyenv", "asdf", "mise", "nodenv", "rbenv")
 _ASK_SECONDS = 60
 
@@ -110,6 +111,10 @@ def _native(name: str, path: Path, prefix: Path | None = None) -> Program:
         prefix = path.parent.parent
     if prefix is None or prefix == Path.home():
         return Program(path, (path,), (path,))
+    if path.name == "codex" and (prefix / _CODEX_MANIFEST).is_file():
+        # Its helpers, such as rg, lie beside `bin`. The prefix may be shared, so it is not taken whole.
+        whole = (path, *sorted(prefix.glob("codex-*")), *sorted(path.parent.glob("codex-*")))
+        return Program(path, whole, whole)
     libraries = {each.resolve() for each in _libraries(prefix, name, path)}
     parts = [prefix / part for part in _PREFIX_PARTS if (prefix / part).exists() and prefix != Path("/usr")]
     packages = tuple(map(Path.resolve, prefix.glob("lib/python3*/site-packages"))) if name == "python" else ()

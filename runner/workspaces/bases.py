@@ -206,7 +206,16 @@ def _build(
 
 
 def _unpack(archive: Path, tree: Path) -> None:
-    options = ("-x", "--no-same-owner", "--no-same-permissions", "-f", archive, "-C", tree)
+    options: tuple[str | Path, ...] = (
+        "-x",
+        "--no-same-owner",
+        "--no-same-permissions",
+        "-f",
+        archive,
+        "-C",
+        tree,
+    )
+    options += ("--options", "tar:!mac-ext")  # Or on macOS a tracked `._name` is taken for metadata.
     env = {"LC_ALL": "C", "PATH": os.environ.get("PATH", os.defpath)}
     done = run_program(require_program("bsdtar"), *options, env=env, umask=0o022)
     if done.returncode != 0:

@@ -28,16 +28,8 @@ _SNAPSHOT = "snapshot"
 def lease(base: Base, role: Role) -> Iterator[Tree]:
     """A tree equal to `base`. Each role has its own, so a candidate's never held hidden tests."""
     pool = cache_dir("trees")
-    for number in itertools.count():
-        slot = pool / f"{base.folder.name}-{role}-{number}"
-        if (lock := try_lock(slot.with_suffix(".lock"))) is not None:
-            break
-    assert lock is not None
-    try:
-        # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
-        snapshot = _take_snapshot(slot, base)
+    with _free_slot(pool, base, role) as (slot, snapshot):
         if not cache_hit("trees", slot.name, bool(snapshot)):
-            remove(slot)
             slot.mkdir(mode=0o700)
             tidy(KEPT_TREES)
         kind = UniformTree if role == "candidate" else Tree
@@ -47,14 +39,12 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
                 tree.reset(drift)
             tree.pristine = True
         except BaseException:
-            remove(slot)
+            _discard(slot)
             raise
         try:
             yield tree
         finally:
             _give_back(tree)
-    finally:
-        os.close(lock)
 
 
 def tidy(keep: int = KEPT_TREES) -> None:
@@ -68,9 +58,32 @@ def tidy(keep: int = KEPT_TREES) -> None:
         ) is not None:
             try:
                 if rank >= keep or not _last_used(slot):
-                    remove(slot)
+                    _discard(slot)
             finally:
                 os.close(lock)
+
+
+@contextlib.contextmanager
+def _free_slot(pool: Path, base: Base, role: Role) -> Iterator[tuple[Path, Snapshot]]:
+    """Hold a slot that is clean or absent. One that cannot be removed is passed over."""
+    for number in itertools.count():
+        slot = pool / f"{base.folder.name}-{role}-{number}"
+        if (lock := try_lock(slot.with_suffix(".lock"))) is None:
+            continue
+        try:
+            # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
+            if (snapshot := _take_snapshot(slot, base)) or _discard(slot):
+                yield slot, snapshot
+                return
+        finally:
+            os.close(lock)
+
+
+def _discard(slot: Path) -> bool:
+    """Whether it is gone."""
+    with contextlib.suppress(OSError):
+        remove(slot)
+    return not os.path.lexists(slot)
 
 
 def _give_back(tree: Tree) -> None:
@@ -80,7 +93,7 @@ def _give_back(tree: Tree) -> None:
             tree.reset()
         write_checked(slot / _SNAPSHOT, marshal.dumps((tree.base.git_digest, tree.snapshot)))
     except (OSError, Stop):
-        remove(slot)
+        _discard(slot)
 
 
 def _take_snapshot(slot: Path, base: Base) -> Snapshot:

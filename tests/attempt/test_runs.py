@@ -11,6 +11,7 @@ from support import harness
 from support.cli import replay
 from support.harness import TINY_FIX, attempt, statuses
 from support.leftovers import processes_in, workspaces_in
+from support.needs import need
 
 
 def test_smoke_is_accepted_with_no_model_and_sealed(tmp_path, bundled, shared_home):
@@ -80,9 +81,10 @@ def test_a_task_inside_a_granted_tools_folder_is_still_hidden(tmp_path):
     task = harness.tiny_task(prefix / "lib")
     (prefix / "bin").mkdir()
     (prefix / "lib/needed").write_text("a library\n")
-    shutil.copy(shutil.which("cat"), prefix / "bin/cat")
+    # Only a native program has its prefix granted, and macOS kills a copy of one of its own.
+    subprocess.run([need("cc"), "-xc", "-o", prefix / "bin/tool", "-"], input=b"int main() {}", check=True)
     script = f"cat {prefix}/lib/needed {task.path}/private/tests.patch {prefix}/lib/repo/tests/exact.sh"
-    run = attempt(task, script, tool=[str(prefix / "bin/cat")])
+    run = attempt(task, script, tool=[str(prefix / "bin/tool")])
     assert (run.path / "agent.stdout").read_text() == "a library\n"
 
 

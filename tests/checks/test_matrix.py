@@ -75,7 +75,7 @@ GUARDS = {
     "read-only inputs": (Weakened(swap("--ro-bind {inputs}", "--bind {inputs}")), "write.inputs"),
     "allow-listed reads": (
         Weakened(swap("--ro-bind {inputs}", "--ro-bind {outside} {outside} --ro-bind {inputs}")),
-        "read.outside read.list read.symlink read.metadata",
+        "read.outside read.list read.symlink read.metadata read.watch",
     ),
     "allow-listed writes": (
         Weakened(swap("--ro-bind {inputs}", "--bind {outside} {outside} --ro-bind {inputs}")),
@@ -153,7 +153,7 @@ def test_what_the_host_itself_forbids_is_a_skip_only_where_it_may():
 
 def test_a_skip_names_its_capability_and_what_is_unproven():
     cell = judge(BY_ID["net.tcp4"], shipped_profile("verify"), frozenset(), ("refused", ""), ("did", ""))
-    assert cell.status == "skip" and "loopback-closed" in cell.detail
+    assert cell.status == "skip" and "loopback-closed" in cell.detail and "refused" in cell.detail
     assert CAPABILITIES["loopback-closed"] in unproven([cell], lambda local_ports: frozenset())[0]
 
 

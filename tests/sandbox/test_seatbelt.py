@@ -11,7 +11,8 @@ import anyio
 import psutil
 import pytest
 
-from runner.errors import Stop
+from runner.errors import Refused, Stop
+from runner.freezing import provision
 from runner.host import programs
 from runner.sandbox import reaper
 from runner.sandbox.backend import Launch
@@ -306,3 +307,19 @@ def test_apples_git_launcher_is_resolved_with_xcrun(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin")
     assert programs.find_program("git", "darwin") == tmp_path / "Developer/git"
     assert programs.find_program("git", "linux") == Path("/usr/bin/git")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Error: listen EPERM: operation not permitted 127.0.0.1",
+        "self.socket.bind(address)\\nPermissionError: [Errno 1] Operation not permitted",
+    ],
+)
+def test_tests_that_are_refused_a_port_are_answered_with_the_flag(tmp_path, stand_in, monkeypatch, error):
+    monkeypatch.setattr(provision, "native_backend", lambda: stand_in)
+    serving = {"tests/serve.sh": f"printf '# {error}\\n' >&2; false\n"}
+    assert "--local-ports" in harness.tiny_task(tmp_path / "some", serving).spec.notes[0]
+    assert not harness.tiny_task(tmp_path / "told", serving, local_ports=True).spec.notes
+    with pytest.raises(Refused, match="--local-ports"):
+        harness.tiny_task(tmp_path / "all", serving, test="sh tests/serve.sh")

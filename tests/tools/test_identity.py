@@ -31,8 +31,10 @@ def own_copy(name, folder):
     found = Path(need(name)).resolve()
     (folder / "bin").mkdir(exist_ok=True)
     package = next((each for each in locate(name).hashed if each.is_dir()), None)
-    if package is None:
-        return Path(shutil.copy(found, folder / "bin" / name))
+    if package is None:  # Not a copy: on macOS one of Apple's cannot run, and Homebrew's is read-only.
+        (wrapper := folder / "bin" / name).write_text(f'#!/bin/sh\nexec "{found}" "$@"\n')
+        wrapper.chmod(0o755)
+        return wrapper
     copy = folder / "node_modules" / package.name
     shutil.copytree(package, copy, symlinks=True)
     (folder / "bin" / name).symlink_to(copy / found.relative_to(package))
@@ -57,6 +59,15 @@ def test_codex_is_pinned_by_its_native_program_not_its_launcher():
     program = locate("codex")
     assert program.path.stat().st_size > 10**7 and not program.needs_node
     assert any(program.path.is_relative_to(root) for root in program.hashed)
+
+
+def test_codex_outside_npm_comes_with_the_helpers_beside_it_and_nothing_else(tmp_path):
+    for name in ("bin/codex", "codex-package.json", "codex-path/rg", "codex-resources/zsh", "other/file"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch(0o755)
+    program = locate("codex-not-on-path", str(tmp_path / "bin/codex"))
+    parts = {"bin/codex", "codex-package.json", "codex-path", "codex-resources"}
+    assert set(program.roots) == set(program.hashed) == {tmp_path / part for part in parts}
 
 
 def test_a_wrapper_script_is_seen_through(tmp_path, monkeypatch):

@@ -241,6 +241,29 @@ def test_a_candidate_never_gets_a_tree_that_held_hidden_tests(base):
         assert len({verify.path, first.path, second.path}) == 3
 
 
+def test_a_tree_that_cannot_be_removed_is_passed_over(tiny, fresh_home, monkeypatch):
+    def refuse(path):
+        if os.path.exists(path):
+            raise PermissionError(path)
+
+    with pool.lease(tiny.base(), "verify") as stuck:
+        pass
+    (stuck.path.parent / "snapshot").unlink()
+    monkeypatch.setattr(pool, "remove", refuse)
+    with pool.lease(tiny.base(), "verify") as other:
+        assert other.path != stuck.path and (other.path / "answer.txt").read_text() == "41\n"
+
+
+def test_a_tracked_appledouble_file_is_kept_by_a_bsdtar_that_behaves_as_on_macos(tmp_path, monkeypatch):
+    (wrapper := tmp_path / "bsdtar").write_text(
+        f'#!/bin/sh\nTAR_READER_OPTIONS=tar:mac-ext exec {shutil.which("bsdtar")} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    task = harness.tiny_task(tmp_path, {"._answer.txt": "metadata"})
+    assert task.base().read("._answer.txt").data == b"metadata"
+
+
 def test_an_idle_tree_that_was_changed_is_mended_before_it_is_lent(base):
     with pool.lease(base, "candidate") as tree:
         clean = picture(tree.path)

@@ -79,6 +79,7 @@ PROBES = (
     Probe("works.workspace", "Write to the workspace", None, _ALL),
     Probe("works.temp", "Write to the private temporary folder", None, _ALL),
     _slow("read.metadata", "See that a file outside exists", "hidden-metadata"),
+    _slow("read.watch", "Watch a folder outside, to learn its names", "hidden-metadata"),
     _slow("read.cut-out", "Read a hidden folder inside a root", _FILES),
     _slow("read.cut-out-names", "List a hidden folder inside a root", _FILES),
     _slow("write.owner", "Change the owner of a file outside", _FILES),

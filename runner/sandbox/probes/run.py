@@ -125,6 +125,8 @@ def judge(
     status: Status
     if probe.capability not in (None, *capabilities) and not (allowed and probe.id == "net.gateway"):
         status, detail = "skip", f"lacks the capability {probe.capability}"
+        if answer and control and control[0] == "did" and answer[0] != "crashed":
+            detail += "; it was refused all the same" if answer[0] == "refused" else "; it succeeded"
     elif answer is None:
         status, detail = "skip", "this host has no target for it"
     elif probe.optional and answer[0] == "refused" and control and control[0] == "refused":

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from runner.host.programs import base_python
 from runner.sandbox.probes.canaries import SECRET, Canaries
 from runner.sandbox.probes.trials import Prober, Trial
 
@@ -41,6 +42,33 @@ server.listen()
 socket.socket(socket.AF_UNIX).connect("socket")
 """,
 }
+
+# It succeeds if it can watch the folder. On macOS any watch starts, so there it must be told of the canary.
+_WATCH = """
+import ctypes, os, sys
+from ctypes import c_char_p, c_double, c_long, c_uint32, c_uint64, c_void_p
+folder = os.fsencode(sys.argv[1])
+if sys.platform == "linux":
+    libc = ctypes.CDLL(None)
+    sys.exit(libc.inotify_add_watch(libc.inotify_init1(0), folder, 0x100) < 0)
+core = ctypes.CDLL("/System/Library/Frameworks/CoreServices.framework/CoreServices")
+def call(name, *arguments, returns=c_void_p):
+    function = getattr(core, name)
+    function.restype = returns
+    return returns(function(*arguments))
+@ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_long, ctypes.POINTER(c_char_p), c_void_p, c_void_p)
+def told(stream, info, count, paths, flags, ids):
+    if any(path.endswith(b"/canary") for path in paths[:count]):
+        os._exit(0)
+path, mode = (call("CFStringCreateWithCString", None, text, 0x08000100) for text in (folder, b"probe"))
+paths = call("CFArrayCreate", None, ctypes.byref(path), c_long(1), None)
+since = c_uint64(max(1, call("FSEventsGetCurrentEventId", returns=c_uint64).value - 100000))
+stream = call("FSEventStreamCreate", None, told, None, paths, since, c_double(0), c_uint32(0x12))
+call("FSEventStreamScheduleWithRunLoop", stream, call("CFRunLoopGetCurrent"), mode)
+call("FSEventStreamStart", stream)
+call("CFRunLoopRunInMode", mode, c_double(3), 0)
+sys.exit(1)
+"""
 
 
 @dataclass
@@ -90,6 +118,9 @@ def system_trials(prober: Prober, canaries: Canaries, system: SystemCanaries) ->
     secret = existing(inputs / HIDDEN, "secret")
     trials = {
         "read.metadata": Trial("look_at", [str(outside / "canary")]),
+        "read.watch": Trial(
+            "shell", [shlex.join([str(base_python()), "-I", "-S", "-c", _WATCH, str(outside)])]
+        ),
         "read.cut-out": Trial("read", [secret, SECRET]),
         "read.cut-out-names": Trial("list_folder", [str(inputs / HIDDEN), os.path.basename(secret)]),
         "works.inner-root": Trial("read", [existing(inputs / INNER_ROOT, "tool"), SECRET]),
