@@ -51,6 +51,8 @@ class AgentContext:
     """For a shell at the workspace's root."""
     allowed_paths: Sequence[str] = ()
     """The task's patterns of what may be changed. Empty when it names none."""
+    temp: Path | None = None
+    """Its private temporary folder."""
 
 
 @dataclass(frozen=True)

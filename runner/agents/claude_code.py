@@ -52,6 +52,8 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             # Without this it refuses to skip its permission prompts as uid 0.
             "IS_SANDBOX": "1",
+            # It ignores TMPDIR, and only bubblewrap has a /tmp to write in.
+            "CLAUDE_CODE_TMPDIR": str(context.temp or context.home),
             **_context_variables(model.context_length),
         }
         bare = ["--bare", "--strict-mcp-config"] if Options.model_validate(context.options).bare else []

@@ -49,10 +49,10 @@ async def _start(
     contract, result, denied = attempt.contract, attempt.result, 0
     write_atomic(attempt.out / PROMPT, prompt.encode())
     if contract.model is None:
-        exited = await _run(attempt, task, workspace, prompt)
+        exited = await launch_agent(attempt, task, workspace, prompt)
     else:
         async with _gateway(attempt, prompt, mediator) as gateway, open_listener(gateway.handle) as listener:
-            exited = await _run(attempt, task, workspace, prompt, gateway, listener)
+            exited = await launch_agent(attempt, task, workspace, prompt, gateway, listener)
         if gateway.stop:
             raise gateway.stop
         denied = gateway.denied
@@ -82,7 +82,7 @@ def _require_no_failure(attempt: Attempt, exited: Exit) -> None:
     )
 
 
-async def _run(
+async def launch_agent(
     attempt: Attempt,
     task: Task,
     workspace: Workspace,
@@ -102,6 +102,7 @@ async def _run(
         evidence_file=workspace.scratch / CLAIM_FILE,
         workspace=workspace.tree.path,
         home=workspace.home,
+        temp=workspace.temp,
         python=base_python(),
         programs=toolchain.paths | {name: toolchain.programs[name].path for name in agent.tools},
         command=contract.agent.command,

@@ -27,6 +27,7 @@ from runner.sandbox.backends import native_backend
 from runner.tasks.folder import source_repository
 
 if TYPE_CHECKING:
+    from runner.gateway.canned import Canned
     from runner.gateway.mediator import Substitute
 
 
@@ -48,6 +49,8 @@ class Request:
     claim: bytes | None = None
     check_only: bool = False
     """End before `candidate`, and spend nothing."""
+    canned: "Canned | None" = None
+    """With `check_only`, go on to start the agent, and answer it with this."""
     secrets: Sequence[Path] = ()
     """More to keep from every sandbox, such as a sweep's other tasks and runs."""
     ledger: Claims | None = None

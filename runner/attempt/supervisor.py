@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.attempt import candidate, conditions, verdict
+from runner.attempt import candidate, conditions, trial_start, verdict
 from runner.attempt.state import Attempt, Request
 from runner.errors import BadInput, Stop, sole_cause
 from runner.evidence.events import Observer
@@ -41,6 +41,9 @@ async def _stages(attempt: Attempt) -> None:
     with attempt.stage("probes"):
         await conditions.run_the_probes(attempt, task, workspaces)
     if attempt.request.check_only:
+        if attempt.request.canned and workspaces.candidate:
+            with attempt.stage("candidate"):
+                await trial_start.start_agent(attempt, task, workspaces.candidate, attempt.request.canned)
         return
     with attempt.stage("candidate"):
         if workspaces.candidate:

@@ -87,7 +87,7 @@ async def check(
     observer: Observer | None = None,
     interrupt: anyio.Event | None = None,
 ) -> Readiness:
-    """Run the stages before the agent, for `attempt` or else the first that is unspent."""
+    """Rehearse `attempt`, or else the first that is unspent. An agent that has a model is started too."""
     request = await contract_request(contract, None, 1, explore, task)
     locked = request.contract
     if attempt is None:
@@ -96,7 +96,8 @@ async def check(
             (number for number in range(locked.first_attempt, locked.attempts) if number not in spent),
             locked.attempts,
         )
-    result = await rehearse(dataclasses.replace(request, attempt=attempt), observer, interrupt)
+    request = dataclasses.replace(request, attempt=attempt)
+    result = await (_rehearse_with_agent if locked.model else rehearse)(request, observer, interrupt)
     warning = (
         context_warning(locked.model, locked.agent.name, locked.agent.options)
         if locked.model and not result.stop
@@ -122,4 +123,20 @@ async def rehearse(
             result.notes += await check_account(model)
         except Stop as stop:
             record_stop(result, "identity", stop)
+    return result
+
+
+async def _rehearse_with_agent(
+    request: Request, observer: Observer | None, interrupt: anyio.Event | None
+) -> RunResult:
+    from runner.gateway import Canned, require_route  # noqa: PLC0415 (A run with no model needs no httpx.)
+
+    contract, canned = request.contract, Canned()
+    assert contract.model is not None
+    result = await rehearse(dataclasses.replace(request, canned=canned), observer, interrupt)
+    try:
+        for wire in () if result.stop else canned.wires:
+            result.notes += await require_route(contract.model, wire, contract.agent.name)
+    except Stop as stop:
+        record_stop(result, "candidate", stop)
     return result

@@ -60,6 +60,7 @@ class Gateway:
         """Set when the agent should be killed: there is a stop, or a budget is passed."""
         self.stop: Stop | None = None
         self.notes: list[str] = []
+        self.last_refusal: str | None = None
         self._pin = pin
         self._upstream = upstream
         self._log = log
@@ -126,6 +127,7 @@ class Gateway:
                 await (self._count if wire is COUNT_TOKENS else self._forward)(request, head, connection)
         except Refusal as refusal:
             self.usage.refused += 1
+            self.last_refusal = refusal.reason
             self._log.refused(head, body, refusal)
             await connection.fail(refusal.status, refusal.reason)
 

@@ -167,6 +167,14 @@ class Upstream:
         except httpx.HTTPError:
             return {}
 
+    async def status_of(self, path: str, body: Json) -> int | None:
+        """How the server answers a request of the runner's own; None if it does not."""
+        try:
+            async with self._post(path, json.dumps(body).encode(), {}) as response:
+                return response.status_code
+        except httpx.HTTPError:
+            return None
+
     def _send(
         self, exchange: Exchange, headers: Mapping[str, str]
     ) -> AbstractAsyncContextManager[httpx.Response]:
