@@ -132,6 +132,7 @@ def check_inputs(attempt: Attempt) -> tuple[Task, Environment]:
         raise Stop("input-digest-mismatch", f"{'; '.join(faults)}.", fix)
     task.check_files()
     attempt.result.task.bundled = spec.bundled
+    attempt.result.task.summary = spec.summary
     attempt.result.task.accepted_leaks = spec.leaks.accepted + attempt.contract.accepted_leaks
     return task, check_environment(spec.environment)
 

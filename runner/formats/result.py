@@ -10,6 +10,7 @@ from runner.formats.base import Record, Stored
 from runner.formats.contract import ToolPin
 from runner.formats.model import ModelPin, Usage
 from runner.formats.rerun import RerunSource
+from runner.formats.review import TaskSummary
 
 Authority = Literal["authoritative", "exploratory", "non-model"]
 Outcome = Literal["accepted", "rejected", "stopped"]
@@ -48,6 +49,8 @@ class TaskRecord(Record):
     environment_digest: str
     bundled: bool = False
     accepted_leaks: list[str] = Field(default_factory=list)
+    summary: TaskSummary | None = None
+    """None if the run stopped before it read the task."""
 
 
 class AgentRecord(Record):

@@ -19,6 +19,7 @@ from runner.formats.base import Positive, Record, Sha256, Stored
 from runner.formats.contract import LockOptions
 from runner.formats.loading import load_json
 from runner.formats.plan import Name, PlanAgent
+from runner.formats.review import TaskSummary
 
 PLAN = "plan"
 EXTENSIONS = "extensions"
@@ -38,6 +39,7 @@ class PlannedTask(Record):
     path: str
     digest: Sha256
     test_timeout_seconds: Positive
+    summary: TaskSummary | None = None
 
 
 class PlannedAgent(PlanAgent):

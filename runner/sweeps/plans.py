@@ -182,4 +182,5 @@ async def _task(name: str, base: Path) -> PlannedTask:
         path=str(task.path),
         digest=spec.digest,
         test_timeout_seconds=spec.tests.timeout_seconds,
+        summary=spec.summary,
     )
