@@ -1,0 +1,131 @@
+"""Makes a new task from a frozen one, with another prompt, title or review."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from runner.errors import BadInput, Refused
+from runner.evidence.journal import scratch_journal
+from runner.formats import task as names
+from runner.formats.loading import printable
+from runner.formats.model import ModelOptions
+from runner.formats.review import CONCERN_CODES
+from runner.freezing.prepare import ensure_environment
+from runner.host.files import new_folder, require_new
+from runner.host.waiting import Progress, in_thread, no_progress
+from runner.leaks.exposure import answers_in
+from runner.leaks.scan import quoted_in
+from runner.review.concerns import dismiss
+from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
+from runner.tasks.folder import Task, read_task
+
+REVIEW_SECONDS = 120
+QUOTED_FIX = f"{names.PROMPT} spells out most of the fix"
+
+
+@dataclass(frozen=True)
+class EditOptions:
+    prompt: str | None = None
+    """The text itself."""
+    title: str | None = None
+    dismiss: Sequence[str] = ()
+    """The codes of concerns."""
+    reason: str | None = None
+    rewrite: bool = False
+    model: str | None = None
+    model_url: str | None = None
+    provider: str | None = None
+    api_key_env: str | None = None
+    review: bool = False
+    """Whether to run the review's tests again."""
+    review_seconds: int | None = None
+    mend: bool = True
+    accept_leak: bool = False
+
+    @property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(
+            model=self.model, model_url=self.model_url, provider=self.provider, api_key_env=self.api_key_env
+        )
+
+    def check(self) -> None:
+        if self.prompt is not None and not self.prompt.strip():
+            raise BadInput("The prompt is empty.")
+        if self.title is not None and len(self.title.strip().splitlines()) != 1:
+            raise BadInput("The title must be one line.")
+        if unknown := [code for code in self.dismiss if code not in CONCERN_CODES]:
+            raise BadInput(f"--dismiss takes one of {', '.join(CONCERN_CODES)}, not {unknown[0]!r}.")
+        if bool(self.dismiss) != bool((self.reason or "").strip()):
+            raise BadInput("--dismiss and --reason go together: say why the concern does not hold.")
+        if self.rewrite and not self.model:
+            raise BadInput("--rewrite needs --model.")
+        if not self.rewrite and self.model_options != ModelOptions():
+            raise BadInput("A model is only used with --rewrite.")
+        if self.review_seconds is not None and not self.review:
+            raise BadInput("--review-seconds goes with --review.")
+        if self == EditOptions(accept_leak=self.accept_leak):
+            raise BadInput(
+                "Nothing to change. Give --prompt, --rewrite, --title, --dismiss, --review or --no-mend."
+            )
+
+
+async def edit(task: Task, out: Path, options: EditOptions, progress: Progress = no_progress) -> Task:
+    """Write the new task to `out`, whole or not at all. No test runs unless `options.review` is set."""
+    require_new(out)
+    options.check()
+    if out.is_relative_to(task.path):
+        raise BadInput(f"The output {out} lies inside the task. Name a folder outside it.")
+    await run_sync(task.require_intact)
+    spec, earlier = task.spec.model_copy(deep=True), task.spec.review
+    prompt = printable(options.prompt.strip()) if options.prompt else own_prompt(task)
+    author = earlier.rewritten_by if earlier and not options.prompt else None
+    if options.rewrite:
+        progress(f"Asking {options.model} to restate the prompt")
+        from runner.review.rewriting import rewritten  # noqa: PLC0415 (It loads httpx, which is slow.)
+
+        prompt, pin = await rewritten(prompt, options.model_options)
+        author = pin.name
+    if changed := prompt != own_prompt(task):
+        spec.leaks.accepted = await run_sync(_accepted_leaks, task, prompt, options.accept_leak)
+    running = None
+    if options.review:
+        environment = await ensure_environment(task, progress)
+        seconds = REVIEW_SECONDS if options.review_seconds is None else options.review_seconds
+        running = Running(environment, budget_for(seconds, 0))
+    progress("Reviewing the task")
+    # A new title or a dismissal alone leaves the prompt, and with it the digest, as it is.
+    mend = options.mend and bool(changed or options.prompt or running or (earlier and earlier.added))
+    review = await review_task(task, prompt, running, mend=mend)
+    if absent := [code for code in options.dismiss if all(each.code != code for each in review.concerns)]:
+        raise BadInput(f"The task has no concern {absent[0]} to dismiss.")
+    review = dismiss(review, options.dismiss, printable((options.reason or "").strip()))
+    review.rewritten_by = author
+    spec.title = printable(options.title.strip()) if options.title else spec.title
+    async with in_thread(new_folder(out)) as folder:
+        await run_sync(_copy, task, folder)
+        await run_sync(record_review, Task(folder, spec), prompt, review)
+    return read_task(out)
+
+
+def _accepted_leaks(task: Task, prompt: str, accept: bool) -> list[str]:
+    """A prompt that `freeze` would refuse is refused here too."""
+    base = task.base()
+    with scratch_journal() as journal:
+        fix = base.patcher(journal.work / "git").apply(task.reference_patch())
+    others = [leak for leak in task.spec.leaks.accepted if leak != QUOTED_FIX]
+    if not quoted_in(prompt, answers_in(fix, base)):
+        return others
+    if not accept:
+        raise Refused("leak", "The new prompt spells out most of the fix. Reword it, or pass --accept-leak.")
+    return [*others, QUOTED_FIX]
+
+
+def _copy(task: Task, folder: Path) -> None:
+    (folder / "private").mkdir(mode=0o700)
+    for name in (*task.spec.files, names.ORIGIN):
+        if (task.path / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(task.path / name, folder / name)

@@ -1,0 +1,1 @@
+"""Tells a fair task from an unfair one, and mends its prompt."""

@@ -1,0 +1,82 @@
+"""Decides a task's concerns from its prompt and from what the trials showed, and words the mending. It runs nothing."""
+
+from collections.abc import Sequence
+
+from runner.formats.loading import printable
+from runner.formats.review import Concern, Dismissal, Review, Trial
+from runner.formats.text import counted
+from runner.review.changes import TaskCode
+from runner.review.needs import Need
+from runner.review.wording import gives_fix, is_vague
+
+_MAX_MENDED = 12
+"""A longer list would describe the fix. The task stays doubtful instead."""
+_LISTED = 5
+
+
+def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need], *, mend: bool) -> Review:
+    """The review of `prompt`, with the trials, the weakness and the dismissals of `earlier`."""
+    trials = {(trial.code, trial.value): trial for trial in earlier.trials}
+    dismissed = {(each.code, each.message): each for each in earlier.dismissed}
+    needed, untried = [], []
+    for need in unstated:
+        trial = trials.get((need.code, need.value))
+        if trial.failing if trial else need.plain:
+            needed.append((need, _unstated(need, trial)))
+        if trial is None:
+            untried.append(f"`{need.value[:60]}`")
+    mended = [need for need, each in needed if mend and (each.code, each.message) not in dismissed]
+    mended = mended if len(mended) <= _MAX_MENDED else []
+    found = [
+        *(concern.model_copy(update={"mended": need in mended}) for need, concern in needed),
+        *(Concern(code=each.code, message=each.message) for each in weaknesses(earlier)),
+        *filter(None, [gives_fix(prompt, code), is_vague(prompt, code)]),
+    ]
+    for concern in found:
+        concern.message = printable(concern.message)
+    not_tried = list(earlier.not_run)
+    if untried:
+        not_tried.append(f"Changing {counted(len(untried), 'name or text')} of the fix: {some(untried)}.")
+    if code.unread:
+        not_tried.append(f"Reading {counted(len(code.unread), 'file')} past the limits: {some(code.unread)}.")
+    return earlier.model_copy(
+        update={
+            "concerns": [each for each in found if (each.code, each.message) not in dismissed],
+            "dismissed": [
+                dismissed[key] for each in found if (key := (each.code, each.message)) in dismissed
+            ],
+            "not_tried": list(map(printable, not_tried)),
+            "added": printable(_addition(mended)),
+        }
+    )
+
+
+def weaknesses(review: Review) -> list[Concern]:
+    return [each for each in (*review.concerns, *review.dismissed) if each.code == "weak-tests"]
+
+
+def dismiss(review: Review, codes: Sequence[str], reason: str) -> Review:
+    chosen = [each for each in review.concerns if each.code in codes]
+    gone = [Dismissal(code=each.code, message=each.message, reason=reason) for each in chosen]
+    left = [each for each in review.concerns if each not in chosen]
+    return review.model_copy(update={"concerns": left, "dismissed": [*review.dismissed, *gone]})
+
+
+def some(items: Sequence[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if items[_LISTED:] else "")
+
+
+def _unstated(need: Need, trial: Trial | None) -> Concern:
+    what, change = ("name", "Renaming") if need.code == "unstated-name" else ("text", "Rewording")
+    evidence = (
+        f"{change} it in the reference makes {trial.failing} fail."
+        if trial
+        else "The hidden tests hold it too; no test was run to confirm this."
+    )
+    message = f"Neither the prompt nor the base gives the {what} `{need.value}` ({need.place}). {evidence}"
+    return Concern(code=need.code, message=message)
+
+
+def _addition(needs: Sequence[Need]) -> str:
+    hints = "\n".join(f"- {hint}" for hint in dict.fromkeys(need.hint for need in needs))
+    return f"The tests for this change expect:\n\n{hints}" if needs else ""

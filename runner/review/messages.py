@@ -1,0 +1,103 @@
+"""Prompts from commit messages, without their noise, or from a file of better ones."""
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from runner.errors import BadInput
+from runner.formats.lenient import mapping, string
+from runner.formats.loading import MAX_JSON_BYTES, parse_json, parse_toml, printable, read_text
+
+_MAX_TITLE = 200
+_REFERENCE = r"(?:(?:[\w.-]+/[\w.-]+)?#\d+|(?:GH|gh)-\d+|!\d+|https?://\S+)"
+_REFERENCES = rf"{_REFERENCE}(?:(?:,? and|,)? +{_REFERENCE})*"
+_CLOSES = r"(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|refs?|references?|see(?: also)?|related(?: to)?|part of)"
+_NOISE_LINES = (
+    r"(?:[a-z]+(?:-[a-z]+)*-by|cc|reviewers?):\s.*",
+    r"(?:change-id|reviewed-on|git-svn-id|pr-url|piperorigin-revid|differential revision|\w+-source-id):\s.*",
+    rf"(?:[*-]\s+)?(?:{_CLOSES}|link|bug|issue):?\s+{_REFERENCES}\.?",
+    r"\(cherry picked from commit \w+\)",
+    r"merge (?:pull request #\d+ from |(?:remote-tracking )?branch ')\S+(?: (?:of|into) \S+)*",
+    r"see merge request \S+",
+    r"\W*generated (?:with|by) \[.*",
+    r"(?:\* )?\[pre-commit\.ci\].*|for more information, see https://pre-commit\.ci",
+    r"-{9}|# conflicts:|#\t.*",
+)
+_NOISE_LINE = re.compile("|".join(_NOISE_LINES), re.IGNORECASE)
+_NOISE = re.compile(
+    rf"(?<=\S) +\((?:{_CLOSES}:? )?{_REFERENCES}\)| *\[(?:skip[ -]ci|ci[ -]skip|no ci)\]", re.IGNORECASE
+)
+_CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
+_COMMIT = re.compile(r"[0-9a-f]{7,40}")
+
+
+def cleaned(messages: Iterable[str]) -> str:
+    """Without trailers, references that an agent cannot follow, and repeated paragraphs. Code is left as it is.
+
+    If nothing else is left, the first line stays.
+    """
+    text = "\n\n".join(messages).replace("\r\n", "\n").strip()
+    parts = _CODE.split(text)
+    lines, fenced = [], False
+    for line in "".join(p if i % 2 else _without_references(p) for i, p in enumerate(parts)).split("\n"):
+        fenced ^= line.lstrip().startswith("```")
+        if fenced or not _NOISE_LINE.fullmatch(line.rstrip()):
+            lines.append(line)
+    paragraphs: list[str] = []
+    for paragraph in re.split(r"\n{2,}", "\n".join(lines)):
+        # A squashed merge lists its commits, and one of them is often the subject again.
+        if paragraph.strip() and paragraph.strip().removeprefix("* ") not in paragraphs[:1]:
+            paragraphs.append(paragraph.strip("\n"))
+    return "\n\n".join(paragraphs).strip() or text.partition("\n")[0]
+
+
+def _without_references(prose: str) -> str:
+    return _NOISE.sub("", re.sub(r"<!--.*?-->", "", prose, flags=re.DOTALL))
+
+
+def title_of(prompt: str) -> str:
+    return prompt.strip().partition("\n")[0].strip().lstrip("#").strip()[:_MAX_TITLE]
+
+
+def read_prompts(path: Path) -> dict[str, str]:
+    """Prompts by commit, from TOML, JSON or JSON Lines. A value is the text, or a table with `title` and `body`."""
+    text = read_text(path, MAX_JSON_BYTES)
+    if path.suffix.lower() == ".jsonl":
+        lines = enumerate(text.split("\n"), 1)
+        data: object = [parse_json(line, f"{path}, line {number},") for number, line in lines if line.strip()]
+    else:
+        data = parse_toml(text, path) if path.suffix.lower() == ".toml" else parse_json(text, path)
+    if isinstance(data, list):  # As `gh pr list --json mergeCommit,title,body` prints it.
+        merged = (each for each in map(mapping, data) if each.get("mergeCommit", True) is not None)
+        pairs = [(string(mapping(e.get("mergeCommit")).get("oid") or e.get("commit")), e) for e in merged]
+    else:
+        pairs = list(mapping(data).items())
+    if not pairs:
+        raise BadInput(f'{path} holds no prompt. Expected such as {{"1a2b3c4d": "The text"}}.')
+    prompts: dict[str, str] = {}
+    for key, value in pairs:
+        parts = (string(mapping(value).get(name)) for name in ("title", "body", "prompt"))
+        prompt = printable(string(value).strip() or cleaned(filter(None, parts)))
+        if not prompt:
+            raise BadInput(f"{path}: the prompt for {key!r} must be a text, or have a `title` or a `body`.")
+        if prompts.setdefault(key.strip(), prompt) != prompt:
+            raise BadInput(f"{path} has two prompts for {key}.")
+    return checked_prompts(prompts, path)
+
+
+def checked_prompts(prompts: Mapping[str, str], source: object) -> dict[str, str]:
+    for key, prompt in prompts.items():
+        if not _COMMIT.fullmatch(key.lower()):
+            raise BadInput(f"{source}: {key[:60]!r} is not a commit's id of 7 to 40 hexadecimal digits.")
+        if not prompt.strip():
+            raise BadInput(f"{source}: the prompt for {key} is empty.")
+    keys = sorted(prompts, key=str.lower)
+    for short, long in itertools.pairwise(keys):
+        if long.lower().startswith(short.lower()):
+            raise BadInput(f"{source} has two prompts for one commit: {short} and {long}.")
+    return dict(prompts)
+
+
+def prompt_for(commit: str, prompts: Mapping[str, str]) -> str | None:
+    return next((prompt for key, prompt in prompts.items() if commit.startswith(key.lower())), None)

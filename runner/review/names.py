@@ -1,0 +1,155 @@
+"""Finds the names that the fix brings, the hidden tests use and the base lacks."""
+
+import posixpath
+import re
+from functools import partial
+
+from runner.git.plumbing import Changes
+from runner.review.changes import ChangedFile, TaskCode
+from runner.review.needs import Need, Variant, marked
+from runner.review.tokens import Token
+
+_MAX_SIGNATURE = 300
+
+
+def needed_names(code: TaskCode) -> list[Need]:
+    used = {token.text for file in code.tests for token in file.added if token.kind == "name"}
+    known = {name for file in code.sources for name in file.old_names}
+    uses: dict[str, list[tuple[ChangedFile, Token]]] = {}
+    for file in code.sources:
+        for token in file.added:
+            if token.kind == "name" and token.text in code.test_words and token.text not in known:
+                uses.setdefault(token.text, []).append((file, token))
+    modules = _new_modules(code)
+    names = [name for name in {**uses, **modules} if len(name) > 1 and not name[0].isdigit()]
+    given = code.in_base({_whole(name): name for name in names})
+    needs = []
+    for name in names:
+        defined = next(filter(None, (_definition(*use) for use in uses.get(name, ()))), None)
+        raised = name in used and next(filter(None, (_raising(*use) for use in uses.get(name, ()))), None)
+        if not (defined or raised) and any(token.built_in for _, token in uses.get(name, ())):
+            continue
+        if name in modules and not defined:
+            place, hint = modules[name], f"a new module at `{modules[name]}`"
+        else:
+            file, token = uses[name][0]
+            place, hint = (
+                defined or raised or (f"{file.path}:{token.line + 1}", f"the name `{name}`, in `{file.path}`")
+            )
+        # A word that the base uses elsewhere does not give a new module or function, nor which error to raise.
+        own = name in modules or raised or (name in used and _is_own(code, name, uses))
+        if _whole(name) in given and not own:
+            continue
+        needs.append(
+            Need(
+                code="unstated-name",
+                value=name,
+                place=place,
+                hint=hint,
+                plain=(bool(defined or raised) and name in used) or name in modules,
+                stated_in=partial(_stated, name),
+                variant=partial(_renamed, code, name),
+            )
+        )
+    return needs
+
+
+def _whole(name: str) -> str:
+    return rf"(?<!\w){re.escape(name)}(?!\w)"
+
+
+def _stated(name: str, prompt: str) -> bool:
+    """`--dry-run` states `dry_run`."""
+    return bool(
+        re.search(rf"(?<![A-Za-z0-9_]){re.escape(name).replace('_', '[_-]')}(?![A-Za-z0-9_])", prompt)
+    )
+
+
+def _new_modules(code: TaskCode) -> dict[str, str]:
+    """The path of each new source file, by the part of it that is new and that a test imports."""
+    lines = (file.new_lines[line] for file in code.tests for hunk in file.hunks for line in hunk.new)
+    imports = "".join(line for line in lines if re.search(r"\b(import|from|require|use)\b", line))
+    found: dict[str, str] = {}
+    for file in code.sources:
+        parts = posixpath.splitext(file.path)[0].split("/")
+        for depth, part in enumerate(parts if file.path not in code.base.paths else (), 1):
+            start = "/".join(parts[:depth])
+            if not any(path.startswith((f"{start}/", f"{start}.")) for path in code.base.paths):
+                if re.search(_whole(part), imports):
+                    found.setdefault(part, file.path)
+                break
+    return found
+
+
+def _is_own(code: TaskCode, name: str, uses: dict[str, list[tuple[ChangedFile, Token]]]) -> bool:
+    """Whether the fix defines it outside every class, or adds it as a parameter that the tests pass by name."""
+    passed = re.compile(rf"[(,\s]{re.escape(name)}=(?!=)")
+    by_name = any(passed.search(file.new_lines[token.line]) for file in code.tests for token in file.added)
+    for file, token in uses.get(name, ()):
+        if file.defined_on(token.line) == token and len(file.enclosing(token.line)) == 1:
+            return not any(name in each.old_names for each in code.tests)
+        if by_name and _taker(file, token):
+            return not any(passed.search(each.old) for each in code.tests)
+    return False
+
+
+def _definition(file: ChangedFile, token: Token) -> tuple[str, str] | None:
+    """Its place and how to ask for it, if the name is being defined here."""
+    place, around = f"{file.path}:{token.line + 1}", file.enclosing(token.line)
+    if around and around[0] == token:
+        owner = f" of `{around[1].text}`" if around[1:] else ""
+        return place, f"`{_signature(file, token)}`{owner}, in `{file.path}`"
+    if taker := _taker(file, token):
+        return place, f"a parameter `{token.text}` of `{taker.text}`, in `{file.path}`"
+    before = file.new[file.new.rfind("\n", 0, token.start) + 1 : token.start]
+    starts = re.fullmatch(r"\s*(self\.|this\.)|(\w+ )*|\s+", before)
+    assigned = re.match(r"\s*(:[^=\n]+)?=(?!=)", file.new[token.end : token.end + _MAX_SIGNATURE])
+    # A variable inside a function is not the tests' business.
+    if starts and assigned and (before.endswith(".") or not around):
+        owner = f" of `{around[-1].text}`" if around else ""
+        return place, f"`{token.text}`{owner}, in `{file.path}`"
+    return None
+
+
+def _raising(file: ChangedFile, token: Token) -> tuple[str, str] | None:
+    """Its place and how to ask for it, if it is the type of an error that is raised here."""
+    before = file.new[file.new.rfind("\n", 0, token.start) + 1 : token.start]
+    if re.search(r"\b(raise|throw new) $", before) and token.text not in ("Error", "Exception"):
+        return f"{file.path}:{token.line + 1}", f"an error of the type `{token.text}`"
+    return None
+
+
+def _taker(file: ChangedFile, token: Token) -> Token | None:
+    """The function in whose list of parameters a name stands."""
+    owner = next(iter(file.enclosing(token.line)), None)
+    if owner and owner.end < token.start < owner.start + len(_signature(file, owner)):
+        return owner if file.new[: token.start].rstrip()[-1] in "(,{" else None
+    return None
+
+
+def _signature(file: ChangedFile, name: Token) -> str:
+    """The name and its parameters, with nothing of its body."""
+    text = file.new[name.start : name.start + _MAX_SIGNATURE]
+    if not re.match(r"\w+(<[^(\n]*>|\[[^(\n]*\])?(\s*=\s*(async\s*)?(function\s*)?)?\s*\(", text):
+        return name.text
+    depth = 0
+    for index, character in enumerate(text):
+        depth += (character == "(") - (character == ")")
+        if character == ")" and not depth:
+            return text[: index + 1]
+    return name.text
+
+
+def _renamed(code: TaskCode, name: str) -> Variant:
+    word = re.compile(_whole(name))
+
+    def rename(changes: Changes, files: list[ChangedFile]) -> Changes:
+        renamed = dict(changes)
+        for file in files:
+            found = ((token.start, match) for token in file.added for match in word.finditer(token.text))
+            renamed[file.path] = file.edited((at + m.start(), at + m.end(), marked(name)) for at, m in found)
+        return renamed
+
+    fix = rename(code.fix, code.sources)
+    moved = {path if path in code.base.paths else word.sub(marked(name), path): fix[path] for path in fix}
+    return Variant(moved, rename(code.hidden, code.tests))

@@ -1,0 +1,111 @@
+"""Reviews a task that is still being written, and records the result in it."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from runner.evidence.journal import scratch_journal
+from runner.formats import task as names
+from runner.formats.environment import Environment
+from runner.formats.loading import dump_toml, printable
+from runner.formats.review import Review
+from runner.formats.text import counted
+from runner.host.digests import file_sha256
+from runner.host.files import write_atomic
+from runner.host.waiting import in_thread
+from runner.review.changes import TaskCode
+from runner.review.concerns import decide, some, weaknesses
+from runner.review.mutants import mutants_of
+from runner.review.names import needed_names
+from runner.review.needs import Need
+from runner.review.texts import needed_texts
+from runner.review.trials import Budget, Findings, Trials
+from runner.sandbox.grants import shipped_profile
+from runner.tasks.folder import Task
+from runner.workspaces.bases import project_of
+from runner.workspaces.workspace import open_workspace
+
+_SHARE = 1 / 3
+"""Of the time that freezing took."""
+_LEAST_SECONDS = 3
+_LEAST_TRIALS = 3
+
+
+@dataclass(frozen=True)
+class Running:
+    """What a review needs in order to run tests."""
+
+    environment: Environment
+    budget: Budget
+
+
+def budget_for(given_seconds: float | None, freezing_seconds: float) -> Budget:
+    """It starts now."""
+    if given_seconds is not None:
+        return Budget(time.monotonic() + given_seconds)
+    return Budget(time.monotonic() + max(_LEAST_SECONDS, _SHARE * freezing_seconds), _LEAST_TRIALS)
+
+
+def own_prompt(task: Task) -> str:
+    """The prompt without what mending added."""
+    return task.prompt().strip().removesuffix(task.spec.review.added if task.spec.review else "").strip()
+
+
+async def review_task(task: Task, prompt: str, running: Running | None, *, mend: bool) -> Review:
+    """The review of the task with this prompt. Without `running`, it rests on the trials that the task records."""
+    started = time.monotonic()
+    review = task.spec.review or Review(not_run=["Any change to the reference: no test was run."])
+    async with in_thread(scratch_journal()) as journal:
+        code = await run_sync(read_code, task, journal.work)
+        unstated = await run_sync(unstated_needs, code, prompt)
+        if running:
+            review = await _with_trials(review, task, prompt, code, unstated, running, journal.work)
+    review = await run_sync(lambda: decide(review, prompt, code, unstated, mend=mend))
+    return review.model_copy(update={"seconds": round(time.monotonic() - started, 1)}) if running else review
+
+
+def record_review(task: Task, prompt: str, review: Review) -> None:
+    """Write the prompt, with what mending adds, and `task.toml`."""
+    write_atomic(task.path / names.PROMPT, "\n\n".join(filter(None, [prompt, review.added])).encode() + b"\n")
+    task.spec.files[names.PROMPT], task.spec.review = file_sha256(task.path / names.PROMPT), review
+    write_atomic(task.path / names.TASK_FILE, dump_toml(task.spec))
+
+
+def read_code(task: Task, work: Path) -> TaskCode:
+    base = task.base()
+    key = task.answer_key(base.patcher(work / "git"))
+    return TaskCode(project_of(base, {}), key.reference, key.hidden_tests)
+
+
+def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
+    needs = [need for need in needed_names(code) + needed_texts(code) if not need.stated_in(prompt)]
+    return sorted(needs, key=lambda need: not need.plain)
+
+
+async def _with_trials(
+    earlier: Review, task: Task, prompt: str, code: TaskCode, needs: list[Need], running: Running, work: Path
+) -> Review:
+    mutants, unclear = await run_sync(mutants_of, code, prompt)
+    found = Findings()
+    if needs or mutants:
+        config = await run_sync(task.local_config, running.environment)
+        async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
+            trials = Trials(workspace, task.spec.tests, task.required(), code, running.budget, work / "tests")
+            found = await trials.run(needs, mutants)
+    if unclear:
+        places = some([hunk.place for hunk in unclear])
+        found.not_tried.append(f"Dropping {counted(len(unclear), 'hunk')} that may be refactoring: {places}.")
+    if not code.sources:
+        found.not_tried.append("Any change to the reference, which has no source file in a known language.")
+    trials_by_key = {(each.code, each.value): each for each in (*earlier.trials, *found.trials)}
+    # What an earlier review showed stays true when this one runs out of time.
+    known = weaknesses(earlier)
+    return earlier.model_copy(
+        update={
+            "trials": list(trials_by_key.values()),
+            "concerns": earlier.concerns if known or not found.weakness else [found.weakness],
+            "not_run": list(map(printable, found.not_tried)),
+        }
+    )

@@ -1,0 +1,135 @@
+"""Runs the fail-to-pass tests on changed versions of the fix, within a time budget."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.ecosystems import TEST_RUNNERS
+from runner.formats.review import Concern, Trial
+from runner.formats.task import RequiredTests, Tests
+from runner.formats.text import counted
+from runner.git.plumbing import Changes
+from runner.review.changes import TaskCode
+from runner.review.mutants import Mutant
+from runner.review.needs import Need, unmarked
+from runner.scoring.selection import files_of, narrowed
+from runner.scoring.suites import run_suite
+from runner.workspaces.workspace import Workspace
+
+_MAX_CHOSEN = 500
+_PATIENCE = 5
+"""How many times slower than the reference a changed version may be. It may never end."""
+_MIN_TIMEOUT = 10
+_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Budget:
+    deadline: float
+    """On the monotonic clock."""
+    least_trials: int = 0
+    """These are made however late it is."""
+
+
+@dataclass
+class Findings:
+    trials: list[Trial] = field(default_factory=list)
+    weakness: Concern | None = None
+    not_tried: list[str] = field(default_factory=list)
+
+
+class Trials:
+    def __init__(
+        self,
+        workspace: Workspace,
+        tests: Tests,
+        required: RequiredTests,
+        code: TaskCode,
+        budget: Budget,
+        log: Path,
+    ) -> None:
+        self._workspace, self._tests, self._required, self._code = workspace, tests, required, code
+        self._budget, self._log = budget, log
+        self._made, self._seconds = 0, 0.0
+        self._settings, self._variables = self._only_fail_to_pass()
+
+    async def run(self, needs: Sequence[Need], mutants: Sequence[Mutant]) -> Findings:
+        found, needs, mutants = Findings(), list(needs), list(mutants)
+        if self._has_time() and not await self._reference_passes():
+            found.not_tried.append("Any change to the reference, which itself failed when it was run again.")
+            return found
+        # The kinds take turns, so that a short budget does not go to one alone.
+        while (needs or mutants) and self._has_time():
+            if needs:
+                found.trials.append(await self._try_need(needs.pop(0)))
+            if mutants and self._has_time() and (weakness := await self._try_mutant(mutants.pop(0))):
+                found.weakness = weakness
+                found.not_tried += _listed("since one had passed", mutants)
+                mutants = []
+        found.not_tried += _listed("for lack of time", mutants)
+        return found
+
+    def _only_fail_to_pass(self) -> tuple[Tests, dict[str, str]]:
+        """Their files, and in those the tests themselves, as far as the runner can choose."""
+        tests, wanted, hidden = self._tests, self._required.fail_to_pass, self._code.hidden
+        runner, subdir = TEST_RUNNERS.get(tests.runner or ""), self._workspace.config.subdir
+        present = {path: blob.data for path, blob in hidden.items() if blob}
+        changed = [path for path, data in present.items() if runner and runner.holds_tests(path, data)]
+        files = files_of(tests, wanted, tests.selected or changed, subdir) or changed
+        settings = narrowed(tests, files, subdir, [*self._code.base.paths, *present]) if files else tests
+        only = runner.only if runner and len(wanted) <= _MAX_CHOSEN else None
+        return settings, dict(only(wanted)) if only else {}
+
+    def _has_time(self) -> bool:
+        return (
+            self._made < self._budget.least_trials or time.monotonic() + self._seconds < self._budget.deadline
+        )
+
+    async def _reference_passes(self) -> bool:
+        """A test may need the others that ran before it, and then all of them run."""
+        for choice in ((self._settings, self._variables), (self._tests, {})):
+            (self._settings, self._variables), started = choice, time.monotonic()
+            if not await self._failing(self._code.fix, self._code.hidden):
+                self._seconds = time.monotonic() - started
+                limit = min(self._tests.timeout_seconds, _MIN_TIMEOUT + int(_PATIENCE * self._seconds))
+                self._settings = self._settings.model_copy(update={"timeout_seconds": limit})
+                return True
+        return False
+
+    async def _failing(self, fix: Changes, tests: Changes) -> list[str]:
+        run = await run_suite(self._workspace, self._settings, [fix, tests], self._log, env=self._variables)
+        passed = set(map(unmarked, run.passed))
+        return [test for test in self._required.fail_to_pass if unmarked(test) not in passed]
+
+    async def _try_need(self, need: Need) -> Trial:
+        self._made += 1
+        variant = need.variant()
+        failing = await self._failing(variant.fix, self._code.hidden)
+        # The change may simply have broken the fix. If so, the tests fail though they are changed to match.
+        if failing and not need.plain:
+            broken = await self._failing(variant.fix, variant.tests)
+            failing = [test for test in failing if test not in broken]
+        return Trial(code=need.code, value=need.value, failing=failing[0] if failing else None)
+
+    async def _try_mutant(self, mutant: Mutant) -> Concern | None:
+        self._made += 1
+        fix, required = mutant.applied(self._code.fix), self._required
+        if await self._failing(fix, self._code.hidden):
+            return None
+        # A part that only the older tests guard is tested all the same.
+        if required.pass_to_pass:
+            run = await run_suite(self._workspace, self._tests, [fix, self._code.hidden], self._log)
+            if not run.passed.issuperset(required.pass_to_pass):
+                return None
+        message = f"The reference with {mutant.description} still passes every required test."
+        return Concern(code="weak-tests", message=message)
+
+
+def _listed(why: str, mutants: Sequence[Mutant]) -> list[str]:
+    if not mutants:
+        return []
+    some = "; ".join(mutant.description for mutant in mutants[:_LISTED])
+    return [
+        f"{counted(len(mutants), 'incomplete version')} of the fix, {why}: {some}{'; ...' * bool(mutants[_LISTED:])}."
+    ]

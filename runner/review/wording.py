@@ -1,0 +1,130 @@
+"""Judges a prompt against the fix, with nothing run: does it give the fix away, or say too little?"""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from runner.formats.review import Concern
+from runner.formats.text import counted
+from runner.review.changes import Hunk, TaskCode
+from runner.review.tokens import ATOM, Token
+
+_RUN = 4
+"""So many atoms in a row make a quotation."""
+_QUOTED_SHARE = 0.5
+_MAX_ATOMS = 5000
+_FEW_WORDS, _SOME_WORDS, _SMALL_FIX_LINES = 2, 5, 5
+
+_EMPTY_WORDS = frozenset(
+    """a an the and or but of to in on at by for from with as is are was be it its this that some more also not no
+    fix fixes fixed fixing bug bugs bugfix hotfix issue issues problem problems feat feature add adds added update
+    updates updated change changes changed improve improves improved improvement improvements support handle
+    handling minor small various misc stuff things thing test tests testing wip chore refactor cleanup code case
+    cases edge review comments feedback address addresses close closes resolve resolves see make work works
+    correct correctly properly better merge pull request branch pr now""".split()  # noqa: SIM905
+)
+_TRACE_LINE = re.compile(
+    r"""^.*(File ".*", line \d+|\bat .*:\d+|\.\w+:\d+:? in |\.\w+ in \w+\().*\n?""", re.M
+)
+
+
+def gives_fix(prompt: str, code: TaskCode) -> Concern | None:
+    evidence = _quotation(prompt, code) or _description(prompt, code)
+    return Concern(code="prompt-gives-fix", message=evidence) if evidence else None
+
+
+def is_vague(prompt: str, code: TaskCode) -> Concern | None:
+    # Chinese and Japanese put no spaces between words, which are about two characters long.
+    found = re.findall(
+        r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", re.sub(r"https?://\S+|(#|GH-)\d+", "", prompt)
+    )
+    words = {word.lower() for word in found} - _EMPTY_WORDS
+    lines = sum(len({token.line for token in hunk.added if token.kind != "symbol"}) for hunk in code.hunks)
+    if len(words) > (_FEW_WORDS if lines <= _SMALL_FIX_LINES else _SOME_WORDS):
+        return None
+    listed = f" ({', '.join(sorted(words))})" if words else ""
+    return Concern(
+        code="vague-prompt",
+        message=f"The prompt has {counted(len(words), 'telling word')}{listed}, "
+        f"for a fix that writes {counted(lines, 'line')} of code.",
+    )
+
+
+def _atoms(tokens: list[Token]) -> list[tuple[str, Token]]:
+    return [(atom.replace("'", '"'), token) for token in tokens for atom in ATOM.findall(token.text)]
+
+
+def _inserted(hunk: Hunk) -> Iterator[int]:
+    """The positions, among the atoms of the added lines, of those that are new."""
+    old, new = ([atom for atom, _ in _atoms(side)] for side in (hunk.removed, hunk.added))
+    if len(old) + len(new) > _MAX_ATOMS:
+        old = []
+    for tag, _, _, start, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield from range(start, end) if tag != "equal" else ()
+
+
+def _runs(atoms: list[str]) -> list[tuple[str, ...]]:
+    return list(zip(*(atoms[offset:] for offset in range(_RUN)), strict=False))
+
+
+def _is_interface(hunk: Hunk, token: Token) -> bool:
+    """A fair prompt may state a signature or a message, and an import says nothing."""
+    first = hunk.file.new_tokens[token.line][0].text
+    sentence = token.kind == "string" and len(re.findall(r"(?<!\S)\W?[a-zA-Z]+\W?(?!\S)", token.text)) >= 2
+    new_definition = (name := hunk.file.defined_on(token.line)) and name.text not in hunk.file.old_names
+    header = new_definition and hunk.file.new_tokens[token.line][-1].text[-1] in ":{("
+    return sentence or first in ("import", "from", "use", "raise", "throw") or bool(header)
+
+
+def _quotation(prompt: str, code: TaskCode) -> str | None:
+    """Evidence that most of the new code stands in the prompt, in runs that the old code does not have."""
+    said = set(_runs(ATOM.findall(prompt.replace("'", '"'))))
+    total, quoted = 0, []
+    for hunk in code.hunks:
+        file = hunk.file
+        nearby = range(hunk.old.start - 3, hunk.old.stop + 3)
+        old = set(_runs([a for line in nearby for a, _ in _atoms(file.old_tokens.get(line, []))]))
+        before, after = (
+            _atoms(file.new_tokens.get(line, [])) for line in (hunk.new.start - 1, hunk.new.stop)
+        )
+        atoms = before + _atoms(hunk.added) + after
+        covered = {
+            start + offset
+            for start, run in enumerate(_runs([atom for atom, _ in atoms]))
+            if run in said and run not in old
+            for offset in range(_RUN)
+        }
+        for position in (len(before) + each for each in _inserted(hunk)):
+            atom, token = atoms[position]
+            if atom not in '()[]{},;:."' and not _is_interface(hunk, token):
+                total += 1
+                quoted += [(file, token.line)] if position in covered else []
+    if not quoted or len(quoted) < _QUOTED_SHARE * total:
+        return None
+    file, line = max(dict.fromkeys(quoted), key=quoted.count)
+    return (
+        f"The prompt holds {len(quoted) / total:.0%} of the fix's new code, "
+        f"such as `{file.new_lines[line].strip()[:120]}` at {file.path}:{line + 1}."
+    )
+
+
+def _description(prompt: str, code: TaskCode) -> str | None:
+    """Evidence that the prompt names both a variable inside the changed function and all that is new there."""
+    words = set(re.findall(r"\w+", _TRACE_LINE.sub("", prompt)))
+    new: set[str] = set()
+    inner: dict[str, str] = {}
+    for hunk in code.hunks:
+        old = {token.text for token in hunk.removed}
+        names = [token for token in hunk.added if token.kind == "name"]
+        new |= {token.text for token in names if token.text not in old and not _is_interface(hunk, token)}
+        for token in names:
+            file = hunk.file
+            assigned = re.match(rf"\s+((const|let|var) )?{token.text} :?= ", file.new_lines[token.line])
+            compound = re.search(r"[a-z](_[a-z]|[A-Z])", token.text)
+            if assigned and compound and token.text in words - code.test_words:
+                inner.setdefault(token.text, hunk.place)
+    if not inner or not new or not new <= words:
+        return None
+    name, place = next(iter(inner.items()))
+    listed = ", ".join(f"`{each}`" for each in sorted(new)[:5])
+    return f"The prompt names `{name}`, a variable that the fix sets at {place}, and each name that it adds: {listed}."

@@ -1,0 +1,280 @@
+"""The half of the review that only reads."""
+
+import json
+
+import pytest
+
+from runner.ecosystems.project import Project
+from runner.errors import BadInput
+from runner.formats.review import Review, Trial
+from runner.git.plumbing import FILE, Blob
+from runner.review.changes import TaskCode
+from runner.review.concerns import decide
+from runner.review.messages import cleaned, prompt_for, read_prompts
+from runner.review.mutants import mutants_of
+from runner.review.reviewing import unstated_needs
+from runner.review.wording import gives_fix, is_vague
+
+
+def code_of(base, fix, tests=None):
+    fix, tests = (
+        {path: Blob(FILE, text.encode()) for path, text in each.items()} for each in (fix, tests or {})
+    )
+    return TaskCode(Project(base, lambda path: base[path].encode()), fix, tests)
+
+
+def text_of(changes, path):
+    return changes[path].data.decode()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "signature"),
+    [
+        ("py", "def to_cents(price, rate=1):\n    return price * 100\n", "to_cents(price, rate=1)"),
+        ("js", "export const to_cents = (price) => price * 100;\n", "to_cents = (price)"),
+        (
+            "ts",
+            "export function to_cents(price: number) {\n  return price * 100;\n}\n",
+            "to_cents(price: number)",
+        ),
+        ("go", "func to_cents(price int) int {\n\treturn price * 100\n}\n", "to_cents(price int)"),
+        ("rs", "pub fn to_cents(price: u32) -> u32 {\n    price * 100\n}\n", "to_cents(price: u32)"),
+    ],
+)
+def test_a_new_function_is_asked_for_by_its_signature_alone_in_any_language(suffix, source, signature):
+    path = f"shop.{suffix}"
+    code = code_of({path: ""}, {path: source}, {f"tests/a.{suffix}": "check(to_cents(2), 200)\n"})
+    (need,) = unstated_needs(code, "Convert a price")
+    assert (need.value, need.hint) == ("to_cents", f"`{signature}`, in `{path}`")
+    assert text_of(need.variant().fix, path) == source.replace("to_cents", "tzqo_cents")
+    assert unstated_needs(code, "Add to_cents") == []
+
+
+def test_a_method_that_the_base_has_elsewhere_is_given_but_a_word_in_its_prose_names_no_new_function():
+    base = {"a.py": "class A:\n    pass\n", "b.py": "class B:\n    def save(self): ...\n# parse later\n"}
+    fix = {"a.py": "class A:\n    def save(self):\n        pass\n\n\ndef parse(text):\n    pass\n"}
+    code = code_of(base, fix, {"test_a.py": "A().save()\nparse('')\n"})
+    assert [need.value for need in unstated_needs(code, "")] == ["parse"]
+
+
+def test_a_new_parameter_and_a_new_module_are_names_too():
+    fix = {"a.py": "def load(path, dry_run=False):\n    pass\n", "pkg/units.py": "x = 1\n"}
+    tests = {"test_a.py": "import pkg.units\nload('', dry_run=True)\n"}
+    code = code_of({"a.py": "def load(path):\n    pass\n", "pkg/__init__.py": ""}, fix, tests)
+    parameter, module = unstated_needs(code, "")
+    assert parameter.hint == "a parameter `dry_run` of `load`, in `a.py`"
+    assert set(module.variant().fix) == {"a.py", "pkg/uzqnits.py"}
+    assert unstated_needs(code, "Add --dry-run, and pkg.units") == []
+
+
+@pytest.mark.parametrize(
+    ("raised", "checked", "wording"),
+    [
+        ('"the shelf is bare"', '"the shelf is bare"', "the shelf is bare"),
+        ('f"only {n} are left in stock"', '"only 2 are left in stock"', "only ... are left in stock"),
+        ('"the shelf "\n        "is bare"', '"the shelf is bare"', "the shelf is bare"),
+        ('"an order cannot hold line breaks"', 'r"line breaks"', "line breaks"),
+    ],
+)
+def test_the_wording_that_tests_repeat_is_found_and_can_be_changed_on_both_sides(raised, checked, wording):
+    code = code_of(
+        {"a.py": ""}, {"a.py": f"raise ValueError({raised})\n"}, {"test_a.py": f"check({checked})\n"}
+    )
+    (need,) = unstated_needs(code, "Refuse an order with line breaks")
+    assert (need.code, need.value) == ("unstated-text", wording)
+    variant = need.variant()
+    assert "zq" in text_of(variant.fix, "a.py") and "zq" in text_of(variant.tests, "test_a.py")
+    assert unstated_needs(code, need.hint) == []
+
+
+def test_the_type_of_an_error_is_a_name_unless_the_fixed_file_already_uses_it():
+    fix, tests = {"a.py": "def f():\n    raise KeyError\n"}, {"test_a.py": "raises(KeyError, f)\n"}
+    (need,) = unstated_needs(code_of({"a.py": "", "b.py": "KeyError"}, fix, tests), "Refuse it")
+    assert need.hint == "an error of the type `KeyError`"
+    assert unstated_needs(code_of({"a.py": "raise KeyError\n"}, fix, tests), "Refuse it") == []
+
+
+def test_wording_is_given_by_the_base_and_is_found_in_a_snapshot():
+    fix, tests = {"a.js": "throw new Error('the shelf is bare');\n"}, {"a.snap": "Error: the shelf is bare\n"}
+    assert len(unstated_needs(code_of({"a.js": ""}, fix, tests), "")) == 1
+    assert unstated_needs(code_of({"a.js": "", "b.js": "fail('the shelf is bare')"}, fix, tests), "") == []
+
+
+def versions(old, new, suffix="py", prompt="Count both ends"):
+    """The mutants of one change, which is made beside the fix proper."""
+    base, fix = {"a.py": "x = 1\n", f"b.{suffix}": old}, {"a.py": "x = 2\n", f"b.{suffix}": new}
+    found, _ = mutants_of(code_of(base, fix), prompt)
+    return [text_of(each.applied({}), f"b.{suffix}") for each in found if each.hunk.file.path != "a.py"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "suffix"),
+    [
+        ("def f(a):\n    return a\n", 'def f(a):\n    """Itself."""\n    # Why.\n    return a\n', "py"),
+        (
+            "def f(a):\n    return g(a, 'x')\n",
+            'def f(a):\n    return g(\n        a,\n        "x",\n    )\n',
+            "py",
+        ),
+        (
+            "def f(a):\n    b = a + 1\n    return b\n",
+            "def f(a):\n    total = a + 1\n    return total\n",
+            "py",
+        ),
+        ("def f(a):\n    b = a + 1\n    return b\n", "def f(a):\n    return a + 1\n", "py"),
+        ("def f(a):\n    return a + 1\n", "def f(a):\n    b = a + 1\n    return b\n", "py"),
+        ("def f(a):\n    return a\n", "def f(a: int) -> int:\n    return a\n", "py"),
+        ("a = 1\n", "from os import (\n    sep,\n)\na = 1\n", "py"),
+        ("r = []\nfor a in b:\n    r.append(a)\n", "r = [a for a in b]\n", "py"),
+        ("def f():\n    g()\n", "def f():\n    log.debug('in f')\n    g()\n", "py"),
+        ('__version__ = "1.0"\n', '__version__ = "1.1"\n', "py"),
+        ("def f(a):\n    return '%s!' % a\n", "def f(a):\n    return f'{a}!'\n", "py"),
+        (
+            "def f(a):\n    return a * 2\n",
+            "def g(a):\n    return a * 2\n\n\ndef f(a):\n    return g(a)\n",
+            "py",
+        ),
+        ("def f(a):\n    return a * 60\n", "MINUTE = 60\n\n\ndef f(a):\n    return a * MINUTE\n", "py"),
+        ("var a = f(1)\n", "/** One. */\nconst a = f(1);\n", "js"),
+        ("interface A {\n  a: 1;\n}\n", "interface A {\n  a: 1;\n  b(): void;\n}\n", "ts"),
+        ("Old.\n", "New (and longer).\n", "md"),
+    ],
+)
+def test_comments_docs_and_refactoring_are_never_dropped(old, new, suffix):
+    assert versions(old, new, suffix) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def f(a):\n    return a.strip()\n", "def f(a):\n    return a.strip().lower()\n"),
+        ("def f(a):\n    return a < 1\n", "def f(a):\n    return a <= 1\n"),
+        ("def f(a):\n    return a\n", "def f(a):\n    return a\n\n\ndef g(a):\n    return -a\n"),
+        ("def ends(a):\n    return min(a)\n", "def ends(a):\n    return sorted(a)[-1]\n"),
+    ],
+)
+def test_a_hunk_that_changes_behaviour_is_dropped(old, new):
+    assert versions(old, new) == [old]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "line"),
+    [
+        ("py", "if {}or{}: f()\n"),
+        ("py", "if ({}or{}):\n    f()\n"),
+        ("js", "if ({}||{}) f();\n"),
+        ("go", "if {}||{}{{\n\tf()\n}}\n"),
+        ("rs", "if {}||{}{{\n    f();\n}}\n"),
+    ],
+)
+def test_each_alternative_of_a_new_condition_is_made_false(suffix, line):
+    left, right, never = " g(a) < 0 ", " b[1] ", " (1 > 2) "
+    found = versions("", line.format(left, right), suffix)
+    assert ["".join(each.split()) for each in found] == [
+        "".join(each.split()) for each in ("", line.format(never, right), line.format(left, never))
+    ]
+
+
+FENCE = code_of(
+    {"a.py": "def posts(length):\n    post_count = length // 2\n    return post_count\n"},
+    {"a.py": "def posts(length):\n    post_count = ceil(length / 2)\n    return post_count\n"},
+)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "gives"),
+    [
+        ("Use `ceil(length/2)` in posts", True),
+        ("post_count was rounded down. Pass it through ceil.", True),
+        ("A fence is one post short for an odd length", False),
+        ("The fault is in `post_count = length // 2`", False),
+    ],
+)
+def test_a_prompt_gives_the_fix_by_its_new_code_and_not_by_the_old(prompt, gives):
+    assert bool(gives_fix(prompt, FENCE)) == gives
+
+
+def test_a_stated_signature_and_message_do_not_give_the_fix():
+    code = code_of(
+        {"a.py": ""}, {"a.py": 'def take(held, n):\n    if n > held:\n        raise E("too few left")\n'}
+    )
+    assert (
+        gives_fix('Add `def take(held, n):`. Past the stock it should `raise E("too few left")`', code)
+        is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "vague"),
+    [
+        ("Fix bug #12, see https://example.invalid/a/b/c", True),
+        ("feat: `posts`", True),
+        ("Count both ends of a fence", False),
+        ("長さが奇数のとき柱が一本足りない", False),
+    ],
+)
+def test_a_prompt_is_vague_with_too_few_telling_words(prompt, vague):
+    assert bool(is_vague(prompt, FENCE)) == vague
+
+
+def test_a_trial_overrules_the_reading_and_a_concern_without_one_says_so():
+    code = code_of({"a.py": ""}, {"a.py": "def cents(a):\n    pass\n"}, {"test_a.py": "cents(1)\n"})
+    prompt = "Convert whole dollars exactly"
+    needs = unstated_needs(code, prompt)
+    unrun = decide(Review(), prompt, code, needs, mend=False)
+    assert "no test was run" in unrun.concerns[0].message and "`cents`" in unrun.not_tried[0]
+    cleared = decide(
+        Review(trials=[Trial(code="unstated-name", value="cents")]), prompt, code, needs, mend=True
+    )
+    assert (cleared.concerns, cleared.added, cleared.not_tried) == ([], "", [])
+
+
+@pytest.mark.parametrize(
+    ("message", "prompt"),
+    [
+        (
+            "Keep order (#5) (#6)\n\nIt was lost.\n\nSigned-off-by: A <a@b>\nChange-Id: I1",
+            "Keep order\n\nIt was lost.",
+        ),
+        ("Keep order [skip ci]\r\n\r\nFixes #1, #2\r\n(cherry picked from commit ab12)", "Keep order"),
+        ("Merge pull request #3 from a/b\n\nKeep order\n\n* Keep order\n\n---------", "Keep order"),
+        ("Keep order\n\nExpected: 1\nFixes #3 by sorting", "Keep order\n\nExpected: 1\nFixes #3 by sorting"),
+        ("Parse `a (#1)`\n\n```\nSigned-off-by: A\n```", "Parse `a (#1)`\n\n```\nSigned-off-by: A\n```"),
+        ("Fixes #12", "Fixes #12"),
+    ],
+)
+def test_a_message_loses_its_noise_and_nothing_else(message, prompt):
+    assert cleaned([message]) == prompt
+
+
+PULL = {"title": "One", "body": "<!-- Describe it -->\r\nTwo"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", json.dumps({"ABCDEF1": "One\n\nTwo"})),
+        ("a.json", json.dumps([PULL | {"mergeCommit": {"oid": "abcdef12"}}, {"mergeCommit": None}])),
+        ("a.jsonl", json.dumps(PULL | {"commit": "abcdef1"}) + '\n{"commit": "1234567", "prompt": "No"}\n'),
+        ("a.toml", '\ufeffabcdef1 = """One\r\n\r\nTwo"""'),
+    ],
+)
+def test_prompts_in_bulk_are_found_by_the_start_of_a_commit_id(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    prompts = read_prompts(tmp_path / name)
+    assert (prompt_for("abcdef12" + "0" * 32, prompts), prompt_for("0" * 40, prompts)) == ("One\n\nTwo", None)
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ({"main": "a"}, "not a commit's id"),
+        ({"abcdef1": 3}, "must be a text"),
+        ({"abcdef1": "a", "abcdef12": "b"}, "two prompts"),
+        ([], "holds no prompt"),
+    ],
+)
+def test_a_bad_file_of_prompts_is_refused_with_its_cause(tmp_path, data, said):
+    (tmp_path / "a.json").write_text(json.dumps(data))
+    with pytest.raises(BadInput, match=said):
+        read_prompts(tmp_path / "a.json")
