@@ -9,6 +9,7 @@ from runner.evidence.journal import scratch_journal
 from runner.formats.contract import HOME, AgentPin
 from runner.formats.loading import dump_json
 from runner.formats.task import CANARY
+from runner.formats.text import fold
 from runner.git.plumbing import EXECUTABLE, FILE, Blob, Changes, git
 from runner.leaks.exposure import answers_in
 from runner.leaks.scan import quoted_in
@@ -65,6 +66,11 @@ def check_against_task(agent: AgentPin, task: Task) -> list[str]:
     with scratch_journal() as journal:
         key = task.answer_key(base.patcher(journal.work / "git"))
     changes, name = workspace_changes(agent, base), task.spec.name
+    spellings = {fold(path): path for path in base.files() if path not in changes}
+    for place in (*agent.hidden, *changes):
+        # On a Mac's disk the two are one file, whose loss would join the patch.
+        if other := spellings.get(fold(place)):
+            raise BadInput(f"{name} spells {place} as {other}. Use that spelling, or hide {other}.")
     for place in (place for place, blob in changes.items() if blob):
         parents = [place[: slash.start()] for slash in re.finditer("/", place)]
         if blocking := [path for path in parents if base.read(path) and path not in changes]:

@@ -7,6 +7,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt.candidate import CLAIM_FILE
 from runner.attempt.conditions import Workspaces
+from runner.attempt.placing import workspace_changes
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.evidence.runs import EVIDENCE, PATCH
@@ -19,7 +20,7 @@ from runner.sandbox.process import MB
 from runner.scoring.gates import MAX_CLAIM_BYTES, briefly
 from runner.scoring.scorer import Scorer, Submission
 from runner.tasks.folder import Task
-from runner.workspaces.edits import ignore_rules, read_edits, require_writable
+from runner.workspaces.edits import Edits, ignore_rules, read_edits, require_writable
 from runner.workspaces.workspace import Workspace
 
 _MAX_LISTED = 1000
@@ -39,9 +40,7 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
     strays: list[str] = []
     try:
         if workspace := workspaces.candidate:
-            ignored = ignore_rules(workspace.config.base, task.spec.scope.exempt)
-            edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer, max_bytes)
-            edits.changes = workspace.without_setup_edits(edits.changes)
+            edits = _agents_edits(attempt, task, workspace, max_bytes)
             record.dropped, strays = edits.dropped[:_MAX_LISTED], edits.strays
             patch = patcher.diff(edits.changes)
             if len(patch) > max_bytes:
@@ -74,6 +73,23 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
     record.paths = sorted(map(printable, changes))
     attempt.result.patch = record
     return Submission(changes, fault, claim)
+
+
+def _agents_edits(attempt: Attempt, task: Task, workspace: Workspace, max_bytes: int) -> Edits:
+    """What changed in the workspace, less what set-up did and less the paths that the contract places or hides."""
+    base = workspace.config.base
+    placed, ignored = (
+        workspace_changes(attempt.contract.agent, base),
+        ignore_rules(base, task.spec.scope.exempt),
+    )
+    edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer | placed, max_bytes)
+    own = {path: blob for path, blob in edits.changes.items() if path not in placed}
+    if lost := [path for path, blob in placed.items() if edits.changes.get(path, blob) != blob]:
+        attempt.result.notes.append(
+            f"The agent changed files that the contract places or hides. Left out: {', '.join(lost[:10])}."
+        )
+    edits.changes = workspace.without_setup_edits(own)
+    return edits
 
 
 async def verify(

@@ -29,11 +29,16 @@ class Step:
     reports_usage: bool = True
     status: int = 200
     """Any other status is an error whose message is `text`."""
+    error: dict | None = None
+    """More keys of the error object, such as its `type`."""
+    headers: tuple[tuple[str, str], ...] = ()
+    """Of an error."""
     repeats: int = 1
     """How many times a Chat or Ollama stream says its text."""
     fault: str | None = None
     """After the first event: `cut` drops the connection, `end` ends early, `stall` waits for `release`,
-    and `error` sends `text` as an error event, then waits and ends."""
+    and `error` sends `text` as an error event, then waits and ends. `overload` does so without waiting,
+    `late cut` drops the connection halfway, and `drop` before any answer."""
 
 
 def say(text="Done.", **options):
@@ -44,8 +49,8 @@ def run(*commands, **options):
     return Step(commands=commands, **options)
 
 
-def fail(status, message="scripted failure"):
-    return Step(message, status=status)
+def fail(status, message="scripted failure", headers=None, **error):
+    return Step(message, status=status, error=error, headers=tuple((headers or {}).items()))
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ class ScriptedModel:
         self.digest = hashlib.sha256(name.encode()).hexdigest()
         self.hang_up = False
         """Set it to close every connection unanswered, as a dying server does."""
+        self.answers = {}
+        """The status and body for any other path."""
         self.requests = []
         self.sent = []
         """The step of each answer that was sent to its end."""
@@ -171,6 +178,8 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             if self.path in RENDER:
                 self.infer(model, request)
+            elif self.path in model.answers:
+                self.send_json(*model.answers[self.path])
             elif self.path in model.routes:
                 self.send_json(200, model.describe(self.path))
             else:
@@ -180,8 +189,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def infer(self, model, request):
         step, body = model.step_for(request), request.body
+        error = {"error": {"message": step.text, **(step.error or {})}}
+        if step.fault == "drop":
+            return
         if step.status != 200:
-            self.send_json(step.status, {"error": {"message": step.text}})
+            self.send_json(step.status, error, *step.headers)
             return
         events, whole = RENDER[self.path](step, tool_calls(step, body, request.turn), body)
         if body.get("stream", self.path == OLLAMA):
@@ -194,12 +206,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_chunk(first)
         if step.fault == "cut":
             return
-        if step.fault == "error":
-            self.send_chunk(frame(self.path, {"type": "error", "error": {"message": step.text}}))
+        if step.fault == "late cut":
+            self.send_chunk(b"".join(rest[: len(rest) // 2]) or b" ")
+            return
+        if step.fault in ("error", "overload"):
+            self.send_chunk(frame(self.path, {"type": "error", **error}))
         if step.fault in ("stall", "error"):
             model.stalled.set()
             model.release.wait()
-        if step.fault not in ("end", "error"):
+        if step.fault not in ("end", "error", "overload"):
             if not request.is_control:
                 model.sent.append(step)
             for _ in range(step.repeats - 1):
@@ -208,14 +223,14 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_chunk(piece)
         self.send_chunk(b"")
 
-    def send_json(self, status, value):
+    def send_json(self, status, value, *headers):
         data = json.dumps(value).encode()
-        self.send_head(status, "application/json", ("content-length", str(len(data))))
+        self.send_head(status, "application/json", ("content-length", str(len(data))), *headers)
         self.wfile.write(data)
 
-    def send_head(self, status, kind, framing):
+    def send_head(self, status, kind, *more):
         self.send_response(status)
-        for header in (("content-type", kind), ("connection", "close"), framing):
+        for header in (("content-type", kind), ("connection", "close"), *more):
             self.send_header(*header)
         self.end_headers()
 
