@@ -13,6 +13,7 @@ from runner.providers import model_source
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 _CHAT_LIMITS = TOKEN_LIMITS[:2]
+_EFFORTS = ("reasoning_effort", "reasoning.effort", "output_config.effort")
 _LEAST_THINKING_TOKENS = 1024
 
 _Path = tuple[str, ...]
@@ -57,8 +58,8 @@ def _spelled(wire: Wire, path: _Path, body: Json, pin: ModelPin) -> _Path | None
         if wire is CHAT:
             return (_chat_limit(name, body, pin),)
         name, path = "max_tokens", ("max_tokens",)
-    if wire is CHAT and name == "reasoning_effort" and "effort" in mapping(body.get("reasoning")):
-        return "reasoning", "effort"
+    if wire is CHAT and name in _EFFORTS:
+        return _chat_effort(body, pin)
     if name in wire.parameters:
         return tuple(spelling.split(".")) if (spelling := wire.parameters[name]) else None
     return None if wire.parameters.get(path[0], "") is None else path
@@ -70,6 +71,15 @@ def _chat_limit(name: str, body: Json, pin: ModelPin) -> str:
         return "max_tokens"
     usual = name if name in _CHAT_LIMITS else "max_tokens"
     return next((key for key in reversed(_CHAT_LIMITS) if key in body), usual)
+
+
+def _chat_effort(body: Json, pin: ModelPin) -> _Path:
+    """Routers take a `reasoning` table, which OpenAI refuses. It is used only where there is one already."""
+    others = (
+        path for path, _ in _leaves(pin.parameters) if path[0] == "reasoning" and path[1:] != ("effort",)
+    )
+    has_table = mapping(body.get("reasoning")) or any(others)
+    return ("reasoning", "effort") if has_table and "reasoning_effort" not in body else ("reasoning_effort",)
 
 
 def _nested(path: _Path, value: object) -> Json:

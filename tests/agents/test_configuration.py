@@ -102,7 +102,7 @@ def test_a_configuration_that_holds_the_answer_is_refused_unless_that_is_accepte
         "env": {"env": {"HINT": added}},
         "agent_args": {"agent_args": ["--hint", added]},
     }[carrier]
-    with pytest.raises(Refused, match="the change to catalog/cache_policy.py"):
+    with pytest.raises(Refused, match="the change to catalog/cache_policy"):
         harness.lock(bundled, command="true", **options)
     assert harness.lock(bundled, command="true", accept_leak=True, **options).accepted_leaks
 

@@ -57,7 +57,7 @@ CHAT = Wire(
         "repetition_penalty thinking thinking_budget"
     ),
     client_tools="function|custom",
-    parameters={"output_config.effort": "reasoning_effort"},
+    parameters={},
     turns=chat_turns,
     read=_read,
 )
