@@ -1,6 +1,6 @@
 """All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`."""
 
-from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.base import Ecosystem, InlineTests
 from runner.ecosystems.node import Node
 from runner.ecosystems.python import Python
 from runner.ecosystems.undetected import UNDETECTED
@@ -12,3 +12,8 @@ TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.te
 def ecosystem_of(path: str) -> Ecosystem | None:
     """The one to which a source file belongs."""
     return next((each for each in ECOSYSTEMS if path.endswith(each.suffixes)), None)
+
+
+def inline_tests_of(path: str) -> InlineTests | None:
+    """How to tell the tests in a source file from its code, if its language allows both in one."""
+    return ecosystem.inline_tests if (ecosystem := ecosystem_of(path)) else None

@@ -10,7 +10,7 @@ from runner.ecosystems.planting import Watch
 from runner.ecosystems.project import Project
 from runner.ecosystems.roles import Roles
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec, Scope
+from runner.formats.task import EnvironmentSpec, Outcome, Scope
 from runner.git.plumbing import Changes
 
 
@@ -55,6 +55,10 @@ class Detected:
     """Like `test`, for only the test files that take the place of `{tests}`."""
     declared: bool = True
     """Whether the project itself says that it has something to install."""
+    folder: str | None = None
+    """Where the tests run, if not in the project's own folder: a workspace may run those of all its members."""
+    second: "Detected | None" = None
+    """Other tests in the same environment, to try if these do not show the fix."""
 
 
 class Rebuild(NamedTuple):
@@ -62,6 +66,22 @@ class Rebuild(NamedTuple):
 
     command: str
     when: tuple[str, ...]
+
+
+class Results(NamedTuple):
+    """What a runner said in a format of its own."""
+
+    rows: list[tuple[str, Outcome]]
+    broke_off: bool
+    """Whether a crash kept some tests from running, while others went on."""
+
+
+class InlineTests(NamedTuple):
+    """For a language whose tests may lie inside its source files."""
+
+    find: Callable[[bytes], list[bytes]]
+    graft: Callable[[bytes, bytes], bytes]
+    """Gives the code of its first argument, with the tests of its second."""
 
 
 class SwebenchLog(NamedTuple):
@@ -97,6 +117,8 @@ class TestRunner:
     """Whether an error between tests may show only in the exit status, or only while no test fails."""
     only: Callable[[Collection[str]], Mapping[str, str]] | None = None
     """Variables with which it runs these tests, by id, and few others."""
+    read: Callable[[str], Results] | None = None
+    """Reads its own output, if it can write neither JUnit XML nor TAP."""
     swebench_log: SwebenchLog | None = None
     holds_tests: Callable[[str, bytes], bool] = lambda path, data: False
     """Whether a test file can be run, unlike a helper or data."""
@@ -110,17 +132,20 @@ class TestRunner:
 
 @dataclass
 class Layout:
-    """One workspace. `Ecosystem.activate` adds to `programs`, `path` and `variables`."""
+    """One workspace. `Ecosystem.activate` adds to `programs`, `path`, `variables` and `mirrors`."""
 
     environment: Environment
     tree: Path
     inputs: Path
+    scratch: Path
     subdir: str
     import_roots: Sequence[str]
     programs: dict[str, Path]
     """Linked into a folder on `PATH`, by name."""
     path: list[Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
+    mirrors: dict[Path, Path] = field(default_factory=dict)
+    """Writable folders in `scratch`, each of which starts with a link to every file of a shared one."""
 
 
 @dataclass
@@ -174,6 +199,7 @@ class Ecosystem:
     test_runners: tuple[TestRunner, ...] = ()
     roles: Roles = Roles()
     """Tells what its files do, where their names mislead."""
+    inline_tests: InlineTests | None = None
     test_patterns: tuple[str, ...] = ()
     """Its test files, beyond `patterns.TEST_PATTERNS`."""
     build_files: Mapping[str, tuple[str, ...]] = {}

@@ -37,6 +37,8 @@ _UNREACHABLE = re.compile(
     r"Request failed after \d+ retries|operation timed out|dns error|Temporary failure in name resolution"
     r"|Max retries exceeded|\b(ETIMEDOUT|ECONNRESET|ECONNREFUSED|EAI_AGAIN|E50[234])\b"
 )
+_GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
+"""A dependency's repository is no index, and another set-up may do without it."""
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
@@ -92,8 +94,9 @@ async def _build(
         )
         if exited.limit or exited.exit_code != 0:
             how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
+            tail = log_tail(folder / "setup", 8)
             code = (
-                "index-unreachable" if _UNREACHABLE.search(log_tail(folder / "setup", 8)) else "setup-failed"
+                "index-unreachable" if _UNREACHABLE.search(tail) and not _GIT.search(tail) else "setup-failed"
             )
             message = f"The set-up command {how}:\n{log_tail(folder / 'setup', 40)}"
             raise Refused(code, message, log_end(folder / "setup"))

@@ -1,7 +1,7 @@
 """A frozen task: `task.toml`, and the test ids in its private part."""
 
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -29,6 +29,7 @@ def _inside(value: str) -> str:
 
 
 Relative = Annotated[str, AfterValidator(_inside)]
+Outcome = Literal["passed", "failed", "skipped"]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 
@@ -78,6 +79,8 @@ class Tests(Record):
     """The places at which the tests themselves compare an object that equals everything."""
     doctests: bool = False
     """Whether the tests include examples in source files. Those are then run as the base has them."""
+    inline: bool = False
+    """Whether source files can hold tests. Those are then run as the task has them, beside the patch's code."""
     runner: str | None = None
     """The test runner, where it is known."""
     selecting_command: str = ""

@@ -94,7 +94,7 @@ def unknown_leaks(
     config = task.local_config(environment or unbuilt_environment(spec.environment), toolchain)
     with scratch_journal() as journal:
         key = task.answer_key(config.base.patcher(journal.work / "git"))
-    answers = answers_in(key.reference | key.hidden_tests, config.base)
+    answers = answers_in(key.reference, config.base) + answers_in(key.hidden_tests, config.base)
     found = find_leaks(config, answers, in_environment=environment is not None, listings=listings)
     return [line for leak in found if (line := describe_leak(config, leak)) not in spec.leaks.accepted]
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import ECOSYSTEMS, inline_tests_of
 from runner.ecosystems.base import Failure, Rebuild, Setup
 from runner.ecosystems.detection import environment_spec, is_dependency_file
 from runner.ecosystems.project import Project
@@ -116,6 +116,7 @@ class Provisioner:
             doctests=commands.doctests,
             runner=commands.runner,
             selecting_command=commands.selecting,
+            inline=any(map(inline_tests_of, self.project.paths)),
         )
         if rebuild := await run_sync(self._rebuild, environment):
             tests.rebuild, tests.rebuild_when = rebuild.command, list(rebuild.when)

@@ -1,6 +1,7 @@
 """Runs a commit's tests, or some of them, in one environment."""
 
 import functools
+import html
 import json
 import re
 from collections import Counter
@@ -50,6 +51,7 @@ class Suite:
         return narrowed(self.tests, files, self.workspace.config.subdir, paths)
 
     async def run(self, fix: Changes, tests: Changes, settings: Tests | None = None) -> SuiteRun:
+        (self.logs / "tests.report").unlink(missing_ok=True)
         run = await run_suite(self.workspace, settings or self.tests, [fix, tests], self.logs / "tests")
         self.tests.local_ports |= run.exited.used_loopback
         return run
@@ -72,17 +74,21 @@ class Suite:
             if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
                 break
             self.left_out.append(culprit)
-        if not report.problem:
+        if not (report.problem or report.partial):
             return report.outcomes
         # The run broke off. A test that it did not reach counts as passing if its old version passes on the base.
         old = (await self.run({}, {}, settings)).passed & fixed.passed
-        blamed = fixed.passed - old - passed_in(report.partial)
+        blamed = (fixed.passed - old | fixed.passed & report.partial.keys()) - passed_in(report.partial)
         passing: Outcomes = dict.fromkeys(old if blamed else (), "passed")
         return passing | report.partial
 
     def output(self) -> str:
-        """The end of what the last run printed."""
-        return log_end(self.logs / "tests")
+        """The end of what the last run printed, and of its report if only that could hold the errors."""
+        printed, report = log_end(self.logs / "tests"), self.logs / "tests.report"
+        if _ERROR.search(printed) or not report.exists():
+            return printed
+        failures = re.findall(r"(?m)^.*(?:Error|<failure|not ok).*", report.read_text(errors="replace"))
+        return "\n".join([printed, *(html.unescape(line[:2000]) for line in failures[:200])])
 
 
 def errors_in(output: str) -> str:

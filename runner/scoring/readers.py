@@ -1,10 +1,12 @@
-"""Reads a test report, telling JUnit XML from TAP by its content."""
+"""Reads a test report, telling a runner's own format, JUnit XML and TAP apart by its content."""
 
+import dataclasses
 import re
 
+from runner.ecosystems import TEST_RUNNERS
 from runner.formats.loading import marked_encoding
 from runner.scoring.junit import read_junit
-from runner.scoring.report import MAX_REPORT_BYTES, Outcome, Report
+from runner.scoring.report import MAX_REPORT_BYTES, Outcome, Report, report_of
 from runner.scoring.tap import read_tap
 
 __all__ = ["MAX_REPORT_BYTES", "Outcome", "Report", "read_report"]
@@ -13,7 +15,7 @@ _XML = re.compile(r"\s*<(?:\?xml|!|testsuite)")
 _DECLARED_LATIN = re.compile(rb"""<\?xml[^>]{0,80}encoding=["'](?:iso-8859-1|windows-1252)""", re.IGNORECASE)
 
 
-def read_report(data: bytes) -> Report:
+def read_report(data: bytes, runner: str | None = None) -> Report:
     """Never raises: a report that cannot be trusted comes back with a `problem` and no outcomes."""
     if len(data) > MAX_REPORT_BYTES:
         return Report(problem=f"it is larger than the limit of {MAX_REPORT_BYTES:,} bytes")
@@ -21,4 +23,7 @@ def read_report(data: bytes) -> Report:
     text = data.decode(encoding, errors="backslashreplace")
     if not text or text.isspace():
         return Report(problem="it is empty")
+    if runner in TEST_RUNNERS and (read := TEST_RUNNERS[runner].read) and (results := read(text)).rows:
+        report = report_of(results.rows)
+        return dataclasses.replace(report, partial=report.outcomes) if results.broke_off else report
     return read_junit(text) if _XML.match(text) else read_tap(text)

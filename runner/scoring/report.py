@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
-Outcome = Literal["passed", "failed", "skipped"]
+from runner.formats.task import Outcome as Outcome
+
 Row = tuple[str, Outcome]
 
 MAX_REPORT_BYTES = 64 << 20
@@ -19,7 +19,7 @@ class Report:
     """Empty when there is a problem, so that an unusable report can never count as passing."""
     problem: str | None = None
     partial: dict[str, Outcome] = field(default_factory=dict)
-    """What an unusable report said before it broke off. It describes a base tree and judges no candidate."""
+    """What a report said before a run broke off. It describes a base tree and judges no candidate."""
 
 
 def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.ecosystems import TEST_RUNNERS, ecosystem_of
+from runner.ecosystems import TEST_RUNNERS, ecosystem_of, inline_tests_of
 from runner.formats.task import Tests
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.workspaces.bases import Base, project_of
@@ -16,6 +16,11 @@ def rewrites(base: Base, tests: Tests, overlays: Sequence[Changes]) -> Changes:
     for path, blob in patch.items() if tests.doctests else ():
         if blob and path not in own and (ecosystem := ecosystem_of(path)) and (original := base.read(path)):
             contents[path] = ecosystem.roles.with_doctests_of(original.data, blob.data)
+    given: Changes = {path: blob for each in overlays[1:] for path, blob in each.items()}
+    for path, blob in patch.items() if tests.inline else ():
+        if blob and (inline := inline_tests_of(path)):
+            donor = given.get(path) or base.read(path)
+            contents[path] = inline.graft(blob.data, donor.data if donor else b"")
     if (runner := TEST_RUNNERS.get(tests.runner or "")) and runner.rewrites:
         contents |= runner.rewrites(project_of(base, laid))
     blobs = ((path, laid.get(path) or base.read(path)) for path in contents)

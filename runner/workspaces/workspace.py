@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -96,7 +97,13 @@ class Workspace:
         self._fresh = False
         programs = {"python3": base_python(), **config.toolchain.paths}
         self.layout = Layout(
-            config.environment, tree.path, self.inputs, config.subdir, config.import_roots, programs
+            config.environment,
+            tree.path,
+            self.inputs,
+            self.scratch,
+            config.subdir,
+            config.import_roots,
+            programs,
         )
         (self.inputs / "bin").mkdir(parents=True)
         for each in ECOSYSTEMS:
@@ -110,6 +117,9 @@ class Workspace:
             self.clear()
             for folder in (self.home, self.temp):
                 folder.mkdir(parents=True)
+            for folder, shared in self.layout.mirrors.items():
+                if shared.is_dir():
+                    shutil.copytree(shared, folder, copy_function=os.symlink)
             if self.layer:
                 self.tree.write(self.layer, old=True)
                 names = {_IN_PACKAGE_FOLDER.sub(r"\1", path) for path in self.layer}

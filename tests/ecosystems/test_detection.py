@@ -106,7 +106,7 @@ def test_linting_and_auditing_are_left_out_of_a_node_test_command_and_building_i
             "node --experimental-vm-modules node_modules/jest/bin/jest.js",
             {},
             "jest",
-            "--experimental-vm-modules",
+            "NODE_OPTIONS=--experimental-vm-modules",
         ),
         ("house-script test", {"vitest": "3"}, "vitest", "run"),
     ],

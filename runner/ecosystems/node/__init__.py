@@ -5,17 +5,21 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Layout
-from runner.ecosystems.node import install
+from runner.ecosystems.base import Build, Detected, Ecosystem, Layout, Rebuild
+from runner.ecosystems.node import install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.roles import NodeRoles
 from runner.ecosystems.node.runners import RUNNERS
-from runner.ecosystems.project import Project, table
+from runner.ecosystems.node.versions import OLDEST, major_of, node_versions, provide_node
+from runner.ecosystems.node.workspaces import rebuild_packages, workspace_root
+from runner.ecosystems.project import Project, folders_above, table
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec
 from runner.git.plumbing import LINK, Blob, Changes, read_blob
 
-_NPM_KEYS = re.compile(r".*[dD]ependencies.*|overrides|workspaces|name")
+_NPM_KEYS = re.compile(r".*[dD]ependencies.*|overrides|resolutions|workspaces|name|pnpm|catalogs?")
+
+_YARN_STATE = ".yarn/install-state.gz"
 
 _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare)|prepublish")
 
@@ -24,16 +28,19 @@ class Node(Ecosystem):
     suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
     related_suffixes = (".map",)
     markers = ("package.json",)
-    frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest")
+    frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest", "ava", "bun test")
+    runtimes = ("node", *managers.MANAGERS)
     test_runners = RUNNERS
     roles = NodeRoles()
     dependency_files = (
         r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
+        r"pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs|bun\.lockb?|\.yarnrc(\.yml)?",
     )
     recorded_locks = (install.LOCK,)
-    install_commands = (r"npm (ci|i|install|pkg)",)
-    installer_prefixes = ("NPM_CONFIG", "COREPACK")
-    caches = (".nyc_output/", ".tap/", "node_modules")
+    install_commands = (r"npm (ci|i|install|pkg)", r"(pnpm|yarn|bun) (i|install|ci)")
+    build_files = {"pnpm": ("pnpm-workspace.yaml", ".pnpmfile.*"), "yarn": (".yarnrc*", ".yarn/")}
+    installer_prefixes = ("NPM_CONFIG", "COREPACK", "PNPM_CONFIG", "YARN_NPM", "BUN_CONFIG")
+    caches = (".nyc_output/", ".tap/", "node_modules", _YARN_STATE)
     package_folders = ("node_modules",)
     libraries = ("lib/node_modules", "lib/nodejs", "share/nodejs")
     tools = dict.fromkeys(("node", "npm"), "Node tasks need it.")
@@ -42,15 +49,28 @@ class Node(Ecosystem):
         return detect_node(project)
 
     def is_started_by(self, program: str) -> bool:
-        return program in ("node", "node_modules", "npm", "npx")
+        return program in ("node", "node_modules", "npx", *managers.MANAGERS)
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
     ) -> None:
-        if "npm" in programs or "npx" in programs or (alone and "package.json" in project.paths):
-            spec.tools += ["node", "npm"]
-        elif any(map(self.is_started_by, programs)):
-            spec.tools.append("node")
+        with_npm = "npm" in programs or "npx" in programs or (alone and "package.json" in project.paths)
+        if not (with_npm or any(map(self.is_started_by, programs))):
+            return
+        names = (name for name in managers.MANAGERS[1:] if name in programs and not spec.has_tool(name))
+        typed = [managers.manager_named(name, workspace_root(project)) for name in names]
+        spec.tools += [tool for each in typed for tool in each.tools]
+        if not spec.has_tool("node"):
+            version = node_versions(project, max([OLDEST, *(each.node_floor for each in typed)]))[0]
+            spec.tools.append(f"node@{version}" if version else "node")
+        if with_npm and not spec.has_tool("npm"):
+            spec.tools.append(managers.npm_for(major_of(spec.runtime("node") or "")))
+
+    def provide(self, name: str, version: str) -> Path:
+        return provide_node(version) if name == "node" else managers.provide_manager(name, version)
+
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        return rebuild_packages(project, environment)
 
     def install_settings(self, project: Project, path: str) -> str | None:
         name = os.path.basename(path)
@@ -66,12 +86,19 @@ class Node(Ecosystem):
         return {"NPM_CONFIG_USERCONFIG": str(npmrc)} if (npmrc := Path.home() / ".npmrc").is_file() else {}
 
     def before_setup(self, build: Build) -> None:
-        build.variables["npm_config_cache"] = str(build.downloads / "npm")
+        spec = build.layout.environment.manifest.spec
+        build.variables |= managers.setup_settings(spec, build.downloads, build.variables)
         if build.pinned:
             build.variables["npm_config_package_lock"] = "true"
 
     def collect(self, build: Build, path: str) -> bool:
         environment, source = build.layout.environment, build.layout.tree / path
+        if path.endswith(_YARN_STATE):
+            build.keep(path, from_sources=False)
+            return True
+        if managers.LOCKS.get(source.name) in ("pnpm", "bun") and not source.is_symlink():
+            build.move(path, environment.locks / path)
+            return True
         if source.name != "node_modules" or source.is_symlink() or not source.is_dir():
             return source.name == install.LOCK
         manifest, versions = environment.manifest, install.resolved_versions(source, path)
@@ -105,10 +132,9 @@ class Node(Ecosystem):
         return files | {path: Blob(LINK, os.fsencode(to)) for path, to in environment.manifest.links.items()}
 
     def activate(self, layout: Layout) -> None:
-        layout.variables["npm_config_update_notifier"] = "false"
+        layout.variables |= managers.run_settings(layout.environment.manifest.spec)
         if "npm" in layout.programs and (npx := layout.programs["npm"].with_name("npx-cli.js")).exists():
             layout.programs.setdefault("npx", npx)
         if layout.environment.manifest.spec.has_tool("node"):
-            layout.path += dict.fromkeys(
-                layout.tree / each / "node_modules/.bin" for each in (layout.subdir, "")
-            )
+            folders = (layout.subdir, *folders_above(layout.subdir))
+            layout.path += (layout.tree / each / "node_modules/.bin" for each in folders)

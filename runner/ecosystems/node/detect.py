@@ -3,18 +3,23 @@
 `npm test` may lint first and audit afterwards, so only its build steps and its test runner are kept.
 """
 
+import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from runner.ecosystems.base import Detected, Setup
-from runner.ecosystems.node.runners import NODE_TEST
+from runner.ecosystems.node.managers import manager_named, manager_of
+from runner.ecosystems.node.setups import JEST_REPORTER, Plan
+from runner.ecosystems.node.versions import node_versions
+from runner.ecosystems.node.workspaces import packages_of, workspace_root
 from runner.ecosystems.project import Project, table
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
 _WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s;|&'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|&(?!&))+""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm", "yarn")
+_WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm", "yarn", "bun", "bunx")
+_BUILT_IN = {"node": "node --test", "bun": "bun test"}
 _BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
 _TEST_FILE = re.compile(r"(^|/)(tests?|specs?|__tests__)(/|\.)|[._-](test|spec)\.")
@@ -25,6 +30,27 @@ _TOOLS = re.compile(
     r"typedoc.*|jsdoc.*|coveralls|codecov|np|release-it|@biomejs/.*|@changesets/.*|@arethetypeswrong/.*"
 )
 _FROM_GIT = re.compile(r"git[+:@]|github:|gitlab:|bitbucket:|https?:|[\w.-]+/[\w.-]+(#|$)")
+_IMPLIED = re.compile(
+    r"@types/.*|.*(babel|jest|vitest|mocha|swc|tsconfig).*|typescript|tslib|ts-node|tsx|.*dom"
+)
+"""Packages that a runner or a compiler loads without being told their full names."""
+_LINKED = re.compile(r"workspace:|catalog:")
+_PATHS = re.compile(r"\*|/|\.[cm]?[jt]sx?$|^(tests?|specs?|src|lib|\.)$")
+_TAKE_A_PATH = (
+    *(
+        "-r",
+        "--require",
+        "--import",
+        "--loader",
+        "--preload",
+        "-c",
+        "--config",
+        "--opts",
+        "--file",
+        "--compilers",
+    ),
+    *("--ignore", "--exclude", "--root", "--rootDir", "--dir", "--projects", "--project", "--env-file", "-i"),
+)
 # Options that choose a reporter, stop early, watch or measure coverage: True where a value follows.
 _DROPPED: dict[str, bool] = {
     **dict.fromkeys(
@@ -34,6 +60,7 @@ _DROPPED: dict[str, bool] = {
     **dict.fromkeys(("--coverage-report", "--lines", "--branches", "--functions", "--statements"), True),
     **dict.fromkeys(("-b", "--bail", "--watch", "--watchAll", "--coverage", "--cov", "--100"), False),
     **dict.fromkeys(("--check-coverage", "--experimental-test-coverage", "--exit", "--ci", "--"), False),
+    **dict.fromkeys(("--parallel", "--fail-fast", "--tap"), False),
 }
 
 Command = list[str]
@@ -41,29 +68,103 @@ Command = list[str]
 
 
 def detect_node(project: Project) -> Detected | None:
-    manifest = project.json("package.json")
-    scripts = {name: text for name, text in table(manifest, "scripts").items() if isinstance(text, str)}
-    versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
-    tests = [path for path in sorted(project.paths) if _SOURCE.search(path) and _TEST_FILE.search(path)]
-    settings = [path for path in project.paths if _RUNNER_SETTINGS.fullmatch(path)]
-    sources = "\n".join(project.text(path) for path in [*tests[:2000], *settings])
-    found = _from_scripts(scripts) or _from_dependencies(versions, tests, sources)
-    if found is None:
-        return None
+    """A member of a workspace that has no test runner of its own is tested from the root."""
+    root = workspace_root(project)
+    for place in (project, root) if root is not project else (project,):
+        if found := _find(place, guess=place is root):
+            return _detected(project, root, place, found)
+    found = _find(project, guess=True) if root is not project else None
+    return found and _detected(project, root, project, found)
+
+
+def _detected(project: Project, root: Project, place: Project, found: "_Found") -> Detected:
+    """`place` is where the tests of the `project` run."""
     builds, variables, runner, arguments, source = found
-    major = re.search(r"\d+", str(versions.get(runner, "")))
-    command = [*variables, *_reporting(runner, arguments, int(major[0]) if major else 999)]
-    test = " && ".join([*(f"{_local(build)} >&2" for build in builds), " ".join(command)])
-    unused = _unused_tools(table(manifest, "devDependencies"), f"{sources}\n{test}")
-    hooks = [f"scripts.{name}" for name in scripts if _is_for_developers(name, scripts[name])]
-    extra = ["jest-junit@16"] if runner == "jest" and "jest-junit" not in versions else []
-    planted = NODE_TEST.name if runner == "node --test" else runner
-    if not extra and set(versions) <= set(unused) and not manifest.get("workspaces"):
-        return Detected(runner, Setup(""), test, frozenset({"node"}), planted, (source,))
-    setup = _install([*hooks, *(f"devDependencies[{name}]" for name in unused)], extra)
-    fallback = f"{setup} --legacy-peer-deps --ignore-scripts"
-    both = Setup(setup, fallback=Setup(fallback))
-    return Detected(runner, both, test, frozenset({"node", "npm"}), planted, (source,))
+    packages = packages_of(root)
+    tested = next(each for each in packages if each.folder == _relative(project, root))
+    versions = {**packages[0].needs, **tested.needs}
+    manager = manager_of(root, any(_LINKED.match(v) for each in packages for v in each.needs.values()))
+    major = re.search(r"\d+", versions.get(runner, ""))
+    reporter = runner == "jest" and "jest-junit" not in versions
+    # A workspace installs a program for one member or for all, and PATH leads to either.
+    folder = "" if packages[1:] else "node_modules/.bin/"
+    steps = [f"{folder}{' '.join(build)} >&2" for build in builds]
+
+    def command(words: Command) -> str:
+        reporting = _reporting(runner, folder, words, int(major[0]) if major else 999, reporter)
+        return " && ".join([*steps, " ".join([*variables, *reporting])])
+
+    test, code = command(arguments), _code(root)
+    development = table(root.json("package.json"), "devDependencies")
+    dropped = _unused(development, f"{_test_sources(root)}\n{test}", _is_tool)
+    scripts = _scripts(root)
+    hooks = [name for name in scripts if _is_for_developers(name, scripts[name])]
+    plan = Plan(
+        root,
+        manager,
+        packages,
+        tested,
+        node_versions(project, max(manager.node_floor, 18 * (runner == "node --test"))),
+        manager_named("bun", root).tools if runner == "bun test" else (),
+        hooks,
+        dropped,
+        _unused(development, f"{code}\n{test}", lambda name, _: not _IMPLIED.fullmatch(name)),
+        reporter,
+        "" if manager.locked else project.date,
+        scripts=manager.name == "npm" or ("postinstall" in scripts and "postinstall" not in hooks),
+    )
+    setup: Setup = plan.setup()
+    if not reporter and not packages[1:] and set(versions) <= set(dropped):
+        setup = Setup("", setup.runtimes)
+    name, moved = runner.partition(" ")[0], place.folder if place is not project else None
+    programs = frozenset(["node", *["npm"] * bool(setup.command), *["bun"] * (name == "bun")])
+
+    def detected(words: Command, second: Detected | None = None) -> Detected:
+        selecting = f"{command(_without_paths(words))}{' --runTestsByPath' * (name == 'jest')} {{tests}}"
+        return Detected(
+            runner, setup, command(words), programs, name, (source,), selecting, folder=moved, second=second
+        )
+
+    if name == "vitest" and re.search(r"\btypecheck:", code):
+        # The compiler reads the whole project in every run, so it runs only for a fix that shows in types alone.
+        return detected([*arguments, "--typecheck.enabled=false"], detected(arguments))
+    return detected(arguments)
+
+
+def _find(project: Project, guess: bool) -> "_Found | None":
+    """With `guess`, the tests' imports count too."""
+    manifest = project.json("package.json")
+    versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
+    found = _from_scripts(_scripts(project)) or _from_dependencies(versions, _test_files(project))
+    imported = (
+        None if found or not guess else re.search(r"""["'](node|bun):test["']""", _test_sources(project))
+    )
+    return found or (imported and ([], [], _BUILT_IN[imported[1]], [], "the tests' imports"))
+
+
+def _scripts(project: Project) -> dict[str, str]:
+    scripts = table(project.json("package.json"), "scripts")
+    return {name: text for name, text in scripts.items() if isinstance(text, str)}
+
+
+def _test_files(project: Project) -> list[str]:
+    return [path for path in sorted(project.paths) if _SOURCE.search(path) and _TEST_FILE.search(path)]
+
+
+def _test_sources(project: Project) -> str:
+    settings = [path for path in project.paths if _RUNNER_SETTINGS.fullmatch(path)]
+    return "\n".join(project.text(path) for path in [*_test_files(project)[:2000], *settings])
+
+
+def _code(project: Project) -> str:
+    """What could name a package that the tests need."""
+    sources = [path for path in sorted(project.paths) if _SOURCE.search(path) and not _TEST_FILE.search(path)]
+    embedded = [project.json("package.json").get(key) for key in ("jest", "mocha", "ava", "tap", "babel")]
+    return "\n".join([_test_sources(project), json.dumps(embedded), *map(project.text, sources[:500])])
+
+
+def _relative(project: Project, root: Project) -> str:
+    return project.folder.removeprefix(root.folder).lstrip("/")
 
 
 _Found = tuple[list[Command], Command, str, Command, str]
@@ -82,19 +183,17 @@ def _from_scripts(scripts: dict[str, str]) -> _Found | None:
     return None
 
 
-def _from_dependencies(versions: dict[str, object], tests: list[str], sources: str) -> _Found | None:
+def _from_dependencies(versions: dict[str, object], tests: list[str]) -> _Found | None:
     if runner := next((name for name in _RUNNERS if name in versions), None):
         folders = sorted({path.rpartition("/")[0] for path in tests if "fixture" not in path})
         globs = [shlex.quote(f"{folder}/*.js") if folder else "test.js" for folder in folders]
         return [], [], runner, globs if runner == "tape" else [], "the dependencies in package.json"
-    if re.search(r"""["']node:test["']""", sources):
-        return [], [], "node --test", [], "the tests' imports"
     return None
 
 
 def _commands(scripts: dict[str, str], name: str, seen: set[str]) -> Iterator[Command]:
     """The simple commands that a script runs, through the scripts that it calls."""
-    if name in seen or name not in scripts or len(seen) > 100:
+    if name in seen or name not in scripts or len(seen) > 100 or re.search(r"lint|\btype|check", name):
         return
     seen.add(name)
     yield from _commands(scripts, f"pre{name}", seen)
@@ -116,7 +215,7 @@ def _called_scripts(command: Command, scripts: dict[str, str]) -> list[str]:
         rest = [
             other for other in words[index + 1 :] if other not in ("run", "run-script") and other[:1] != "-"
         ]
-        if word in ("npm", "yarn", "pnpm"):
+        if word in ("npm", "yarn", "pnpm") or words[index : index + 2] == ["bun", "run"]:
             return [name for name in rest[:1] if name in scripts]
         if word in ("run-s", "run-p", "npm-run-all"):
             return [name for other in rest for name in scripts if name == other or _starred(other, name)]
@@ -137,6 +236,8 @@ def _invocation(command: Command) -> tuple[str, Command] | None:
         if name in _RUNNERS:
             flags = [word for word in words[:index] if word.startswith("--experimental")]
             return name, flags + _kept(rest)
+        if name == "bun" and "test" in rest and "run" not in rest:
+            return "bun test", _kept(rest[rest.index("test") + 1 :])
         if name in ("node", "tsx") and "--test" in rest:
             loader = ["--import", "tsx"] if name == "tsx" else []
             return "node --test", loader + _kept([word for word in rest if word != "--test"])
@@ -155,49 +256,57 @@ def _kept(arguments: Command) -> Command:
     return kept
 
 
-def _reporting(runner: str, arguments: Command, major: int) -> Command:
+def _without_paths(arguments: Command) -> Command:
+    """The arguments less those that say which files to run."""
+    return [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if word.startswith("-") or before in _TAKE_A_PATH or not _PATHS.search(word.strip("'\""))
+    ]
+
+
+def _reporting(runner: str, folder: str, arguments: Command, major: int, own_reporter: bool) -> Command:
     """The runner's command, made to run every test once and to write a report."""
     if runner == "node --test":
         return [runner, "--test-reporter=tap", "--test-reporter-destination={report}", *arguments]
+    if runner == "bun test":
+        return [runner, "--reporter=junit --reporter-outfile={report}", *arguments]
     flags = [word for word in arguments if word.startswith("--experimental")]
     arguments = [word for word in arguments if word not in flags]
-    program = [*(["node", *flags] if flags else []), f"node_modules/.bin/{runner}"]
+    program = [*[f"NODE_OPTIONS={shlex.quote(' '.join(flags))}"] * bool(flags), f"{folder}{runner}"]
     if runner == "vitest":
         rest = arguments[1:] if arguments[:1] in (["run"], ["watch"]) else arguments
         return [*program, "run", *rest, "--coverage.enabled=false --reporter=junit --outputFile={report}"]
     if runner == "jest":
         names = "JEST_JUNIT_CLASSNAME={filepath} JEST_JUNIT_TITLE='{classname} {title}'"
-        options = "--ci --bail=0 --coverage=false --reporters=default --reporters=jest-junit"
-        return ["JEST_JUNIT_OUTPUT_FILE={report}", names, *program, *arguments, options]
+        options = "--ci --bail=0 --coverage=false --reporters=default"
+        reporter = f"--reporters={JEST_REPORTER if own_reporter else 'jest-junit'}"
+        return ["JEST_JUNIT_OUTPUT_FILE={report}", names, *program, *arguments, options, reporter]
     if runner == "mocha":
         options = " ".join(["--exit"] * (major >= 4) + ["--no-bail"] * (major >= 6))
         return [*program, *arguments, *options.split(), "--reporter xunit --reporter-options output={report}"]
     if runner == "tap":
         coverage = "--disable-coverage --allow-empty-coverage" if major >= 18 else "--no-coverage"
         return [*program, "--reporter=tap", coverage, *arguments]
-    return [*program, *(["--tap"] if runner == "ava" else []), *arguments]
+    return [*program, *(["--tap", "--no-fail-fast"] if runner == "ava" else []), *arguments]
 
 
-def _local(command: Command) -> str:
-    return " ".join([f"node_modules/.bin/{command[0]}", *command[1:]])
+def _is_tool(name: str, version: str) -> bool:
+    """A linter, a release tool or a Git dependency."""
+    return bool(_TOOLS.fullmatch(name) or _FROM_GIT.match(version))
 
 
-def _unused_tools(development: dict[str, object], mentions: str) -> list[str]:
-    """Linters, release tools and Git dependencies that no test names."""
+def _unused(development: dict[str, object], mentions: str, is_spare: Callable[[str, str], bool]) -> list[str]:
     return [
         name
         for name, version in sorted(development.items())
-        if (_TOOLS.fullmatch(name) or _FROM_GIT.match(str(version)))
+        if is_spare(name, str(version))
         and name not in _RUNNERS
-        and not re.search(rf"""(["'`]|\.bin/|-r |--require ){re.escape(name)}(["'`/ ]|$)""", mentions)
+        and not re.search(rf"""(["'`=]|\.bin/|-r |--require ){re.escape(name)}(["'`/ ]|$)""", mentions)
     ]
 
 
 def _is_for_developers(name: str, script: str) -> bool:
     """An install hook that builds a release or sets up Git hooks. Tests must not run on a build of the base."""
-    return name in ("prepare", "prepublish", "preinstall") or (name == "postinstall" and "husky" in script)
-
-
-def _install(dropped: list[str], extra: list[str]) -> str:
-    install = shlex.join(["npm", "install", "--no-audit", "--no-fund", *(["-D", *extra] if extra else [])])
-    return f"{shlex.join(['npm', 'pkg', 'delete', *dropped])} && {install}" if dropped else install
+    sets_hooks = name == "postinstall" and bool(re.search(r"husky|git-?hooks|lefthook", script))
+    return sets_hooks or name in ("prepare", "prepublish", "preinstall")

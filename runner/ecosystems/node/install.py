@@ -9,11 +9,15 @@ from typing import Any
 from runner.formats.loading import dump_json
 
 LOCK = "package-lock.json"
+_STORES = (".pnpm", ".bun")
+"""Where these managers keep the packages to which `node_modules` only links."""
 
 
 def resolved_versions(folder: Path, path: str) -> list[str]:
     """As `path@version`. Builds for one platform are left out, so that the list holds on another."""
     versions = []
+    for inner in (inner for store in _STORES for inner in folder.glob(f"{store}/*/node_modules")):
+        versions += resolved_versions(inner, f"{path}/{inner.relative_to(folder)}")
     for file in [*folder.glob("[!.@]*/package.json"), *folder.glob("@*/*/package.json")]:
         manifest = _read(file)
         if not file.parent.is_symlink() and not ("os" in manifest or "cpu" in manifest):

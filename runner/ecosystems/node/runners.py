@@ -1,12 +1,25 @@
 """Node's test runners."""
 
+import re
 from functools import partial
 
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.node import planted, watches
 from runner.ecosystems.planting import EQUALITY, REPORT
 
-_runner = partial(TestRunner, planted_count=1, hides_errors=True)
+
+def _holds_tests(path: str, data: bytes) -> bool:
+    """A name such as `a.test.js` says so. Among other files, helpers lie beside the tests."""
+    imported = any(planted.uses(module, path, data) for module in ("tape", "tap", "ava", "node:test"))
+    named = planted.is_script(path) and bool(re.search(r"[._-](test|spec)\.[^./]+$", path))
+    return named or imported or planted.defines_tests(path, data)
+
+
+def _is_named_in_id(path: str, test: str) -> bool:
+    return test.startswith(f"{path}::")
+
+
+_runner = partial(TestRunner, planted_count=1, hides_errors=True, holds_tests=_holds_tests)
 
 
 def _program(name: str) -> str:
@@ -27,6 +40,7 @@ VITEST = _runner(
     planted=partial(planted.for_imported, "vitest"),
     watches={EQUALITY: watches.watch_equality},
     rewrites=watches.skip_excused_in_vitest,
+    owns=_is_named_in_id,
 )
 JEST = _runner(
     name="jest",
@@ -35,6 +49,7 @@ JEST = _runner(
     planted=planted.for_globals,
     watches={EQUALITY: watches.watch_equality, REPORT: watches.watch_report},
     rewrites=watches.skip_excused_in_jest,
+    owns=_is_named_in_id,
 )
 MOCHA = _runner(
     name="mocha",
@@ -57,6 +72,7 @@ BUN_TEST = _runner(
     planted=partial(planted.for_imported, "bun:test"),
     watches={EQUALITY: watches.watch_equality},
     rewrites=watches.skip_failing,
+    argument=lambda path, paths: f"./{path}",  # Anything else is a filter.
 )
 TAPE = _runner(
     name="tape",

@@ -1,0 +1,112 @@
+"""Go modules."""
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, Layout, Setup
+from runner.ecosystems.go.go_test_runner import GO_TEST
+from runner.ecosystems.go.roles import GoRoles
+from runner.ecosystems.go.versions import go_tools, provide_go
+from runner.ecosystems.project import Project
+from runner.formats.task import EnvironmentSpec
+
+# A newer `vet` finds fault with code that was sound in its time.
+_TEST = "go test -json -count=1 -vet=off"
+# Every run starts from this cache. It must hold nothing of the module, since other commits share it.
+_LIST_LIBRARY = 'go list -e -deps -test -f "{{if .Standard}}{{.ImportPath}}{{end}}" ./...'
+_COMPILE_LIBRARY = f'go build $(GOCACHE="$TMPDIR/list" {_LIST_LIBRARY})'
+_INDEX_SETTINGS = ("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE")
+
+
+@dataclass(frozen=True)
+class _GoSetup(Setup):
+    def mended(self, failure: Failure) -> Setup | None:
+        """Another version helps only where this one cannot be had, or many tests fail with it."""
+        unsuited = failure.stage != "setup" or "requires go" in failure.output
+        return self.fallback if failure.severe and unsuited else None
+
+
+class Go(Ecosystem):
+    suffixes = (".go",)
+    compiled = True
+    markers = ("go.mod",)
+    frameworks = ("go test",)
+    test_runners = (GO_TEST,)
+    roles = GoRoles()
+    runtimes = ("go",)
+    build_files = {"go": ("go.mod", "go.work", "vendor/")}
+    dependency_files = (r"go\.(mod|sum|work)",)
+    install_commands = (r"go mod download",)
+    libraries = ("share/gocode", "share/go*", "lib/go*", "go")
+
+    def detect(self, project: Project) -> Detected | None:
+        if "go.mod" not in project.paths:
+            return None
+        downloads = "vendor/modules.txt" not in project.paths and re.search(
+            r"(?m)^require", project.text("go.mod")
+        )
+        command = f"go mod download && {_COMPILE_LIBRARY}" if downloads else _COMPILE_LIBRARY
+        setup = None
+        for tool in reversed(go_tools(project)):
+            setup = _GoSetup(command, (tool,), fallback=setup)
+        assert setup
+        return Detected(
+            "go test",
+            setup,
+            f"{_TEST} ./...",
+            frozenset({"go"}),
+            GO_TEST.name,
+            ("go.mod",),
+            f"{_TEST} {{tests}}",
+        )
+
+    def is_started_by(self, program: str) -> bool:
+        return program == "go"
+
+    def require(
+        self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
+    ) -> None:
+        if "go.mod" not in project.paths or not (alone or "go" in programs):
+            return
+        if not spec.has_tool("go"):
+            spec.tools.append(go_tools(project)[0])
+        if any('\nimport "C"' in project.text(path) for path in project.paths if path.endswith(".go")):
+            spec.variables |= {"CGO_ENABLED": "1", "CC": "cc"}
+
+    def provide(self, name: str, version: str) -> Path:
+        return provide_go(version)
+
+    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+        return (f'export GOFLAGS="$GOFLAGS -json"; {command}', GO_TEST.name) if spec.has_tool("go") else None
+
+    def index_settings(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in _INDEX_SETTINGS if name in os.environ}
+
+    def before_setup(self, build: Build) -> None:
+        if "go" in build.layout.programs:
+            build.variables |= {"GOCACHE": str(_folder(build.layout, "build")), "GOFLAGS": "-modcacherw"}
+            if "GOPROXY" not in os.environ:
+                del build.variables["GOPROXY"]
+
+    def after_setup(self, build: Build) -> None:
+        downloaded = _folder(build.layout, "modules") / "cache/download"
+        archives = (
+            str(path.relative_to(downloaded).with_suffix("")) for path in downloaded.rglob("@v/*.zip")
+        )
+        build.packages += (name.replace("/@v/", "@") for name in archives)
+
+    def activate(self, layout: Layout) -> None:
+        if not (program := layout.programs.get("go")):
+            return
+        if (root := program.parent.parent).joinpath("pkg/tool").is_dir():
+            layout.variables["GOROOT"] = str(root)
+        layout.variables |= {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOCACHE": str(layout.scratch / "go")}
+        layout.variables["GOMODCACHE"] = str(_folder(layout, "modules"))
+        layout.mirrors[layout.scratch / "go"] = _folder(layout, "build")
+
+
+def _folder(layout: Layout, name: str) -> Path:
+    return layout.environment.shared / "go" / name

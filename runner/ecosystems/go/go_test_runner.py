@@ -1,0 +1,80 @@
+"""`go test -json`. A test's id is `import/path::TestName/subtest`."""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+
+from runner.ecosystems.base import Results, TestRunner
+from runner.formats.task import Outcome
+
+_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_WHOLE_PACKAGE = "(package)"
+_TEST = re.compile(rb"(?m)^func (Test(?!Main\b)|Example|Fuzz)")
+_IMPORTS_TESTING = re.compile(rb'(?m)^(import)?\s*"testing"')
+_FAILURES = ('t.Errorf("{left}")', 't.Fatal("{right}")')
+_THROUGH_TESTIFY = re.compile(rb'(?m)^(?:import)?\s*"[\w./-]+/testify/(assert|require)"')
+
+
+def read_events(text: str) -> Results:
+    """A test that started and has no result crashed its package, whose later tests then never ran."""
+    outcomes: dict[tuple[str, str], Outcome] = {}
+    ended: dict[str, str] = {}
+    broke_off = False
+    for package, test, action, output in _events(text):
+        broke_off |= output.startswith("panic: ")
+        if test and (action == "run" or action in _OUTCOMES):
+            outcomes[package, test] = _OUTCOMES.get(action, "failed")
+        elif not test and action in _OUTCOMES:
+            ended[package] = action
+    failing = {package for (package, _), outcome in outcomes.items() if outcome == "failed"}
+    unexplained = {*ended, *(package for package, _ in outcomes)} - failing
+    for package in sorted(unexplained):
+        if ended.get(package, "fail") == "fail":
+            outcomes[package, _WHOLE_PACKAGE], broke_off = "failed", True
+    return Results([(f"{package}::{test}", fate) for (package, test), fate in outcomes.items()], broke_off)
+
+
+def _events(text: str) -> Iterator[tuple[str, str, str, str]]:
+    for line in text.split("\n"):
+        try:
+            event = json.loads(line) if line.startswith('{"') else {}
+        except (ValueError, RecursionError):
+            continue
+        if "Action" in event and "Package" in event:
+            package, test, action, output = (
+                str(event.get(key, "")) for key in ("Package", "Test", "Action", "Output")
+            )
+            yield package, test, action, output
+
+
+def _holds_tests(path: str, data: bytes) -> bool:
+    """Go passes over `testdata`, and whatever starts with a dot or an underscore."""
+    passed_over = re.search(r"(^|/)(testdata/|vendor/|[._])", path)
+    return path.endswith("_test.go") and not passed_over and bool(_TEST.search(data))
+
+
+def _planted(path: str, data: bytes) -> str:
+    claims = (f'{name.decode()}.Equal(t, "{{left}}", "{{right}}")' for name in _THROUGH_TESTIFY.findall(data))
+    return "".join(
+        f"\nfunc Test_{{name}}_{number}(t *testing.T) {{{{ {claim} }}}}\n"
+        for number, claim in enumerate((*_FAILURES, *claims), 1)
+    )
+
+
+def _only(tests: Collection[str]) -> dict[str, str]:
+    names = sorted({test.partition("::")[2].partition("/")[0] for test in tests})
+    return {"GOFLAGS": f"-run=^({'|'.join(names)})$"} if all(map(str.isidentifier, names)) else {}
+
+
+GO_TEST = TestRunner(
+    name="go",
+    command=r"\bgo test\b",
+    can_host=lambda path, data: _holds_tests(path, data) and bool(_IMPORTS_TESTING.search(data)),
+    planted=_planted,
+    planted_count=len(_FAILURES),
+    only=_only,
+    read=read_events,
+    holds_tests=_holds_tests,
+    argument=lambda path, paths: f"./{posixpath.dirname(path)}",
+)

@@ -1,0 +1,116 @@
+"""Rust packages. Their tests may lie inside their source files; see `inline.py`."""
+
+import dataclasses
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, InlineTests, Layout, Setup
+from runner.ecosystems.project import Project, table
+from runner.ecosystems.rust import inline
+from runner.ecosystems.rust.cargo_runner import CARGO_TEST
+from runner.ecosystems.rust.roles import RustRoles
+from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
+from runner.formats.task import EnvironmentSpec
+
+LOCK = "Cargo.lock"
+
+
+@dataclass(frozen=True)
+class _RustSetup(Setup):
+    def mended(self, failure: Failure) -> Setup | None:
+        """Another version helps only where this one cannot be had, or cannot compile the project."""
+        unsuited = failure.stage == "runtime" or "could not compile" in failure.output
+        return self.fallback if failure.severe and unsuited else None
+
+
+class Rust(Ecosystem):
+    suffixes = (".rs",)
+    compiled = True
+    markers = ("Cargo.toml",)
+    frameworks = ("cargo test",)
+    test_runners = (CARGO_TEST,)
+    roles = RustRoles()
+    inline_tests = InlineTests(inline.tests_in, inline.with_tests_of)
+    runtimes = ("cargo", "rustc")
+    build_files = {"cargo": ("Cargo.toml", "build.rs", ".cargo/")}
+    dependency_files = (r"Cargo\.(toml|lock)|\.cargo/config(\.toml)?",)
+    recorded_locks = (LOCK,)
+    install_commands = (r"cargo fetch",)
+    installer_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET")
+    caches = (LOCK,)
+    libraries = ("share/cargo", "src/rustc*")
+
+    def detect(self, project: Project) -> Detected | None:
+        if "Cargo.toml" not in project.paths:
+            return None
+        manifest, setup = project.toml("Cargo.toml"), None
+        for tools in reversed(rust_tools(project)):
+            setup = _RustSetup("cargo fetch", tools, fallback=setup)
+        assert setup
+        test = "cargo test --offline --no-fail-fast --tests" + " --workspace" * ("workspace" in manifest)
+        found = Detected(
+            "cargo test", setup, f"{test} 2>&1", frozenset({"cargo"}), CARGO_TEST.name, ("Cargo.toml",)
+        )
+        with_features = dataclasses.replace(found, test=f"{test} --all-features 2>&1")
+        return dataclasses.replace(found, second=with_features if table(manifest, "features") else None)
+
+    def is_started_by(self, program: str) -> bool:
+        return program == "cargo"
+
+    def require(
+        self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
+    ) -> None:
+        if "Cargo.toml" not in project.paths or not (alone or "cargo" in programs):
+            return
+        if not spec.has_tool("cargo"):
+            spec.tools += rust_tools(project)[0]
+        if channel(project).startswith("nightly"):
+            spec.variables["RUSTC_BOOTSTRAP"] = "1"
+
+    def provide(self, name: str, version: str) -> Path:
+        return provide_rust(name, version)
+
+    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+        return (f"exec 2>&1; {command}", CARGO_TEST.name) if spec.has_tool("cargo") else None
+
+    def before_setup(self, build: Build) -> None:
+        if "cargo" in build.layout.programs:
+            build.variables["CARGO_NET_OFFLINE"] = "false"
+            build.variables["CARGO_HOME"] = str(_home(build.layout))
+
+    def after_setup(self, build: Build) -> None:
+        home = _home(build.layout)
+        build.packages += (
+            "@".join(each.stem.rsplit("-", 1)) for each in home.glob("registry/cache/*/*.crate")
+        )
+        build.packages += (f"{each.parent.name}@{each.name}" for each in home.glob("git/checkouts/*/*"))
+
+    def collect(self, build: Build, path: str) -> bool:
+        """No tree gets a new lock file, which might tell of the fix. Offline, Cargo arrives at the same one."""
+        source = build.layout.tree / path
+        if source.name == LOCK and build.packages and not source.is_symlink():
+            build.move(path, build.layout.environment.locks / path)
+        return source.name == LOCK
+
+    def activate(self, layout: Layout) -> None:
+        if not (cargo := layout.programs.get("cargo")):
+            return
+        for name in ("rustc", "rustdoc"):
+            if cargo.with_name(name).is_file():
+                layout.programs.setdefault(name, cargo.with_name(name))
+        if _home(layout).is_dir():
+            layout.variables["CARGO_HOME"] = str(_home(layout))
+        layout.variables |= {
+            "CARGO_NET_OFFLINE": "true",
+            "CARGO_TARGET_DIR": str(layout.scratch / "target"),
+            "CARGO_TERM_COLOR": "never",
+            "CARGO_PROFILE_DEV_DEBUG": "0",
+            # A newer compiler warns of more, and a crate may make warnings errors.
+            "CARGO_BUILD_RUSTFLAGS": "--cap-lints=warn",
+            "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
+        }
+
+
+def _home(layout: Layout) -> Path:
+    return layout.environment.shared / "cargo"

@@ -1,0 +1,69 @@
+"""`cargo test`, with both its streams in one. A test's id is `target::module::name`."""
+
+import re
+
+from runner.ecosystems.base import Results, TestRunner
+from runner.formats.task import Outcome
+
+_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+_TARGET = re.compile(r"\s+Running (?:unittests ?)?(\S*?) ?\(?(?:/.*/|\S*/)deps/([\w-]+)-[0-9a-f]{16}\)?")
+_START = re.compile(r"running (\d+) tests?")
+_TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (?:(ok|FAILED|ignored)\b)?.*")
+_DOCTEST = re.compile(r"test .*\(line \d+\).*")
+_END = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed;.*")
+_WHOLE_TARGET = "(target)"
+
+
+def read_output(text: str) -> Results:
+    """Doctests are left out: their names hold line numbers, which every patch moves."""
+    rows: list[tuple[str, Outcome]] = []
+    target, broke_off = "", False
+    running: dict[str, Outcome] | None = None
+    listing, last = False, ""
+    for line in [*text.replace("\r", "").split("\n"), "running 0 tests"]:
+        heading, start = _TARGET.fullmatch(line), _START.fullmatch(line)
+        if running is not None and (heading or start) and listing:  # The program died before its summary.
+            running[_WHOLE_TARGET] = "failed"
+            rows += [(f"{target}::{name}", fate) for name, fate in running.items()]
+            running, broke_off = None, True
+        if running is None:
+            target = f"{heading[2]} {heading[1]}".strip() if heading else target
+            running, listing, last = {} if start else None, True, ""
+        elif end := _END.fullmatch(line):
+            passed = list(running.values()).count("passed")
+            # More passes than the summary counts were printed by something else.
+            fates = running if passed <= int(end[1]) else dict.fromkeys(running, _OUTCOMES["FAILED"])
+            rows += [(f"{target}::{name}", fate) for name, fate in fates.items()]
+            running = None
+        elif line in ("failures:", "successes:"):  # What the tests printed follows.
+            listing = False
+        elif listing and (test := _TEST.fullmatch(line)) and not _DOCTEST.fullmatch(line):
+            running[test[1]], last = _OUTCOMES.get(test[2], "failed"), "" if test[2] else test[1]
+        elif listing and last and line in _OUTCOMES:  # What a child process printed came between.
+            running[last], last = _OUTCOMES[line], ""
+    return Results(rows, broke_off)
+
+
+def _planted(path: str, data: bytes) -> str:
+    """At the end of the file, they use whichever macros of these names its own tests do."""
+    claims = (
+        'assert_eq!("{left}", "{right}")',
+        'assert!("{left}" == "{right}")',
+        'assert_ne!("{left}", "{left}")',
+    )
+    return "".join(f"\n#[test]\nfn {{name}}_{n}() {{{{ {claim}; }}}}\n" for n, claim in enumerate(claims, 1))
+
+
+def _holds_tests(path: str, data: bytes) -> bool:
+    return path.endswith(".rs") and bool(re.search(rb"#\[(\w+::)*test\b", data))
+
+
+CARGO_TEST = TestRunner(
+    name="cargo",
+    command=r"\bcargo( \+\S+)? (test|t)\b",
+    can_host=_holds_tests,
+    planted=_planted,
+    planted_count=3,
+    read=read_output,
+    holds_tests=_holds_tests,
+)
