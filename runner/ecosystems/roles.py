@@ -23,6 +23,17 @@ class Roles:
     def defines_tests(self, text: str) -> bool:
         return True
 
+    def is_test_module(self, text: str) -> bool:
+        """Whether a source file is plainly one of tests, whatever it is called."""
+        return False
+
+    def changed_tests(self, old: bytes, new: bytes) -> set[str] | None:
+        """The names of the tests in a test file's `old` version that its `new` one changes or removes.
+
+        None if any other old test might behave otherwise too.
+        """
+        return None
+
     def hooks_into_runner(self, text: str) -> bool:
         """Whether a source file talks to a test runner."""
         return False

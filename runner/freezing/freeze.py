@@ -17,10 +17,11 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.mining import SHALLOW
-from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tree
+from runner.formats.task import Leaks, RequiredTests, Source, TaskSpec, Tree
 from runner.freezing.options import Commands, FreezeOptions, choose_commands
+from runner.freezing.protection import default_scope, make_exceptions
 from runner.freezing.provision import Provisioner
-from runner.freezing.split import default_scope, split_paths
+from runner.freezing.split import Split, split_paths
 from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial
 from runner.freezing.validate import Validator
@@ -34,10 +35,9 @@ from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
 from runner.leaks.scan import quoted_in
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SHIPPED_SECRET
-from runner.scoring.scope import ScopeRules
+from runner.scoring.scope import ScopeRules, literal_pattern
 from runner.tasks.folder import Task, read_task
 from runner.workspaces.bases import Base, open_base
-from runner.workspaces.edits import ignore_rules
 from runner.workspaces.workspace import WorkspaceConfig, open_workspace
 
 
@@ -53,6 +53,15 @@ class _CommitFacts:
     commands: Commands
     prompt: str
     project: Project
+    split: Split
+
+
+class _DataMayBeTheFix(Refused):
+    """No test shows the fix while some data is taken for part of the tests."""
+
+    def __init__(self, refusal: Refused, paths: list[str]) -> None:
+        super().__init__(refusal.code, refusal.message)
+        self.paths = paths
 
 
 async def freeze(
@@ -61,6 +70,19 @@ async def freeze(
     """Write the task to `out`, whole or not at all."""
     require_new(out)
     options.check()
+    try:
+        return await _freeze(repository, revision, out, options, progress)
+    except _DataMayBeTheFix as doubt:
+        progress(f"Trying again with {', '.join(doubt.paths[:3])} as part of the fix")
+        patterns = [*(f"!{literal_pattern(path)}" for path in doubt.paths), *options.test_paths]
+        return await _freeze(
+            repository, revision, out, dataclasses.replace(options, test_paths=patterns), progress
+        )
+
+
+async def _freeze(
+    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress
+) -> Task:
     async with in_thread(scratch_journal()) as journal, in_thread(open_history(repository)) as history:
         if not (options.subdir or options.setup or options.test):
             options = dataclasses.replace(options, subdir=history.folder_of(repository))
@@ -72,6 +94,8 @@ async def freeze(
             try:
                 await _fill(folder, history, facts, options, journal.work, progress)
             except Refused as refusal:
+                if refusal.code == "no-fail-to-pass" and facts.split.doubtful:
+                    raise _DataMayBeTheFix(refusal, facts.split.doubtful) from None
                 if not facts.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
                     raise
                 advice = f"{facts.commands}\nOverride these with --setup and --test."
@@ -89,7 +113,6 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
         )
     parent = history.commit(options.base or commit.parents[0])
     changes = history.changes(before := history.listing(parent.id), after := history.listing(commit.id))
-    tests, fix = split_paths(list(changes), options)
     listing = {path: id for path, (mode, id) in after.items() if mode != SUBMODULE}
     project = Project(
         listing,
@@ -99,14 +122,21 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
         or datetime.datetime.fromisoformat(commit.date).astimezone(datetime.UTC).date().isoformat(),
         {"python": options.python} if options.python else {},
     )
-    commands = choose_commands(options, project, tests, fix)
+    removed = {path: before[path][1] for path in changes if path not in listing}
+    both = Project(
+        {*listing, *removed},
+        lambda path: history.read(removed[path]) if path in removed else project.read(path),
+    )
+    split = split_paths(list(changes), options, both)
+    tests, fix = split.tests, split.fix
+    commands = dataclasses.replace(choose_commands(options, project, tests, fix), doctests=split.doctests)
     # A merge's own message seldom says what was done.
     merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
     prompt = (options.prompt or "\n\n".join([commit.message, *merged])).strip()
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
     fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
-    return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project)
+    return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project, split)
 
 
 async def _fill(
@@ -122,7 +152,7 @@ async def _fill(
     tree, base = await run_sync(_archive, history, facts.base_listing, folder / names.BASE)
     if commands.subdir and f"{commands.subdir}/" not in base.folders:
         raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
-    scope = default_scope(options, commands, base)
+    scope = await run_sync(default_scope, options, commands, base, facts.split, facts.project)
     secrets = [history.root, folder]
     started = time.time()
     provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress)
@@ -138,7 +168,7 @@ async def _fill(
         fix = await validator.needed_part(facts.fix, rules)
         required = await validator.required_tests(fix, options.repeat, rules, started)
         leaks = await _leaks(config, validator, fix, required, facts.prompt, options.accept_leak)
-    scope.exempt = _exemptions(fix, scope, base)
+    await run_sync(make_exceptions, scope, base, fix, facts.fix | facts.hidden, options.protect)
     patcher = base.patcher(work / "git")
     files = {
         names.PROMPT: f"{facts.prompt}\n".encode(),
@@ -203,12 +233,6 @@ async def _leaks(
     if quoted_in(prompt, answers):
         lines.append(f"{names.PROMPT} spells out most of the fix")
     return record_leaks(config, masks, lines, accept)
-
-
-def _exemptions(fix: Changes, scope: Scope, base: Base) -> list[str]:
-    """The paths of the fix that would otherwise be protected or ignored."""
-    rules, ignored = ScopeRules(scope, base), ignore_rules(base)
-    return sorted(path for path in fix if rules.is_protected(path) or (path not in base and ignored(path)))
 
 
 def _write(folder: Path, spec: TaskSpec, files: dict[str, bytes], source: Path) -> None:

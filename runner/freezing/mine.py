@@ -16,7 +16,7 @@ from runner.formats.loading import dump_json, load_json, printable
 from runner.formats.mining import MINED, Mined, MinedCommit
 from runner.freezing.freeze import freeze
 from runner.freezing.options import MACHINE_FAULTS, FreezeOptions
-from runner.freezing.split import split_paths
+from runner.freezing.split import refuse_by_names
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
 from runner.host.files import require_new, try_lock, write_atomic
@@ -155,7 +155,7 @@ class _Miner:
         """A refusal that the changed paths alone decide."""
         try:
             if step.changes:
-                split_paths(step.paths, self._options)
+                refuse_by_names(step.paths, self._options)
         except Refused as refusal:
             return _refused(step, refusal.code, refusal.message)
         return None

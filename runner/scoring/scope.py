@@ -1,5 +1,6 @@
 """Which paths a patch may touch, and which of its changes count when the tests run."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -98,6 +99,11 @@ def _steps(path: str) -> Iterable[tuple[str, str]]:
     for name in path.split("/"):
         yield folder, name
         folder += f"{name}/"
+
+
+def literal_pattern(path: str) -> str:
+    """The pattern for one path and no other."""
+    return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)
 
 
 def compile_patterns(patterns: Iterable[str]) -> GitIgnoreSpec:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +26,7 @@ from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
-from runner.scoring.scope import compile_patterns
+from runner.scoring.scope import compile_patterns, literal_pattern
 from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
 from runner.swebench.records import Instance, TaskRecipe, patch_bytes
 from runner.swebench.summary import Imported, Importer, ImportLog
@@ -148,10 +147,11 @@ def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[st
     )
     own = instance.replay.test_paths if instance.replay else []
     is_test = compile_patterns([*TEST_PATTERNS, *own]).match_file
+    # A published instance has said which of its paths are tests, so `freeze` is left no choice.
     patterns = [
         *own,
-        *(_literal(path) for path in tests if not is_test(path)),
-        *(f"!{_literal(path)}" for path in fix if is_test(path)),
+        *(literal_pattern(path) for path in tests if not (instance.replay and is_test(path))),
+        *(f"!{literal_pattern(path)}" for path in fix if is_test(path) or not instance.replay),
     ]
     paths = os.fsdecode(git(private, "ls-files", "-z")).split("\0")
     return commit, _options(instance, given, patterns, paths)
@@ -169,10 +169,6 @@ def _apply(private: Path, base: str, name: str, patch: str) -> dict[str, tuple[i
         raise Refused("patch-fails", f"Its {name} does not apply exactly to its base: {error}") from None
     raw = git(private, "diff-index", "--cached", "--raw", "-z", "--no-renames", base)
     return {path: (mode, object_id) for path, mode, object_id in raw_diff(raw)}
-
-
-def _literal(path: str) -> str:
-    return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)
 
 
 def _options(

@@ -24,6 +24,7 @@ _SETTING = re.compile(rf"""(?<![\w-])(?:{_LOADING})["']?\s*[:=]\s*(\[[^\]]*|\{{[
 _OPTION = re.compile(rf"""(?<![\w-])(?:--(?:{_LOADING})|-[rRc])[=\s"',]+([^\s"',]+)""")
 _WORD = re.compile(r"[\w@.<][\w@./<>-]*")
 _DEFINES_TESTS = re.compile(r"""(?<![\w.$])(describe|suite|test|it|tape|t\.test|tap\.test)[\w.]*\(\s*["'`]""")
+_TEST_MODULE = re.compile(r"""(?m)^(describe|suite|test|it|tape|t\.test|tap\.test)\(\s*["'`]""")
 _HOOKS = re.compile(
     r"""["'](vitest|@jest/globals|bun:test|node:test)["']|\b(mochaHooks|jest\.\w+\(|expect\.extend)"""
     r"|(?m:^(before|after)(Each|All)?\()"
@@ -42,6 +43,9 @@ class NodeRoles(Roles):
 
     def defines_tests(self, text: str) -> bool:
         return bool(_DEFINES_TESTS.search(re.sub(r"(?m)^\s*(//|/?\*).*", "", text)))
+
+    def is_test_module(self, text: str) -> bool:
+        return bool(_TEST_MODULE.search(text)) and not re.search(r"\bexports?\b", text)
 
     def hooks_into_runner(self, text: str) -> bool:
         return bool(_HOOKS.search(text))

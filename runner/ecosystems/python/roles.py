@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 
 from runner.ecosystems.project import Project, folders_above, table
+from runner.ecosystems.python.changes import changed_tests
 from runner.ecosystems.python.doctests import with_doctests_of
 from runner.ecosystems.python.pytest_runner import TEST_FILE
 from runner.ecosystems.roles import Roles
@@ -17,9 +18,11 @@ _SETTINGS = (*_OWN_SETTINGS, "tox.ini", "setup.cfg", "pyproject.toml")
 _PLUGIN_OPTION = re.compile(
     r"""(?:(?<![\w-])-p["',\s]*|PYTEST_PLUGINS\s*=["'\s]*|--testrunner[= ])([\w.,]+)"""
 )
+_OTHER_COMMAND = re.compile(r"""(?mi)^(?!.*(py\.?test|addopts))[ \t"']*[\w{].*\s-p\b.*""")
 _PLUGIN_LIST = re.compile(r"""(?m)^\s*pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|["'].*)""")
 _TEST_SETTINGS = re.compile(r"""(?:--ds|--settings|DJANGO_SETTINGS_MODULE)["'=\s]+([\w.]*test[\w.]*)""")
 _DEFINES_TESTS = re.compile(r"(?m)^[ \t]*(async )?def test")
+_TEST_MODULE = re.compile(r"(?m)^(async )?def test_|^class (Test[A-Z]\w*:|\w+\((\w+\.)*\w*TestCase\))")
 _COLLECTS_DOCTESTS = re.compile(r"DocTestSuite|DocTestFinder|testmod\(|\bSybil\(")
 _HOOKS = re.compile(r"(?m)^(import|from) _?pytest\b|^def pytest_")
 
@@ -45,6 +48,12 @@ class PythonRoles(Roles):
     def defines_tests(self, text: str) -> bool:
         return bool(_DEFINES_TESTS.search(text)) and "assert" in text
 
+    def is_test_module(self, text: str) -> bool:
+        return "assert" in text and bool(_TEST_MODULE.search(text))
+
+    def changed_tests(self, old: bytes, new: bytes) -> set[str] | None:
+        return changed_tests(old, new)
+
     def hooks_into_runner(self, text: str) -> bool:
         return bool(_HOOKS.search(text))
 
@@ -67,6 +76,8 @@ class PythonRoles(Roles):
 
     def loaded_by_runner(self, project: Project, words: Sequence[str]) -> Iterator[str]:
         text = self._options(project, words)
+        # tox.ini also holds commands such as `mypy -p NAME`.
+        text = _OTHER_COMMAND.sub("", text)
         modules = [name for found in _PLUGIN_OPTION.findall(text) for name in found.split(",")]
         modules += [word for option, word in itertools.pairwise(words) if option == "-m"]
         wanted = [(name, "") for name in (*modules, *_TEST_SETTINGS.findall(text), *_own_plugins(project))]
