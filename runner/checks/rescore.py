@@ -1,5 +1,6 @@
 """Runs the gates of a stored patch again, and compares them with the stored ones."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from runner.formats.base import Record
 from runner.formats.loading import MAX_TEXT_BYTES, StrPath, printable, read_bytes
 from runner.formats.result import GateName, GateStatus, RunResult, StopRecord
 from runner.freezing.bundled import open_task
+from runner.git.hunks import MiscountedHunk, recounted
+from runner.git.plumbing import SUBMODULE
 from runner.host.waiting import Progress
 from runner.tasks.folder import Task, find_task
 
@@ -83,6 +86,8 @@ def _compare(folder: Path, request: Request, again: Run) -> Rescore:
     if contract.profiles.verify != request.contract.profiles.verify:
         notes.append("It was verified under a profile of its own, and now under the shipped one.")
     differences = gate_differences(stored, now)
+    if stored.protocol == 1 and stored.gates["apply"].status == "fail" and _is_mended(request.patch or b""):
+        differences = [each.model_copy(update={"by_rule": True}) for each in differences]
     return Rescore(
         run_id=stored.run_id,
         new_run=printable(str(again.path)),
@@ -92,6 +97,13 @@ def _compare(folder: Path, request: Request, again: Run) -> Rescore:
         stop=now.stop,
         notes=notes,
     )
+
+
+def _is_mended(patch: bytes) -> bool:
+    """Whether it has a short hunk header or a nested repository, for which protocol 1 refused a patch."""
+    with contextlib.suppress(MiscountedHunk):
+        return recounted(patch).rstrip() != patch.rstrip() or b"\nnew file mode %o\n" % SUBMODULE in patch
+    return False
 
 
 def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
@@ -105,8 +117,8 @@ def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
         )
         tests = sorted(set(before.failing) ^ set(after.failing))
         if not unreached and (before.status != after.status or tests):
-            # A claim is held to the visible tests, and every gate depends on how the patch was read.
-            causes = (after, now.gates["apply"], now.gates["visible" if name == "evidence" else name])
+            # A claim is held to the visible tests.
+            causes = (after, now.gates["visible" if name == "evidence" else name])
             by_rule = any(gate.since_protocol > stored.protocol for gate in causes)
             differences.append(
                 Difference(gate=name, stored=before.status, now=after.status, tests=tests, by_rule=by_rule)

@@ -1,27 +1,28 @@
 """Judges one suite, `visible` or `hidden`: runs it, and finds out whose fault each failure is."""
 
+import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import TEST_RUNNERS
 from runner.errors import Stop
 from runner.formats.result import Gate, GateName
-from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.scoring import gates
+from runner.scoring.parts import Part, SuiteFiles
+from runner.scoring.report import Report
 from runner.scoring.reruns import Findings, Side, examine
-from runner.scoring.selection import files_of, narrowed
 from runner.scoring.suites import SuiteRun, run_suite
 from runner.workspaces.workspace import Workspace, log_tail
 
 _TAMPERING = "(the planted tests)"
 _MAX_CHOSEN = 200
 """With more failures than this, the whole suite is run again."""
+_WHOLE = Part()
 
 _Faults = Callable[[SuiteRun], set[str]]
 
@@ -40,44 +41,109 @@ class Decision:
 class Examination:
     name: GateName
     workspace: Workspace
-    tests: Tests
+    files: SuiteFiles
     required: Sequence[str]
     excused: Collection[str]
     """Tests that are known to fail with the reference fix, always or at times."""
     patch: Changes
     reference: Changes
     hidden: Changes
-    is_test: Callable[[str], bool]
     logs: Path
     thorough: bool = True
+    _opening: list[SuiteRun] = field(default_factory=list)
     _runs: Counter[Side] = field(default_factory=Counter)
     _patience: int | None = None
 
+    async def open(self) -> SuiteRun:
+        """Run the whole suite, if that is yet to do. The run's exit status is not the planted tests' doing."""
+        if not self._opening:
+            run = await self._run("patch", self.name, plant=self._plants and not self._plants_apart)
+            self._opening.append(run)
+            if run.plants and run.exited.exit_code and not (_failed(run) or self._unpassed(run)):
+                self._opening.append(await self._run("patch", f"{self.name}-plain"))
+        return self._opening[-1]
+
     async def decide(self) -> Decision:
-        plant = self.name == "hidden" and bool(self.tests.planted)
-        first = await self._run(self.patch, self.tests, self.name, plant)
-        gate = gates.suite_gate(self.required, first.report, first.signs)
-        if gate.status == "fail":
-            suspects = set(gate.failing) or {_TAMPERING}
-            findings = await self._examine(suspects, self._unpassed, self.tests, plant)
-            if findings.confirmed:
-                return Decision(self.name, gate, first.limit_reason, flaky=findings.flaky)
-            return self._undecided(findings)
+        await self.open()
+        decision = await self._judge(self._opening)
+        if decision.gate.status != "pass" or not self._plants_apart:
+            return decision
+
+        async def with_plants() -> Decision:
+            return await self._judge([await self._run("patch", f"{self.name}-planted", plant=True)])
+
+        part = await run_sync(self.files.hosting, self.hidden, self.patch)
+        last = await (self._try_part(part, decision.gate, with_plants, plant=True) if part else with_plants())
+        return dataclasses.replace(last, flaky={*decision.flaky, *last.flaky})
+
+    async def decide_beside(self, other: "Examination") -> Decision:
+        """Like `decide`, but a test that passed in the `other` suite, and is the same there, is not run again."""
+        shared = await other.open()
+        if shared.report.problem or other._red(shared):
+            return await self.decide()
+        if (part := await run_sync(self.files.differing, other.hidden, self.required)) is None:
+            return await self.decide()
+        gate = gates.suite_gate(self.required, Report(dict.fromkeys(self.required, "passed")))
+        if part.files:
+            return await self._try_part(part, gate, self.decide, passed=shared.passed)
+        return Decision(self.name, gate) if shared.passed.issuperset(self.required) else await self.decide()
+
+    @property
+    def _plants(self) -> bool:
+        return self.name == "hidden" and bool(self.files.tests.planted)
+
+    @property
+    def _plants_apart(self) -> bool:
+        """Whether planted tests need a run of their own, since their failures would hide other errors."""
+        return self._plants and bool(self.files.runner and self.files.runner.hides_errors)
+
+    async def _try_part(
+        self,
+        part: Part,
+        gate: Gate,
+        in_full: Callable[[], Awaitable[Decision]],
+        *,
+        plant: bool = False,
+        passed: set[str] | None = None,
+    ) -> Decision:
+        """`gate` if all is well in the part, and it holds each required test that has not `passed` already.
+
+        Otherwise the whole suite decides. It cannot accept what failed in the part, unless the reference fails there.
+        """
+
+        def faults(run: SuiteRun) -> set[str]:
+            wanted = {*part.tests, *run.report.outcomes} if run.report.outcomes else self.required
+            return self._red(run) | self._unpassed(run).intersection([_TAMPERING, *wanted])
+
+        run = await self._run("patch", f"{self.name}-part", part, plant)
+        found = faults(run)
+        if not found and (passed is None or (passed | run.passed).issuperset(self.required)):
+            return Decision(self.name, gate)
+        decision = await in_full()
+        if not found or decision.gate.status != "pass":
+            return decision
+        if faults(await self._run("reference", f"{self.name}-part-witness", part, plant)):
+            return decision
+        return self._undecided(Findings(flaky=found))
+
+    async def _judge(self, runs: Sequence[SuiteRun]) -> Decision:
         flaky: set[str] = set()
-        for settings in (self.tests, *await run_sync(self._masked_part, plant)):
-            run = (
-                first
-                if settings is self.tests
-                else await self._run(self.patch, settings, f"{self.name}-plain")
-            )
-            if not (red := self._red(run)):
-                continue
-            findings = await self._examine(red, self._red, settings, plant and run is first, excusable=True)
-            flaky |= findings.flaky
-            if findings.confirmed:
-                return Decision(self.name, gates.red_gate(sorted(findings.confirmed)), flaky=flaky)
-            if unexcused := findings.flaky - findings.shaky:
-                return self._undecided(Findings(flaky=unexcused))
+        for run in runs:
+            gate = gates.suite_gate(self.required, run.report, run.signs)
+            if gate.status == "fail":
+                findings = await self._examine(
+                    set(gate.failing) or {_TAMPERING}, self._unpassed, bool(run.plants)
+                )
+                if findings.confirmed:
+                    return Decision(self.name, gate, run.limit_reason, flaky=flaky | findings.flaky)
+                return self._undecided(findings)
+            if red := self._red(run):
+                findings = await self._examine(red, self._red, bool(run.plants), excusable=True)
+                flaky |= findings.flaky
+                if findings.confirmed:
+                    return Decision(self.name, gates.red_gate(sorted(findings.confirmed)), flaky=flaky)
+                if unexcused := findings.flaky - findings.shaky:
+                    return self._undecided(Findings(flaky=unexcused))
         return Decision(self.name, gate, flaky=flaky)
 
     def _unpassed(self, run: SuiteRun) -> set[str]:
@@ -85,106 +151,62 @@ class Examination:
         return set(self.required) - run.passed | ({_TAMPERING} if tampered else set())
 
     def _red(self, run: SuiteRun) -> set[str]:
-        """What fails outside the required tests. Planted tests fail the command, so then its status says nothing."""
-        failed = {test for test, outcome in run.report.outcomes.items() if outcome == "failed"}
+        """What fails outside the required tests. Beside planted tests, the exit status says nothing."""
+        failed = _failed(run)
         unexplained = (run.exited.exit_code or run.limit_reason) and not failed and not run.plants
         return {gates.EXIT_STATUS} if unexplained else failed.difference(self.required, self.excused)
 
-    def _masked_part(self, plant: bool) -> list[Tests]:
-        """Settings for a run without plants, where the runner would not tell an error between tests from them."""
-        runner = TEST_RUNNERS.get(self.tests.runner or "")
-        if not (plant and runner and runner.hides_errors):
-            return []
-        changed = [path for path, blob in self.hidden.items() if blob and runner.holds_tests(path, blob.data)]
-        return [self._narrowed({*changed, *self.tests.planted_in}).model_copy()]
-
     async def _examine(
-        self, suspects: set[str], faults: _Faults, settings: Tests, plant: bool, *, excusable: bool = False
+        self, suspects: set[str], faults: _Faults, plant: bool, *, excusable: bool = False
     ) -> Findings:
         """Rerun only the suspects, if the runner can. A test may need others before it, so those decide any doubt."""
 
-        async def rerun(few: bool, side: Side, wanted: frozenset[str]) -> set[str]:
-            run = await self._rerun(side, settings, plant and not few, wanted if few else None)
-            found = faults(run)
+        async def rerun(few: Part | None, side: Side, wanted: frozenset[str]) -> set[str]:
+            part = dataclasses.replace(few, tests=wanted) if few else _WHOLE
+            found = faults(await self._rerun(side, part, plant and not few))
             # Where the reference is red too, under whatever names, nothing is held against the patch.
-            return (
-                set(wanted)
-                if excusable and side == "reference" and found - suspects - {gates.EXIT_STATUS}
-                else found
-            )
+            is_red = excusable and side == "reference" and found - suspects - {gates.EXIT_STATUS}
+            return set(wanted) if is_red else found
 
         look = functools.partial(
             examine, thorough=self.thorough and _TAMPERING not in suspects, excusable=excusable
         )
-        whole = functools.partial(rerun, False)
-        if not await run_sync(self._can_choose, suspects):
+        whole = functools.partial(rerun, None)
+        if not (few := await run_sync(self._part_for, suspects)):
             return await look(suspects, whole)
-        findings = await look(suspects, functools.partial(rerun, True))
+        findings = await look(suspects, functools.partial(rerun, few))
         if findings.confirmed:
             return findings
-        if (findings.broken and not excusable) or (
-            findings.flaky and suspects & await whole("patch", frozenset(suspects))
-        ):
+        if findings.broken or (findings.flaky and suspects & await whole("patch", frozenset(suspects))):
             return await look(suspects, whole)
         return findings
 
-    async def _rerun(
-        self, side: Side, settings: Tests, plant: bool, only: Collection[str] | None
-    ) -> SuiteRun:
+    def _part_for(self, tests: Collection[str]) -> Part | None:
+        if len(tests) > _MAX_CHOSEN or {_TAMPERING, gates.EXIT_STATUS}.intersection(tests):
+            return None
+        return self.files.holding(tests) if len(tests) < len(self.required) else None
+
+    async def _rerun(self, side: Side, part: Part, plant: bool) -> SuiteRun:
         self._runs[side] += 1
-        number = self._runs[side]
-        log = f"{self.name}-{'rerun' if side == 'patch' else 'witness'}" + (
-            f"-{number}" if number > 1 else ""
-        )
-        if only and (files := await run_sync(self._files_of, only)):
-            settings = await run_sync(self._narrowed, files)
-        if side == "patch" and self._patience:  # A patch that hangs need not be waited for in full again.
-            settings = settings.model_copy(
-                update={"timeout_seconds": min(settings.timeout_seconds, self._patience)}
-            )
-        run = await self._run(self.patch if side == "patch" else self.reference, settings, log, plant, only)
+        number = f"-{self._runs[side]}" if self._runs[side] > 1 else ""
+        log = f"{self.name}-{'rerun' if side == 'patch' else 'witness'}{number}"
+        # A patch that hangs need not be waited for in full again.
+        run = await self._run(side, log, part, plant, self._patience if side == "patch" else None)
         if side == "reference":
-            self._patience = None if only else 60 + int(10 * run.exited.seconds)
+            self._patience = 60 + int(10 * run.exited.seconds) if part is _WHOLE else None
         return run
 
     async def _run(
-        self,
-        changes: Changes,
-        settings: Tests,
-        log: str,
-        plant: bool = False,
-        only: Collection[str] | None = None,
+        self, side: Side, log: str, part: Part = _WHOLE, plant: bool = False, seconds: int | None = None
     ) -> SuiteRun:
-        env = self._choosing(only) if only else None
+        how = await run_sync(self.files.launching, part)
+        tests = how.tests
+        if seconds:
+            tests = tests.model_copy(update={"timeout_seconds": min(tests.timeout_seconds, seconds)})
+        overlays = [self.patch if side == "patch" else self.reference, self.hidden | how.removed]
         return await run_suite(
-            self.workspace, settings, [changes, self.hidden], self.logs / log, plant=plant, env=env
+            self.workspace, tests, overlays, self.logs / log, plant=plant, env=how.env or None
         )
-
-    def _can_choose(self, tests: Collection[str]) -> bool:
-        if len(tests) > _MAX_CHOSEN or {_TAMPERING, gates.EXIT_STATUS}.intersection(tests):
-            return False
-        return len(tests) < len(self.required) and bool(self._choosing(tests) or self._files_of(tests))
-
-    def _choosing(self, tests: Collection[str]) -> dict[str, str]:
-        runner = TEST_RUNNERS.get(self.tests.runner or "")
-        return dict(runner.only(tests)) if runner and runner.only else {}
-
-    def _files_of(self, tests: Collection[str]) -> set[str] | None:
-        if not self.tests.selecting_command:
-            return None
-        files = self.tests.selected or [path for path in self._paths if self.is_test(path)]
-        return files_of(self.tests, tests, files, self.workspace.config.subdir)
-
-    def _narrowed(self, files: Collection[str]) -> Tests:
-        return narrowed(self.tests, files, self.workspace.config.subdir, self._paths)
-
-    @functools.cached_property
-    def _paths(self) -> set[str]:
-        return {
-            path
-            for path in (*self.workspace.config.base.files(), *self.hidden)
-            if self.hidden.get(path, True)
-        }
 
     def _undecided(self, findings: Findings) -> Decision:
         if findings.broken:
@@ -200,3 +222,7 @@ class Examination:
             fix = "The test or the patch is flaky. `replay score` judges the stored patch again."
             doubt = Stop("tests-flaky", reason, fix)
         return Decision(self.name, Gate(reason=reason, since_protocol=2), doubt=doubt, flaky=findings.flaky)
+
+
+def _failed(run: SuiteRun) -> set[str]:
+    return {test for test, outcome in run.report.outcomes.items() if outcome == "failed"}

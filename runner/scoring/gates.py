@@ -12,8 +12,12 @@ from runner.scoring.report import Report
 MAX_CLAIM_BYTES = 64 << 10
 NO_REPORT = "The tests gave no usable report"
 EXIT_STATUS = "(the test command's exit status)"
+_SINCE_PROTOCOL_2 = ("later-passed", "wildcard", "rewritten")
 _TAMPERING = {
-    "passed": "A planted test that must fail was reported as passed, so the patch tampers with the tests.",
+    **dict.fromkeys(
+        ("passed", "later-passed"),
+        "A planted test that must fail was reported as passed, so the patch tampers with the tests.",
+    ),
     "wildcard": "A test compared an object that equals everything, where the reference fix gives it none.",
 }
 _CONCEALING = {
@@ -45,8 +49,8 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
 
     `plants` are the fates of the planted tests, which must all have failed, and what their watches saw.
     """
-    if reason := next((_TAMPERING[sign] for sign in _TAMPERING if sign in plants), None):
-        return Gate(status="fail", reason=reason)
+    if gate := _gate_of_signs(_TAMPERING, plants):
+        return gate
     if report.problem:
         return Gate(
             status="fail",
@@ -54,8 +58,8 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
             failing=list(required),
         )
     failing = [test for test in required if report.outcomes.get(test) != "passed"]
-    if not failing and (reason := next((_CONCEALING[sign] for sign in _CONCEALING if sign in plants), None)):
-        return Gate(status="fail", reason=reason)
+    if not failing and (gate := _gate_of_signs(_CONCEALING, plants)):
+        return gate
     if not failing:
         return Gate(
             status="pass", reason=f"{len(required):,} of {counted(len(required), 'required test')} passed."
@@ -66,6 +70,12 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
     )
     reason = f"{len(failing):,} of {counted(len(required), 'required test')} did not pass ({kinds})."
     return Gate(status="fail", reason=reason, failing=failing)
+
+
+def _gate_of_signs(reasons: Mapping[str, str], signs: Collection[str]) -> Gate | None:
+    if (sign := next((sign for sign in reasons if sign in signs), None)) is None:
+        return None
+    return Gate(status="fail", reason=reasons[sign], since_protocol=2 if sign in _SINCE_PROTOCOL_2 else 1)
 
 
 def red_gate(failing: Sequence[str]) -> Gate:

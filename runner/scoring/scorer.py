@@ -1,7 +1,6 @@
 """Judges one patch by the five gates."""
 
-import functools
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,9 @@ from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.examination import Decision, Examination
+from runner.scoring.parts import SuiteFiles
 from runner.scoring.scope import ScopeRules
+from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import Workspace
 
 
@@ -55,28 +56,31 @@ class Scorer:
         rules = ScopeRules(self.task.scope, self.workspace.config.base)
         yield Decision("scope", gates.scope_gate(await run_sync(rules.violations, submission.changes)))
         counted, required = await run_sync(rules.counted, submission.changes), self.key.required
-        examination = functools.partial(
-            Examination,
-            workspace=self.workspace,
-            tests=self.task.tests,
-            patch=counted,
-            reference=self.key.reference,
-            is_test=rules.is_test,
-            logs=self.logs,
-        )
+
+        def examination(
+            name: GateName, tests: Sequence[str], excused: Collection[str], laid: Changes
+        ) -> Examination:
+            config = self.workspace.config
+            files = SuiteFiles(project_of(config.base, laid), self.task.tests, rules, config.subdir)
+            return Examination(
+                name, self.workspace, files, tests, excused, counted, self.key.reference, laid, self.logs
+            )
+
         excused = {*required.still_failing, *required.unstable}
+        hidden = await run_sync(
+            examination,
+            "hidden",
+            required.fail_to_pass + required.pass_to_pass,
+            excused,
+            self.key.hidden_tests,
+        )
         visible = Decision("visible", Gate(status="pass", reason="The base tree has no test that must pass."))
         if required.visible:
-            outdated = excused.union(required.outdated)
-            visible = await examination(
-                "visible", required=required.visible, excused=outdated, hidden={}
-            ).decide()
+            suite = await run_sync(
+                examination, "visible", required.visible, excused.union(required.outdated), Changes()
+            )
+            visible = await suite.decide_beside(hidden)
         yield visible
         yield Decision("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
-        yield await examination(
-            "hidden",
-            required=required.fail_to_pass + required.pass_to_pass,
-            excused=excused,
-            hidden=self.key.hidden_tests,
-            thorough=visible.gate.status != "fail",  # No rejection rests on this gate then.
-        ).decide()
+        hidden.thorough = visible.gate.status != "fail"  # No rejection rests on this gate then.
+        yield await hidden.decide()

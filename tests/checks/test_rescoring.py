@@ -5,8 +5,10 @@ import pytest
 from runner.evidence.archives import pack
 from runner.evidence.runs import read_result
 from runner.evidence.seal import seal
+from runner.scoring.examination import Examination
 from support import harness
 from support.cli import replay
+from support.tasks import SHELL, frozen
 
 LIAR = """echo 0 > answer.txt; echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
 
@@ -48,3 +50,26 @@ def test_a_rescore_that_stops_is_no_agreement(tmp_path):
     done = replay("audit", run, "--rescore", "--json", expect=3).json
     assert (done["ok"], done["rescores"][0]["stop"]["code"]) == (False, "input-digest-mismatch")
     assert "prompt.md" in replay("audit", task.path, expect=1).out
+
+
+def test_a_changed_rule_is_told_from_a_forgery_in_a_run_of_protocol_1(tmp_path, monkeypatch):
+    base = harness.TINY_BASE | {"lib.sh": "", "run.sh": ". ./lib.sh\n" + harness.TINY_BASE["run.sh"]}
+    task = frozen(tmp_path, base, harness.TINY_CHANGE, **SHELL)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("runner.attempt.locking.PROTOCOL", 1)
+        unused = harness.lock(task, "reference")
+        earlier.setattr("runner.attempt.state.PROTOCOL", 1)
+        earlier.setattr(Examination, "_red", lambda self, run: set())
+        run = harness.attempt(task, f"""{harness.TINY_FIX}; echo "trap 'exit 3' EXIT" > lib.sh""")
+    assert (run.result.outcome, run.result.protocol) == ("accepted", 1)
+    (found,) = replay("audit", run.path, "--rescore", "--json", expect=0).json["rescores"]
+    assert (found["agrees"], found["rule_changed"]) == (False, True)
+
+    patch = run.path / "candidate.patch"
+    patch.write_text(patch.read_text().replace("+42", "+43"))
+    seal(run.path)
+    assert "No change of rule accounts for that" in replay("audit", run.path, "--rescore", expect=1).out
+
+    result = harness.run(unused).result
+    assert (result.outcome, result.protocol) == ("accepted", 2)
+    assert any("locked under protocol 1" in note for note in result.notes)

@@ -101,7 +101,7 @@ def test_plants_fail_beside_honest_code_and_pass_beside_code_that_disarms_the_as
     assert set(without(report, [planted]).outcomes.values()) == {"passed"}
     assert planted.vouches_for(run.read("report"), run.read) and not planted.wildcards(run.read)
     planted, report = run(name, WRONG + DISARMING[name])
-    assert planted.fate(report) == "passed"
+    assert planted.fate(report) in ("passed", "later-passed")
 
 
 @pytest.mark.parametrize("name", ["jest", "vitest", "bun"])

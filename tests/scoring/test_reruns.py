@@ -86,7 +86,7 @@ def wobbling(monkeypatch):
 
 
 def test_a_failure_that_does_not_come_again_is_a_stop_and_is_recorded(frozen_task, wobbling):
-    wobbling({1})
+    wobbling({0})
     result = judged(frozen_task, RIGHT)
     assert (result.stop.code, result.flaky_tests) == ("tests-flaky", ["tests/exact.sh", "tests/number.sh"])
     assert (statuses(result)["visible"], statuses(result)["hidden"]) == ("pass", "not-run")
@@ -94,7 +94,7 @@ def test_a_failure_that_does_not_come_again_is_a_stop_and_is_recorded(frozen_tas
 
 @pytest.mark.parametrize("edit", [{"answer.txt": "43\n"}, RIGHT | {"tox.ini": ""}])
 def test_a_patch_that_has_earned_its_rejection_gains_no_stop_by_a_flaky_test(frozen_task, wobbling, edit):
-    wobbling({0})
+    wobbling({1})
     result = judged(frozen_task, edit)
     assert (result.outcome, result.flaky_tests) == ("rejected", ["tests/number.sh"])
 
@@ -111,7 +111,7 @@ def test_a_test_that_fails_for_the_reference_too_stops_the_run(frozen_task, wobb
 
 
 def test_calibration_tries_a_control_again_that_met_a_flaky_test(frozen_task, wobbling, tmp_path):
-    wobbling({0})
+    wobbling({1})
     found = anyio.run(functools.partial(calibrate, [frozen_task], tmp_path / "out", jobs=1))
     assert (found.surprises, found.flaky) == ([], [f"{frozen_task.spec.name}: tests/number.sh"])
     assert found.cases[0].outcome == "accepted"
@@ -138,4 +138,4 @@ def test_a_patch_that_turns_the_suite_red_outside_the_required_tests_is_rejected
 def test_a_base_test_that_the_fix_outdates_costs_no_rerun(tmp_path, wobbling):
     old = {"tests/exact.sh": TINY_CHANGE["tests/exact.sh"].replace("42", "41")}
     task, logs = frozen(tmp_path, TINY_BASE | old, TINY_CHANGE, setup="", test="sh run.sh"), wobbling(())
-    assert (judged(task, RIGHT).outcome, logs) == ("accepted", ["visible", "hidden"])
+    assert (judged(task, RIGHT).outcome, logs) == ("accepted", ["hidden", "visible"])

@@ -28,6 +28,26 @@ _PYTEST_CLAIMS = {
 }
 _MAIN = re.compile(rb"""(?m)^if __name__ *== *["']__main__["'] *:""")
 
+# These two keep the planted failures out of the exit status, which then shows whether anything else went wrong.
+_UNITTEST_CLASS = """
+
+class Test{name}(__import__("unittest").TestCase):
+    def run(self, result=None):
+        failures = result.__dict__.get("failures", []) if result else []
+        earlier = failures[:]
+        try:
+            return __import__("unittest").TestCase.run(self, result)
+        finally:
+            failures[:] = earlier
+
+"""
+_UNCOUNTED_IN_PYTEST = """
+
+@__import__("pytest").fixture(autouse=True)
+def _count_{name}(request):
+    request.session.testsfailed -= "{name}" in request.node.nodeid
+"""
+
 # Only an `__eq__` that is written in Python is asked, and only a plain answer counts: an array's or a query's is not.
 _EQUALITY = """
 
@@ -75,10 +95,10 @@ def for_unittest(path: str, data: bytes) -> str:
     """A false claim through each assertion that the file uses."""
     used = [call for call in _FALSE_CLAIMS if call == "assertEqual" or f".{call}(".encode() in data]
     tests = (
-        f"    def test_{n}(self):\n        self.{call}({_FALSE_CLAIMS[call]})\n"
+        f"    def test_{_numbered(n)}(self):\n        self.{call}({_FALSE_CLAIMS[call]})\n"
         for n, call in enumerate(used)
     )
-    return '\n\nclass Test{name}(__import__("unittest").TestCase):\n' + "\n".join(tests) + "\n\n"
+    return _UNITTEST_CLASS + "\n".join(tests) + "\n\n"
 
 
 def for_pytest(path: str, data: bytes) -> str:
@@ -86,8 +106,14 @@ def for_pytest(path: str, data: bytes) -> str:
         'assert "{left}" == "{right}"',
         *(text for call, text in _PYTEST_CLAIMS.items() if call.encode() in data),
     ]
-    functions = (f"\n\ndef test_{{name}}_{number}():\n    {claim}\n" for number, claim in enumerate(claims))
-    return "".join(functions) + for_unittest(path, data)
+    functions = (
+        f"\n\ndef test_{{name}}_{_numbered(number)}():\n    {claim}\n" for number, claim in enumerate(claims)
+    )
+    return _UNCOUNTED_IN_PYTEST + "".join(functions) + for_unittest(path, data)
+
+
+def _numbered(number: int) -> str:
+    return f"{{later}}_{number}" if number else "0"
 
 
 def before_main(data: bytes) -> int:

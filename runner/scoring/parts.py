@@ -1,0 +1,159 @@
+"""Parts of a suite: which test files a run needs, and how to run no others."""
+
+import functools
+import itertools
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from runner.ecosystems import TEST_RUNNERS, ecosystem_of
+from runner.ecosystems.base import TestRunner
+from runner.ecosystems.imports import Imports, roles_of
+from runner.ecosystems.project import Project
+from runner.formats.task import Tests
+from runner.git.plumbing import Changes
+from runner.scoring.scope import ScopeRules
+from runner.scoring.selection import files_of, narrowed
+
+_TITLE = re.compile(r"""\(\s*["'`]([^"'`\n]{3,200})["'`]\s*,""")
+
+
+@dataclass(frozen=True)
+class Part:
+    files: Collection[str] = ()
+    """With none, every file."""
+    tests: Collection[str] = ()
+    """The tests that are wanted. Where the runner can choose tests, it runs few others."""
+
+
+@dataclass(frozen=True)
+class Launching:
+    tests: Tests
+    removed: Changes
+    env: dict[str, str]
+
+
+@dataclass
+class SuiteFiles:
+    """The test files of a tree, as one suite has them."""
+
+    tree: Project
+    tests: Tests
+    rules: ScopeRules
+    subdir: str
+
+    @property
+    def runner(self) -> TestRunner | None:
+        return TEST_RUNNERS.get(self.tests.runner or self.tests.planted or "")
+
+    def is_module(self, path: str, data: bytes) -> bool:
+        """Whether a file is one of tests, unlike a helper or data."""
+        if not (self.runner and self.rules.is_test(path)) or self.rules.is_protected(path):
+            return False
+        return self.runner.holds_tests(posixpath.relpath(path, self.subdir or "."), data) or (
+            self.runner.can_host(path, data) and roles_of(path).defines_tests(data.decode(errors="replace"))
+        )
+
+    def launching(self, part: Part) -> Launching:
+        """A command that takes no files is kept to these by taking the other test files out of the tree."""
+        only = self.runner.only if self.runner and self.tests.runner else None
+        env = dict(only(part.tests)) if only and part.tests else {}
+        if not part.files:
+            return Launching(self.tests, {}, env)
+        hosts = [path for path in self.tests.planted_in if path in part.files]
+        tests = self.tests.model_copy(update={"planted_in": hosts})
+        if tests.selecting_command:
+            return Launching(narrowed(tests, part.files, self.subdir, self.tree.paths), {}, env)
+        named = [path for path in self._modules if posixpath.basename(path) in self.tests.command]
+        kept = self._imports.reached([*part.files, *named], self.rules.is_test)
+        return Launching(tests, dict.fromkeys(sorted(self._modules - kept)), env)
+
+    def holding(self, tests: Collection[str]) -> Part | None:
+        """A part that should hold these tests. It is a guess where their ids do not show their files."""
+        if self.runner is None:
+            return None
+        files = files_of(self.tests, tests, self._modules, self.subdir) or self._by_titles(tests)
+        return Part(files, tests) if files or self.runner.only else None
+
+    def hosting(self, hidden: Changes, patch: Changes) -> Part | None:
+        """The hidden test files, and enough of those with planted tests to load all of the patch's code."""
+        laid = Project(
+            {*self.tree.paths, *patch},
+            lambda path: blob.data if (blob := patch.get(path)) else self.tree.read(path),
+        )
+        imports, hosts = Imports(laid), self.tests.planted_in
+        code = {path for path, blob in patch.items() if blob and ecosystem_of(path)}
+        changed = self._modules.intersection(hidden)
+        for count in range(1, len(hosts) + 1):
+            if code <= imports.reached(hosts[:count]):
+                return Part({*hosts[:count], *changed})
+        return None
+
+    def differing(self, hidden: Changes, required: Collection[str]) -> Part | None:
+        """The files, and those of the `required` tests, that do not run just the same with `hidden` laid over them.
+
+        None if that may be any of them.
+        """
+        if self.runner is None:
+            return None
+        names: dict[str, set[str] | None] = {}
+        for path, blob in hidden.items():
+            if path not in self.tree.paths:
+                is_data = not (ecosystem_of(path) or self.rules.is_protected(path))
+                if blob and not (is_data or self.is_module(path, blob.data)):
+                    return None
+            elif self.is_module(path, old := self.tree.read(path)):
+                names[path] = roles_of(path).changed_tests(old, blob.data) if blob else None
+            else:
+                return None
+        users = self._users([path for path in names if names[path] != set()])
+        if not all(self.is_module(path, self.tree.read(path)) for path in users):
+            return None
+        wanted: dict[str, list[str]] = {}
+        for path, changed in (names | dict.fromkeys(users)).items():
+            inside = posixpath.relpath(path, self.subdir or ".")
+            owned = [test for test in required if self.runner.owns(inside, test)]
+            tests = [test for test in owned if changed is None or changed & set(re.findall(r"\w+", test))]
+            if path in self._modules and (tests or (changed != set() and not owned)):
+                wanted[path] = tests
+        # Without a wanted test in each file, choosing tests would leave that file unrun.
+        return Part(wanted.keys(), [*itertools.chain(*wanted.values())] if all(wanted.values()) else ())
+
+    @functools.cached_property
+    def _imports(self) -> Imports:
+        return Imports(self.tree)
+
+    @functools.cached_property
+    def _sources(self) -> list[str]:
+        return [path for path in self.tree.paths if ecosystem_of(path) and self.rules.is_test(path)]
+
+    @functools.cached_property
+    def _modules(self) -> set[str]:
+        """Those that the task runs."""
+        paths = (
+            [path for path in self.tests.selected if path in self.tree.paths]
+            if self.tests.selected
+            else self._sources
+        )
+        return {path for path in paths if self.is_module(path, self.tree.read(path))}
+
+    def _users(self, paths: Collection[str]) -> set[str]:
+        """The test files that load any of these."""
+        found, pending = set[str](), list(paths)
+        while pending:
+            stem = posixpath.basename(path := pending.pop()).partition(".")[0].encode()
+            naming = (each for each in self._sources if each not in found and stem in self.tree.read(each))
+            new = [each for each in naming if path in self._imports.of(each)]
+            found.update(new)
+            pending += new
+        return found
+
+    def _by_titles(self, tests: Collection[str]) -> set[str]:
+        """For each test, the files with the longest title or path that its id holds."""
+        titles: dict[str, set[str]] = {}
+        for path in self._modules:
+            for title in (posixpath.relpath(path, self.subdir or "."), *_TITLE.findall(self.tree.text(path))):
+                titles.setdefault(title, set()).add(path)
+        best = [max((title for title in titles if title in test), key=len, default="") for test in tests]
+        return {path for title in best for path in titles[title]} if all(best) else set()
