@@ -9,6 +9,7 @@ from runner.errors import BadInput
 from runner.evidence.archives import is_archive, opened
 from runner.evidence.calibrations import audit_calibration, run_path
 from runner.evidence.discovery import find_folders, sealed_parts
+from runner.evidence.interning import Interner
 from runner.evidence.reviews import Review, read_reviews
 from runner.evidence.runs import CONTRACT, audit_run, read_result
 from runner.evidence.seal import Finding, audit_seal
@@ -53,7 +54,7 @@ class Sources:
 @contextlib.contextmanager
 def gather(paths: Sequence[Path]) -> Iterator[Sources]:
     """Find and audit everything below `paths`. Archives stay unpacked until the block ends."""
-    sources = Sources()
+    sources, copies = Sources(), Interner()
     with contextlib.ExitStack() as stack:
         for path in dict.fromkeys(paths):
             if not path.is_dir() and not is_archive(path):
@@ -69,9 +70,9 @@ def gather(paths: Sequence[Path]) -> Iterator[Sources]:
                 shown = path / folder.relative_to(top)
                 try:
                     if kind == "run":
-                        _add_run(sources, folder, shown, reviewed=path if folder == top else folder)
+                        _add_run(sources, copies, folder, shown, reviewed=path if folder == top else folder)
                     elif kind == "sweep":
-                        _add_sweep(sources, folder)
+                        _add_sweep(sources, copies, folder)
                     elif kind == "calibration":
                         _add_calibration(sources, folder)
                     else:
@@ -79,6 +80,7 @@ def gather(paths: Sequence[Path]) -> Iterator[Sources]:
                 except BadInput as error:
                     problem = str(error).replace(str(folder), shown.name)
                     sources.left_out.append(LeftOut(path=printable(str(shown)), problem=printable(problem)))
+        del copies
         yield sources
 
 
@@ -95,7 +97,7 @@ def _require_intact(findings: list[Finding], part: str = "It") -> None:
         raise BadInput(f"{part} fails its audit: {faults}.")
 
 
-def _add_run(sources: Sources, folder: Path, shown: Path, reviewed: Path) -> None:
+def _add_run(sources: Sources, copies: Interner, folder: Path, shown: Path, reviewed: Path) -> None:
     result, contract = read_audited(folder)
     known = sources.runs.get(result.run_id)
     if known and known.result != result:
@@ -108,17 +110,18 @@ def _add_run(sources: Sources, folder: Path, shown: Path, reviewed: Path) -> Non
         sources.left_out.append(
             LeftOut(path=printable(f"{shown}.reviews.json"), problem=printable(str(error)))
         )
-    sources.runs[result.run_id] = Sealed(folder, shown, result, contract, reviews)
+    copies.intern_parts(result)
+    sources.runs[result.run_id] = Sealed(folder, shown, result, copies.intern(contract), reviews)
 
 
-def _add_sweep(sources: Sources, folder: Path) -> None:
+def _add_sweep(sources: Sources, copies: Interner, folder: Path) -> None:
     plans = plan_folders(folder)
     for plan in plans:
         _require_intact(audit_seal(plan), "Its plan")
     calibrations = sealed_parts(folder)[len(plans) :]
     sweep = read_sweep(folder)
     sources.sweeps.append(
-        (sweep, {c.name: load_toml(Contract, c.contract_path(folder)) for c in sweep.cells})
+        (sweep, {c.name: copies.intern(load_toml(Contract, c.contract_path(folder))) for c in sweep.cells})
     )
     for part in calibrations:
         _require_intact(audit_seal(part), f"Its calibration of {part.name}")

@@ -12,10 +12,11 @@ from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, one_line
 from runner.reports.differences import settings_table
-from runner.reports.figures import agent_row, compare, task_counts, total_cost
+from runner.reports.figures import agent_row, compare, task_counts, too_few_tasks, total_cost
 from runner.reports.missing import missing_attempts, unnamed_runs
-from runner.reports.model import Group, Report, RunRow
+from runner.reports.model import Group, Report, RunRow, TaskRow
 from runner.reports.sharing import shareable_stop
+from runner.reports.tasks import subsets, task_rows
 
 _CAVEATS = (
     "A public history may have been in a model's training data, and a model can recall a fix that it has seen.",
@@ -25,7 +26,7 @@ _CAVEATS = (
 _Conditions = tuple[tuple[str, str], ...]
 
 
-def build_report(sources: Sources, ledger: Ledger) -> Report:
+def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None) -> Report:
     runs = list(sources.runs.values())
     planned = [contract for _, cells in sources.sweeps for contract in cells.values()]
     names = name_all([*(run.contract for run in runs), *planned])
@@ -47,7 +48,7 @@ def build_report(sources: Sources, ledger: Ledger) -> Report:
             )
         for key in keys:
             shown = {name: value for name, value in key[2] if name in differences}
-            groups.append(_group(sorted_runs[key], shown, unranked, names))
+            groups.append(_group(sorted_runs[key], shown, unranked, names, split_date))
     entries: Sequence[Entry] = ledger.entries() if ledger.path.exists() else ()
     notes += _ledger_notes(runs, ledger.id if entries else None)
     notes += [
@@ -106,7 +107,13 @@ def _unranked(runs: Sequence[Sealed], calibrated: dict[str, bool]) -> dict[str, 
     return reasons | {run.result.task.digest: "bundled" for run in runs if run.result.task.bundled}
 
 
-def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, str], names: Names) -> Group:
+def _group(
+    runs: list[Sealed],
+    conditions: dict[str, str],
+    unranked: dict[str, str],
+    names: Names,
+    split_date: str | None,
+) -> Group:
     rows = sorted(
         (run_row(run, names) for run in runs),
         key=lambda row: (row.task, row.agent, row.attempt, row.replacement, row.started_at),
@@ -128,6 +135,7 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
     comparisons = compare({row.agent: by_agent[row.agent] for row in agents}) if ranked else []
     for pair in comparisons:
         pair.differences = list(map(one_line, named_differences([facts[pair.first], facts[pair.second]])))
+    described = task_rows(rows, {run.result.run_id: run for run in runs})
     return Group(
         authority=runs[0].result.authority,
         ranked=ranked,
@@ -137,7 +145,12 @@ def _group(runs: list[Sealed], conditions: dict[str, str], unranked: dict[str, s
         agents=agents,
         differences=settings_table(facts),
         comparisons=comparisons,
-        notes=_group_notes(runs, tasks, uneven),
+        too_few_tasks=too_few_tasks(len(tasks), len(agents)) if ranked else None,
+        task_rows=described,
+        subsets=list(
+            subsets(described, {row.agent: by_agent[row.agent] for row in agents}, split_date, ranked)
+        ),
+        notes=_group_notes(runs, tasks, uneven) + _undated(described, split_date),
         runs=rows,
     )
 
@@ -186,6 +199,11 @@ def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence
             f"In {counted(len(leaky), 'task')} an agent could see a copy of the fix: an accepted leak."
         )
     return notes
+
+
+def _undated(tasks: Sequence[TaskRow], split_date: str | None) -> list[str]:
+    count = sum(task.date is None for task in tasks) if split_date else 0
+    return [f"Tasks with no date, which are on neither side of {split_date}: {count:,}."] if count else []
 
 
 def _ledger_notes(runs: Sequence[Sealed], local: str | None) -> list[str]:

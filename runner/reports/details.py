@@ -1,22 +1,32 @@
-"""What the page shows of one run, cut to a budget so that a thousand runs still make one usable file."""
+"""What the page shows of one run or task, cut to a budget so that a thousand runs still make one usable file."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from runner.errors import STAGES
+from runner.errors import STAGES, BadInput
 from runner.evidence.runs import PATCH
 from runner.evidence.sources import Sealed
-from runner.formats.lenient import Json, mapping, mappings, parsed, string
-from runner.formats.loading import MAX_JSON_BYTES
+from runner.formats.lenient import Json, mapping, mappings, string
 from runner.formats.result import RunResult
-from runner.formats.text import dollars, visible
-from runner.reports.model import RunRow
+from runner.formats.task import PROMPT, REFERENCE
+from runner.formats.text import dollars, one_line, visible
+from runner.host.digests import file_sha256
+from runner.reports.diffs import file_diffs
+from runner.reports.failures import failure_messages
+from runner.reports.model import RunRow, TaskRow
+from runner.reports.paths import hide_sandbox_paths, path_hider
 from runner.reports.sharing import shareable_reason
+from runner.reports.steps import clip, read_document, read_steps, shown_steps
+from runner.reports.tables import CONCERNS
+from runner.tasks.folder import find_task
 
 _MAX_FAILING = 100
-_MAX_STEP_TEXT = 4000
+_MAX_MESSAGE = 2000
+_MAX_OPEN_LINES = 200
+_MAX_OPEN_BYTES = 20_000
+_MAX_OPEN_FILES = 20
 
 
 def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -> Json:
@@ -28,32 +38,90 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
     withheld = not hidden_output and logs.pop("Output of the hidden tests", None) is not None
     tails = {title: _log(folder / name, budget // 4) for title, name in logs.items()}
     details = {
-        **row.model_dump(include={"run_id", "task", "agent", "attempt", "outcome", "started_at", "reviews"}),
+        **row.model_dump(
+            include={"run_id", "agent", "attempt", "replacement", "outcome", "started_at", "reviews"}
+        ),
         "authority": result.authority,
         "stop": stop and stop.model_dump(),
         "notes": result.remarks(),
         "stages": [[stage, result.stage_seconds.get(stage)] for stage in STAGES],
-        "gates": list(_gates(result, min(_MAX_FAILING, budget // 200), hidden_output)),
+        "gates": list(_gates(run, budget, hidden_output)),
         "facts": _facts(result),
-        "diff": _head(folder / PATCH, budget),
-        "steps": list(_steps(folder / "trajectory.json", budget)),
+        "steps": list(shown_steps(read_steps(folder), budget)),
         "logs": {title: text for title, text in tails.items() if text},
         "withheld": withheld,
-        "prompt": _head(folder / "prompt.md", budget),
         "identities": _identities(run),
         "probes": _probes(folder / "probes.json"),
     }
-    return mapping(_made_visible(details))
+    return mapping(_made_visible(details, path_hider(run))) | {
+        "prompt": visible(_head(folder / PROMPT, budget)),
+        "diff": _diff(folder / PATCH, budget),
+    }
 
 
-def _gates(result: RunResult, listed: int, hidden_output: bool) -> Iterator[Json]:
-    for name, gate in result.gates.items():
+def task_details(task: TaskRow, runs: list[Sealed], budget: int, *, hidden_output: bool) -> Json:
+    """Its prompt and fix come from its folder, if that is here. Otherwise the prompt is one that an agent got."""
+    prompts = filter(None, (_task_file(runs[0], PROMPT), *(run.folder / PROMPT for run in runs)))
+    reference = _task_file(runs[0], REFERENCE) if hidden_output else None
+    return {
+        "id": task.digest[:12],
+        "title": task.title or task.task,
+        "concerns": [f"{CONCERNS[code]} ({code})" for code in task.concerns or ()],
+        "prompt": visible(next((text for path in prompts if (text := _head(path, budget))), "")),
+        "reference": reference and _diff(reference, budget),
+        "facts": {"Name": task.task, "Date": task.date or "unknown", "Digest": task.digest},
+    }
+
+
+def _task_file(run: Sealed, name: str) -> Path | None:
+    """A file of the run's task, if it is here and is as the task pins it."""
+    try:
+        task = find_task(run.contract, [])
+    except BadInput:
+        return None
+    path = task.path / name
+    return path if path.is_file() and file_sha256(path) == task.spec.files.get(name) else None
+
+
+def _diff(path: Path, budget: int) -> Json:
+    """The smaller files are served first, so that a large one cannot crowd them out."""
+    files = file_diffs(path.read_bytes()) if path.is_file() else []
+    listed, left, shares = files[: max(_MAX_OPEN_FILES, budget // 200)], budget, {}
+    for rank, file in enumerate(sorted(listed, key=lambda file: len(file.body))):
+        shares[file] = min(len(file.body), left // (len(listed) - rank))
+        left -= shares[file]
+    shown = []
+    for number, file in enumerate(listed):
+        text, rest = (
+            file.body[: shares[file]].decode(errors="backslashreplace"),
+            len(file.body) - shares[file],
+        )
+        text += f"\n[{rest:,} more bytes are in {path.name}]" if rest else ""
+        text += f"[The bytes are in {path.name}]" if file.binary else ""
+        large = file.body.count(b"\n") > _MAX_OPEN_LINES or len(file.body) > _MAX_OPEN_BYTES
+        shown.append(
+            {
+                "path": one_line(file.path) or path.name,
+                "summary": file.summary,
+                "text": "\r\n".join(map(visible, hide_sandbox_paths(text).split("\r\n"))),
+                "folded": file.binary or large or number >= _MAX_OPEN_FILES,
+            }
+        )
+    return {"files": shown, "more": len(files) - len(listed)}
+
+
+def _gates(run: Sealed, budget: int, hidden_output: bool) -> Iterator[Json]:
+    for name, gate in run.result.gates.items():
+        withheld = name == "hidden" and not hidden_output
+        failing = gate.failing[: min(_MAX_FAILING, budget // 200)]
+        said = {} if withheld else failure_messages(run.folder / "tests" / name, failing)
+        limit = min(_MAX_MESSAGE, budget // max(1, len(said)))
         yield {
             "name": name,
             "status": gate.status,
-            "reason": shareable_reason(gate) if name == "hidden" and not hidden_output else gate.reason,
-            "failing": [test[:500] for test in gate.failing[:listed]],
-            "more": max(0, len(gate.failing) - listed),
+            "reason": shareable_reason(gate) if withheld else gate.reason,
+            "failing": [[clip(test, 500), clip(said.get(test, ""), limit)] for test in failing],
+            "more": len(gate.failing) - len(failing),
         }
 
 
@@ -94,43 +162,10 @@ def _identities(run: Sealed) -> dict[str, str]:
 
 
 def _probes(path: Path) -> list[list[str]]:
-    cells = mappings(_json(path).get("cells"))
+    cells = mappings(read_document(path).get("cells"))
     rows = [[string(cell.get(key)) for key in ("profile", "probe", "expected", "status")] for cell in cells]
     details = [string(cell.get("detail")) if cell.get("status") != "pass" else "" for cell in cells]
     return [[*row, detail] for row, detail in zip(rows, details, strict=True)]
-
-
-def _steps(path: Path, budget: int) -> Iterator[Json]:
-    """The trajectory's steps. A long run loses its middle, since the last steps often say why it failed."""
-    steps = mappings(_json(path).get("steps"))
-    kept = max(2, budget // 600)
-    limit = min(_MAX_STEP_TEXT, budget // (3 * max(1, min(len(steps), kept))))
-    for number, step in enumerate(steps, 1):
-        if number <= kept // 2 or number > len(steps) - kept // 2:
-            parts = [[kind, _clip(text, limit)] for kind, text in _parts(step) if text]
-            yield {"number": number, "source": string(step.get("source")), "parts": parts[:20]}
-
-
-def _parts(step: Json) -> Iterator[tuple[str, str]]:
-    yield "reasoning", string(step.get("reasoning_content"))
-    yield "message", string(step.get("message"))
-    for call in mappings(step.get("tool_calls")):
-        arguments = mapping(call.get("arguments")).values()
-        words = (
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in arguments
-        )
-        yield "call", f"{string(call.get('function_name'))}: {' '.join(words)}"
-    for result in mappings(mapping(step.get("observation")).get("results")):
-        yield "result", string(result.get("content"))
-    yield "failure", string(mapping(step.get("extra")).get("failure"))
-
-
-def _json(path: Path) -> Json:
-    return parsed(path.read_bytes()) if path.is_file() and path.stat().st_size <= MAX_JSON_BYTES else {}
-
-
-def _clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters]"
 
 
 def _head(path: Path, limit: int) -> str:
@@ -157,9 +192,9 @@ def _text(data: bytes) -> str:
     return data.decode(errors="backslashreplace").replace("\r\n", "\n")
 
 
-def _made_visible(value: object) -> object:
+def _made_visible(value: object, hide: Callable[[str], str]) -> object:
     if isinstance(value, dict):
-        return {visible(key): _made_visible(item) for key, item in value.items()}
+        return {visible(hide(key)): _made_visible(item, hide) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_made_visible, value))
-    return visible(value) if isinstance(value, str) else value
+        return [_made_visible(item, hide) for item in value]
+    return visible(hide(value)) if isinstance(value, str) else value

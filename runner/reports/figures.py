@@ -15,6 +15,7 @@ from runner.reports.statistics import (
     mean_interval,
     pass_at_k,
     sign_flip_p,
+    tasks_for_a_winner,
     wilson,
 )
 
@@ -57,6 +58,8 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
         median_tokens=_median([run.input_tokens + run.output_tokens for run in judged if run.model]),
         input_tokens=sum(run.input_tokens for run in runs),
         output_tokens=sum(run.output_tokens for run in runs),
+        most_tokens=max(run.input_tokens + run.output_tokens for run in runs),
+        runs=len(runs),
         cost_usd=cost,
         runs_without_cost=unknown,
         cost_per_accepted_usd=round(cost / accepted, 9)
@@ -111,6 +114,12 @@ def compare(by_agent: Mapping[str, Sequence[RunRow]]) -> list[Comparison]:
             )
         )
     return comparisons
+
+
+def too_few_tasks(tasks: int, agents: int) -> str | None:
+    if agents < 2 or tasks >= (needed := tasks_for_a_winner(agents)):
+        return None
+    return f"There are too few tasks for a winner: {agents} agents need at least {needed}, and here they have {tasks}."
 
 
 def _verdict(first: str, second: str, tasks: int, ahead: bool, stays_ahead: bool) -> str:

@@ -1,5 +1,7 @@
 """A report's figures: what `report --json` prints, and what every other format is made from."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from runner.errors import Stage
@@ -7,6 +9,7 @@ from runner.evidence.reviews import Review
 from runner.evidence.sources import LeftOut
 from runner.formats.base import Record, Stored
 from runner.formats.result import Authority, GateName, GateStatus, Outcome, StopRecord
+from runner.formats.review import ConcernCode
 from runner.reports.statistics import Interval
 
 
@@ -16,6 +19,10 @@ class Rate(Record):
     rate: float | None
     interval: Interval | None
     """95%, widened because attempts of one task are alike."""
+
+
+class AgentRate(Rate):
+    agent: str
 
 
 class PassAtK(Record):
@@ -32,8 +39,7 @@ class StopCount(Record):
     late: int
 
 
-class AgentRow(Rate):
-    agent: str
+class AgentRow(AgentRate):
     model: str | None
     tasks: int
     with_late_stops: Rate
@@ -48,6 +54,9 @@ class AgentRow(Rate):
     input_tokens: int
     """Of all its runs, stopped ones included."""
     output_tokens: int
+    most_tokens: int
+    """Input and output, of the one run that used most."""
+    runs: int
     cost_usd: float | None
     """Of all its runs whose cost is known, stopped ones included. None if there is none."""
     runs_without_cost: int
@@ -107,6 +116,28 @@ class RunRow(Record):
     reviews: list[Review]
 
 
+class TaskRow(Record):
+    task: str
+    digest: str
+    title: str
+    date: str | None
+    """The day of its commit."""
+    concerns: list[ConcernCode] | None
+    """A task that has one is doubtful. None if it was never reviewed."""
+    solved_by: Literal["every", "some", "none"] | None
+    """The agents with an accepted attempt. None unless there are several, and each was judged on it."""
+
+
+class Subset(Record):
+    """A group's agents on some of its tasks."""
+
+    name: str
+    tasks: int
+    agents: list[AgentRate]
+    comparisons: list[Comparison]
+    too_few_tasks: str | None
+
+
 class Group(Record):
     """Runs that may stand in one table: one authority, equal conditions, and tasks that rank or do not."""
 
@@ -122,8 +153,57 @@ class Group(Record):
     differences: dict[str, dict[str, str]]
     """Each pinned setting in which its agents differ, with its value by agent."""
     comparisons: list[Comparison]
+    too_few_tasks: str | None = None
+    """Says so, if no result on so few tasks could give a winner."""
+    task_rows: list[TaskRow] = Field(default_factory=list)
+    subsets: list[Subset] = Field(default_factory=list)
     notes: list[str]
     runs: list[RunRow]
+
+
+ChangeStatus = Literal["fell", "rose", "no-fall", "too-little-data", "stopped"]
+
+
+class ChangedTask(Record):
+    task: str
+    title: str
+    before: Rate
+    now: Rate
+
+
+class Change(Record):
+    """One agent against the baseline's agent of that id, on the tasks that both were judged on."""
+
+    agent: str
+    status: ChangeStatus
+    """`stopped`: nothing was judged, or it fell only if late stops count as rejections."""
+    verdict: str
+    before: Rate
+    now: Rate
+    tasks: int
+    unpaired_tasks: int
+    p_adjusted: float
+    changed_tasks: list[ChangedTask]
+    """The worst fall first."""
+    differences: list[str]
+    """What the contracts of the two sides pin differently."""
+
+
+class RateCheck(AgentRate):
+    minimum: float
+    status: Literal["met", "below", "stopped"]
+    """`stopped`: nothing was judged, or it is below only if late stops count as rejections."""
+    verdict: str
+
+
+class Regression(Record):
+    """What `--baseline` and `--min-rate` found."""
+
+    changes: list[Change] = Field(default_factory=list)
+    rates: list[RateCheck] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    status: Literal["passed", "failed", "undecided"] = "passed"
+    """`undecided`: nothing failed, but stops leave some agent in doubt."""
 
 
 class Missing(Record):
@@ -149,6 +229,7 @@ class Report(Stored):
     """Of every run whose cost is known."""
     runs_without_cost: int = 0
     """Runs with a model whose cost is unknown."""
+    regression: Regression | None = None
 
     @property
     def run_count(self) -> int:

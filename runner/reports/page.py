@@ -8,18 +8,19 @@ import base64
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
 import jinja2
 from markupsafe import Markup
 
 from runner.evidence.sources import Sources
-from runner.formats.lenient import Json
 from runner.formats.text import counted, one_line
 from runner.host.waiting import check_cancelled
 from runner.reports import tables
-from runner.reports.details import run_details
-from runner.reports.model import Group, Report, RunRow
+from runner.reports.details import run_details, task_details
+from runner.reports.model import Group, Report, RunRow, TaskRow
+from runner.reports.plotting import cost_plot
 
 MARK = "<!doctype html><!-- replay report -->"
 
@@ -30,16 +31,13 @@ _SHARED = ("prompt", "identities", "probes", "diff")
 
 
 def render_page(report: Report, sources: Sources, *, hidden_output: bool = False) -> str:
+    return "".join(page_parts(report, sources, hidden_output=hidden_output))
+
+
+def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False) -> Iterator[str]:
+    """The page piece by piece, so that only one run's details are in memory at a time."""
     rows = [row for group in report.groups for row in group.runs]
-    budget = min(max(_PAGE_BUDGET // max(1, len(rows)), _RUN_BUDGETS[0]), _RUN_BUDGETS[1])
-    shared: dict[str, int] = {}
-    runs: list[Json] = []
-    for row in rows:
-        check_cancelled()
-        details = run_details(sources.runs[row.run_id], row, budget, hidden_output=hidden_output)
-        runs.append(
-            details | {part: shared.setdefault(_json(details[part]), len(shared)) for part in _SHARED}
-        )
+    tasks = {task.digest: task for group in report.groups for task in group.task_rows}
     style, script = _asset("page.css"), _asset("page.js")
     environment = jinja2.Environment(
         autoescape=True,
@@ -49,11 +47,14 @@ def render_page(report: Report, sources: Sources, *, hidden_output: bool = False
         finalize=_shown,
     )
     days = sorted({row.started_at[:10] for row in rows})
-    return MARK + environment.from_string(_asset("page.html")).render(
+    yield MARK
+    yield from environment.from_string(_asset("page.html")).generate(
         report=report,
         words=tables,
         counted=counted,
         cells=_cells,
+        cost_plot=cost_plot,
+        task_index={digest: number for number, digest in enumerate(tasks)},
         period=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
         index={row.run_id: number for number, row in enumerate(rows)},
         hidden_output=hidden_output,
@@ -61,8 +62,42 @@ def render_page(report: Report, sources: Sources, *, hidden_output: bool = False
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
         script=Markup(script),
-        data=Markup(f'{{"runs":{_json(runs)},"shared":[{",".join(shared)}]}}'),
+        data=map(Markup, _data(rows, tasks, sources, hidden_output)),
     )
+
+
+def _data(
+    rows: Sequence[RunRow], tasks: Mapping[str, TaskRow], sources: Sources, hidden_output: bool
+) -> Iterator[str]:
+    """One JSON document. `items` holds each run, task and shared part once, and they are named by their places."""
+    budget = min(max(_PAGE_BUDGET // max(1, len(rows)), _RUN_BUDGETS[0]), _RUN_BUDGETS[1])
+    places: dict[bytes, int] = {}
+    unwritten: list[str] = []
+
+    def place(value: object) -> int:
+        text = _json(value)
+        if (key := hashlib.sha256(text.encode()).digest()) not in places:
+            unwritten.append("," * bool(places) + text)
+            places[key] = len(places)
+        return places[key]
+
+    def written() -> str:
+        check_cancelled()
+        text = "".join(unwritten)
+        unwritten.clear()
+        return text
+
+    yield '{"items":['
+    run_places, task_places, by_task = [], [], defaultdict(list)
+    for row in rows:
+        by_task[row.task_digest].append(run := sources.runs[row.run_id])
+        details = run_details(run, row, budget, hidden_output=hidden_output)
+        run_places.append(place(details | {part: place(details[part]) for part in _SHARED}))
+        yield written()
+    for digest, task in tasks.items():
+        task_places.append(place(task_details(task, by_task[digest], budget, hidden_output=hidden_output)))
+        yield written()
+    yield f'],"runs":{_json(run_places)},"tasks":{_json(task_places)}}}'
 
 
 def _cells(group: Group) -> dict[tuple[str, str], list[RunRow]]:

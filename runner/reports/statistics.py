@@ -1,10 +1,11 @@
 """The statistics of a report. Tasks are the independent unit: attempts of one task are not."""
 
 import functools
+import itertools
 import math
 import operator
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 ALPHA = 0.05
@@ -76,6 +77,40 @@ def sign_flip_p(differences: Sequence[float]) -> float:
         shifted = [0.0] * (abs(step) // unit) + chances
         chances = [chance / 2 for chance in map(operator.add, chances, shifted)]
     return min(1.0, 2 * sum(chances))
+
+
+def fall_p(pairs: Iterable[tuple[TaskCounts, TaskCounts]]) -> float:
+    """The exact one-sided test that the second counts are lower, on these very tasks: Fisher's, stratified by task.
+
+    If nothing has changed, a task's accepted attempts were as likely to fall on either side.
+    """
+    # Each task is counted from the fewest accepted attempts that its second side could have had.
+    spreads, observed = [], 0
+    for before, now in pairs:
+        accepted, judged = before.accepted + now.accepted, before.judged + now.judged
+        least, most = max(0, accepted - before.judged), min(accepted, now.judged)
+        ways = (
+            _log_comb(now.judged, count) + _log_comb(before.judged, accepted - count)
+            for count in range(least, most + 1)
+        )
+        spreads.append([math.exp(each - _log_comb(judged, accepted)) for each in ways])
+        observed += now.accepted - least
+    chances = [1.0] + [0.0] * observed
+    for spread in spreads:
+        chances = [
+            sum(map(operator.mul, spread, reversed(chances[max(0, total + 1 - len(spread)) : total + 1])))
+            for total in range(observed + 1)
+        ]
+    return min(1.0, round(sum(chances), 12))
+
+
+def _log_comb(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def tasks_for_a_winner(agents: int) -> int:
+    """The fewest tasks on which one of so many agents can be shown better than another."""
+    return next(tasks for tasks in itertools.count(1) if math.comb(agents, 2) * 2 / 2**tasks < ALPHA)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from runner.formats.text import counted, dollars, one_line
-from runner.reports.model import AgentRow, Comparison, Group, Rate, Report
+from runner.reports.model import AgentRow, Comparison, Group, Rate, Regression, Report, Subset, TaskRow
 from runner.reports.statistics import Interval
 
 MAX_ROWS = 20
@@ -17,6 +17,19 @@ _TITLES = {
     "exploratory": "Exploratory runs",
     "non-model": "Non-model runs",
 }
+AUTHORITIES = {
+    "authoritative": "Each spent an attempt that was fixed beforehand, so none could be repeated until it passed.",
+    "exploratory": "These spent no attempt, and could be repeated until one passed.",
+    "non-model": "No model took part: a script, the reference fix or a given patch was judged.",
+}
+CONCERNS = {
+    "unstated-name": "The tests need a name that the prompt does not give.",
+    "unstated-text": "The tests need wording that the prompt does not give.",
+    "weak-tests": "Part of the fix is not tested.",
+    "prompt-gives-fix": "The prompt gives the fix away.",
+    "vague-prompt": "The prompt says too little to act on.",
+}
+SOLVED = {"every": "solved by every agent", "none": "solved by no agent"}
 
 
 @dataclass(frozen=True)
@@ -33,13 +46,23 @@ class Line:
 
 def blocks(report: Report) -> Iterator[Line | Table]:
     """The whole report in order, for a format that is read from top to bottom."""
+    if report.regression:
+        yield from regression_blocks(report.regression)
     for group in report.groups:
         yield Line(f"{title(group)}: {extent(group)}", "heading")
         yield agents_table(group)
         yield from (Line(note, "warning") for note in group.notes)
         others = (costs_table, differences_table, stops_table, replacements_table, reviews_table)
         yield from (table for make in others if (table := make(group)).rows)
-        yield from (Line(f"{each.verdict} {evidence(each)}", "finding") for each in group.comparisons)
+        yield from _findings(group)
+        for subset in group.subsets:
+            yield Line(subset_title(subset), "heading")
+            if subset.tasks:
+                yield subset_table(subset)
+                yield from _findings(subset)
+        yield Line("Tasks", "heading")
+        yield from _shortened(tasks_table(group))
+        yield from (Line(note, "note") for note in task_notes(group))
     if total := total_cost(report):
         yield Line(total, "finding")
     for heading, table in (
@@ -48,11 +71,77 @@ def blocks(report: Report) -> Iterator[Line | Table]:
     ):
         if table.rows:
             yield Line(heading, "heading")
-            yield Table(table.headers, table.rows[:MAX_ROWS])
-            if len(table.rows) > MAX_ROWS:
-                yield Line(f"{len(table.rows) - MAX_ROWS:,} more rows are in --json and --html.", "warning")
+            yield from _shortened(table)
     yield Line("Before you rely on this", "heading")
     yield from (Line(note, "note") for note in report.notes)
+
+
+def _shortened(table: Table) -> Iterator[Line | Table]:
+    yield Table(table.headers, table.rows[:MAX_ROWS])
+    if len(table.rows) > MAX_ROWS:
+        yield Line(f"{len(table.rows) - MAX_ROWS:,} more rows are in --json and --html.", "warning")
+
+
+def _findings(ranking: Group | Subset) -> Iterator[Line]:
+    yield from (Line(f"{each.verdict} {evidence(each)}", "finding") for each in ranking.comparisons)
+    if ranking.too_few_tasks:
+        yield Line(ranking.too_few_tasks, "warning")
+
+
+def regression_blocks(found: Regression) -> Iterator[Line | Table]:
+    yield Line(regression_title(found), "heading")
+    yield from (Line(each.verdict, "finding") for each in found.changes)
+    yield from (Line(each.verdict, "finding") for each in found.rates)
+    yield from (Line(note, "warning") for note in found.notes)
+    if (table := changed_tasks_table(found)).rows:
+        yield from _shortened(table)
+
+
+def regression_title(found: Regression) -> str:
+    unsure = found.status == "passed" and any(each.status == "too-little-data" for each in found.changes)
+    return f"Regression check: {'too little data to tell' if unsure else found.status}"
+
+
+def changed_tasks_table(found: Regression) -> Table:
+    rows = [
+        (change.agent, each.task, each.title or NONE, fraction(each.before), fraction(each.now))
+        for change in found.changes
+        for each in change.changed_tasks
+    ]
+    return Table(("agent", "task that changed", "subject", "baseline", "now"), rows)
+
+
+def subset_title(subset: Subset) -> str:
+    return f"{subset.name.capitalize()}: {counted(subset.tasks, 'task')}"
+
+
+def subset_table(subset: Subset) -> Table:
+    rows = [(row.agent, fraction(row), span(row.interval)) for row in subset.agents]
+    return Table(("agent", "accepted", "95% interval"), rows)
+
+
+def tasks_table(group: Group) -> Table:
+    """Those with a remark come first, since a long table is cut."""
+    rows = [(row.task, row.title or NONE, row.date or NONE, _remarks(row)) for row in group.task_rows]
+    return Table(("task", "subject", "date", "remarks"), sorted(rows, key=lambda row: row[-1] == NONE))
+
+
+def _remarks(task: TaskRow) -> str:
+    doubts = f"doubtful: {', '.join(task.concerns)}" if task.concerns else None
+    return "; ".join(filter(None, (SOLVED.get(task.solved_by or ""), doubts))) or NONE
+
+
+def task_notes(group: Group) -> list[str]:
+    solved = Counter(task.solved_by for task in group.task_rows)
+    counts = {
+        "Doubtful, since their review found that they may be unfair": sum(
+            bool(t.concerns) for t in group.task_rows
+        ),
+        "Never reviewed, and so not counted as doubtful": sum(t.concerns is None for t in group.task_rows),
+        "Solved by every agent, so perhaps too easy or given away": solved["every"],
+        "Solved by no agent, so perhaps too hard or unfair": solved["none"],
+    }
+    return [f"{what}: {counted(count, 'task')}." for what, count in counts.items() if count]
 
 
 def title(group: Group) -> str:
@@ -70,7 +159,16 @@ def extent(group: Group) -> str:
 
 
 def agents_table(group: Group) -> Table:
-    headers = ("agent", "accepted", "95% interval", f"pass@{group.k}", "failures", "stops", "time", "tokens")
+    headers = (
+        "agent",
+        "accepted",
+        "95% interval",
+        f"pass@{group.k}",
+        "failures",
+        "stops",
+        "median time",
+        "median tokens",
+    )
     rows = [
         (
             row.agent,
@@ -88,7 +186,7 @@ def agents_table(group: Group) -> Table:
 
 
 def costs_table(group: Group) -> Table:
-    """Empty when no cost is known."""
+    """The totals. Empty when no agent has a model."""
     rows = [
         (
             row.agent,
@@ -96,13 +194,21 @@ def costs_table(group: Group) -> Table:
             dollars(row.cost_per_accepted_usd) if row.model and row.accepted else NONE,
             f"{row.input_tokens:,}",
             f"{row.output_tokens:,}",
+            f"{row.most_tokens:,}",
             f"{row.retries:,}",
         )
         for row in group.agents
     ]
-    priced = any(row.cost_usd is not None for row in group.agents)
-    headers = ("agent", "cost", "per accepted patch", "input tokens", "output tokens", "retries")
-    return Table(headers, rows if priced else [])
+    headers = (
+        "agent",
+        "total cost",
+        "per accepted patch",
+        "tokens in",
+        "tokens out",
+        "most tokens in a run",
+        "retries",
+    )
+    return Table(headers, rows if any(row.model for row in group.agents) else [])
 
 
 def known_cost(cost: float | None, unknown_runs: int) -> str:
@@ -177,15 +283,18 @@ def left_out_table(report: Report) -> Table:
 def evidence(comparison: Comparison) -> str:
     if comparison.difference is None:
         return ""
-    p = "< 0.001" if comparison.p_adjusted < 0.001 else f"= {comparison.p_adjusted:.3f}"
     unpaired = counted(comparison.unpaired_tasks, "unpaired task")
     return (
         f"The gap is {abs(100 * comparison.difference):.0f} points. {comparison.first} is ahead on "
         f"{comparison.wins:,} of {counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; "
-        f"adjusted p {p}."
+        f"adjusted p {p_value(comparison.p_adjusted)}."
         + (f" {unpaired} left out." if comparison.unpaired_tasks else "")
         + (f" They differ in {_some(comparison.differences)}." if comparison.differences else "")
     )
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
 def fraction(rate: Rate) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from runner.cli.frame import FAULT, OK
+from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Json, argument, flag, option
 from runner.cli.views.attempts import show_result
 from runner.cli.views.output import print_json, print_progress, print_result
@@ -45,17 +45,32 @@ async def report_command(
     hidden_output: Annotated[
         bool, flag("Put the output of hidden tests in the page.", "--hidden-output")
     ] = False,
+    baseline: Annotated[
+        str | None, option("OLD", "An earlier sweep. Exit with 1 on a fall that the data supports.")
+    ] = None,
+    min_rate: Annotated[str | None, option("R", "Exit with 1 if an agent is below it: 0.8 or 80%.")] = None,
+    split_date: Annotated[
+        str | None, option("DATE", "Also rank on the tasks before this day, and on those from it on.")
+    ] = None,
     as_json: Json = False,
 ) -> int:
     files = (optional_path(html), optional_path(markdown), optional_path(csv))
-    built = await report([user_path(path) for path in paths], *files, hidden_output)
+    built = await report(
+        [user_path(path) for path in paths],
+        *files,
+        hidden_output,
+        baseline=None if baseline is None else user_path(baseline),
+        min_rate=min_rate,
+        split_date=split_date,
+    )
     if as_json:
         print_json(built)
     else:
         show_report(built)
     for file in filter(None, files):
         print_progress(f"Wrote {file}")
-    return FAULT if built.left_out else OK
+    status = built.regression and built.regression.status
+    return FAULT if built.left_out or status == "failed" else STOPPED if status == "undecided" else OK
 
 
 async def review_command(

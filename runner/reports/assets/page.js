@@ -3,7 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const dialog = document.querySelector("dialog");
-let data, current;
+let data, opener, pressed;
 
 function make(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -12,7 +12,11 @@ function make(tag, className, ...children) {
   return node;
 }
 
+// Runs, tasks and the parts that they share are all items, which name each other by number.
 const load = () => (data ??= JSON.parse(byId("data").textContent));
+const item = (number) => load().items[number];
+const runOf = (mark) => item(load().runs[mark.dataset.run]);
+const taskOf = (node) => item(load().tasks[node.closest("tr").querySelector("[data-task]").dataset.task]);
 const badge = (word) => make("span", `badge ${word}`, word);
 const section = (title, ...body) => make("section", "", make("h3", "", title), ...body);
 const facts = (pairs) =>
@@ -46,39 +50,77 @@ function timeline(run) {
   return make("div", "timeline", cells);
 }
 
+const GATES = {
+  apply: "The patch applies",
+  scope: "It changes only what it may",
+  visible: "The old tests pass",
+  hidden: "The fix's tests pass",
+  evidence: "The agent's claim is true",
+};
+
 function gates(run) {
   const rows = run.gates.map((gate) => {
-    const items = [...gate.failing, ...(gate.more ? [`and ${gate.more} more`] : [])];
-    const failing = items.length && make("ul", "", items.map((item) => make("li", "", item)));
+    const items = gate.failing.map(([test, message]) => make("li", "", test, message && make("pre", "", message)));
+    const failing = items.length && make("ul", "", items, gate.more && make("li", "", `and ${gate.more} more`));
     const cells = [make("td", "", badge(gate.status)), make("td", "", gate.reason, failing)];
-    return make("tr", "", make("th", "", gate.name), cells);
+    return make("tr", "", make("th", "", gate.name, make("small", "", GATES[gate.name])), cells);
   });
   return make("table", "gates", make("tbody", "", rows));
 }
 
-function diff(text) {
-  let inHunk = false;
-  const lines = text.replace(/\n$/, "").split("\n").map((line) => {
-    if (line.startsWith("diff --git ")) {
-      inHunk = false;
-      return make("span", "file", line.replace(/^diff --git a\/(.*) b\/\1$/, "$1"));
-    }
-    inHunk ||= line.startsWith("@@");
-    if (!inHunk) return /^(index |--- |\+\+\+ )/.test(line) ? null : make("span", "meta", line);
-    return make("span", { "+": "add", "-": "remove", "@": "hunk", " ": "" }[line[0]] ?? "meta", line);
+function diffLine(line) {
+  const kind = { "+": "add", "-": "remove", "@": "hunk", " ": "" }[line[0]] ?? "meta";
+  const end = line.endsWith("\r") && make("kbd", "", "CR");
+  if (end) end.title = "This line ends with a carriage return.";
+  return make("span", kind, end ? line.slice(0, -1) : line, end);
+}
+
+function diff({ files, more }) {
+  if (!files.length) return make("p", "quiet", "There is no patch.");
+  const folds = files.map((file) => {
+    const lines = make("pre", "");
+    const node = fold([make("span", "file", file.path), make("span", "quiet", file.summary)], lines, !file.folded);
+    const fill = () => {
+      if (!node.open || lines.hasChildNodes()) return;
+      for (const line of file.text.replace(/\n$/, "").split("\n")) lines.append(diffLine(line));
+    };
+    node.addEventListener("toggle", fill);
+    fill();
+    return node;
   });
-  return make("pre", "diff", lines);
+  return make("div", "diff", folds, more && make("p", "caution", `${more} more files are only in the run's folder.`));
+}
+
+const attemptName = (run) =>
+  `${run.agent}, attempt ${run.attempt}${run.replacement ? `, replacement ${run.replacement}` : ""}`;
+
+// The run's patch, and beside it whichever other patch of the task is chosen.
+function patches(mark) {
+  const run = runOf(mark);
+  const task = taskOf(mark);
+  const others = [...mark.closest("tr").querySelectorAll(".mark")].filter((each) => each !== mark).map(runOf);
+  const choices = others.map((other) => [`${attemptName(other)} (${other.outcome})`, item(other.diff)]);
+  if (task.reference) choices.unshift(["The reference fix", task.reference]);
+  const sides = make("div", "sides", make("div", "", diff(item(run.diff))));
+  if (!choices.length) return sides;
+  const select = make("select", "", ["nothing", ...choices.map(([name]) => name)].map((name) => make("option", "", name)));
+  select.addEventListener("change", () => {
+    const own = [`This run: ${attemptName(run)}`, item(run.diff)];
+    const shown = select.selectedIndex ? [own, choices[select.selectedIndex - 1]] : [["", own[1]]];
+    sides.replaceChildren(...shown.map(([name, patch]) => make("div", "", name && make("h4", "", name), diff(patch))));
+  });
+  return [make("label", "beside", "Compare with", select), sides];
 }
 
 function steps(list) {
   const items = list.map((step, index) => {
     const skipped = step.number - (list[index - 1]?.number ?? 0) - 1;
     const gap = skipped && make("p", "caution", `${skipped} steps are only in trajectory.json.`);
-    const parts = step.parts.map(([kind, text]) => make("pre", kind, text));
+    const parts = step.parts.map(([kind, text]) => make(kind === "caution" ? "p" : "pre", kind, text));
     const said = step.source === "agent" ? [make("b", "", "agent"), ...parts] : fold(step.source, parts);
-    const item = make("li", "", gap, said);
-    item.value = step.number;
-    return item;
+    const entry = make("li", "", gap, said);
+    entry.value = step.number;
+    return entry;
   });
   return make("ol", "steps", items);
 }
@@ -88,7 +130,8 @@ function probes(cells) {
   const rows = cells.map(([profile, probe, expected, status, detail]) =>
     make("tr", "", [profile, probe, `must be ${expected}`, badge(status), detail].map((cell) => make("td", "", cell))));
   const table = make("div", "scroll", make("table", "", make("tbody", "", rows)));
-  return fold(cells.length ? `Probes: ${passed} of ${cells.length} passed` : "Probes: not run", table);
+  const meaning = make("p", "quiet", "Before the agent starts, each probe tests one thing that the sandbox must allow or deny.");
+  return fold(cells.length ? `Probes: ${passed} of ${cells.length} passed` : "Probes: not run", [meaning, table]);
 }
 
 function review(each) {
@@ -97,52 +140,74 @@ function review(each) {
   return make("p", "review", make("small", "", about), each.note);
 }
 
-function body(run, shared) {
+function runBody(mark) {
+  const run = runOf(mark);
   const stop = run.stop;
   const late = stop?.late ? ", after the agent had started" : "";
   const withheld = "The output of the hidden tests is left out of this page. --hidden-output includes it.";
+  const prompt = item(run.prompt) || taskOf(mark).prompt;
   return make("div", "",
     stop && make("p", "caution", `Stopped at ${stop.stage} (${stop.code})${late}: ${stop.message} ${stop.fix}`),
     run.notes.map((note) => make("p", "caution", note)),
+    prompt && fold("Prompt", make("pre", "", prompt)),
     section("Gates", gates(run)),
     run.reviews.length && section("Reviews", run.reviews.map(review)),
-    section("Patch", shared[run.diff] ? diff(shared[run.diff]) : make("p", "quiet", "There is no patch.")),
+    section("Patch", patches(mark)),
     section("Stages", timeline(run)),
     section("Run", facts({ Id: run.run_id, Started: run.started_at, Authority: run.authority, ...run.facts })),
     make("div", "more",
       run.steps.length && fold(`The agent's steps: ${run.steps.at(-1).number}`, steps(run.steps), true),
       Object.entries(run.logs).map(([title, text]) => fold(title, make("pre", "", text))),
       run.withheld && fold("Output of the hidden tests", make("p", "quiet", withheld)),
-      shared[run.prompt] && fold("Prompt", make("pre", "", shared[run.prompt])),
-      fold("Identities", facts(shared[run.identities])),
-      probes(shared[run.probes])));
+      fold("Identities", facts(item(run.identities))),
+      probes(item(run.probes))));
 }
 
-function show(mark) {
-  const { runs, shared } = load();
-  const run = runs[mark.dataset.run];
-  current = mark;
-  const who = make("small", "", `${run.agent}, attempt ${run.attempt}`);
-  byId("run-title").replaceChildren(badge(run.outcome), run.task, who);
-  byId("run").replaceChildren(body(run, shared));
+function taskBody(task) {
+  return make("div", "",
+    task.concerns.map((concern) => make("p", "caution", concern)),
+    section("Prompt", task.prompt ? make("pre", "", task.prompt) : make("p", "quiet", "No run of this task had a prompt.")),
+    task.reference && section("The reference fix", diff(task.reference)),
+    section("Task", facts(task.facts)));
+}
+
+// `node` is a run's mark or a task's name.
+function show(node) {
+  const task = taskOf(node);
+  const run = node.matches(".mark") && runOf(node);
+  opener = node;
+  const title = run ? [badge(run.outcome), task.title, make("small", "", attemptName(run))] : [task.title];
+  byId("run-title").replaceChildren(...title);
+  byId("run").replaceChildren(run ? runBody(node) : taskBody(task));
+  byId("previous").hidden = byId("next").hidden = !run;
   if (!dialog.open) dialog.showModal();
   byId("run").scrollTop = 0;
   if (!dialog.contains(document.activeElement)) byId("run").focus();
-  history.replaceState(null, "", `#run=${encodeURIComponent(run.run_id)}`);
+}
+
+const linkTo = (node) =>
+  node.matches(".mark") ? `#run=${encodeURIComponent(runOf(node).run_id)}` : `#task=${taskOf(node).id}`;
+const isLink = () => /^#(run|task)=/.test(location.hash);
+
+function open(node) {
+  history[dialog.open ? "replaceState" : "pushState"](history.state, "", linkTo(node));
+  byId("lost").hidden = true;
+  show(node);
 }
 
 const marksOf = (node) => [...node.querySelectorAll("button.mark:enabled")];
+const stopsOf = (node) => [...node.querySelectorAll("tr:not([hidden]) button:enabled")];
 
-function neighbour(mark, step) {
-  const marks = marksOf(mark.closest("table"));
-  return marks[marks.indexOf(mark) + step];
+function neighbour(node, step, among) {
+  const nodes = among(node.closest("table"));
+  return nodes[nodes.indexOf(node) + step];
 }
 
 function vertical(mark, side) {
   const cell = mark.parentElement;
   for (let row = cell.parentElement[side]; row; row = row[side]) {
-    const marks = marksOf(row.cells[cell.cellIndex]);
-    if (marks.length) return marks[marksOf(cell).indexOf(mark)] ?? marks.at(-1);
+    const marks = stopsOf(row.cells[cell.cellIndex]);
+    if (marks.length) return marks[stopsOf(cell).indexOf(mark)] ?? marks.at(-1);
   }
 }
 
@@ -167,16 +232,24 @@ function filter(card) {
   makeTabStop(card.querySelector("table"), marks[0]);
 }
 
-for (const card of document.querySelectorAll(".attempts")) {
+const cards = [...document.querySelectorAll(".attempts")];
+const controls = [...document.querySelectorAll(".tools :is(input, select)")];
+
+for (const card of cards) {
   const table = card.querySelector("table");
-  filter(card);
-  card.addEventListener("input", () => filter(card));
-  table.addEventListener("click", ({ target }) => target.matches(".mark") && show(target));
-  table.addEventListener("focusin", ({ target }) => makeTabStop(table, target));
+  card.addEventListener("input", () => {
+    filter(card);
+    history.replaceState({ filters: controls.map((control) => control.value) }, "");
+  });
+  table.addEventListener("click", ({ target }) => target.matches("button") && open(target));
+  table.addEventListener("focusin", ({ target }) => {
+    makeTabStop(table, target);
+    if (target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
   table.addEventListener("keydown", (event) => {
     const move = {
-      ArrowLeft: (mark) => neighbour(mark, -1),
-      ArrowRight: (mark) => neighbour(mark, 1),
+      ArrowLeft: (mark) => neighbour(mark, -1, stopsOf),
+      ArrowRight: (mark) => neighbour(mark, 1, stopsOf),
       ArrowUp: (mark) => vertical(mark, "previousElementSibling"),
       ArrowDown: (mark) => vertical(mark, "nextElementSibling"),
       Home: () => marksOf(table)[0],
@@ -189,33 +262,59 @@ for (const card of document.querySelectorAll(".attempts")) {
 }
 
 function turn(step) {
-  const mark = neighbour(current, step);
-  if (mark) show(mark);
+  const mark = opener.matches(".mark") && neighbour(opener, step, marksOf);
+  if (mark) open(mark);
 }
 
-function followLink() {
-  if (!location.hash.startsWith("#run=")) return;
-  const index = load().runs.findIndex((run) => location.hash === `#run=${encodeURIComponent(run.run_id)}`);
-  if (index >= 0) show(document.querySelector(`[data-run="${index}"]`));
+// The address says what is open, and its entry in the history holds the filters.
+function followHistory() {
+  const filters = history.state?.filters;
+  if (filters) controls.forEach((control, index) => (control.value = filters[index] ?? ""));
+  cards.forEach(filter);
+  const node = isLink() && [...document.querySelectorAll(".grid button")].find((each) => linkTo(each) === location.hash);
+  const lost = byId("lost");
+  lost.hidden = !isLink() || Boolean(node);
+  if (node) return show(node);
+  dialog.close();
+  if (lost.hidden) return;
+  lost.textContent = `This report has no ${location.hash.slice(1, 200).replace("=", " ")}. The link may be for another report.`;
+  lost.scrollIntoView({ block: "center" });
+}
+
+function setTheme(theme) {
+  try {
+    if (theme) localStorage.setItem("replay-theme", theme);
+    theme = localStorage.getItem("replay-theme");
+  } catch {
+    // Where a page may store nothing, the choice lasts until it is reloaded.
+  }
+  if (theme) document.documentElement.dataset.theme = theme;
 }
 
 byId("previous").addEventListener("click", () => turn(-1));
 byId("next").addEventListener("click", () => turn(1));
 byId("close").addEventListener("click", () => dialog.close());
-dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+// A drag between the text and the backdrop is also a click on the dialog, whichever way it goes.
+dialog.addEventListener("pointerdown", ({ target }) => (pressed = target));
+dialog.addEventListener("pointerup", ({ target }) => (pressed = target === pressed && target));
+dialog.addEventListener("click", () => pressed === dialog && dialog.close());
 dialog.addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step && !event.altKey && !event.metaKey && !event.shiftKey) turn(step);
+  pressed = null;
+  if (step && !event.altKey && !event.metaKey && !event.shiftKey && !event.target.matches("select")) turn(step);
 });
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
-  history.replaceState(null, "", location.href.split("#")[0]);
-  current.focus();
+  pressed = null;
+  if (location.hash === linkTo(opener)) history.pushState(history.state, "", location.href.split("#")[0]);
+  if (byId("lost").hidden) opener.focus();
 });
 byId("theme").addEventListener("click", () => {
-  const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
+  const { theme } = document.documentElement.dataset;
+  const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  setTheme(dark ? "light" : "dark");
 });
-addEventListener("hashchange", followLink);
-followLink();
+addEventListener("popstate", followHistory);
+addEventListener("pageshow", ({ persisted }) => persisted && followHistory());
+setTheme();
+followHistory();

@@ -1,0 +1,63 @@
+"""Keeps the paths of the machine that made a run out of a page that is shared."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from runner.evidence.sources import Sealed
+from runner.host.folders import cache_dir, state_dir
+from runner.tasks.folder import source_repository
+
+_START = r"(?<![\w.~-])"
+_END = r"(?![\w-])"
+_SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|tmp|var|private|System|Library)?(/(local|s?bin))*")
+# These are told by their shape, since the run may come from another machine.
+_FOLDERS = r"""(?:/(?:[^\s/'"`:;,()<>\[\]]| (?=\w)){1,100}){1,20}?"""
+_CACHED = {
+    r"/trees/[\w.]+-(?:candidate|verify|setup)-\d+/tree": "<workspace>",
+    r"/work/[0-9a-f]{8}": "<temporary>",
+    r"/environments/[0-9a-f]{16}-[\w.-]+": "<environment>",
+}
+_SHAPES = [
+    (re.compile(end), re.compile(f"{_START}{_FOLDERS}{end}{_END}"), name) for end, name in _CACHED.items()
+]
+_HOME = re.compile(rf"{_START}/(?:home|Users)/[\w.-]+(?=/)")
+
+
+def hide_sandbox_paths(text: str) -> str:
+    """For a patch, in which any other path is the project's own."""
+    for end, whole, name in _SHAPES:
+        text = whole.sub(name, text) if end.search(text) else text
+    return text
+
+
+def path_hider(run: Sealed) -> Callable[[str], str]:
+    """A function that puts a name, such as `<workspace>`, in place of each folder of the machine."""
+    contract, task = run.contract, Path(run.contract.task.path)
+    pins = filter(None, (contract.interpreter, contract.launcher, *contract.tools.values()))
+    places: dict[Path | str | None, str] = {
+        **{os.path.dirname(pin.path): "<programs>" for pin in pins},
+        **{os.path.dirname(name): "<programs>" for name in contract.tools},
+        os.path.dirname(os.path.dirname(contract.interpreter.path)): "<python>",
+        contract.model and contract.model.models_dir: "<models>",
+        os.path.expanduser("~"): "~",
+        task.parent: "<tasks>",
+        task: "<task>",
+        source_repository(task): "<repository>",
+        run.shown.parent: "<runs>",
+        cache_dir(): "<cache>",
+        state_dir(): "<state>",
+    }
+    known = {str(path): name for path, name in places.items() if path and not _SYSTEM.fullmatch(str(path))}
+    longest_first = sorted(known, key=len, reverse=True)
+
+    def hide(text: str) -> str:
+        if "/" not in text:
+            return text
+        text = hide_sandbox_paths(text)
+        for path in (path for path in longest_first if path in text):
+            text = re.sub(_START + re.escape(path) + _END, known[path], text)
+        return _HOME.sub("~", text)
+
+    return hide

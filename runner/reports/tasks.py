@@ -1,0 +1,87 @@
+"""What a report says of each task, and the parts of the tasks on which agents are ranked again."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from runner.errors import BadInput
+from runner.evidence.sources import Sealed
+from runner.formats.review import TaskSummary
+from runner.formats.text import one_line
+from runner.reports.figures import compare, rate_of, task_counts, too_few_tasks
+from runner.reports.model import AgentRate, RunRow, Subset, TaskRow
+
+_MAX_TITLE = 120
+
+
+def parse_day(text: str | datetime.date) -> str:
+    try:
+        return datetime.date.fromisoformat(str(text).strip()).isoformat()
+    except ValueError:
+        raise BadInput(f"--split-date takes a date such as 2024-06-30, not {str(text)[:40]!r}.") from None
+
+
+def task_rows(rows: Sequence[RunRow], runs: Mapping[str, Sealed]) -> list[TaskRow]:
+    """`rows` are one group's. `runs` is by id."""
+    by_task: dict[str, list[RunRow]] = defaultdict(list)
+    for row in rows:
+        by_task[row.task].append(row)
+    agents = {row.agent for row in rows}
+    return [_task_row(own, [runs[row.run_id] for row in own], agents) for own in by_task.values()]
+
+
+def subsets(
+    tasks: Sequence[TaskRow], by_agent: Mapping[str, Sequence[RunRow]], split_date: str | None, ranked: bool
+) -> Iterator[Subset]:
+    parts = {}
+    if any(task.concerns for task in tasks):
+        parts["without doubtful tasks"] = {task.task for task in tasks if not task.concerns}
+    if split_date:
+        dates = {task.task: task.date for task in tasks if task.date}
+        parts[f"tasks before {split_date}"] = {task for task, date in dates.items() if date < split_date}
+        parts[f"tasks from {split_date} on"] = {task for task, date in dates.items() if date >= split_date}
+    for name, chosen in parts.items():
+        runs = {agent: [run for run in own if run.task in chosen] for agent, own in by_agent.items()}
+        counts = {agent: task_counts(own) for agent, own in runs.items()}
+        rates = [AgentRate(**dict(rate_of(list(own.values()))), agent=agent) for agent, own in counts.items()]
+        if ranked and len({frozenset(own) for own in counts.values()}) == 1:
+            rates.sort(key=lambda rate: -(rate.rate or 0))
+        yield Subset(
+            name=name,
+            tasks=len(chosen),
+            agents=rates,
+            comparisons=compare(runs) if ranked and chosen else [],
+            too_few_tasks=too_few_tasks(len(chosen), len(runs)) if ranked and chosen else None,
+        )
+
+
+def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) -> TaskRow:
+    # A title can be set, and a concern dismissed, between two runs of one task.
+    latest = sorted(runs, key=lambda run: run.result.started_at, reverse=True)
+    summary = next(filter(None, (getattr(run.result.task, "summary", None) for run in latest)), TaskSummary())
+    title = summary.title or next(filter(None, map(_first_line_of_prompt, latest)), "")
+    solvers = {row.agent for row in rows if row.outcome == "accepted"}
+    telling = len(agents) > 1 and agents == {row.agent for row in rows if not row.stop}
+    return TaskRow(
+        task=rows[0].task,
+        digest=rows[0].task_digest,
+        title=one_line(title[:_MAX_TITLE] + "..." * (len(title) > _MAX_TITLE)),
+        date=_day(summary.date),
+        concerns=summary.concerns and list(dict.fromkeys(summary.concerns)),
+        solved_by=None if not telling else "every" if solvers == agents else "some" if solvers else "none",
+    )
+
+
+def _first_line_of_prompt(run: Sealed) -> str:
+    """The title of a task that has none."""
+    if not (path := run.folder / "prompt.md").is_file():
+        return ""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.readline(2 * _MAX_TITLE).lstrip("# ").strip()
+
+
+def _day(date: str | None) -> str | None:
+    try:
+        return datetime.date.fromisoformat((date or "")[:10]).isoformat()
+    except ValueError:
+        return None

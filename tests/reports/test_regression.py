@@ -1,0 +1,113 @@
+import itertools
+import math
+import random
+import re
+
+import pytest
+from scipy import stats
+
+import runner
+from runner.evidence.ledger import Ledger
+from runner.evidence.sources import gather
+from runner.reports.build import build_report
+from runner.reports.regression import judge, parse_rate, sides
+from runner.reports.statistics import ALPHA, TaskCounts, fall_p
+from support.cli import replay
+from support.reports import copy_run, copy_runs
+
+
+def sides_of(folder):
+    with gather([folder]) as sources:
+        return sides(build_report(sources, Ledger(folder / "no-ledger")), sources)
+
+
+def judged(run, folder, before, now, minimum=None):
+    for name, fates in (("old", before), ("new", now)):
+        copy_runs(run, folder / name, "a", fates or "+")
+    return judge(sides_of(folder / "new"), before and sides_of(folder / "old"), minimum)
+
+
+def test_the_command_fails_on_a_real_fall_names_its_tasks_and_passes_on_noise(run, tmp_path):
+    def upgraded(result, contract, out):
+        contract.agent.prompt = "Be brief."
+
+    copy_runs(run, tmp_path / "old", "a", "++ ++ ++ -+")
+    copy_runs(run, tmp_path / "fall", "a", "-- -- -- +-", edit=upgraded)
+    copy_runs(run, tmp_path / "noise", "a", "+- ++ -+ ++")
+    files = ("--markdown", "r.md", "--html", "r.html")
+    fell = replay("report", "fall", "--baseline", "old", *files, cwd=tmp_path, expect=1).out
+    for text in (fell, (tmp_path / "r.md").read_text(), (tmp_path / "r.html").read_text()):
+        assert "Regression check: failed" in text and "a fell from 7/8 (88%) to 1/8 (12%) on 4 tasks" in text
+    assert re.findall(r"^a +(task-\d)", fell, re.MULTILINE) == ["task-0", "task-1", "task-2"]
+    assert "differs from the baseline in prompt" in fell
+    noise = replay("report", "noise", "--baseline", "old", "--json", cwd=tmp_path, expect=0).json
+    assert [change["status"] for change in noise["regression"]["changes"]] == ["no-fall"]
+    low = replay("report", "noise", "--min-rate", "80%", cwd=tmp_path, expect=1).out
+    assert "6/8 (75%), which is below the minimum of 80%" in low
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "status", "overall"),
+    [
+        ("+ + + + + +", "- - - - - -", "fell", "failed"),
+        ("++++++", "------", "fell", "failed"),
+        ("+ + +", "- - -", "too-little-data", "passed"),
+        ("+++ ---", "--- +++", "too-little-data", "passed"),
+        ("++++ ----", "---- ++++", "no-fall", "passed"),
+        ("--- ---", "+++ +++", "rose", "passed"),
+        ("+++ +++", "lll +ll", "stopped", "undecided"),
+        ("+++ +++", "eee eee", "stopped", "undecided"),
+        ("+++ +++", "++l +++", "no-fall", "passed"),
+    ],
+)
+def test_a_change_is_named_for_what_the_data_supports(run, tmp_path, before, now, status, overall):
+    found = judged(run, tmp_path, before, now)
+    assert (found.changes[0].status, found.status) == (status, overall)
+    assert ("too little data to tell" in found.changes[0].verdict) == (status == "too-little-data")
+
+
+@pytest.mark.parametrize(
+    ("now", "status"), [("++ +-", "met"), ("++ --", "below"), ("++ ll", "stopped"), ("e", "stopped")]
+)
+def test_a_minimum_rate_is_never_met_by_stopping(run, tmp_path, now, status):
+    (check,) = judged(run, tmp_path, None, now, 0.75).rates
+    assert check.status == status
+    assert ("too little data" in check.verdict) == (status != "stopped")
+
+
+def test_sweeps_with_no_agent_or_no_task_in_common_are_refused(run, tmp_path):
+    for folder, agent, task in (("old", "a", "t"), ("agent", "b", "t"), ("task", "a", "u")):
+        copy_run(run, tmp_path / folder, agent, task)
+    for folder, cause in (("agent", "none is in both"), ("task", "tried no task")):
+        with pytest.raises(runner.BadInput, match=cause):
+            judge(sides_of(tmp_path / folder), sides_of(tmp_path / "old"), None)
+
+
+@pytest.mark.parametrize("typed", ["80", "-0.1", "nan", "most", "", "0,8"])
+def test_a_rate_that_is_none_is_refused(typed):
+    with pytest.raises(runner.BadInput, match="from 0 to 1"):
+        parse_rate(typed)
+
+
+def test_the_p_value_is_fishers_on_one_task_and_exact_on_several():
+    for a, m, b, n in ((6, 6, 0, 6), (3, 5, 2, 7), (0, 4, 4, 4), (700, 1000, 650, 1000)):
+        expected = stats.fisher_exact([[a, m - a], [b, n - b]], "greater").pvalue
+        assert fall_p([(TaskCounts(a, m), TaskCounts(b, n))]) == pytest.approx(expected)
+    tasks = [((2, 3), (1, 2)), ((1, 1), (0, 3)), ((3, 4), (1, 4))]
+    laws = [stats.hypergeom(m + n, a + b, n).pmf(range(5)) for (a, m), (b, n) in tasks]
+    low = (counts for counts in itertools.product(range(5), repeat=3) if sum(counts) <= 2)
+    expected = sum(math.prod(law[k] for law, k in zip(laws, counts, strict=True)) for counts in low)
+    assert fall_p((TaskCounts(*a), TaskCounts(*b)) for a, b in tasks) == pytest.approx(expected)
+
+
+def test_an_unchanged_agent_seldom_falls_and_a_worse_one_mostly_does():
+    chance = random.Random(17)
+
+    def share_that_fall(kept):
+        def draw(rate):
+            return TaskCounts(sum(chance.random() < rate for _ in range(3)), 3)
+
+        sweeps = ([chance.random() for _ in range(20)] for _ in range(400))
+        return sum(fall_p([(draw(r), draw(r * kept)) for r in rates]) < ALPHA for rates in sweeps) / 400
+
+    assert share_that_fall(1) <= ALPHA and share_that_fall(0.4) > 0.8
