@@ -1,5 +1,6 @@
 """The commands as coroutines. They print nothing, and raise `BadInput` where a command exits with 2."""
 
+import datetime
 import functools
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -217,11 +218,21 @@ async def report(
     markdown: StrPath | None = None,
     csv: StrPath | None = None,
     hidden_output: bool = False,
+    baseline: StrPath | None = None,
+    min_rate: float | None = None,
+    split_date: str | datetime.date | None = None,
 ) -> Report:
     """Audit runs and compare the agents that made them. Each format that is given a file is written."""
     given = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     return await writing.report(
-        given, optional_path(html), optional_path(markdown), optional_path(csv), hidden_output
+        given,
+        optional_path(html),
+        optional_path(markdown),
+        optional_path(csv),
+        hidden_output,
+        baseline=optional_path(baseline),
+        min_rate=min_rate,
+        split_date=split_date,
     )
 
 

@@ -40,7 +40,7 @@ def path_hider(run: Sealed) -> Callable[[str], str]:
         **{os.path.dirname(pin.path): "<programs>" for pin in pins},
         **{os.path.dirname(name): "<programs>" for name in contract.tools},
         os.path.dirname(os.path.dirname(contract.interpreter.path)): "<python>",
-        contract.model and contract.model.models_dir: "<models>",
+        contract.model.models_dir if contract.model else None: "<models>",
         os.path.expanduser("~"): "~",
         task.parent: "<tasks>",
         task: "<task>",

@@ -58,7 +58,7 @@ def subsets(
 def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) -> TaskRow:
     # A title can be set, and a concern dismissed, between two runs of one task.
     latest = sorted(runs, key=lambda run: run.result.started_at, reverse=True)
-    summary = next(filter(None, (getattr(run.result.task, "summary", None) for run in latest)), TaskSummary())
+    summary = next(filter(None, (run.result.task.summary for run in latest)), TaskSummary())
     title = summary.title or next(filter(None, map(_first_line_of_prompt, latest)), "")
     solvers = {row.agent for row in rows if row.outcome == "accepted"}
     telling = len(agents) > 1 and agents == {row.agent for row in rows if not row.stop}

@@ -55,9 +55,7 @@ async def report(
         }
         for mark, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            await run_sync(
-                write_atomic, target, await run_sync("".join(await run_sync(renderers[mark])).encode)
-            )
+            await run_sync(write_atomic, target, map(str.encode, await run_sync(renderers[mark])))
     return built
 
 

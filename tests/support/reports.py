@@ -12,6 +12,7 @@ from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, dump_toml, load_toml
 from runner.formats.model import ModelPin
 from runner.formats.result import Gate, StopRecord
+from runner.formats.review import TaskSummary
 from runner.reports.build import build_report
 
 _numbers = itertools.count()
@@ -36,6 +37,7 @@ def copy_run(run, folder, agent, task, fate="+", *, authority="non-model", attem
     result.agent.label = contract.agent.label = agent
     for record in (result.task, contract.task):
         record.name, record.digest = task, task_digest(task)
+    result.task.summary = TaskSummary(concerns=[])
     if authority != "non-model":
         contract.model, result.agent.model = ModelPin(name="m", url="http://model.invalid"), "m"
     if fate == "-":
