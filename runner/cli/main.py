@@ -17,6 +17,7 @@ GROUPS = {
         "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
         "report": ("results", "Audit runs, and compare the agents that made them."),
         "show": ("results", "Describe a task, a contract, a run or a sweep."),
+        "shell": ("shell", "Open a shell in the sandbox of a task, or of a run with its patch."),
     },
     "Make tasks": {
         "mine": ("tasks", "Make a task from every commit that gives a valid one."),

@@ -20,12 +20,16 @@ class _Output(io.FileIO):
             raise OSError(error.errno, error.strerror, "standard output") from None
 
 
+def unbuffered(descriptor: int) -> io.FileIO:
+    return _Output(descriptor, "w", closefd=False)
+
+
 def forgiving(descriptor: int) -> TextIO:
     """A stream for descriptor 1 or 2. A closed one is filled, or the next file to be opened would take its number."""
     former = sys.stdout if descriptor == 1 else sys.stderr
     if former is None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    raw = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
+    raw = io.BufferedWriter(unbuffered(descriptor))
     return io.TextIOWrapper(
         raw, former.encoding if former else "utf-8", "backslashreplace", line_buffering=True
     )

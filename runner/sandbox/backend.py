@@ -1,6 +1,6 @@
 """The seam between a launch and the system that confines it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,7 +41,7 @@ class Launch:
     env: Mapping[str, str]
     timeout_seconds: float
     limits: Limits = field(default_factory=Limits)
-    stdin: bytes | None = None
+    stdin: bytes | AsyncIterable[bytes] | None = None
     listener: GatewayListener | None = None
     """The gateway. Whether it can be reached is for the profile to say."""
     local_ports: bool = False

@@ -60,8 +60,8 @@ class Exit:
 
 async def run_confined(
     launch: Launch,
-    stdout: Path,
-    stderr: Path,
+    stdout: Path | BinaryIO,
+    stderr: Path | BinaryIO,
     *,
     backend: Backend,
     halt: anyio.Event | None = None,
@@ -75,7 +75,10 @@ async def run_confined(
             if launch.local_ports and not private:
                 await stack.enter_async_context(hold_lock(state_dir() / "shared-loopback.lock"))
             details = stack.enter_context(logged_command(launch.argv, profile=launch.profile.name))
-            logs = [stack.enter_context(path.open("wb", buffering=0)) for path in (stdout, stderr)]
+            logs = [
+                stack.enter_context(log.open("wb", buffering=0)) if isinstance(log, Path) else log
+                for log in (stdout, stderr)
+            ]
             confinement = stack.enter_context(
                 backend.confine(launch, _stubbed(launch, inner_listener, private))
             )
@@ -196,12 +199,21 @@ class _Run:
             self._over.set()
 
     async def _feed(self) -> None:
-        data = memoryview(b"\n" + (self._launch.stdin or b""))
+        stdin = self._launch.stdin or b""
         with contextlib.suppress(OSError):  # The command need not read its input.
-            while data:
-                await anyio.wait_writable(self._channel)
-                data = data[self._channel.send(data) :]
+            await self._send(b"\n")
+            if isinstance(stdin, bytes):
+                await self._send(stdin)
+            else:
+                async for chunk in stdin:
+                    await self._send(chunk)
             self._channel.shutdown(socket.SHUT_WR)
+
+    async def _send(self, chunk: bytes) -> None:
+        data = memoryview(chunk)
+        while data:
+            await anyio.wait_writable(self._channel)
+            data = data[self._channel.send(data) :]
 
     async def _wait(self) -> None:
         # `Process.wait` also waits for the pipes, which a detached child may hold open.
