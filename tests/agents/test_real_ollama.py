@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+import runner
 from runner.attempt.locking import context_warning
 from runner.errors import Stop
 from runner.formats.model import ModelOptions
@@ -88,6 +89,16 @@ def test_a_request_that_ollama_rejects_is_no_stop_because_the_control_request_su
         assert session.ask(path, [{"role": 7, "content": 7}]).status_code == 400
     assert [record["failure"] for record in session.exchanges("control")] == [None]
     assert session.gateway.stop is None
+
+
+def test_a_patch_that_the_model_sampled_is_the_same_in_a_rerun_which_never_asks_it(ollama, tiny):
+    ask = """curl -sS "$REPLAY_MODEL_URL/api/chat" -H "Authorization: Bearer $REPLAY_MODEL_TOKEN" \
+        -d '{"model": "smollm2", "messages": [{"role": "user", "content": "Name a number."}]}' > answer.txt"""
+    need("curl")
+    done = harness.run(harness.lock(tiny, command=ask, **served(ollama, SMALL)))
+    assert b'"eval_count"' in (done.path / "candidate.patch").read_bytes()
+    # The answer holds the server's times, so asking again could not give the same bytes.
+    assert runner.rerun(done.path).same
 
 
 def test_codex_in_a_context_of_4096_is_warned_of_and_then_stops(ollama, bundled, tmp_path):

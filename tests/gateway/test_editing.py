@@ -48,7 +48,11 @@ BODIES = {
             {
                 "role": "user",
                 "content": [
-                    {"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": "It is SECRET."}]}
+                    {
+                        "type": "tool_result",
+                        "tool_use_id": "c1",
+                        "content": [{"type": "text", "text": "It is SECRET."}],
+                    }
                 ],
             },
         ],
@@ -56,8 +60,16 @@ BODIES = {
     RESPONSES: {
         "instructions": "Be SECRET.",
         "input": [
-            {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Fix SECRET."}, IMAGE]},
-            {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm SECRET."}], "encrypted_content": "e"},
+            {
+                "type": "message",
+                "role": "user",
+                "content": [{"type": "input_text", "text": "Fix SECRET."}, IMAGE],
+            },
+            {
+                "type": "reasoning",
+                "summary": [{"type": "summary_text", "text": "Hm SECRET."}],
+                "encrypted_content": "e",
+            },
             {"type": "function_call", "call_id": "c1", "name": "bash", "arguments": json.dumps(ARGUMENTS)},
             {"type": "function_call_output", "call_id": "c1", "output": "It is SECRET."},
         ],
@@ -105,10 +117,15 @@ def test_a_change_that_the_format_cannot_carry_is_refused(wanted):
 
 
 def test_a_prompt_given_as_a_string_and_a_free_form_tool_call_are_seen_and_changed():
-    wire, call = WIRES[RESPONSES], {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "+SECRET"}
+    wire, call = (
+        WIRES[RESPONSES],
+        {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "+SECRET"},
+    )
     for body in ({"input": "SECRET"}, {"input": [call]}):
         assert "SECRET" not in json.dumps(with_messages(wire, body, redacted(messages_of(wire, body))))
-    assert with_messages(wire, {"input": [call]}, redacted(messages_of(wire, {"input": [call]})))["input"] == [redacted(call)]
+    assert with_messages(wire, {"input": [call]}, redacted(messages_of(wire, {"input": [call]})))[
+        "input"
+    ] == [redacted(call)]
 
 
 def stream_of(path, step):
@@ -133,7 +150,10 @@ def test_a_streamed_answer_is_joined_changed_and_streamed_again(path, before, te
     said = answer_of(wire, whole)
     assert heard(path, encode_answer(wire, whole, True)) == (before.text, list(before.commands))
     ids = [call["id"] for call in said["tool_calls"]] + ["n1", "n2", "n3"]
-    calls = [{"id": id_, "name": "bash", "args": {"command": each}} for id_, each in zip(ids, commands, strict=False)]
+    calls = [
+        {"id": id_, "name": "bash", "args": {"command": each}}
+        for id_, each in zip(ids, commands, strict=False)
+    ]
     edit_answer(wire, whole, text, calls)
     assert heard(path, encode_answer(wire, whole, True)) == (text, commands)
     if path in (CHAT, MESSAGES):
@@ -156,7 +176,9 @@ def test_a_substitute_answers_in_every_format_with_no_server_and_no_key(tmp_path
 
     pin = ModelPin(name="m", url="", provider="hosted", api_key_env="ABSENT_KEY")
     with gateway_to(pin, tmp_path, mediator=Canned()) as session:
-        assert {session.ask(path, stream=stream).status_code for path in PATHS for stream in (True, False)} == {200}
+        assert {
+            session.ask(path, stream=stream).status_code for path in PATHS for stream in (True, False)
+        } == {200}
         assert session.ask(f"{MESSAGES}/count_tokens", stream=False).json() == {"input_tokens": 0}
     steps = [step["message"] for step in session.trajectory()["steps"] if step["source"] == "agent"]
     assert (steps, session.gateway.notes) == ([f"Answer {number}." for number in range(1, 9)], [])
@@ -180,7 +202,12 @@ def test_temporary_paths_times_and_ids_are_not_substance(one, other):
 
 @pytest.mark.parametrize(
     ("one", "other"),
-    [("3 passed", "4 passed"), ("exit code 0", "exit code 1"), ("src/a.py", "src/b.py"), ("12345678", "12345679")],
+    [
+        ("3 passed", "4 passed"),
+        ("exit code 0", "exit code 1"),
+        ("src/a.py", "src/b.py"),
+        ("12345678", "12345679"),
+    ],
 )
 def test_counts_and_names_are_substance(one, other):
     assert steady(one) != steady(other)

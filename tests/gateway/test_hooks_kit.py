@@ -1,6 +1,7 @@
 """The agent-hooks conformance kit, against the real gateway."""
 
 import json
+import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -18,8 +19,19 @@ CLAIM = Path(__file__).parents[2] / "docs/claims/agent-hooks/gateway.json"
 def test_every_vector_that_the_capabilities_cover_passes_as_the_recorded_claim_says():
     claim = run_kit()
     assert Counter(each["status"] for each in claim["vectors"]) == {"pass": 23, "skip": 52}
-    assert all("tool_calls" in each["detail"] or "incremental_output" in each["detail"] for each in claim["vectors"] if each["status"] == "skip")
+    assert all(
+        "tool_calls" in each["detail"] or "incremental_output" in each["detail"]
+        for each in claim["vectors"]
+        if each["status"] == "skip"
+    )
     assert claim == json.loads(CLAIM.read_text()), "The claim is stale. Run scripts/hooks-kit --record."
+
+
+@pytest.mark.parametrize("changed", [None, "kit_version", "vectors_digest", "declaration"])
+def test_a_claim_on_another_kit_or_declaration_is_stale(changed):
+    table = runpy.run_path(str(CLAIM.parents[3] / "scripts/generate"))["hooks_table"]
+    claim = json.loads(CLAIM.read_text()) | ({changed: "other"} if changed else {})
+    assert ("**stale**" in table(claim)) == bool(changed)
 
 
 async def _unmediated(self, asked):

@@ -52,19 +52,26 @@ def pins(*interceptors):
 
 def behind(model, folder, *interceptors, budgets=None):
     pin = ModelPin(name=model.name, url=model.url)
-    return gateway_to(pin, folder, budgets, open_host(pins(*interceptors), pin, folder, agent="a", run_id="r"))
+    return gateway_to(
+        pin, folder, budgets, open_host(pins(*interceptors), pin, folder, agent="a", run_id="r")
+    )
 
 
 def verdicts(folder):
     records = map(json.loads, (folder / "interceptions.jsonl").read_text().splitlines())
-    return [(each["interception_point"], each["verdict"]["decision"], each["verdict"].get("reason")) for each in records]
+    return [
+        (each["interception_point"], each["verdict"]["decision"], each["verdict"].get("reason"))
+        for each in records
+    ]
 
 
 def attempt(task, script, *interceptors, agent="command", **options):
     options |= {"command": OBEYING} if agent == "command" else {}
     with ScriptedModel(script) as model:
         served = {"model": model.name, "model_url": model.url}
-        return model, harness.run(harness.lock(task, agent, interceptors=list(interceptors), **served, **options))
+        return model, harness.run(
+            harness.lock(task, agent, interceptors=list(interceptors), **served, **options)
+        )
 
 
 def test_the_example_redacts_on_every_route_and_leaves_streams_unbuffered(model, tmp_path):
@@ -75,15 +82,23 @@ def test_the_example_redacts_on_every_route_and_leaves_streams_unbuffered(model,
         with session.client.stream("POST", CHAT, json=session.body(CHAT)) as response:
             assert next(response.iter_raw()) and not model.release.is_set()
             model.release.set()
-    assert [request.conversation[0]["content"] for request in model.requests] == ["It is [redacted]."] * 5 + ["Fix it."]
+    assert [request.conversation[0]["content"] for request in model.requests] == ["It is [redacted]."] * 5 + [
+        "Fix it."
+    ]
     assert [decision for _, decision, _ in verdicts(tmp_path)] == ["transform"] * 5 + ["allow"]
 
 
 def test_a_denied_request_is_not_sent_has_no_answer_judged_and_counts_against_the_budget(model, tmp_path):
-    denying = policy(tmp_path, "pre_model_call post_model_call", "return DENY if 'forbidden' in text else ALLOW")
+    denying = policy(
+        tmp_path, "pre_model_call post_model_call", "return DENY if 'forbidden' in text else ALLOW"
+    )
     with behind(model, tmp_path, denying, budgets={"max_requests": 2}) as session:
         refused = session.ask(CHAT, "forbidden")
-        assert (refused.status_code, session.ask(CHAT).status_code, session.ask(CHAT).status_code) == (403, 200, 403)
+        assert (refused.status_code, session.ask(CHAT).status_code, session.ask(CHAT).status_code) == (
+            403,
+            200,
+            403,
+        )
     assert "denied at pre_model_call" in refused.text and len(model.inferences) == 1
     assert verdicts(tmp_path) == [
         ("pre_model_call", "deny", "no"),
@@ -188,10 +203,21 @@ def test_the_contract_holds_the_code_however_it_was_saved_and_runs_without_the_f
     saved, contract = tmp_path / "redact.py", tmp_path / "contract.toml"
     saved.write_bytes(REDACT.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert pins(f"{saved}:Redact") == pins(f"{REDACT}:Redact")
-    agent = ("--agent", "command", "--command", OBEYING, "--interceptor", "redact.py:Redact", "--out", contract)
+    agent = (
+        "--agent",
+        "command",
+        "--command",
+        OBEYING,
+        "--interceptor",
+        "redact.py:Redact",
+        "--out",
+        contract,
+    )
     assert "no model is named" in replay("lock", tiny.path, *agent, cwd=tmp_path, expect=2).err
     with ScriptedModel([say(PRINT_KEY), say("exit")]) as model:
-        replay("lock", tiny.path, *agent, "--model", model.name, "--model-url", model.url, cwd=tmp_path, expect=0)
+        replay(
+            "lock", tiny.path, *agent, "--model", model.name, "--model-url", model.url, cwd=tmp_path, expect=0
+        )
         saved.unlink()
         runner.run(contract)
     assert model.inferences[-1].conversation[-1]["content"] == "Output: [redacted]\n"
@@ -209,7 +235,7 @@ def test_an_interceptor_that_no_longer_loads_is_found_by_check(tiny, model, tmp_
 
 @pytest.mark.parametrize(
     ("point", "started", "reason"),
-    [("input", False, "interceptor"), ("pre_model_call", True, "hidden"), ("output", True, "interceptor")],
+    [("input", False, "interceptor"), ("pre_model_call", True, "apply"), ("output", True, "interceptor")],
 )
 def test_a_denial_is_a_rejection_and_never_a_stop(tiny, tmp_path, point, started, reason):
     _, done = attempt(tiny, [say(harness.TINY_FIX), say("exit")], policy(tmp_path, point, "return DENY"))
@@ -229,7 +255,10 @@ def test_every_point_is_recorded_in_order_and_the_run_reruns_without_running_the
     points = "agent_startup input pre_model_call post_model_call output agent_shutdown"
     script = [say("echo 43 > answer.txt"), say("echo last > answer.txt")]
     model, done = attempt(tiny, script, policy(tmp_path, points, body))
-    assert (done.result.outcome, model.inferences[0].conversation[0]["content"]) == ("accepted", "Another prompt.")
+    assert (done.result.outcome, model.inferences[0].conversation[0]["content"]) == (
+        "accepted",
+        "Another prompt.",
+    )
     first, second, *calls, output, last = points.split()
     assert [point for point, *_ in verdicts(done.path)] == [first, second, *calls * 2, output, last]
     (tmp_path / "called").unlink()
@@ -243,12 +272,18 @@ def test_a_redacting_template_is_a_row_of_its_own_and_a_plan_can_bring_no_interc
     with ScriptedModel(script) as plain, ScriptedModel(script) as guarded:
         agents = {
             "plain": command(OBEYING, model=plain.name, model_url=plain.url),
-            "guarded": command(OBEYING, model=plain.name, model_url=guarded.url, interceptors=["redact.py:Redact"]),
+            "guarded": command(
+                OBEYING, model=plain.name, model_url=guarded.url, interceptors=["redact.py:Redact"]
+            ),
         }
         planned = Planned(tmp_path, [tiny], agents)
         shutil.copy(REDACT, planned.templates)
         replay(*planned.dispatch, expect=0)
-    assert (KEY in str(plain.requests), KEY in str(guarded.requests), "[redacted]" in str(guarded.requests)) == (True, False, True)
+    assert (
+        KEY in str(plain.requests),
+        KEY in str(guarded.requests),
+        "[redacted]" in str(guarded.requests),
+    ) == (True, False, True)
     [group] = runner.report(planned.out).model_dump()["groups"]
     assert sorted(each["agent"] for each in group["agents"]) == ["guarded", "plain"]
     assert "redact.py:Redact" in str(group) and planned.endings() == ["accepted"] * 2
@@ -264,7 +299,9 @@ def test_a_redacting_template_is_a_row_of_its_own_and_a_plan_can_bring_no_interc
 @pytest.mark.parametrize(("agent", "program"), [("codex", "codex"), ("claude-code", "claude")])
 def test_a_real_agent_works_on_redacted_requests_and_changed_answers(tiny, tmp_path, agent, program):
     need(program)
-    mending = policy(tmp_path, "post_model_call", "return changed(json.loads(text.replace('echo 43', 'echo 42')))")
+    mending = policy(
+        tmp_path, "post_model_call", "return changed(json.loads(text.replace('echo 43', 'echo 42')))"
+    )
     script = [run(PRINT_KEY), run("echo 43 > answer.txt", text="Now echo 43."), say()]
     model, done = attempt(tiny, script, f"{REDACT}:Redact", mending, agent=agent)
     assert (done.result.outcome, done.result.agent.exit_code) == ("accepted", 0)

@@ -1,6 +1,5 @@
 """The agent-hooks conformance kit's harness. The gateway and its host are real; the model and the agent are not."""
 
-import importlib.metadata
 import ssl
 import tempfile
 from pathlib import Path
@@ -12,10 +11,10 @@ from agent_hooks.ctk import load_vectors, run_vector
 from agent_hooks.ctk.harness import Capability, RunOutcome, RunRecord
 from agent_hooks.declaration import HostRegistry
 
-from runner.formats.base import digest_of
 from runner.formats.lenient import parsed
 from runner.formats.model import Budgets, ModelPin
 from runner.gateway.interceptors import host
+from runner.gateway.interceptors.claim import claim_subject
 from support.gateway import serving
 from support.scripted_model import ScriptedModel, say
 from support.scripted_wires import CHAT
@@ -83,15 +82,6 @@ class GatewayHarness:
         self.scenario = self.emitter = None
 
 
-def tested():
-    """What a claim is about. It is stale once any of this differs."""
-    return {
-        "kit_version": importlib.metadata.version("agent-hooks-sdk"),
-        "vectors_digest": digest_of(load_vectors()),
-        "declaration": host.declaration(),
-    }
-
-
 def run_kit():
     """The claim: what was tested, and how each vector ended."""
 
@@ -106,4 +96,4 @@ def run_kit():
         }
         for each in anyio.run(run_all)
     ]
-    return {"format": 1, **tested(), "vectors": vectors}
+    return {"format": 1, **claim_subject(), "vectors": vectors}

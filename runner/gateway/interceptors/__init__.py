@@ -1,1 +1,1 @@
-"""Hosts agent-hooks interceptors in the gateway's path. `host` alone needs the optional SDK."""
+"""Hosts agent-hooks interceptors in the gateway's path. `host` and `claim` need the optional SDK."""

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
 
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.gateway.wires.base import Wire, role_of
@@ -86,12 +87,9 @@ def with_messages(wire: Wire, body: Json, messages: object) -> Json:
         raise Unwritable("the messages must be a list of objects")
     body = _listed(wire, copy.deepcopy(body))
     slots, items = _request_slots(wire, body), body[wire.conversation]
-    matcher = SequenceMatcher(
-        None, [_shape(slot.message()) for slot in slots], list(map(_shape, wanted)), False
-    )
     kept: list[_Slot] = []
     last: Json | None = None
-    for kind, start, end, first, after in matcher.get_opcodes():
+    for kind, start, end, first, after in _alignment([slot.message() for slot in slots], wanted):
         if kind == "equal":
             for slot, message in zip(slots[start:end], wanted[first:after], strict=True):
                 _write(slot, message)
@@ -224,6 +222,15 @@ def _call_slot(holder: Json, item: Json, siblings: list[object] | None, part: Js
     key = next((key for key in _ARGUMENT_KEYS if key in holder), "arguments")
     call_id = string(part.get("call_id") or part.get("id"))
     return _Slot("assistant", holder, key, item, siblings, part, call_id, is_call=True)
+
+
+def _alignment(old: list[Json], new: list[Json]) -> Iterator[tuple[str, int, int, int, int]]:
+    """difflib's opcodes, by role. The start is paired first, since nothing can be put before a system prompt."""
+    a, b = list(map(_shape, old)), list(map(_shape, new))
+    same = sum(1 for _ in takewhile(bool, map(tuple.__eq__, a, b)))
+    yield "equal", 0, same, 0, same
+    for kind, start, end, first, after in SequenceMatcher(None, a[same:], b[same:], False).get_opcodes():
+        yield kind, start + same, end + same, first + same, after + same
 
 
 def _shape(message: Json) -> tuple[str, ...]:
