@@ -164,9 +164,11 @@ def _mounts(grants: Grants, etc: dict[str, str]) -> list[str]:
 def _etc_files(shared_network: bool) -> dict[str, str]:
     """Stand-ins that name one user and `localhost`, and reveal nothing of the host."""
     uid, gid = os.getuid(), os.getgid()
-    folder = cache_dir(f"etc-{uid}-{gid}")
+    # Codex takes its shell from passwd, and its models write for bash.
+    shell = "bash" if os.path.exists("/bin/bash") else "sh"
+    folder = cache_dir(f"etc-{uid}-{gid}-{shell}")
     contents = {
-        "passwd": f"replay:x:{uid}:{gid}::/tmp:/bin/sh\n",
+        "passwd": f"replay:x:{uid}:{gid}::/tmp:/bin/{shell}\n",
         "group": f"replay:x:{gid}:\n",
         "hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost\n",
     }
