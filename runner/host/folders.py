@@ -1,5 +1,6 @@
 """Where the runner keeps things, and where its bundled data is."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import platformdirs
 
 from runner.errors import BadInput
 from runner.formats.loading import user_path
+from runner.host.holds import Hold
 
 _APP = "replay-runner"
 
@@ -18,7 +20,18 @@ def state_dir(*parts: str) -> Path:
 
 def cache_dir(*parts: str) -> Path:
     """A folder for what can be made again: environments, trees, digests."""
+    cache_hold()
     return _private("cache", platformdirs.user_cache_dir(_APP), parts)
+
+
+def cache_hold() -> Hold:
+    """Every process that has used the cache holds it, so that its environments are not removed meanwhile."""
+    return _hold(_private("cache", platformdirs.user_cache_dir(_APP), ()))
+
+
+@functools.lru_cache(maxsize=2)
+def _hold(folder: Path) -> Hold:
+    return Hold(folder)
 
 
 def socket_dir() -> Path:

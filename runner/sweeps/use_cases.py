@@ -12,6 +12,7 @@ from runner.errors import BadInput
 from runner.formats.base import Stored
 from runner.formats.sweep import CheckedPlan
 from runner.sweeps.costs import attempt_worst_cases, require_prices, worst_case_usd
+from runner.sweeps.disk import DiskNeed, disk_need
 from runner.sweeps.folder import check_folder
 from runner.sweeps.plans import worst_case_seconds
 from runner.workers.local import local_pool
@@ -41,6 +42,7 @@ class Preview(CheckedPlan, Stored):
     attempt_worst_case_usd: dict[str, float | None]
     """Of one attempt, by agent."""
     max_cost: float | None
+    disk: DiskNeed
 
 
 async def preview_sweep(plan: CheckedPlan, out: Path, options: SweepOptions) -> Preview:
@@ -58,6 +60,7 @@ async def preview_sweep(plan: CheckedPlan, out: Path, options: SweepOptions) -> 
         worst_case_usd=worst_case_usd(plan, costs),
         attempt_worst_case_usd=costs,
         max_cost=options.max_cost,
+        disk=await run_sync(disk_need, plan, out, jobs),
     )
 
 

@@ -3,9 +3,11 @@
 from runner.ecosystems.patterns import PROTECTED_PATTERNS
 from runner.formats.base import digest_of
 from runner.formats.contract import Contract, WrapperPin
+from runner.scoring.selection import TESTS
 from runner.scoring.suites import shown_command
 from runner.tasks.folder import Task
 
+_REPORT = '"$TMPDIR/report.xml"'
 # Every word of the wrapper is here, so that the digest of this table changes whenever the wording does.
 _WORDING = {
     "allow": "Change only these paths: {}.",
@@ -16,8 +18,11 @@ _WORDING = {
     "exempt": "As an exception, you may change {}.",
     "folder": "in the folder {}",
     "root": "at the repository's root",
+    "slow": "\n\nThe whole suite is slow. To run part of it, put test files (for unittest, their modules) "
+    "in place of TESTS:\n\n    {}",
+    "rebuild": "\n\nAfter changing a file that is compiled or generated from, first run:\n\n    {}",
     "whole": "## Scope\n\n{rules}\n\n## Tests\n\nThere is no network. Run the tests {where} with:\n\n"
-    "    {command}\n\n"
+    "    {command}{more}\n\n"
     'When you have finished, write {{"visible": "pass"}} if the original tests pass with your change, or '
     '{{"visible": "fail"}} if they do not, to the file named by the variable $REPLAY_EVIDENCE_FILE.',
 }
@@ -40,12 +45,18 @@ def wrapper_of(task: Task) -> WrapperPin:
     if scope.exempt:
         rules.append(words["exempt"].format(_listed(scope.exempt)))
     where = words["folder"].format(spec.subdir) if spec.subdir else words["root"]
-    text = words["whole"].format(rules=" ".join(rules), where=where, command=shown_test_command(task))
+    # The chosen files are not named, since they would show where the fix belongs.
+    some = shown_command(spec.tests.selecting_command, _REPORT).replace(TESTS, "TESTS")
+    more = words["slow"].format(some) * bool(spec.tests.selected)
+    more += words["rebuild"].format(spec.tests.rebuild) * bool(spec.tests.rebuild)
+    text = words["whole"].format(
+        rules=" ".join(rules), where=where, command=shown_test_command(task), more=more
+    )
     return WrapperPin(text=text, wording=digest_of(words))
 
 
 def shown_test_command(task: Task) -> str:
-    return shown_command(task.spec.tests.command, '"$TMPDIR/report.xml"')
+    return shown_command(task.spec.tests.command, _REPORT)
 
 
 def _listed(patterns: list[str]) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import marshal
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +27,12 @@ from runner.git.plumbing import (
     git,
     read_blob,
 )
+from runner.host.cache import cache_limit, entry_bytes, mark_used, trim
+from runner.host.clones import clone_file
 from runner.host.digests import content_digest, read_checked, write_checked
 from runner.host.files import locked, new_folder, partial_name, remove
 from runner.host.folders import cache_dir
+from runner.host.holds import Hold
 from runner.host.log import cache_hit
 from runner.host.programs import require_program, run_program
 
@@ -43,8 +47,10 @@ _CONFIG = """[core]
 [gc]
 \tauto = 0
 """
-_LAYOUT = 2
+_LAYOUT = 3
 """Part of a copy's name, so that releases which share a cache do not read each other's copies."""
+MIN_CLONED_BYTES = 32 << 10
+"""A smaller file is as quick to copy."""
 _RAW_BYTES = "* -text -filter -ident !eol !working-tree-encoding\n"
 
 Folders = dict[str, dict[str, tuple[int, bytes]]]
@@ -58,6 +64,10 @@ class Base:
     folders: Folders
     git_digest: str
     """Of the files in `.git`. It differs from one unpacking to the next."""
+    clonable: Mapping[str, int]
+    """The ctime of each large file as it was listed, if the disk can clone files."""
+    hold: Hold
+    """Keeps this copy from being evicted."""
 
     @property
     def tree(self) -> Path:
@@ -106,6 +116,20 @@ class Base:
         remove(mended)
         return blob
 
+    def clone(self, path: str, target: str) -> bool:
+        """Clone a file to `target`, unread. False unless it is large and still as it was listed."""
+        if (listed := self.clonable.get(path)) is None:
+            return False
+        source = f"{self.folder}/tree/{path}"
+        try:
+            status = os.lstat(source)
+        except OSError:
+            return False
+        if status.st_ctime_ns != listed or not clone_file(source, target):
+            return False
+        os.chmod(target, 0o755 if status.st_mode & 0o100 else 0o644)
+        return True
+
     def git_is_intact(self) -> bool:
         try:
             return content_digest([self.tree / ".git"], cached=True) == self.git_digest
@@ -134,9 +158,11 @@ def open_base(archive: Path, sha256: str, tree_id: str, submodules: Mapping[str,
                 for leftover in (folder, *folder.parent.glob(f".{key}.*")):
                     remove(leftover)
                 with new_folder(folder) as partial:
-                    record = _build(archive, tree_id, submodules, partial)
-                base = Base(folder, *record)
+                    base = Base(folder, *_build(archive, tree_id, submodules, partial), Hold(partial))
+                    entry_bytes(partial)
+        trim(cache_limit())
     assert base is not None
+    mark_used(folder)
     return base
 
 
@@ -154,21 +180,24 @@ def _intact(folder: Path) -> Base | None:
     """The cached base, if its listing and Git's files are sound. Its other files are checked as they are read."""
     try:
         status = (folder / "listing").stat()
+        base = _load(folder, (status.st_ino, status.st_ctime_ns, status.st_size))
     except OSError:
         return None
-    base = _load(folder, (status.st_ino, status.st_ctime_ns, status.st_size))
     return base if base and base.git_is_intact() else None
 
 
 @functools.lru_cache(maxsize=4)
 def _load(folder: Path, version: object) -> Base | None:
-    listing = read_checked(folder / "listing")
-    return Base(folder, *marshal.loads(listing)) if listing else None
+    hold, listing = Hold(folder), read_checked(folder / "listing")
+    if not listing:
+        return None
+    commit, folders, git_digest, clonable = marshal.loads(listing)
+    return Base(folder, commit, folders, git_digest, clonable, hold)
 
 
 def _build(
     archive: Path, tree_id: str, submodules: Mapping[str, str], folder: Path
-) -> tuple[str, Folders, str]:
+) -> tuple[str, Folders, str, dict[str, int]]:
     tree, git_dir, stream = folder / "tree", folder / "git", folder / "import"
     tree.mkdir()
     folders: Folders = {}
@@ -200,9 +229,23 @@ def _build(
     folders[""][".git"] = (FOLDER, b"")
     for _ in _list_tree(tree, ".git/", folders):
         pass
-    record = commit, folders, content_digest([tree / ".git"], cached=False)
+    record = commit, folders, content_digest([tree / ".git"], cached=False), _clonable(tree, folders)
     write_checked(folder / "listing", marshal.dumps(record))
     return record
+
+
+def _clonable(tree: Path, folders: Folders) -> dict[str, int]:
+    trial = tree.with_name("clone")
+    if not clone_file(f"{tree}/.git/config", str(trial)):
+        return {}
+    trial.unlink()
+    paths = (folder + name for folder, entries in folders.items() for name in entries)
+    found = ((path, os.lstat(f"{tree}/{path}")) for path in paths)
+    return {
+        path: status.st_ctime_ns
+        for path, status in found
+        if stat.S_ISREG(status.st_mode) and status.st_size >= MIN_CLONED_BYTES
+    }
 
 
 def _unpack(archive: Path, tree: Path) -> None:

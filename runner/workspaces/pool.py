@@ -12,6 +12,7 @@ from pathlib import Path
 
 from runner.errors import Stop
 from runner.formats.profile import Role
+from runner.host.cache import cache_limit, entry_bytes, mark_used, trim
 from runner.host.digests import read_checked, write_checked
 from runner.host.files import partial_name, remove, try_lock, write_atomic
 from runner.host.folders import cache_dir
@@ -20,18 +21,16 @@ from runner.workspaces.bases import Base
 from runner.workspaces.trees import Snapshot, Tree
 from runner.workspaces.uniform import UniformTree
 
-KEPT_TREES = 24
 _SNAPSHOT = "snapshot"
 
 
 @contextlib.contextmanager
 def lease(base: Base, role: Role) -> Iterator[Tree]:
     """A tree equal to `base`. Each role has its own, so a candidate's never held hidden tests."""
-    pool = cache_dir("trees")
+    pool, limit = cache_dir("trees"), cache_limit()
     with _free_slot(pool, base, role) as (slot, snapshot):
-        if not cache_hit("trees", slot.name, bool(snapshot)):
+        if not (kept := cache_hit("trees", slot.name, bool(snapshot))):
             slot.mkdir(mode=0o700)
-            tidy(KEPT_TREES)
         kind = UniformTree if role == "candidate" else Tree
         tree = kind(slot / "tree", base, snapshot, _ctime_sees_mapped_writes(pool))
         try:
@@ -42,22 +41,22 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
             _discard(slot)
             raise
         try:
+            if not kept:
+                entry_bytes(slot)
+                trim(limit)
             yield tree
         finally:
             _give_back(tree)
+    if not kept:
+        trim(limit)
 
 
-def tidy(keep: int = KEPT_TREES) -> None:
-    """Remove abandoned trees, and idle ones beyond the `keep` most lately used."""
-    slots = sorted(
-        (path for path in cache_dir("trees").iterdir() if path.is_dir()), key=_last_used, reverse=True
-    )
-    for rank, slot in enumerate(slots):
-        if (rank >= keep or not _last_used(slot)) and (
-            lock := try_lock(slot.with_suffix(".lock"))
-        ) is not None:
+def tidy() -> None:
+    """Remove the trees that a dead runner left."""
+    for slot in filter(Path.is_dir, cache_dir("trees").iterdir()):
+        if not (slot / _SNAPSHOT).exists() and (lock := try_lock(slot.with_suffix(".lock"))) is not None:
             try:
-                if rank >= keep or not _last_used(slot):
+                if not (slot / _SNAPSHOT).exists():
                     _discard(slot)
             finally:
                 os.close(lock)
@@ -92,6 +91,7 @@ def _give_back(tree: Tree) -> None:
         if not tree.pristine:
             tree.reset()
         write_checked(slot / _SNAPSHOT, marshal.dumps((tree.base.git_digest, tree.snapshot)))
+        mark_used(tree.base.folder)  # A tree is of no use without its base, so it is evicted first.
     except (OSError, Stop):
         _discard(slot)
 
@@ -103,13 +103,6 @@ def _take_snapshot(slot: Path, base: Base) -> Snapshot:
     (slot / _SNAPSHOT).unlink()
     git_digest, snapshot = marshal.loads(stored)
     return dict(snapshot) if git_digest == base.git_digest else {}
-
-
-def _last_used(slot: Path) -> float:
-    try:
-        return (slot / _SNAPSHOT).stat().st_mtime
-    except FileNotFoundError:
-        return 0
 
 
 @functools.cache

@@ -171,7 +171,8 @@ class Tree:
         self._record_folder(path)
 
     def _restore_file(self, folder: str, name: str) -> None:
-        create_file(target := f"{self._top}{folder}{name}", self.base.stored(folder + name))
+        if not self.base.clone(folder + name, target := f"{self._top}{folder}{name}"):
+            create_file(target, self.base.stored(folder + name))
         os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
         self.snapshot[folder][name] = signature(os.lstat(target))
 

@@ -81,6 +81,7 @@ class UniformTree(Tree):
                 file.seek(0)
                 file.write(blob.data)
             file.truncate(len(blob.data))
+        self.base.clone(path, kept)  # Or its blocks alone would not be shared.
         return True
 
 

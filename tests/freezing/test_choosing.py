@@ -64,7 +64,8 @@ def test_a_slow_suite_is_narrowed_to_the_changed_and_related_files_unless_it_is_
     assert judged(task, {"shop/till.py": "FLOAT = 9\n"}).gates["visible"].failing == [
         "tests.test_counting.Case::test_it"
     ]
-    assert "test_float" not in (harness.attempt(task, "true").path / "prompt.md").read_text()
+    prompt = (harness.attempt(task, "true").path / "prompt.md").read_text()
+    assert "unittest TESTS" in prompt and "test_float" not in prompt
     whole = harness.freeze(repo, tmp_path / "whole", "main", **OPTIONS, whole_suite=True)
     assert "tests.test_door.Case::test_it" in whole.required().pass_to_pass
 

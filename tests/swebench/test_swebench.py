@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import anyio
+import pyarrow.parquet
 import pytest
 
 from runner.ecosystems.python.pytest_runner import node_ids
@@ -224,3 +225,32 @@ def test_a_file_that_holds_no_records_is_bad_input(tmp_path, text, words):
     (tmp_path / "file").write_text(text)
     with pytest.raises(BadInput, match=words):
         read_records(tmp_path / "file")
+
+
+def test_import_takes_parquet_and_several_clones_and_resumes(source, tmp_path):
+    repo, _, instance = source
+    other = Repo(tmp_path / "other", "2021-01-01")
+    second = instance | {"instance_id": "sums-2", "base_commit": other.commit(BASE)}
+    columns = [{key: value for key, value in each.items() if key != "replay"} for each in (instance, second)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(columns), file := tmp_path / "lite.parquet")
+    words = (
+        "import",
+        file,
+        "--out",
+        tmp_path / "out",
+        "--setup",
+        "",
+        "--test",
+        TEST,
+        "--repeat",
+        1,
+        "--json",
+    )
+    first = replay(*words, "--repo", repo.path, expect=1).json
+    assert [(each["instance_id"], each["code"]) for each in first["skipped"]] == [
+        ("sums-2", "commit-missing")
+    ]
+    again = replay(*words, "--repo", repo.path, "--repo", other.path, "--jobs", 2, expect=0)
+    assert [each["instance_id"] for each in again.json["imported"]] == ["sums-1", "sums-2"]
+    assert "sums-2 (2 of 2)" in again.err and "sums-1" not in again.err
+    assert source_repository(tmp_path / "out/sums-2") == other.path

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from runner.errors import Stop
 from runner.evidence.archives import pack
 from runner.git.plumbing import git, init
+from runner.host.cache import trim
 from runner.host.files import remove
 from runner.workspaces import pool, uniform
 from runner.workspaces.edits import read_edits
@@ -301,7 +302,7 @@ def test_only_the_trees_last_used_are_kept(tiny, fresh_home):
     with pool.lease(tiny.base(), "verify"):
         pass
     with pool.lease(tiny.base(), "candidate") as busy:
-        pool.tidy(keep=0)
+        trim(0)
         assert list(fresh_home.glob("cache/trees/*/")) == [busy.path.parent]
 
 

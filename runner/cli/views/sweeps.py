@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
@@ -21,7 +22,9 @@ from runner.cli.views.output import (
 )
 from runner.formats.model import DEFAULT_MODEL
 from runner.formats.text import dollars
+from runner.host.cache import LIMIT_VARIABLE
 from runner.reports.describing import SweepStatus
+from runner.sweeps.disk import DiskNeed
 from runner.sweeps.plans import model_url
 from runner.sweeps.use_cases import Preview
 
@@ -167,9 +170,21 @@ def show_preview(preview: Preview, as_json: bool) -> None:
             f"Up to {preview.replacements:,} stopped attempts are replaced; the worst case counts them."
         )
     _show_worst_cost(preview)
+    _show_disk(preview.disk)
     print_result(
         f"Nothing was started. Add --dispatch to {'resume' if preview.resumes else 'run'} it.", "bold"
     )
+
+
+def _show_disk(disk: DiskNeed) -> None:
+    short = disk.cache_bytes > disk.cache_free_bytes or disk.runs_bytes > disk.runs_free_bytes
+    print_result(
+        f"Disk: about {decimal(disk.runs_bytes)} for the runs ({decimal(disk.runs_free_bytes)} free), "
+        f"and up to {decimal(disk.cache_bytes)} in the cache ({decimal(disk.cache_free_bytes)} free).",
+        "red" * short,
+    )
+    if not disk.cache_fits:
+        print_result(f"The cache cannot keep every task's trees. A higher {LIMIT_VARIABLE} would save time.")
 
 
 def _show_worst_cost(preview: Preview) -> None:

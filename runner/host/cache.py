@@ -1,0 +1,175 @@
+"""What the cache holds, and keeping it within its limit."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ByteSize, TypeAdapter
+
+from runner.errors import BadInput
+from runner.formats.base import Record
+from runner.host.files import partial_name, remove, try_lock, write_atomic
+from runner.host.folders import cache_dir, cache_hold
+from runner.host.holds import Hold
+from runner.host.log import log
+
+LIMIT_VARIABLE = "REPLAY_CACHE_LIMIT"
+DEFAULT_LIMIT = 20 * 10**9
+LIMITED = {
+    "bases": "Each task's base tree, unpacked",
+    "trees": "Workspaces, kept ready for the next attempt",
+}
+"""Made again from the task itself, with no network. Each entry is a folder, with a lock file beside it."""
+DOWNLOADED = {
+    "environments": "The dependencies of tasks",
+    "runtimes": "Interpreters and toolchains",
+    "downloads": "Packages, as their installers keep them",
+}
+"""Made again only with the network, by `prepare`, so they go only when the user asks."""
+_SIZE = "size"
+
+
+class CachePart(Record):
+    name: str
+    holds: str
+    bytes: int
+    limited: bool
+
+
+class CacheContents(Record):
+    folder: str
+    limit_bytes: int
+    parts: list[CachePart]
+    freed_bytes: int = 0
+
+
+def parse_size(text: str, source: str) -> int:
+    """A bare number other than 0 is refused, since it could mean bytes or gigabytes."""
+    if re.fullmatch(r"0|\d*\.?\d+ ?([KMGT]i?)?B|\d*\.?\d+ ?[KMGT]", text.strip(), re.IGNORECASE):
+        return int(TypeAdapter(ByteSize).validate_python(text.strip().lower().removesuffix("b") + "b"))
+    raise BadInput(f"{source} takes a size with its unit, such as 500MB or 20GB, not {text!r}.")
+
+
+def cache_limit() -> int:
+    text = os.environ.get(LIMIT_VARIABLE)
+    return parse_size(text, LIMIT_VARIABLE) if text else DEFAULT_LIMIT
+
+
+def disk_bytes(folder: Path) -> int:
+    """The space that a folder takes, counting a file with several names once."""
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in (".", *names):
+            with contextlib.suppress(OSError):  # Another command may be changing it.
+                status = os.lstat(f"{parent}/{name}")
+                sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
+
+
+def entry_bytes(entry: Path) -> int:
+    """The size of a finished entry, measured once."""
+    with contextlib.suppress(OSError, ValueError):
+        return int((entry / _SIZE).read_bytes())
+    size = disk_bytes(entry)
+    with contextlib.suppress(OSError):
+        write_atomic(entry / _SIZE, b"%d" % size)
+    return size
+
+
+def mark_used(entry: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.utime(entry)
+
+
+def trim(limit: int) -> None:
+    """Evict the least lately used entries until the rest fit. One that is in use stays."""
+    entries = sorted((entry for kind in LIMITED for entry in _entries(kind)), key=_last_used)
+    sizes = {entry: _size_if_finished(entry) for entry in entries}
+    total = sum(sizes.values())
+    for entry in entries:
+        if (total > limit or not limit) and _evict(entry):
+            total -= sizes[entry]
+
+
+def tend_cache(limit: int | None = None, *, downloaded: bool = False) -> CacheContents:
+    """Describe the cache, after trimming it to `limit` if one is given. `downloaded` also removes those parts."""
+    before = _contents()
+    if downloaded:
+        with cache_hold().alone() as alone:
+            if not alone:
+                raise BadInput(
+                    "Another replay command is running, and may need an environment, so nothing was removed. "
+                    "Wait for it, stop the daemon, or leave out --all."
+                )
+            for kind in (*DOWNLOADED, "recipes", "shipped"):
+                _discard(cache_dir(kind))
+    if limit is None:
+        return before
+    trim(limit)
+    for leftover in cache_dir("evicted").iterdir():
+        with contextlib.suppress(OSError), Hold(leftover).alone() as alone:
+            if alone:
+                remove(leftover)
+    after = _contents()
+    after.freed_bytes = max(
+        0, sum(each.bytes for each in before.parts) - sum(each.bytes for each in after.parts)
+    )
+    return after
+
+
+def _contents() -> CacheContents:
+    sizes = {path.name: disk_bytes(path) for path in cache_dir().iterdir()}
+    parts = [
+        CachePart(name=name, holds=holds, bytes=sizes.pop(name, 0), limited=name in LIMITED)
+        for name, holds in (LIMITED | DOWNLOADED).items()
+    ]
+    rest = "Work in progress, digests, and unpacked archives that contracts name"
+    parts.append(CachePart(name="other", holds=rest, bytes=sum(sizes.values()), limited=False))
+    return CacheContents(folder=str(cache_dir()), limit_bytes=cache_limit(), parts=parts)
+
+
+def _entries(kind: str) -> Iterator[Path]:
+    return (Path(each) for each in os.scandir(cache_dir(kind)) if each.is_dir() and each.name[0] != ".")
+
+
+def _last_used(entry: Path) -> int:
+    try:
+        return entry.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+def _size_if_finished(entry: Path) -> int:
+    """An entry that another command is still filling counts once it is finished."""
+    if (entry / _SIZE).exists():
+        return entry_bytes(entry)
+    with _unlocked(entry) as free:
+        return entry_bytes(entry) if free else 0
+
+
+def _evict(entry: Path) -> bool:
+    with contextlib.suppress(OSError), _unlocked(entry) as free:
+        if free:
+            with Hold(entry).alone() as alone:
+                if alone:
+                    log.debug("cache-evicted", entry=entry.name)
+                    _discard(entry)
+                    return True
+    return False
+
+
+@contextlib.contextmanager
+def _unlocked(entry: Path) -> Iterator[bool]:
+    lock = try_lock(entry.with_suffix(".lock"))
+    try:
+        yield lock is not None
+    finally:
+        if lock is not None:
+            os.close(lock)
+
+
+def _discard(folder: Path) -> None:
+    """Move it away first, so that no command finds a part of it."""
+    remove(folder.rename(partial_name(cache_dir("evicted") / folder.name)))
