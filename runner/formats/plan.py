@@ -14,14 +14,14 @@ PER_SERVER = 1
 """A server that queues requests would count one agent's wait against its time limit."""
 MAX_PROMPT_CHARACTERS = 20_000
 MAX_ATTEMPTS = 10_000
-_MAX_NAME_CHARACTERS = 48
+MAX_NAME_BYTES = 48
 
 
 def _name(value: str) -> str:
     if not (value[:1].isalnum() and all(each.isalnum() or each in "._-" for each in value)):
         raise ValueError("must start with a letter or digit, and hold only those and . _ -")
-    if len(value.encode()) > _MAX_NAME_CHARACTERS:
-        raise ValueError(f"must be at most {_MAX_NAME_CHARACTERS} bytes long")
+    if len(value.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"must be at most {MAX_NAME_BYTES} bytes long")
     return value
 
 
@@ -46,7 +46,7 @@ class Plan(Stored):
     """Every agent tries every task `attempts` times."""
 
     tasks: list[str] = Field(min_length=1)
-    """Task folders, relative to the plan, or names of bundled tasks."""
+    """Task folders or globs of them, relative to the plan, or names of bundled tasks."""
     attempts: Annotated[Positive, Field(le=MAX_ATTEMPTS)] = 1
     replacements: Annotated[int, Field(ge=0, le=MAX_ATTEMPTS, strict=True)] = 0
     """How many attempts, in the whole sweep, may be made again after a stop that was not the agent's fault."""

@@ -16,10 +16,14 @@ from runner.sweeps.plans import model_url
 
 
 def require_prices(plan: CheckedPlan, folder: Path, max_cost: float) -> None:
+    require_known_prices(_prices(plan, folder), max_cost)
+
+
+def require_known_prices(by_agent: Mapping[str, Prices | None], max_cost: float) -> None:
     """Refuse a cap that is no amount, or that an agent of unknown price would escape."""
     if not 0 < max_cost < math.inf:
         raise BadInput("--max-cost must be a number of dollars above 0.")
-    if unknown := [name for name, prices in _prices(plan, folder).items() if prices is None]:
+    if unknown := [name for name, prices in by_agent.items() if prices is None]:
         raise BadInput(
             f"--max-cost cannot hold, because the price of {', '.join(unknown)} is unknown. Give its template "
             "`prices = { input = D, output = D }`, in dollars per million tokens; 0 for a model that is free."

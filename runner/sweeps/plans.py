@@ -1,6 +1,9 @@
 """Reads a plan against the approved templates, and says what it would cost. Nothing here starts an agent."""
 
+import glob
+import itertools
 import math
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from runner.agents import AGENTS
 from runner.agents.configuration import locate_interceptor, read_files, read_interceptor
 from runner.attempt.locking import GIVEN_PATCH, check_agent, check_options
 from runner.errors import BadInput
+from runner.evidence.archives import is_archive
 from runner.formats.base import digest_of
 from runner.formats.contract import LockOptions
 from runner.formats.loading import load_toml, user_path
@@ -20,6 +24,7 @@ from runner.formats.model import DEFAULT_MODEL_URL
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, Plan, PlanAgent, Template
 from runner.formats.profile import Profile
 from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask
+from runner.formats.task import TASK_FILE
 from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
 from runner.providers import PROVIDERS, model_source
@@ -47,18 +52,18 @@ async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
     agents = [
         await run_sync(_agent, agent, templates[agent.template], plan.attempts) for agent in plan.agents
     ]
-    tasks: dict[str, PlannedTask] = {}
-    for index, name in enumerate(plan.tasks):
-        try:
-            task = await _task(name, path.parent)
-            if task.digest in tasks:
-                raise BadInput(f"It is the same task as `tasks[{list(tasks).index(task.digest)}]`.")
-        except BadInput as error:
-            raise BadInput(f"{path}: `tasks[{index}]`: {error}") from None
-        tasks[task.digest] = task
-    return CheckedPlan(
-        attempts=plan.attempts, replacements=plan.replacements, tasks=list(tasks.values()), agents=agents
-    )
+    for index, agent in enumerate(agents):
+        if takes_another_agents_name(agent.id, agent.options.agent):
+            raise BadInput(
+                f"{path}: `agents[{index}].id`: {agent.id!r} is already registered, as a built-in agent's name, "
+                f"and this template runs {agent.options.agent}."
+            )
+    tasks = await _tasks(plan.tasks, path, limits.max_tasks)
+    return CheckedPlan(attempts=plan.attempts, replacements=plan.replacements, tasks=tasks, agents=agents)
+
+
+def takes_another_agents_name(name: str, agent: str) -> bool:
+    return name.casefold() in {*AGENTS, GIVEN_PATCH} - {agent}
 
 
 def approved_templates(folder: Path) -> dict[str, Path]:
@@ -81,9 +86,7 @@ def refusals(plan: Plan, approved: set[str], limits: PlanLimits) -> list[str]:
     for index, agent in enumerate(plan.agents):
         # Ids become file names, and a Mac's disk ignores case.
         folded, where = agent.id.casefold(), f"agents[{index}]"
-        if folded in (*AGENTS, GIVEN_PATCH):
-            faults.append(f"`{where}.id`: {agent.id!r} is already registered, as a built-in agent's name")
-        elif seen.setdefault(folded, index) != index:
+        if seen.setdefault(folded, index) != index:
             faults.append(f"`{where}.id`: {agent.id!r} repeats `agents[{seen[folded]}].id`")
         if agent.template not in approved:
             known = ", ".join(sorted(approved)) or "none"
@@ -136,6 +139,15 @@ def _agent_seconds(options: LockOptions) -> int:
 
 
 def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
+    options, digest = read_template(path)
+    if "attempts" in options.model_fields_set and attempts > options.attempts:
+        raise BadInput(f"The plan's `attempts` is {attempts}, and {path} allows {options.attempts}.")
+    options.attempts = attempts
+    return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest)
+
+
+def read_template(path: Path) -> tuple[LockOptions, str]:
+    """Its options, with every path made absolute, and a digest that also covers the files that it names."""
     template = load_toml(Template, path)
     try:
         check_agent(template.agent, template.command, template.agent_options)
@@ -145,9 +157,7 @@ def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
         raise BadInput(f"{path}: `provider` must be one of {', '.join(PROVIDERS)}.")
     if template.pin_launcher:
         raise BadInput(f"{path}: `pin_launcher` cannot hold in a sweep, whose workers start each run.")
-    if "attempts" in template.model_fields_set and attempts > template.attempts:
-        raise BadInput(f"The plan's `attempts` is {attempts}, and {path} allows {template.attempts}.")
-    options = LockOptions(**template.model_dump(exclude={"format"}))
+    options = LockOptions(**template.model_dump(exclude={"format"}, exclude_unset=True))
     covered = [digest_of(options)]
     for key in (*_PROFILE_KEYS, "models_dir"):
         if typed := getattr(options, key):
@@ -165,8 +175,47 @@ def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
     options.tool = [str(path.parent / name) if name.startswith(".") else name for name in options.tool]
     places = [locate_interceptor(typed, path.parent) for typed in options.interceptors]
     options.interceptors = [f"{file}:{name}" for file, name in places]
-    options.attempts = attempts
-    return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest_of(covered))
+    return options, digest_of(covered)
+
+
+async def _tasks(entries: list[str], plan: Path, most: int) -> list[PlannedTask]:
+    """Globs may overlap each other and other entries. A task that is itself named twice is a mistake."""
+    tasks: dict[str, PlannedTask] = {}
+    named: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        try:
+            matches = await run_sync(_matches, entry, plan.parent, most)
+            for name in matches or [entry]:
+                task = await _task(name, plan.parent)
+                if not matches and named.setdefault(task.digest, index) != index:
+                    raise BadInput(f"It is the same task as `tasks[{named[task.digest]}]`.")
+                tasks.setdefault(task.digest, task)
+            if len(tasks) > most:
+                raise _too_many_tasks(most)
+        except BadInput as error:
+            raise BadInput(f"{plan}: `tasks[{index}]`: {error}") from None
+    return list(tasks.values())
+
+
+def _matches(entry: str, base: Path, most: int) -> list[str]:
+    """The task folders and archives that a glob matches. Empty for an entry that is no glob."""
+    if glob.escape(entry) == entry or user_path(entry, base).exists():
+        return []
+    paths = (base / name for name in glob.iglob(os.path.expanduser(entry), root_dir=base, recursive=True))
+    tasks = (str(path) for path in paths if (path / TASK_FILE).is_file() or _is_packed(path))
+    if not (found := sorted(itertools.islice(tasks, most + 1))):
+        raise BadInput(f"{entry[:200]!r} matches no task in {base}.")
+    if len(found) > most:
+        raise _too_many_tasks(most)
+    return found
+
+
+def _is_packed(path: Path) -> bool:
+    return not (path.parent / TASK_FILE).exists() and is_archive(path)  # A task's base is an archive too.
+
+
+def _too_many_tasks(most: int) -> BadInput:
+    return BadInput(f"With it the plan has more tasks than the {most} that --max-tasks allows.")
 
 
 async def _task(name: str, base: Path) -> PlannedTask:

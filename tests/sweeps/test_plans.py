@@ -2,6 +2,7 @@ import codecs
 import plistlib
 import re
 import shlex
+import shutil
 
 import anyio
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from runner.attempt.locking import lock_contract
 from runner.cli.main import load_command
 from runner.errors import BadInput
+from runner.evidence.archives import pack
 from runner.host.folders import data_dir
 from runner.sweeps.folder import check_folder, lock_plan
 from runner.sweeps.plans import PlanLimits, differences, read_plan, worst_case_seconds
@@ -170,3 +172,21 @@ def test_the_service_examples_pass_options_that_serve_takes():
         assert name == "serve"
         parser = load_command(name)
         assert parser.make_context(name, options).params["jobs"] == 2
+
+
+def test_an_id_may_be_the_name_of_the_agent_that_its_template_runs(planned):
+    assert read(planned, {"agents": [{"id": "command", "template": "fix"}]}).agents[0].id == "command"
+
+
+def test_a_glob_takes_each_task_that_it_matches_once_and_passes_over_other_files(planned, tiny, bundled):
+    folder = planned.plan.parent / "mined [new]"
+    shutil.copytree(tiny.path, folder / "b")
+    pack(bundled.path, folder / "a.tar.gz")
+    (folder / "mine.json").write_text("{}")
+    digests = [bundled.spec.digest, tiny.spec.digest]
+    for entries in (["mined*/*"], ["**"], ["mined*/*", "mined [new]/b"]):
+        assert [task.digest for task in read(planned, {"tasks": entries}).tasks] == digests
+    with pytest.raises(BadInput, match=r"`tasks\[0\]`: 'mind/\*' matches no task"):
+        read(planned, {"tasks": ["mind/*"]})
+    with pytest.raises(BadInput, match="the 1 that --max-tasks allows"):
+        read(planned, {"tasks": ["mined*/*"]}, max_tasks=1)
