@@ -7,6 +7,7 @@ import shlex
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+import anyio
 from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
@@ -14,7 +15,7 @@ from runner.agents.base import AgentContext, ModelAccess
 from runner.attempt.intercepting import run_intercepted
 from runner.attempt.placing import home_files, place_files
 from runner.attempt.state import Attempt
-from runner.errors import Stop
+from runner.errors import Stop, ungrouped
 from runner.evidence.runs import PROMPT
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from runner.gateway.mediator import Mediator
 
 CLAIM_FILE = "evidence.json"
+_PROGRESS_SECONDS = 1
 
 
 async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
@@ -52,7 +54,11 @@ async def _start(
         exited = await launch_agent(attempt, task, workspace, prompt)
     else:
         async with _gateway(attempt, prompt, mediator) as gateway, open_listener(gateway.handle) as listener:
-            exited = await launch_agent(attempt, task, workspace, prompt, gateway, listener)
+            with ungrouped():
+                async with anyio.create_task_group() as group:
+                    group.start_soon(_log_progress, attempt, gateway)
+                    exited = await launch_agent(attempt, task, workspace, prompt, gateway, listener)
+                    group.cancel_scope.cancel()
         if gateway.stop:
             raise gateway.stop
         denied = gateway.denied
@@ -62,6 +68,23 @@ async def _start(
         attempt.disk.require_room()
     if not (result.usage.requests or denied):
         _require_no_failure(attempt, exited)
+
+
+async def _log_progress(attempt: Attempt, gateway: "Gateway") -> None:
+    """Looks now and then, so that watching costs a request nothing. The last look is as the agent ends."""
+    logged = gateway.progress()
+
+    def look() -> None:
+        nonlocal logged
+        if logged != (logged := gateway.progress()):
+            attempt.log.info("agent-progress", **logged)
+
+    try:
+        while True:
+            await anyio.sleep(_PROGRESS_SECONDS)
+            look()
+    finally:
+        look()
 
 
 def _require_no_failure(attempt: Attempt, exited: Exit) -> None:
@@ -130,7 +153,7 @@ async def launch_agent(
     def on_start() -> None:
         record.started = True
         attempt.journal.save()
-        attempt.log.info("agent-started", agent=record.name)
+        attempt.log.info("agent-started", agent=record.name, timeout_seconds=seconds)
 
     exited = await workspace.run(
         launch, attempt.out / "agent", halt=gateway.halted if gateway else None, on_start=on_start

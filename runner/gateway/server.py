@@ -97,6 +97,16 @@ class Gateway:
         """How many requests the mediator kept from the server."""
         return self._meter.denied
 
+    def progress(self) -> dict[str, object]:
+        """What the agent has used so far, and what the model last did and said."""
+        return {
+            "usage": self.usage.model_dump(exclude={"retry_seconds"}, exclude_defaults=True),
+            "last_call": self._trajectory.last_call,
+            "last_message": self._trajectory.last_message,
+            "waiting": bool(self._in_flight),
+            "credit_seconds": round(self.retry_seconds()),
+        }
+
     def retry_seconds(self) -> float:
         """The time so far that failed requests and the waits after them have taken from the agent."""
         return self._retrier.lost_seconds()

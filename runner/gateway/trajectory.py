@@ -7,11 +7,13 @@ from runner.errors import BadInput
 from runner.formats.lenient import Json, mappings
 from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage
+from runner.formats.steps import call_words
 from runner.gateway.upstream import Exchange
 from runner.gateway.wires.base import MAX_KEPT_CHARACTERS, PartialCall, Turn
 
 MAX_TOTAL_TEXT = 32 << 20
 MAX_STEPS = 20_000
+_MAX_WATCHED = 300
 
 
 class Trajectory:
@@ -26,6 +28,8 @@ class Trajectory:
         self._characters_left = MAX_TOTAL_TEXT
         self._entries = 0
         self._shortened = False
+        self.last_call = self.last_message = ""
+        """The start of the model's latest, for whoever watches."""
 
     def add(self, exchange: Exchange) -> None:
         request = exchange.request
@@ -93,6 +97,9 @@ class Trajectory:
         }
         if extra := {name: value for name, value in extra.items() if value}:
             step["extra"] = extra
+        self.last_message = step["message"].strip()[:_MAX_WATCHED] or self.last_message
+        calls = [call_words(call) for call in step.get("tool_calls", [])[-1:]]
+        self.last_call = "".join(calls)[:_MAX_WATCHED]
         self._steps.append(step)
 
     def _call(self, call: PartialCall) -> Json:

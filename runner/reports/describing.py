@@ -5,15 +5,15 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.evidence.archives import opened
-from runner.evidence.runs import RESULT, read_result
-from runner.evidence.seal import SUMS
+from runner.evidence.runs import RESULT
+from runner.evidence.seal import SUMS, UNSEALED
 from runner.formats.contract import Contract
 from runner.formats.loading import StrPath, load_toml, user_path
-from runner.formats.result import RunResult
 from runner.formats.sweep import CalibrationStatus, Sweep, is_sweep, read_calibrations, read_sweep
 from runner.formats.task import TASK_FILE
 from runner.freezing.bundled import open_task
 from runner.host.waiting import in_thread
+from runner.reports.inspecting import LiveRun, SealedRun, inspect_live, inspect_sealed
 from runner.tasks.folder import Task
 
 
@@ -23,7 +23,7 @@ class SweepStatus(Sweep):
     sealed: int
 
 
-async def describe(name: StrPath) -> tuple[Path, Task | Contract | RunResult | SweepStatus]:
+async def describe(name: StrPath) -> tuple[Path, Task | Contract | SealedRun | LiveRun | SweepStatus]:
     """The file or folder that is meant, and what it holds."""
     path = user_path(name)
     if path.name in (RESULT, TASK_FILE):
@@ -31,8 +31,11 @@ async def describe(name: StrPath) -> tuple[Path, Task | Contract | RunResult | S
     async with in_thread(opened(path)) as content:
         if content.is_file():
             return path, load_toml(Contract, path)
+        unsealed = (content / UNSEALED).exists()  # It is removed only once the result is there.
         if (content / RESULT).is_file():
-            return path, read_result(content)
+            return path, await run_sync(inspect_sealed, content)
+        if unsealed:
+            return path, await run_sync(inspect_live, content)
         if is_sweep(content):
             return path, await run_sync(_sweep_status, content)
     return path, await open_task(name)

@@ -1,7 +1,6 @@
 """What the page shows of one run or task, cut to a budget so that a thousand runs still make one usable file."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from runner.reports.failures import failure_messages
 from runner.reports.model import RunRow, TaskRow
 from runner.reports.paths import hide_sandbox_paths, path_hider
 from runner.reports.sharing import shareable_reason
-from runner.reports.steps import clip, read_document, read_steps, shown_steps
+from runner.reports.steps import as_text, clip, log_end, read_document, read_steps, shown_steps
 from runner.reports.tables import CONCERNS
 from runner.tasks.folder import find_task
 
@@ -36,7 +35,7 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
     suites = [name for name in ("visible", "hidden") if name in row.failures]
     logs = {"Agent output": "agent"} | {f"Output of the {name} tests": f"tests/{name}" for name in suites}
     withheld = not hidden_output and logs.pop("Output of the hidden tests", None) is not None
-    tails = {title: _log(folder / name, budget // 4) for title, name in logs.items()}
+    tails = {title: log_end(folder / name, budget // 4) for title, name in logs.items()}
     details = {
         **row.model_dump(
             include={"run_id", "agent", "attempt", "replacement", "outcome", "started_at", "reviews"}
@@ -174,22 +173,7 @@ def _head(path: Path, limit: int) -> str:
     with path.open("rb") as file:
         data = file.read(limit)
     rest = path.stat().st_size - len(data)
-    return _text(data) + (f"\n[{rest:,} more bytes are in {path.name}]" if rest else "")
-
-
-def _log(stem: Path, limit: int) -> str:
-    tails = []
-    for path in filter(Path.is_file, (stem.with_suffix(".stdout"), stem.with_suffix(".stderr"))):
-        with path.open("rb") as file:
-            start = file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
-            tails.append(
-                (f"[{start:,} earlier bytes are in {path.name}]\n" if start else "") + _text(file.read())
-            )
-    return "\n".join(tail.rstrip() for tail in tails if tail.strip())
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace").replace("\r\n", "\n")
+    return as_text(data) + (f"\n[{rest:,} more bytes are in {path.name}]" if rest else "")
 
 
 def _made_visible(value: object, hide: Callable[[str], str]) -> object:

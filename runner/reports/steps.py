@@ -1,11 +1,12 @@
-"""A run's trajectory, as a reader sees it."""
+"""A run's trajectory and logs, as a reader sees it."""
 
-import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
+from runner.formats.steps import call_words
 from runner.reports.paths import hide_sandbox_paths
 
 _MAX_STEP_TEXT = 4000
@@ -39,6 +40,24 @@ def last_words(steps: Sequence[Json]) -> str:
     return next(filter(None, said), "")
 
 
+def log_end(stem: Path, limit: int) -> str:
+    """The last `limit` bytes of each of a command's two streams."""
+    tails = []
+    for path in filter(Path.is_file, (stem.with_suffix(".stdout"), stem.with_suffix(".stderr"))):
+        with path.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
+            data = file.read(limit)
+        # A line that is cut is dropped, since it could hold the half of a path.
+        cut = data.rstrip().find(b"\n") + 1 if start else 0
+        notice = f"[{start + cut:,} earlier bytes are in {path.name}]\n" if start else ""
+        tails.append(notice + as_text(data[cut:]))
+    return "\n".join(tail.rstrip() for tail in tails if tail.strip())
+
+
+def as_text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace").replace("\r\n", "\n")
+
+
 def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
@@ -55,11 +74,7 @@ def _parts(step: Json) -> Iterator[tuple[str, str]]:
     yield "reasoning", string(step.get("reasoning_content"))
     yield "message", string(step.get("message"))
     for call in mappings(step.get("tool_calls")):
-        arguments = mapping(call.get("arguments")).values()
-        words = (
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in arguments
-        )
-        yield "call", f"{string(call.get('function_name'))}: {' '.join(words)}"
+        yield "call", call_words(call)
     for result in mappings(mapping(step.get("observation")).get("results")):
         yield "result", string(result.get("content"))
     yield "failure", string(mapping(step.get("extra")).get("failure"))

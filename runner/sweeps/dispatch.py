@@ -23,6 +23,8 @@ from runner.workers.requests import Fault, Reply, WorkRequest
 
 Listener = Callable[[Mapping[str, Any], Summary], None]
 """Hears each event of a sweep, and how the sweep stands after it."""
+Watcher = Callable[[str, Mapping[str, Any]], None]
+"""Hears a local worker's name, and each event of the attempt that it runs."""
 
 NO_WORKER_SECONDS = 60
 _NOT_CONDITIONS = {"task", "accepted_leaks", "wrapper", "attempts", "first_attempt"}
@@ -39,6 +41,7 @@ async def run_sweep(
     *,
     extend: bool = False,
     max_cost: float | None = None,
+    watcher: Watcher | None = None,
 ) -> Summary:
     """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish.
 
@@ -51,7 +54,9 @@ async def run_sweep(
         return Summary(state="interrupted", planned=checked.planned, remaining=checked.planned)
     async with open_sweep(folder, checked, locked[0], extend) as sweep:
         backlog = await run_sync(Backlog, sweep)
-        return await _Dispatcher(sweep, backlog, pool, interrupt, listener, pause_after, max_cost).run()
+        return await _Dispatcher(
+            sweep, backlog, pool, interrupt, listener, pause_after, max_cost, watcher
+        ).run()
 
 
 class _Dispatcher:
@@ -64,7 +69,9 @@ class _Dispatcher:
         listener: Listener,
         pause_after: int,
         max_cost: float | None,
+        watcher: Watcher | None,
     ) -> None:
+        self._watcher = watcher
         self._sweep, self._backlog, self._pool, self._interrupt = sweep, backlog, pool, interrupt
         self._listener, self._pause_after, self._max_cost = listener, pause_after, max_cost
         self._summary, self._estimate, self._streaks = backlog.summary, TimeEstimate(), Streaks()
@@ -195,7 +202,8 @@ class _Dispatcher:
         }
         self._estimate.begin()
         self._emit("attempt-started", **which)
-        reply = await worker.execute(work, self._interrupt, None)
+        observer = functools.partial(self._watcher, worker.name) if self._watcher else None
+        reply = await worker.execute(work, self._interrupt, observer)
         self._watch(["sweep", f"agent {cell.agent}", worker.name, *([server] if server else [])], reply)
         if reply.outcome is None:
             self._backlog.put_back(pending)

@@ -9,8 +9,9 @@ from typing import Literal
 from anyio.to_thread import run_sync
 
 from runner.errors import BadInput
+from runner.evidence.seal import SUMS
 from runner.formats.base import Stored
-from runner.formats.sweep import CheckedPlan
+from runner.formats.sweep import RUNS, CheckedPlan
 from runner.sweeps.costs import attempt_worst_cases, require_prices, worst_case_usd
 from runner.sweeps.disk import DiskNeed, disk_need
 from runner.sweeps.folder import check_folder
@@ -34,6 +35,8 @@ class Preview(CheckedPlan, Stored):
     dispatch_ready: Literal[False] = False
     out: str
     resumes: bool
+    sealed: int
+    """The runs that the folder holds already."""
     jobs: int
     per_server: int
     worst_case_seconds: int
@@ -54,6 +57,7 @@ async def preview_sweep(plan: CheckedPlan, out: Path, options: SweepOptions) -> 
         **dict(plan),
         out=str(out),
         resumes=await run_sync(check_folder, out, plan, options.extend) is not None,
+        sealed=await run_sync(lambda: sum(1 for _ in out.glob(f"{RUNS}/[!.]*/{SUMS}"))),
         jobs=jobs,
         per_server=per_server,
         worst_case_seconds=worst_case_seconds(plan, jobs, per_server),

@@ -4,15 +4,16 @@ from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Json, argument, flag, option
-from runner.cli.views.attempts import show_result
 from runner.cli.views.output import print_json, print_progress, print_result
 from runner.cli.views.reports import show_report, show_reviews
+from runner.cli.views.runs import show_live_run, show_run
 from runner.cli.views.sweeps import show_sweep
 from runner.cli.views.tasks import show_contract, show_task
 from runner.evidence.reviews import read_reviews, reviews_path
 from runner.formats.contract import Contract
 from runner.formats.loading import optional_path, user_path
 from runner.reports.describing import SweepStatus, describe
+from runner.reports.inspecting import LiveRun
 from runner.reports.packing import pack
 from runner.reports.reviewing import review
 from runner.reports.writing import report
@@ -32,8 +33,10 @@ async def show_command(
         show_sweep(found, place, as_json)
     elif as_json:
         print_json(found)
+    elif isinstance(found, LiveRun):
+        show_live_run(found, place)
     else:
-        show_result(found, place)
+        show_run(found, place)
         show_reviews(read_reviews(place, found.run_id))
 
 

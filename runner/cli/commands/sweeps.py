@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Annotated
 
 import anyio
@@ -20,13 +21,15 @@ from runner.cli.options import (
     option,
 )
 from runner.cli.signals import draining_on_sigterm, run_cancellable
+from runner.cli.views.live import live_sweep
 from runner.cli.views.output import print_json, print_progress, print_result
-from runner.cli.views.sweeps import live_progress, show_preview, show_summary, sweep_exit_code
+from runner.cli.views.sweeps import show_preview, show_summary, sweep_exit_code
 from runner.daemon.client import socket_path
 from runner.daemon.server import open_daemon
 from runner.daemon.submissions import Policy
 from runner.formats.loading import optional_path, user_path
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.formats.sweep import CheckedPlan
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, approved_templates, read_plan
 from runner.sweeps.progress import Summary
@@ -61,14 +64,7 @@ def sweep_command(
             "warning: without tls://, whoever reaches the cluster can read its hidden tests.", "yellow"
         )
 
-    async def work() -> Summary:
-        async with open_workers(checked, options) as pool, draining_on_sigterm(pool.drain) as interrupt:
-            with live_progress() as listener:
-                return await run_sweep(
-                    checked, folder, pool, interrupt, listener, pause_after, extend=extend, max_cost=max_cost
-                )
-
-    summary = anyio.run(work)
+    summary = dispatch_sweep(checked, folder, options, pause_after)
     with contextlib.suppress(OSError):  # The terminal may have closed hours ago.
         if as_json:
             print_json({"format": 1, "dispatch_ready": True, "out": str(folder), **summary.model_dump()})
@@ -76,6 +72,27 @@ def sweep_command(
             print_result()
             show_summary(summary.model_dump(), folder)
     return sweep_exit_code(summary)
+
+
+def dispatch_sweep(checked: CheckedPlan, folder: Path, options: SweepOptions, pause_after: int) -> Summary:
+    """Run it for a person to watch, and to end by a signal."""
+
+    async def work() -> Summary:
+        async with open_workers(checked, options) as pool, draining_on_sigterm(pool.drain) as interrupt:
+            with live_sweep() as view:
+                return await run_sweep(
+                    checked,
+                    folder,
+                    pool,
+                    interrupt,
+                    view.listen,
+                    pause_after,
+                    extend=options.extend,
+                    max_cost=options.max_cost,
+                    watcher=view.watch,
+                )
+
+    return anyio.run(work)
 
 
 def serve_command(

@@ -1,6 +1,7 @@
 """Runs one attempt for a person to watch, and shows how it ended."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import anyio
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
 from runner.cli import frame
+from runner.cli.views.activity import STAGE_SUMMARIES, ActivityLine
 from runner.cli.views.output import (
     STYLES,
     console,
@@ -25,17 +27,6 @@ from runner.formats.result import RunResult, StopRecord
 from runner.formats.text import counted, dollars
 
 _SHOWN_FAILURES = 10
-_STAGE_SUMMARIES = {
-    "contract": "protocol and attempt",
-    "identity": "interpreter, tools and model",
-    "inputs": "task, scorer and environment",
-    "fixture": "a clean copy of the base",
-    "probes": "containment",
-    "candidate": "the agent's turn",
-    "patch": "read from the files",
-    "verify": "the five gates",
-    "cleanup": "nothing remains",
-}
 
 
 async def watch_attempt(request: Request, interrupt: anyio.Event, as_json: bool) -> int:
@@ -55,7 +46,10 @@ def stop_exit_code(stop: StopRecord | None) -> int | None:
     return None if stop is None else frame.INTERRUPTED if stop.code == "interrupted" else frame.STOPPED
 
 
-def show_result(result: RunResult, folder: Path) -> None:
+def show_result(
+    result: RunResult, folder: Path, messages: Mapping[tuple[str, str], str] | None = None
+) -> None:
+    """`messages` says what failing tests said, by suite and test."""
     if any(gate.status != "not-run" for gate in result.gates.values()):
         rows = [(name, status(gate.status), gate.reason) for name, gate in result.gates.items()]
         print_table(("gate", "status", "reason"), rows)
@@ -64,6 +58,8 @@ def show_result(result: RunResult, folder: Path) -> None:
         failing = result.gates[name].failing
         for test in failing[:_SHOWN_FAILURES]:
             print_result(plain(f"{name} ", "red") + plain(test))
+            if said := (messages or {}).get((name, test)):
+                print_result(textwrap.indent(said, "    "), "dim")
         if len(failing) > _SHOWN_FAILURES:
             print_result(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
     for remark in result.remarks():
@@ -84,17 +80,17 @@ def show_result(result: RunResult, folder: Path) -> None:
 @contextlib.contextmanager
 def stage_lines() -> Iterator[Observer]:
     errors = console(stderr=True)
-    spinner = errors.status("") if errors.is_terminal else None
+    line = ActivityLine("   ")
+    spinner = errors.status(line) if errors.is_terminal else None
 
     def observe(event: Mapping[str, Any]) -> None:
         stage = event.get("stage", "")
-        if event["event"] == "stage-started" and spinner:
-            with contextlib.suppress(OSError):
-                spinner.update(plain(f"   {stage:<10} {_STAGE_SUMMARIES[stage]}"))
+        if line.hear(event) and not spinner:
+            print_progress(f"  {line}", "dim")
         elif event["event"] == "stage-passed":
             print_progress(
                 plain("ok   ", "green")
-                + plain(f"{stage:<10} {_STAGE_SUMMARIES[stage]:<30} {event['seconds']:6.2f} s", "default")
+                + plain(f"{stage:<10} {STAGE_SUMMARIES[stage]:<30} {event['seconds']:6.2f} s", "default")
             )
         elif event["event"] == "stopped":
             print_progress(f"stop {stage:<10} {event['code']}", "yellow")

@@ -1,27 +1,24 @@
 """Shows a sweep: its preview, its progress and how it ended. The daemon's clients show the same."""
 
-import contextlib
-import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from runner.cli import frame
+from runner.cli.views.activity import clock
 from runner.cli.views.output import (
-    console,
     plain,
     print_json,
-    print_progress,
     print_result,
     print_table,
     status,
 )
 from runner.formats.model import DEFAULT_MODEL
-from runner.formats.text import dollars
+from runner.formats.review import TaskSummary
+from runner.formats.text import dollars, one_line
 from runner.host.cache import LIMIT_VARIABLE
 from runner.reports.describing import SweepStatus
 from runner.sweeps.disk import DiskNeed
@@ -29,12 +26,7 @@ from runner.sweeps.plans import model_url
 from runner.sweeps.use_cases import Preview
 
 if TYPE_CHECKING:
-    from runner.sweeps.dispatch import Listener
     from runner.sweeps.progress import Summary
-
-
-def clock(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(seconds)))
 
 
 def progress_words(summary: Mapping[str, Any]) -> str:
@@ -69,40 +61,6 @@ def event_line(event: Mapping[str, Any]) -> Text | None:
         case str(name) if name.startswith("job-"):
             return plain(f"Job {event['job']} is {name[4:]}. {event.get('message') or ''}".strip(), "bold")
     return None
-
-
-@contextlib.contextmanager
-def live_progress() -> Iterator["Listener"]:
-    """A line for each event, and on a terminal a bar below them."""
-    errors = console(stderr=True)
-    columns = (TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}"))
-    bar = Progress(
-        *columns,
-        console=errors,
-        transient=True,
-        refresh_per_second=2,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
-    row = bar.add_task("Locking the contracts", total=None)
-
-    def listen(event: Mapping[str, Any], summary: "Summary") -> None:
-        words = progress_words(dict(summary))
-        bar.update(
-            row, description=words, total=summary.planned, completed=summary.planned - summary.remaining
-        )
-        if line := event_line(event):
-            counted = event["event"] == "attempt-ended" and not errors.is_terminal
-            print_progress(line + plain(f" [{words}]", "default") if counted else line)
-
-    if errors.is_terminal:
-        bar.start()
-    try:
-        yield listen
-    finally:
-        if bar.live.is_started:
-            with contextlib.suppress(OSError):
-                bar.stop()
 
 
 def show_counts(summary: Mapping[str, Any]) -> None:
@@ -152,7 +110,16 @@ def show_preview(preview: Preview, as_json: bool) -> None:
     if as_json:
         print_json(preview.model_dump(mode="json") | {"planned": preview.planned})
         return
-    print_table(("task", "folder"), [(task.key, task.path) for task in preview.tasks])
+    show_plan(preview)
+    print_result(
+        f"Nothing was started. Add --dispatch to {'resume' if preview.resumes else 'run'} it.", "bold"
+    )
+
+
+def show_plan(preview: Preview) -> None:
+    summaries = [(task, task.summary or TaskSummary()) for task in preview.tasks]
+    tasks = [(t.key, one_line(s.title[:60]), ", ".join(s.concerns or ()), t.path) for t, s in summaries]
+    print_table(("task", "subject", "concerns", "folder"), tasks)
     print_result()
     rows = []
     for agent in preview.agents:
@@ -163,6 +130,10 @@ def show_preview(preview: Preview, as_json: bool) -> None:
     print_table(("id", "template", "agent", "model", "time limit", "added prompt"), rows)
     print_result()
     print_result(f"Attempts: {preview.planned:,} ({preview.attempts:,} for each agent on each task).")
+    if preview.sealed:
+        print_result(
+            f"Made already, and not run again: {preview.sealed:,}. The worst case is of the whole plan."
+        )
     limits = f"--jobs {preview.jobs} and --per-server {preview.per_server}"
     print_result(f"Worst case: {clock(preview.worst_case_seconds)}, with {limits}.")
     if preview.replacements:
@@ -171,9 +142,6 @@ def show_preview(preview: Preview, as_json: bool) -> None:
         )
     _show_worst_cost(preview)
     _show_disk(preview.disk)
-    print_result(
-        f"Nothing was started. Add --dispatch to {'resume' if preview.resumes else 'run'} it.", "bold"
-    )
 
 
 def _show_disk(disk: DiskNeed) -> None:
