@@ -3,7 +3,7 @@
 import datetime
 import functools
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 import anyio
@@ -24,8 +24,10 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import StrPath, optional_path, user_path, validate
 from runner.formats.mining import Mined
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.freezing import edit as editing
 from runner.freezing import freeze as freezing
 from runner.freezing import mine as mining
+from runner.freezing.bundled import open_task
 from runner.freezing.options import FreezeOptions
 from runner.host.waiting import unless_interrupted
 from runner.reports import writing
@@ -55,11 +57,31 @@ class TaskKeywords(TypedDict, total=False):
     python: str | None
     as_of: str | None
     whole_suite: bool
+    prompts: Mapping[str, str]
+    review: bool
+    review_seconds: int | None
+    mend: bool
 
 
 class CommitKeywords(TaskKeywords, total=False):
     base: str | None
     prompt: str | None
+
+
+class EditKeywords(TypedDict, total=False):
+    prompt: str | None
+    title: str | None
+    dismiss: Sequence[str]
+    reason: str | None
+    rewrite: bool
+    model: str | None
+    model_url: str | None
+    provider: str | None
+    api_key_env: str | None
+    review: bool
+    review_seconds: int | None
+    mend: bool
+    accept_leak: bool
 
 
 def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -98,6 +120,13 @@ async def mine(
     _require_positive(limit=limit, jobs=jobs)
     selection, chosen = mining.Selection(revisions, commits, limit, retry), _freeze_options(options)
     return await mining.mine(user_path(repository), user_path(out), chosen, selection, jobs=jobs)
+
+
+@_public
+async def edit(task: Task | StrPath, out: StrPath, **options: Unpack[EditKeywords]) -> Task:
+    """Copy a task with another prompt or title, and review it again. `prompt` is the text itself."""
+    _require_lists(dismiss=options.get("dismiss"))
+    return await editing.edit(await open_task(task), user_path(out), editing.EditOptions(**options))
 
 
 @_public

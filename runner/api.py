@@ -37,6 +37,7 @@ def _loop_is_running() -> bool:
 
 freeze = _blocking(aio.freeze)
 mine = _blocking(aio.mine)
+edit = _blocking(aio.edit)
 lock = _blocking(aio.lock)
 check = _blocking(aio.check)
 run = _blocking(aio.run)

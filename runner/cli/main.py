@@ -22,6 +22,7 @@ GROUPS = {
     "Make tasks": {
         "mine": ("tasks", "Make a task from every commit that gives a valid one."),
         "freeze": ("tasks", "Make a task from one commit."),
+        "edit": ("tasks", "Copy a task with another prompt or title, and review it again."),
         "prepare": ("tasks", "Write a task's fixture repository, building its environment if need be."),
         "calibrate": ("checks", "Check the scorer with patches whose verdicts are known."),
     },

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from runner.cli.options import argument, flag, option
+from runner.formats.loading import user_path
 from runner.freezing.options import FreezeOptions
+from runner.review.messages import read_prompts
 
 Repository = Annotated[str, argument("REPO", "A Git repository, or a project's folder in one.")]
+Mend = Annotated[bool, flag("Add the names and texts that the tests need to the prompt.", "--mend/--no-mend")]
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,17 @@ class TaskFlags:
         str | None, option("DATE", "Install packages released by then. [default: the commit's date]")
     ] = None
     whole_suite: Annotated[bool, flag("Require the whole suite, however slow.", "--whole-suite")] = False
+    review: Annotated[bool, flag("Look for what makes the task unfair.", "--review/--no-review")] = True
+    review_seconds: Annotated[
+        int | None, option("N", "For the review's tests. [default: a third of the time to freeze]", min=0)
+    ] = None
+    mend: Mend = True
 
     def options(self) -> FreezeOptions:
-        return FreezeOptions(**{name: value for name, value in vars(self).items() if value not in (None, [])})
+        given = {name: value for name, value in vars(self).items() if value not in (None, [])}
+        if "prompts" in given:
+            given["prompts"] = read_prompts(user_path(given["prompts"]))
+        return FreezeOptions(**given)
 
 
 @dataclass(frozen=True)
@@ -44,3 +55,4 @@ class CommitFlags(TaskFlags):
     test_paths: Annotated[
         list[str] | None, option("GLOB", "These are tests too; !GLOB are not.", "--test-path")
     ] = None
+    prompts: Annotated[str | None, option("FILE", "Prompts by commit, as JSON or TOML.")] = None

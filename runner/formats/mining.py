@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from runner.formats.base import Record, Stored
+from runner.formats.review import ConcernCode
 
 MINED = "mine.json"
 SHALLOW = "The clone is shallow, so older commits are missing. `git fetch --unshallow` brings them."
@@ -18,6 +19,9 @@ class MinedCommit(Record):
     """The task's folder, relative to this file."""
     fail_to_pass: int = 0
     pass_to_pass: int = 0
+    concerns: list[ConcernCode] = Field(default_factory=list)
+    """Those that stand."""
+    mended: bool = False
     seconds: float | None = None
     code: str | None = None
     message: str | None = None

@@ -114,6 +114,7 @@ async def _freeze(folder: Path, out: Path) -> None:
         prompt=fixture.prompt,
         name=folder.name,
         bundled=True,
+        review=False,
         repeat=1,
     )
     await freeze(repository, "main", out, options)

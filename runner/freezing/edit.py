@@ -17,13 +17,12 @@ from runner.freezing.prepare import ensure_environment
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in
-from runner.leaks.scan import quoted_in
+from runner.leaks.scan import QUOTED_FIX, quoted_in
 from runner.review.concerns import dismiss
 from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
 from runner.tasks.folder import Task, read_task
 
 REVIEW_SECONDS = 120
-QUOTED_FIX = f"{names.PROMPT} spells out most of the fix"
 
 
 @dataclass(frozen=True)

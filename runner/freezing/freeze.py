@@ -19,6 +19,7 @@ from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.mining import SHALLOW
 from runner.formats.task import Leaks, RequiredTests, Source, TaskSpec, Tree
 from runner.freezing.options import Commands, FreezeOptions, choose_commands
+from runner.freezing.prepare import ensure_environment
 from runner.freezing.protection import default_scope, make_exceptions
 from runner.freezing.provision import Provisioner
 from runner.freezing.split import Split, split_paths
@@ -32,7 +33,9 @@ from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in, find_leaks
 from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
-from runner.leaks.scan import quoted_in
+from runner.leaks.scan import QUOTED_FIX, quoted_in
+from runner.review.messages import cleaned, prompt_for, title_of
+from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SHIPPED_SECRET
 from runner.scoring.scope import ScopeRules, literal_pattern
@@ -83,6 +86,7 @@ async def freeze(
 async def _freeze(
     repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress
 ) -> Task:
+    started = time.monotonic()
     async with in_thread(scratch_journal()) as journal, in_thread(open_history(repository)) as history:
         if not (options.subdir or options.setup or options.test):
             options = dataclasses.replace(options, subdir=history.folder_of(repository))
@@ -100,7 +104,19 @@ async def _freeze(
                     raise
                 advice = f"{facts.commands}\nOverride these with --setup and --test."
                 raise Refused(refusal.code, f"{refusal.message}\n{advice}") from None
+            await review_frozen(read_task(folder), options, started, progress)
     return read_task(out)
+
+
+async def review_frozen(task: Task, options: FreezeOptions, started: float, progress: Progress) -> None:
+    """Review a task that is not yet in its place. Freezing it `started` then, on the monotonic clock."""
+    if options.review:
+        progress("Reviewing the task")
+        budget = budget_for(options.review_seconds, time.monotonic() - started)
+        running, prompt = Running(await ensure_environment(task, progress), budget), own_prompt(task)
+        await run_sync(
+            record_review, task, prompt, await review_task(task, prompt, running, mend=options.mend)
+        )
 
 
 def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFacts:
@@ -132,7 +148,9 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     commands = dataclasses.replace(choose_commands(options, project, tests, fix), doctests=split.doctests)
     # A merge's own message seldom says what was done.
     merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
-    prompt = (options.prompt or "\n\n".join([commit.message, *merged])).strip()
+    prompt = (
+        options.prompt or prompt_for(commit.id, options.prompts) or cleaned([commit.message, *merged])
+    ).strip()
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
     fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
@@ -180,6 +198,7 @@ async def _fill(
     }
     spec = TaskSpec(
         name=options.name or f"{history.name}-{commit.id[:8]}",
+        title=title_of(cleaned([commit.message]) or facts.prompt),
         bundled=options.bundled,
         subdir=commands.subdir,
         detected=commands.detected,
@@ -231,7 +250,7 @@ async def _leaks(
     lines = [describe_leak(config, leak) for leak in left]
     lines += config.environment.manifest.foretold
     if quoted_in(prompt, answers):
-        lines.append(f"{names.PROMPT} spells out most of the fix")
+        lines.append(QUOTED_FIX)
     return record_leaks(config, masks, lines, accept)
 
 

@@ -25,6 +25,9 @@ from runner.host.waiting import in_thread
 from runner.tasks.folder import read_task
 
 _LOCK = ".mine.lock"
+_SET_ASIDE = ".set-aside"
+"""Holds the doubtful tasks that gave way to better ones, so that a higher limit need not freeze them again."""
+_LEAST_SPARE = 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Selection:
     commits: Sequence[str] = ()
     """Only these, in place of a walk."""
     limit: int | None = None
-    """Stop once so many tasks are kept."""
+    """Keep so many tasks. A few more are frozen if some are doubtful, and those give way."""
     retry: bool = False
 
 
@@ -116,6 +119,8 @@ class _Miner:
         self._record = record
         self._observer, self._on_step = observer, on_step
         self._results: dict[str, MinedCommit] = {}
+        self._doubtful: set[str] = set()
+        """Commits whose tasks may give way. One that an earlier call kept never does: it may be in use."""
         self._kept = self._running = self._done = self._total = 0
         self._ended = anyio.Event()
 
@@ -123,7 +128,7 @@ class _Miner:
         earlier = {
             each.commit: each
             for each in self._record.commits
-            if not (each.task or selection.retry or each.code in MACHINE_FAULTS)
+            if not (each.task or each.code == "doubtful" or selection.retry or each.code in MACHINE_FAULTS)
         }
         refused = await run_sync(
             lambda: {step.id: found for step in steps if (found := self._quick_refusal(step))}
@@ -134,9 +139,9 @@ class _Miner:
             async with anyio.create_task_group() as group:
                 for step in steps:
                     # No trial starts that the limit might not need, so the same commits are kept every time.
-                    while self._running and (self._running >= jobs or self._kept + self._running >= limit):
+                    while self._running and (self._running >= jobs or self._running >= self._wanted(limit)):
                         await self._ended.wait()
-                    if self._kept >= limit:
+                    if self._wanted(limit) <= 0:
                         break
                     if step.id in refused:
                         self._results[step.id] = refused[step.id]
@@ -148,8 +153,27 @@ class _Miner:
         except BaseExceptionGroup as errors:
             raise sole_cause(errors) from None
         finally:
+            self._set_aside(steps, limit)
             self.reached = [self._results[step.id] for step in steps if step.id in self._results]
             self._save()
+
+    def _wanted(self, limit: int) -> int:
+        """How many more tasks are needed at the least."""
+        spare = max(_LEAST_SPARE, limit // 4)
+        return limit + min(len(self._doubtful), spare) - self._kept
+
+    def _set_aside(self, steps: list[Step], limit: int) -> None:
+        """Take out the tasks past the limit: those with most concerns, and of those the oldest."""
+        doubtful = [step for step in reversed(steps) if step.id in self._doubtful]
+        doubtful.sort(key=lambda step: -len(self._results[step.id].concerns))
+        for step in doubtful[: max(0, self._kept - limit)]:
+            concerns, folder = self._results[step.id].concerns, self._folder(step)
+            (self._out / _SET_ASIDE).mkdir(exist_ok=True)
+            folder.rename(self._out / _SET_ASIDE / folder.name)
+            message = f"It has {', '.join(concerns)}, and gave way to a better task."
+            self._results[step.id] = _refused(step, "doubtful", message).model_copy(
+                update={"concerns": concerns}
+            )
 
     def _quick_refusal(self, step: Step) -> MinedCommit | None:
         """A refusal that the changed paths alone decide."""
@@ -165,8 +189,12 @@ class _Miner:
 
     def _kept_already(self, step: Step) -> MinedCommit | None:
         """The result for a commit whose task folder exists. The folder counts, whatever was recorded."""
-        if not (folder := self._folder(step)).exists():
-            return None
+        folder = self._folder(step)
+        if not folder.exists():
+            if not (aside := self._out / _SET_ASIDE / folder.name).exists():
+                return None
+            aside.rename(folder)
+            self._doubtful.add(step.id)
         task = read_task(folder)
         if task.spec.source.commit != step.id:
             return _refused(step, "name-taken", f"{folder.name} is the task of another commit.")
@@ -178,6 +206,8 @@ class _Miner:
             task=folder.name,
             fail_to_pass=len(required.fail_to_pass),
             pass_to_pass=len(required.pass_to_pass),
+            concerns=task.spec.summary.concerns or [],
+            mended=bool(task.spec.review and task.spec.review.added),
         )
 
     async def _freeze(self, step: Step) -> None:
@@ -196,6 +226,8 @@ class _Miner:
             await self._freeze(step)
             result = self._kept_already(step)
             assert result is not None
+            if result.concerns:
+                self._doubtful.add(step.id)
         except Refused as refusal:
             result = _refused(step, refusal.code, refusal.message)
         except PatchError as error:

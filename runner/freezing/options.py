@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import posixpath
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import ECOSYSTEMS
@@ -13,6 +13,7 @@ from runner.ecosystems.detection import TypedCommand, choose_ecosystem, project_
 from runner.ecosystems.project import Project
 from runner.errors import BadInput, Refused
 from runner.formats.base import digest_of
+from runner.review.messages import checked_prompts
 from runner.scoring.scope import compile_patterns
 from runner.scoring.selection import TESTS
 
@@ -47,6 +48,12 @@ class FreezeOptions:
     whole_suite: bool = False
     test_files: Sequence[str] | None = None
     """Require only the tests of these files and of the changed ones, where the runner can choose files."""
+    prompts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """By a commit's id or its start, in place of its message."""
+    review: bool = True
+    review_seconds: int | None = None
+    """A share of the time that freezing takes when absent."""
+    mend: bool = True
 
     def check(self) -> None:
         compile_patterns([*self.allow, *self.protect, *self.test_paths])
@@ -60,6 +67,7 @@ class FreezeOptions:
                 raise ValueError
         except ValueError:
             raise BadInput(f"--as-of takes a date such as 2021-03-31, not {self.as_of!r}.") from None
+        checked_prompts(self.prompts, "prompts")
         if self.test is not None and not self.test.strip():
             raise BadInput("The test command is empty.")
         if self.prompt is not None and not self.prompt.strip():

@@ -91,6 +91,10 @@ def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
     return held / size if held >= max(_MIN_BYTES_IN_ANY_FILE, size / 2) else 0
 
 
+QUOTED_FIX = "prompt.md spells out most of the fix"
+"""How a task records that `quoted_in` holds."""
+
+
 def quoted_in(prompt: str, answers: Sequence[Answer]) -> bool:
     """Whether a prompt spells out most of the fix."""
     text = squeezed(prompt.encode()).replace(b"\n", b"")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.task import Source
-from runner.freezing.freeze import freeze
+from runner.freezing.freeze import freeze, review_frozen
 from runner.freezing.options import FreezeOptions
 from runner.git.history import open_history
 from runner.git.patches import PatchError
@@ -26,6 +27,7 @@ from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
+from runner.review.messages import title_of
 from runner.scoring.scope import compile_patterns, literal_pattern
 from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
 from runner.swebench.records import Instance, TaskRecipe, patch_bytes
@@ -61,17 +63,21 @@ async def import_instances(
                 notes=importer.earlier_notes(path),
             )
         journal.remove_later([staging := partial_name(path)])
+        started = time.monotonic()
+
+        def step(text: str) -> None:
+            progress(f"{instance.instance_id} ({place}): {text}")
+
         try:
             async with indexing:
                 clone = await run_sync(_clone_with, opened, instance)
                 commit, options = await run_sync(_commit, clone.private, instance, given)
             task = await freeze(
-                clone.private,
-                commit,
-                staging,
-                options,
-                lambda step: progress(f"{instance.instance_id} ({place}): {step}"),
+                clone.private, commit, staging, dataclasses.replace(options, review=False), step
             )
+            notes = await run_sync(_amend, task, instance, clone.origin, clone.name)
+            # Only now is it known which tests are required.
+            await review_frozen(task, options, started, step)
         except GitError as error:
             raise Refused("patch-fails", f"Git cannot commit it: {error}") from None
         except PatchError as error:
@@ -80,7 +86,9 @@ async def import_instances(
             if stop.code != "fixture-mismatch":
                 raise  # Any other stop is the machine's, and would meet every instance.
             raise Refused(stop.code, stop.message) from None
-        notes = await run_sync(_amend, task, instance, clone.origin, clone.name)
+        if review := task.spec.review:
+            notes += [f"Concerns: {', '.join(review.standing)}"] * bool(review.standing)
+            notes += ["The prompt is mended"] * bool(review.added)
         return Imported(
             instance_id=instance.instance_id, path=printable(str(staging.rename(path))), notes=notes
         )
@@ -198,6 +206,7 @@ def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> lis
     spec = task.spec
     (task.path / names.TEST_IDS).write_bytes(dump_json(chosen.required))
     spec.files[names.TEST_IDS] = file_sha256(task.path / names.TEST_IDS)
+    spec.title = title_of(task.prompt())
     spec.source = Source(
         repository=printable(instance.repo or clone_name),
         base_commit=spec.source.base_commit,

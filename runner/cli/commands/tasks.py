@@ -7,15 +7,17 @@ import anyio
 
 from runner.cli.frame import FAULT, OK
 from runner.cli.options import Jobs, Json, NewFolder, TaskArgument, argument, flag, option
-from runner.cli.task_flags import CommitFlags, Repository
+from runner.cli.task_flags import CommitFlags, Mend, Repository
 from runner.cli.views.mining import mining_progress, show_mined
 from runner.cli.views.output import print_json, print_progress, print_result, working
 from runner.cli.views.tasks import show_task
 from runner.formats.loading import read_text, user_path
 from runner.freezing.bundled import open_task
+from runner.freezing.edit import REVIEW_SECONDS, EditOptions, edit
 from runner.freezing.freeze import freeze
 from runner.freezing.mine import Selection, mine
 from runner.freezing.prepare import prepare
+from runner.providers import PROVIDERS
 
 
 async def freeze_command(
@@ -66,6 +68,46 @@ async def mine_command(
         print_progress("The tasks so far are kept. Run the same command to go on.")
         raise
     show_mined(mined, folder, as_json)
+
+
+async def edit_command(
+    task: TaskArgument,
+    out: Annotated[str, option("NEW", "The new folder to write.")],
+    prompt: Annotated[str | None, option("FILE", "The new prompt.")] = None,
+    title: Annotated[str | None, option("TEXT", "What reports call the task.")] = None,
+    dismiss: Annotated[list[str] | None, option("CODE", "A concern that does not hold.")] = None,
+    reason: Annotated[str | None, option("TEXT", "Why it does not.")] = None,
+    rewrite: Annotated[bool, flag("Have --model restate the prompt as a bug report.", "--rewrite")] = False,
+    model: Annotated[str | None, option("NAME", "For --rewrite.")] = None,
+    model_url: Annotated[str | None, option("URL", "Its server's root. [default: local Ollama]")] = None,
+    provider: Annotated[str | None, option("KIND", f"One of {', '.join(PROVIDERS)}.")] = None,
+    api_key_env: Annotated[str | None, option("NAME", "The variable with a hosted key.")] = None,
+    review: Annotated[bool, flag("Run the review's tests again.", "--review")] = False,
+    review_seconds: Annotated[
+        int | None, option("N", f"For those. [default: {REVIEW_SECONDS}]", min=0)
+    ] = None,
+    mend: Mend = True,
+    accept_leak: Annotated[bool, flag("Take a prompt that spells out the fix.", "--accept-leak")] = False,
+    as_json: Json = False,
+) -> None:
+    options = EditOptions(
+        prompt=None if prompt is None else read_text(user_path(prompt)),
+        title=title,
+        dismiss=dismiss or (),
+        reason=reason,
+        rewrite=rewrite,
+        model=model,
+        model_url=model_url,
+        provider=provider,
+        api_key_env=api_key_env,
+        review=review,
+        review_seconds=review_seconds,
+        mend=mend,
+        accept_leak=accept_leak,
+    )
+    with working() as progress:
+        new = await edit(await open_task(task), user_path(out), options, progress)
+    show_task(new, as_json)
 
 
 async def prepare_command(

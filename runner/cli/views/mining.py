@@ -30,6 +30,7 @@ _REMEDIES = {
     "wrong-tree": "--setup, installing the project with -e",
     "leak": "--accept-leak",
     "object-missing": "git fetch --unshallow",
+    "doubtful": "A higher --limit, or better prompts with --prompts",
     "no-prompt": "replay freeze --prompt",
 }
 
@@ -84,6 +85,11 @@ def show_mined(mined: Mined, folder: Path, as_json: bool) -> None:
         f"Kept {kept:,} of {len(mined.commits):,} commits." + (f" Refused: {counts}." if counts else ""),
         "bold",
     )
+    if doubtful := sum(bool(each.task and each.concerns) for each in mined.commits):
+        print_result(
+            f"Doubtful: {doubtful:,}. `replay show TASK` says why, and `replay edit` mends a prompt.",
+            "yellow",
+        )
     print_result(f"Tasks, and each reason in full in {MINED}: {folder}")
 
 
@@ -91,7 +97,8 @@ def _row(mined: MinedCommit) -> tuple[object, ...]:
     head = (mined.commit[:8], mined.subject[:60])
     if mined.task:
         detail = f"{mined.fail_to_pass:,} fail-to-pass, {mined.pass_to_pass:,} pass-to-pass"
-        return *head, plain("kept", "green"), detail
+        remarks = ", ".join([*mined.concerns, *["prompt mended"] * mined.mended])
+        return *head, plain("kept", "yellow" if mined.concerns else "green"), f"{detail}\n{remarks}".strip()
     return (
         *head,
         plain(mined.code, "yellow"),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
+from runner.formats.review import Review
+from runner.review.messages import title_of
 from runner.tasks.folder import Task
 from runner.tools.runtimes import is_runtime
 
@@ -14,15 +16,20 @@ _SHOWN = 10
 
 def show_task(task: Task, as_json: bool) -> None:
     spec, required = task.spec, task.required()
+    review = spec.review or Review(not_tried=["The task was not reviewed. `replay edit --review` does that."])
     if as_json:
         head = {"path": str(task.path), "digest": spec.digest, "prompt": task.prompt()}
-        print_json(head | spec.model_dump(mode="json") | required.model_dump(mode="json"))
+        concerns = [each.model_dump(include={"code", "message"}) for each in review.concerns]
+        print_json(
+            head | {"concerns": concerns} | spec.model_dump(mode="json") | required.model_dump(mode="json")
+        )
         return
     absent = (
         f" ({len(required.absent_before):,} did not run before the fix)" if required.absent_before else ""
     )
     rows = {
         "task": spec.name,
+        "title": spec.title if spec.title != title_of(task.prompt()) else "",
         "digest": spec.digest,
         "prompt": task.prompt().strip().partition("\n")[0],
         "detected": spec.detected and f"{spec.detected}; override with --setup, --test and --subdir",
@@ -45,6 +52,14 @@ def show_task(task: Task, as_json: bool) -> None:
         "notes": "\n".join(spec.notes),
         "leaks masked": _some(spec.leaks.masked),
         "leaks accepted": _some(spec.leaks.accepted),
+        "concerns": _some(
+            [f"{each.code}{' (mended)' * each.mended}: {each.message}" for each in review.concerns]
+        )
+        or (spec.review and "none"),
+        "dismissed": _some([f"{each.code}: {each.reason}" for each in review.dismissed]),
+        "added to the prompt": review.added,
+        "prompt restated by": review.rewritten_by,
+        "not tried": "" if spec.bundled else "\n".join(review.not_tried),
     }
     print_table(None, [row for row in rows.items() if row[1]])
     print_result(f"Task folder: {task.path}")
