@@ -175,6 +175,8 @@ class RequiredTests(Stored):
     unstable: list[str] = Field(default_factory=list)
     from_fix: list[str] = Field(default_factory=list)
     """Tests that exist only through the reference fix's own source, and so are not required."""
+    waived: list[str] = Field(default_factory=list)
+    """Hidden tests that pass with the reference fix, and that a patch may fail all the same."""
     outdated: list[str] = Field(default_factory=list)
     """Tests of the base tree that fail with the fix."""
     still_failing: list[str] = Field(default_factory=list)

@@ -106,6 +106,7 @@ def select(
         name: [test for test in getattr(validated, name) if test in listed]
         for name in ("fail_to_pass", "pass_to_pass", "absent_before")
     }
+    kept["waived"] = sorted({*fixed, *validated.pass_to_pass} - listed)
     return Selection(
         validated.model_copy(update=kept),
         dropped=[name for name in pass_to_pass if not found[name]],
