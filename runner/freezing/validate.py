@@ -1,6 +1,7 @@
 """Runs a commit's tests before and after its fix, repeatedly, to learn which ones must pass."""
 
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Iterable
@@ -14,14 +15,17 @@ from runner.ecosystems.base import Ecosystem
 from runner.ecosystems.planting import EQUALITY, REPORT
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
-from runner.freezing.required import Outcomes, clock_pattern, generated_by_fix, passed_in, required_by
+from runner.formats.text import counted
+from runner.freezing.lanes import side_by_side
+from runner.freezing.repeats import Repeats
+from runner.freezing.required import Outcomes, clock_pattern, generated_by_fix, required_by
 from runner.freezing.suite import Suite
 from runner.freezing.trial import Trial
 from runner.git.plumbing import Changes
 from runner.host.waiting import Progress, in_thread
 from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import files_of
-from runner.scoring.suites import SuiteRun, run_suite
+from runner.scoring.suites import run_suite
 from runner.workspaces.workspace import open_workspace
 
 _MAX_HOSTS = 3
@@ -33,6 +37,8 @@ class Validator:
     suite: Suite
     trial: Trial
     progress: Progress
+    cores: int = 1
+    """How many runs of the tests may go on at once."""
 
     async def needed_part(self, fix: Changes, rules: ScopeRules) -> Changes:
         """The fix without its paths that are out of scope, if the tests pass as well without them."""
@@ -61,25 +67,10 @@ class Validator:
         suite, first = self.suite, self.trial.after
         for ecosystem in ECOSYSTEMS:
             await self._prove_imports(ecosystem, fix)
-        self.progress(f"Running the tests before and after the fix (1 of {repeat})")
-        before = [
-            await suite.run_unfixed(first, suite.tests) if self.trial.before is None else self.trial.before
-        ]
-        gained = first.passed - passed_in(before[0])
-        after = [first.report.outcomes, *await self._try_planting(fix, first, gained, rules)]
-        visible = [(await suite.run(fix, {})).report.outcomes]
-        # Only a fail-to-pass test's result on the base is required, so only its file runs there again.
-        files = await run_sync(
-            files_of, suite.tests, gained, self.trial.runnable, suite.workspace.config.subdir
-        )
-        for number in range(2, repeat + 1):
-            self.progress(f"Running the tests before and after the fix ({number} of {repeat})")
-            if len(after) < number:
-                after.append((await suite.run(fix, suite.hidden)).report.outcomes)
-            again = await suite.run_unfixed(first, suite.narrowed(files) if files else suite.tests)
-            before.append(before[0] | again if files else again)
-            if passed_in(visible[0]) - first.passed:
-                visible.append((await suite.run(fix, {})).report.outcomes)
+        self.progress(f"Running the tests before and after the fix ({counted(repeat, 'time')})")
+        repeats = Repeats(self.trial, fix, rules, functools.partial(self._try_planting, fix, rules))
+        await side_by_side(suite, repeats.jobs(repeat), first.exited.seconds, self.cores)
+        before, after, visible = repeats.before, repeats.after, repeats.visible
         new = (after[0].keys() | visible[0].keys()) - before[0].keys()
         from_fix = await run_sync(self._in_source, fix, rules, new)
         # A test that was left out for crashing the base is absent there for another reason.
@@ -115,23 +106,24 @@ class Validator:
         return not missing or not missing & (await self.suite.run(whole, self.suite.hidden)).passed
 
     async def _try_planting(
-        self, fix: Changes, plain: SuiteRun, gained: set[str], rules: ScopeRules
-    ) -> list[Outcomes]:
+        self, fix: Changes, rules: ScopeRules, suite: Suite, gained: set[str]
+    ) -> Outcomes | None:
         """Keep the planted tests that fail and do not stop other tests from running, as under `pytest -x`."""
-        if (runner := self.suite.runner) is None:
-            return []
-        base, ids = self.suite.workspace.config.base, "\n".join(gained)
+        if (runner := suite.runner) is None:
+            return None
+        plain = self.trial.after
+        base, ids = suite.workspace.config.base, "\n".join(gained)
         paths = sorted(
-            await run_sync(lambda: set(filter(rules.is_test, base.files()))) | self.suite.hidden.keys(),
-            key=lambda path: (path not in self.suite.hidden, Path(path).stem not in ids, path),
+            await run_sync(lambda: set(filter(rules.is_test, base.files()))) | suite.hidden.keys(),
+            key=lambda path: (path not in suite.hidden, Path(path).stem not in ids, path),
         )
-        blobs = ((path, self.suite.hidden.get(path, base.read(path))) for path in paths)
+        blobs = ((path, suite.hidden.get(path, base.read(path))) for path in paths)
         able = (path for path, blob in blobs if blob and runner.can_host(path, blob.data))
-        able = (path for path in able if path in self.suite.tests.selected or not self.suite.tests.selected)
+        able = (path for path in able if path in suite.tests.selected or not suite.tests.selected)
         hosts = await run_sync(lambda: list(itertools.islice(able, _MAX_HOSTS)))
         if not hosts:
-            return []
-        tests = self.suite.tests
+            return None
+        tests = suite.tests
         watches = [each for each in runner.watches if each != REPORT or "{report}" in tests.command]
         # A watch changes the test files themselves, so it is kept only if no test notices.
         for tried in dict.fromkeys([(*watches,), tuple(each for each in watches if each == REPORT), ()]):
@@ -139,10 +131,10 @@ class Validator:
                 update={"planted": runner.name, "planted_in": hosts, "watches": tried}
             )
             trial = await run_suite(
-                self.suite.workspace,
+                suite.workspace,
                 settings,
-                [fix, self.suite.hidden],
-                self.suite.logs / "tests",
+                [fix, suite.hidden],
+                suite.logs / "tests",
                 plant=True,
             )
             if len(trial.report.outcomes) < len(plain.report.outcomes) or not gained & trial.passed:
@@ -156,8 +148,8 @@ class Validator:
                 tests.watches = [
                     each for each in tried if each != REPORT or not trial.rewritten.intersection(kept)
                 ]
-            return [trial.report.outcomes]
-        return []
+            return trial.report.outcomes
+        return None
 
     def _in_source(self, fix: Changes, rules: ScopeRules, ids: Iterable[str]) -> set[str]:
         """Those tests that lie in a file of the fix, as doctests do."""
