@@ -5,6 +5,7 @@ import os
 
 from anyio.to_thread import run_sync
 
+from runner.agents import AGENTS
 from runner.attempt.candidate import CLAIM_FILE
 from runner.attempt.conditions import Workspaces
 from runner.attempt.placing import workspace_changes
@@ -77,11 +78,12 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
 
 def _agents_edits(attempt: Attempt, task: Task, workspace: Workspace, max_bytes: int) -> Edits:
     """What changed in the workspace, less what set-up did and less the paths that the contract places or hides."""
-    base = workspace.config.base
-    placed, ignored = (
-        workspace_changes(attempt.contract.agent, base),
-        ignore_rules(base, task.spec.scope.exempt),
-    )
+    base, agent = workspace.config.base, attempt.contract.agent
+    placed, by_rules = workspace_changes(agent, base), ignore_rules(base, task.spec.scope.exempt)
+
+    def ignored(path: str) -> bool:
+        return path in AGENTS[agent.name].own_files or by_rules(path)
+
     edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer | placed, max_bytes)
     own = {path: blob for path, blob in edits.changes.items() if path not in placed}
     if lost := [path for path, blob in placed.items() if edits.changes.get(path, blob) != blob]:
