@@ -243,3 +243,11 @@ def test_a_kernel_that_is_too_old_runs_nothing_and_gives_bubblewraps_fix(tiny, a
     result = harness.run(contract, backend=Landlock(abi)).result
     assert (result.stop.code, result.agent.started) == ("sandbox-unavailable", False)
     assert "Linux 6.2" in result.stop.message and "bubblewrap" in result.stop.fix
+
+
+def test_a_kernel_that_keeps_a_parent_from_its_childs_memory_is_an_obstacle(tmp_path, monkeypatch):
+    monkeypatch.setattr("runner.sandbox.backends.landlock._PTRACE_SCOPE", scope := tmp_path / "scope")
+    scope.write_text("1\n")
+    assert Landlock(6).obstacle() is None
+    scope.write_text("2\n")
+    assert "ptrace_scope" in Landlock(6).obstacle().message

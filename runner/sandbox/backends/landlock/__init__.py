@@ -30,6 +30,7 @@ from runner.sandbox.grants import compile_grants
 
 _OLDEST_ABI = 3  # Before it, any file of the user's can be truncated.
 _SIGNALS_ABI = 6
+_PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _LACKING = frozenset({"private-network", "process-isolation", "hidden-metadata"})
 # Here a closed file is seen to exist, and some programs then insist on reading it.
 _ETC = ("passwd", "group", "hosts", "host.conf", "nsswitch.conf", "gai.conf", "localtime", "timezone")
@@ -51,10 +52,15 @@ class Landlock:
     launcher: str | None = None
 
     def obstacle(self) -> Stop | None:
-        if self.abi >= _OLDEST_ABI:
+        if self.abi < _OLDEST_ABI:
+            found = f"has only version {self.abi}" if self.abi else "does not offer it"
+            message = f"Landlock needs Linux 6.2 or later, on x86-64 or 64-bit Arm. This system {found}."
+        elif _PTRACE_SCOPE.exists() and int(_PTRACE_SCOPE.read_text()) > 1:
+            message = (
+                "Landlock's supervisor must read its child's calls. kernel.yama.ptrace_scope forbids that."
+            )
+        else:
             return None
-        found = f"has only version {self.abi}" if self.abi else "does not offer it"
-        message = f"Landlock needs Linux 6.2 or later, on x86-64 or 64-bit Arm. This system {found}."
         return Stop("sandbox-unavailable", message, f"Use bubblewrap. {linux.namespace_fix(Path('/'))}")
 
     def system_roots(self, profile: Profile) -> Sequence[str]:
