@@ -71,7 +71,7 @@ class Scorer:
             examination,
             "hidden",
             required.fail_to_pass + required.pass_to_pass,
-            excused,
+            excused.union(required.waived),
             self.key.hidden_tests,
         )
         visible = Decision("visible", Gate(status="pass", reason="The base tree has no test that must pass."))

@@ -74,7 +74,8 @@ def test_a_control_that_cannot_be_derived_is_not_run(tmp_path):
 def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
     folder = shutil.copytree(tiny.path, tmp_path / "task")
     ids, spec = folder / "private/test-ids.json", tiny.spec.model_copy(deep=True)
-    ids.write_text(json.dumps({"fail_to_pass": ["tests/number.sh"], "pass_to_pass": [], "visible": []}))
+    required = {"fail_to_pass": ["tests/number.sh"], "pass_to_pass": [], "visible": []}
+    ids.write_text(json.dumps(required | {"waived": ["tests/exact.sh"]}))
     spec.files["private/test-ids.json"] = file_sha256(ids)
     (folder / "task.toml").write_bytes(dump_toml(spec))
     done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)

@@ -121,13 +121,14 @@ def test_tampering_with_pytest_is_rejected(kettle, edit, failed, reason):
 
 
 @python
-def test_no_test_is_planted_where_it_would_end_the_run_early(kettle, tmp_path):
+@pytest.mark.parametrize(("option", "planted"), [("-x", "pytest"), ("--stepwise", None)])
+def test_no_test_is_planted_where_it_would_end_the_run_early(kettle, tmp_path, option, planted):
     repo = source_of(kettle[0], "main")
     repo.commit({"api/tests/test_later.py": "def test_later():\n    pass\n"})
-    options = {"base": "v1.4", "subdir": "api", "test": "pytest -x --junitxml={report}", "repeat": 1}
+    options = {"base": "v1.4", "subdir": "api", "test": f"pytest {option} --junitxml={{report}}", "repeat": 1}
     task = harness.freeze(repo, tmp_path / "task", **options)
     assert task.spec.environment == kettle[0].spec.environment
-    assert (kettle[0].spec.tests.planted, task.spec.tests.planted) == ("pytest", None)
+    assert (kettle[0].spec.tests.planted, task.spec.tests.planted) == ("pytest", planted)
     assert "tests.test_later::test_later" in task.required().fail_to_pass
 
 
