@@ -68,23 +68,28 @@ class _DataMayBeTheFix(Refused):
 
 
 async def freeze(
-    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress = no_progress
+    repository: Path,
+    revision: str,
+    out: Path,
+    options: FreezeOptions,
+    progress: Progress = no_progress,
+    cores: int = 1,
 ) -> Task:
-    """Write the task to `out`, whole or not at all."""
+    """Write the task to `out`, whole or not at all. Up to `cores` runs of its tests go on at once."""
     require_new(out)
     options.check()
     try:
-        return await _freeze(repository, revision, out, options, progress)
+        return await _freeze(repository, revision, out, options, progress, cores)
     except _DataMayBeTheFix as doubt:
         progress(f"Trying again with {', '.join(doubt.paths[:3])} as part of the fix")
         patterns = [*(f"!{literal_pattern(path)}" for path in doubt.paths), *options.test_paths]
         return await _freeze(
-            repository, revision, out, dataclasses.replace(options, test_paths=patterns), progress
+            repository, revision, out, dataclasses.replace(options, test_paths=patterns), progress, cores
         )
 
 
 async def _freeze(
-    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress
+    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress, cores: int
 ) -> Task:
     started = time.monotonic()
     async with in_thread(scratch_journal()) as journal, in_thread(open_history(repository)) as history:
@@ -96,7 +101,7 @@ async def _freeze(
         async with in_thread(new_folder(out)) as folder:
             journal.remove_later([folder])
             try:
-                await _fill(folder, history, facts, options, journal.work, progress)
+                await _fill(folder, history, facts, options, journal.work, progress, cores)
             except Refused as refusal:
                 if refusal.code == "no-fail-to-pass" and facts.split.doubtful:
                     raise _DataMayBeTheFix(refusal, facts.split.doubtful) from None
@@ -164,6 +169,7 @@ async def _fill(
     options: FreezeOptions,
     work: Path,
     progress: Progress,
+    cores: int,
 ) -> None:
     commands, commit = facts.commands, facts.commit
     progress("Archiving the base tree")
@@ -181,11 +187,11 @@ async def _fill(
     rules = ScopeRules(scope, base)
     async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
         validator = Validator(
-            Suite(workspace, tests, facts.hidden, work, best.left_out), best.trial, progress
+            Suite(workspace, tests, facts.hidden, work, best.left_out), best.trial, progress, cores
         )
         fix = await validator.needed_part(facts.fix, rules)
         required = await validator.required_tests(fix, options.repeat, rules, started)
-        leaks = await _leaks(config, validator, fix, required, facts.prompt, options.accept_leak)
+        leaks = await _leaks(config, validator, fix, required, facts.prompt, options)
     await run_sync(make_exceptions, scope, base, fix, facts.fix | facts.hidden, options.protect)
     patcher = base.patcher(work / "git")
     files = {
@@ -240,7 +246,7 @@ async def _leaks(
     fix: Changes,
     required: RequiredTests,
     prompt: str,
-    accept: bool,
+    options: FreezeOptions,
 ) -> Leaks:
     validator.progress("Searching for copies of the fix")
     answers = await run_sync(answers_in, fix, config.base)
@@ -249,6 +255,7 @@ async def _leaks(
     masks, left = await mask_leaks(config, found, partial(validator.works_without, fix, required))
     lines = [describe_leak(config, leak) for leak in left]
     lines += config.environment.manifest.foretold
+    accept = options.accept_leak or (options.published_prompt and not lines)
     if quoted_in(prompt, answers):
         lines.append(QUOTED_FIX)
     return record_leaks(config, masks, lines, accept)

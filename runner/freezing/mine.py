@@ -122,7 +122,7 @@ class _Miner:
         self._doubtful: set[str] = set()
         """Commits whose tasks may give way. One that an earlier call kept never does: it may be in use."""
         self._kept = self._running = self._done = self._total = 0
-        self._ended = anyio.Event()
+        self._ended, self._next_save = anyio.Event(), 0.0
 
     async def work_through(self, steps: list[Step], selection: Selection, jobs: int) -> None:
         earlier = {
@@ -239,7 +239,8 @@ class _Miner:
         result.seconds = round(time.monotonic() - started, 1)
         self._running -= 1
         self._add_result(result, fresh=True)
-        self._save()
+        if time.monotonic() >= self._next_save:
+            self._save()
         ended, self._ended = self._ended, anyio.Event()
         ended.set()
 
@@ -250,9 +251,12 @@ class _Miner:
         self._observer(self._done, self._total, result if fresh else None)
 
     def _save(self) -> None:
+        """The record grows with the history, so it is written the less often the longer that takes."""
+        started = time.monotonic()
         commits = {each.commit: each for each in self._record.commits} | self._results
         self._record.commits = list(commits.values())
         write_atomic(self._out / MINED, dump_json(self._record))
+        self._next_save = started + 100 * (time.monotonic() - started)
 
 
 def _refused(step: Step, code: str, message: str) -> MinedCommit:

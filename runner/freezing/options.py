@@ -50,6 +50,8 @@ class FreezeOptions:
     """Require only the tests of these files and of the changed ones, where the runner can choose files."""
     prompts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """By a commit's id or its start, in place of its message."""
+    published_prompt: bool = False
+    """The prompt is not ours to change, so one that quotes the fix is recorded as a leak and not refused."""
     review: bool = True
     review_seconds: int | None = None
     """A share of the time that freezing takes when absent."""

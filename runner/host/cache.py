@@ -29,6 +29,8 @@ DOWNLOADED = {
 }
 """Made again only with the network, by `prepare`, so they go only when the user asks."""
 _SIZE = "size"
+_known_sizes: dict[str, int] = {}
+"""An entry's name stands for its content, so one that is made again has the same size."""
 
 
 class CachePart(Record):
@@ -85,11 +87,10 @@ def mark_used(entry: Path) -> None:
 
 def trim(limit: int) -> None:
     """Evict the least lately used entries until the rest fit. One that is in use stays."""
-    entries = sorted((entry for kind in LIMITED for entry in _entries(kind)), key=_last_used)
-    sizes = {entry: _size_if_finished(entry) for entry in entries}
+    sizes = {entry: _size_if_finished(entry) for kind in LIMITED for entry in _entries(kind)}
     total = sum(sizes.values())
-    for entry in entries:
-        if (total > limit or not limit) and _evict(entry):
+    for entry in sorted(sizes, key=_last_used) if total > limit or not limit else ():
+        if (total > limit or not limit) and _evict(Path(entry)):
             total -= sizes[entry]
 
 
@@ -130,23 +131,26 @@ def _contents() -> CacheContents:
     return CacheContents(folder=str(cache_dir()), limit_bytes=cache_limit(), parts=parts)
 
 
-def _entries(kind: str) -> Iterator[Path]:
-    return (Path(each) for each in os.scandir(cache_dir(kind)) if each.is_dir() and each.name[0] != ".")
+def _entries(kind: str) -> Iterator[str]:
+    return (each.path for each in os.scandir(cache_dir(kind)) if each.is_dir() and each.name[0] != ".")
 
 
-def _last_used(entry: Path) -> int:
+def _last_used(entry: str) -> int:
     try:
-        return entry.stat().st_mtime_ns
+        return os.stat(entry).st_mtime_ns
     except FileNotFoundError:
         return 0
 
 
-def _size_if_finished(entry: Path) -> int:
+def _size_if_finished(path: str) -> int:
     """An entry that another command is still filling counts once it is finished."""
-    if (entry / _SIZE).exists():
-        return entry_bytes(entry)
-    with _unlocked(entry) as free:
-        return entry_bytes(entry) if free else 0
+    if path not in _known_sizes:
+        # Taking a tree's lock, even for a moment, could make another command fill a further one.
+        measured = ((entry := Path(path)) / _SIZE).exists()
+        with contextlib.nullcontext(True) if measured else _unlocked(entry) as finished:
+            if finished:
+                _known_sizes[path] = entry_bytes(entry)
+    return _known_sizes.get(path, 0)
 
 
 def _evict(entry: Path) -> bool:

@@ -190,6 +190,7 @@ def _options(
         FreezeOptions(**recipe | chosen),
         name=instance.instance_id,
         prompt=printable(instance.problem_statement),
+        published_prompt=True,
         test_paths=test_paths,
     )
 

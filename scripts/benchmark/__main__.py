@@ -7,9 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import attempts, commands, gateway, report
+from benchmark import attempts, commands, gateway, growth, report
 
-ROWS = ("attempts", "jobs", "identity", "smoke", "score", "gateway", "memory", "help", "report")
+ROWS = (
+    *("attempts", "tasks", "jobs", "clones", "identity", "smoke", "score", "freeze", "mine"),
+    *("gateway", "memory", "help", "report", "result"),
+)
 
 
 def main() -> None:
@@ -18,7 +21,12 @@ def main() -> None:
     parser.add_argument("--files", type=int, nargs="+", default=[200, 7_000, 70_000], help="repository sizes")
     parser.add_argument("--repobench", type=Path, metavar="VENV", help="a virtual environment with RepoBench")
     parser.add_argument("--inspect", type=Path, metavar="VENV", help="a virtual environment with Inspect AI")
-    parser.add_argument("--task", type=Path, help="for the row `score`: a task whose suite takes 2 s or more")
+    parser.add_argument(
+        "--task", type=Path, action="append", default=[], help="for `score` and `freeze`; repeatable"
+    )
+    parser.add_argument(
+        "--cloning-disk", type=Path, metavar="DIR", help="for `clones`: on APFS, XFS or btrfs"
+    )
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"there is no row {unknown.pop()}")
@@ -33,7 +41,14 @@ def main() -> None:
             "jobs": lambda folder: [attempts.two_jobs(folder)],
             "identity": lambda folder: [commands.identity()],
             "smoke": lambda folder: [commands.smoke(folder, options.inspect)],
-            "score": lambda folder: [commands.score(folder, options.task)],
+            "score": lambda folder: (commands.score(folder, task) for task in options.task),
+            "freeze": lambda folder: (commands.freeze(folder, task) for task in options.task),
+            "tasks": lambda folder: [growth.many_tasks(folder)],
+            "mine": lambda folder: [growth.mining(folder)],
+            "result": lambda folder: [growth.result_size(folder)],
+            "clones": lambda folder: (
+                growth.cloning(folder, options.cloning_disk, *size) for size in ((70_000, 4), (1_000, 256))
+            ),
             "gateway": lambda folder: (gateway.first_byte(folder, size) for size in gateway.KILOBYTES),
             "memory": lambda folder: [commands.memory(folder)],
             "help": lambda folder: [commands.help_screen(options.repobench)],

@@ -15,7 +15,7 @@ from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, git
 from runner.host.folders import cache_dir
 
-AGENT = "echo 42 > answer.txt"
+AGENT = "read -r a < answer.txt; echo $((a + 1)) > answer.txt"
 TEST = "sh run.sh"
 _RUN = """n=0; bad=0
 for t in tests/*.sh; do
@@ -26,7 +26,6 @@ echo "1..$n"
 exit $bad
 """
 _BASE = {"run.sh": _RUN, "answer.txt": "41\n", "tests/number.sh": 'read -r a < answer.txt; [ "$a" -gt 0 ]\n'}
-_FIX = {"answer.txt": "42\n", "tests/exact.sh": 'read -r a < answer.txt; [ "$a" = 42 ]\n'}
 
 
 def per_attempt(folder: Path, files: int, repobench: Path | None) -> Figures:
@@ -38,8 +37,8 @@ def per_attempt(folder: Path, files: int, repobench: Path | None) -> Figures:
     for cache in ("bases", "trees"):
         shutil.rmtree(cache_dir(cache))
     cold = json.loads(call(REPLAY, "run", task.parent / "contract.toml", "--json"))["stage_seconds"]
-    runs = sweep(task, count, jobs=1)
-    ends = sorted(map(_finished, runs))
+    runs = sweep(task.parent, [task], count, jobs=1)
+    ends = sorted(map(finished, runs))
     stages = [json.loads((run / "result.json").read_text())["stage_seconds"] for run in runs]
     figures: Figures = {
         "files": files,
@@ -61,37 +60,49 @@ def two_jobs(folder: Path) -> Figures:
     task = generated_task(folder, 7_000)
     rates = {}
     for jobs in (1, 2):
-        ends = sorted(map(_finished, sweep(task, 44, jobs)))[4:]  # The first ones fill each job's trees.
+        ends = sorted(map(finished, sweep(folder, [task], 44, jobs)))[
+            4:
+        ]  # The first ones fill each job's trees.
         rates[jobs] = (len(ends) - 1) / (ends[-1] - ends[0])
     return {"one_per_second": round(rates[1], 2), "two_per_second": round(rates[2], 2)}
 
 
 def generated_task(folder: Path, files: int) -> Path:
-    """Files of about 4 KB of words, 50 to a folder."""
-    chance = random.Random(files)
-    words = ["".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=7)) for _ in range(2_000)]
-    lines = [" ".join(chance.choices(words, k=8)) + "\n" for _ in range(5_000)]
-    base = _BASE | {
-        f"src/{n // 1000}/{n // 50}/{n}.txt": "".join(chance.choices(lines, k=64))
-        for n in range(files - len(_BASE))
-    }
-    stream = []
-    for message, contents in (("Start", base), ("Make the answer 42", _FIX)):
-        stream.append(plumbing.import_header(message))
-        stream += [plumbing.import_entry(path, Blob(FILE, text.encode())) for path, text in contents.items()]
-    plumbing.init(repository := folder / "repo.git")
-    git(repository, "fast-import", "--quiet", stdin=b"".join(stream))
+    repository = generated_repository(folder, files)
     call(REPLAY, "freeze", repository, "main", "--setup", "", "--test", TEST, "--out", folder / "task")
     return folder / "task"
 
 
-def sweep(task: Path, attempts: int, jobs: int) -> list[Path]:
-    folder, out = task.parent, task.parent / f"sweep-{jobs}"
+def generated_repository(
+    folder: Path, files: int, *, kilobytes: int = 4, fixes: int = 1, others: int = 0
+) -> Path:
+    """Files of words, 50 to a folder. Each fix raises the answer by one, after `others` commits with no test."""
+    chance = random.Random(files)
+    words = ["".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=7)) for _ in range(2_000)]
+    lines = [" ".join(chance.choices(words, k=8)) + "\n" for _ in range(5_000)]
+    base = _BASE | {
+        f"src/{n // 1000}/{n // 50}/{n}.txt": "".join(chance.choices(lines, k=16 * kilobytes))
+        for n in range(files - len(_BASE))
+    }
+    commits = [("Start", base)]
+    for answer in range(42, 42 + fixes):
+        commits += [("Take a note", {"notes.txt": chance.choice(lines)}) for _ in range(others)]
+        test = f'read -r a < answer.txt; [ "$a" -ge {answer} ]\n'
+        commits.append((f"Make the answer {answer}", {"answer.txt": f"{answer}\n", "tests/exact.sh": test}))
+    stream = []
+    for message, contents in commits:
+        stream.append(plumbing.import_header(message))
+        stream += [plumbing.import_entry(path, Blob(FILE, text.encode())) for path, text in contents.items()]
+    plumbing.init(repository := folder / "repo.git")
+    git(repository, "fast-import", "--quiet", stdin=b"".join(stream))
+    return repository
+
+
+def sweep(folder: Path, tasks: list[Path], attempts: int, jobs: int) -> list[Path]:
+    out, names = folder / f"sweep-{len(tasks)}-{jobs}", json.dumps(list(map(str, tasks)))
     (folder / "templates").mkdir(exist_ok=True)
     (folder / "templates/edit.toml").write_text(f'format = 1\nagent = "command"\ncommand = "{AGENT}"\n')
-    plan = (
-        f'format = 1\ntasks = ["task"]\nattempts = {attempts}\n[[agents]]\nid = "edit"\ntemplate = "edit"\n'
-    )
+    plan = f'format = 1\ntasks = {names}\nattempts = {attempts}\n[[agents]]\nid = "edit"\ntemplate = "edit"\n'
     (folder / "plan.toml").write_text(plan)
     call(
         REPLAY,
@@ -108,11 +119,11 @@ def sweep(task: Path, attempts: int, jobs: int) -> list[Path]:
     )
     results = list((out / "runs").rglob("result.json"))
     outcomes = [json.loads(path.read_text())["outcome"] for path in results]
-    if outcomes != ["accepted"] * attempts:
+    if outcomes != ["accepted"] * attempts * len(tasks):
         raise SystemExit(f"Not every attempt in {out} was accepted: {outcomes}")
     return [path.parent for path in results]
 
 
-def _finished(run: Path) -> float:
+def finished(run: Path) -> float:
     last = json.loads((run / "events.jsonl").read_text().splitlines()[-1])
     return datetime.datetime.fromisoformat(last["timestamp"]).timestamp()

@@ -1,9 +1,11 @@
 """The rows that time or weigh one command."""
 
+import itertools
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import anyio
@@ -15,8 +17,9 @@ from runner.formats.task import REFERENCE
 from runner.freezing.prepare import ensure_environment
 from runner.host.digests import file_sha256
 from runner.sandbox.grants import shipped_profile
+from runner.scoring.selection import command_for
 from runner.scoring.suites import shown_command
-from runner.tasks.folder import read_task
+from runner.tasks.folder import Task, read_task, source_repository
 from runner.tools.pinning import check_tools
 from runner.tools.programs import interpreter
 from runner.workspaces.workspace import open_workspace
@@ -54,20 +57,33 @@ def smoke(folder: Path, inspect: Path | None) -> Figures:
     return {**medians(7, **works)}
 
 
-def score(folder: Path, path: Path | None) -> Figures:
-    """Against the same suite on the same fixed tree, run with no sandbox and nothing else."""
-    if path is None:
-        return {"skipped": "name a task with --task"}
+def score(folder: Path, path: Path) -> Figures:
     task = read_task(path.resolve())
+    return _beside_suite(
+        folder, task, 5, lambda: call(REPLAY, "score", task.path, "--patch", task.path / REFERENCE)
+    )
+
+
+def freeze(folder: Path, path: Path) -> Figures:
+    """The task's commit is frozen again from its repository, with the environment built and no review."""
+    task, numbers = read_task(path.resolve()), itertools.count()
+    words = ("freeze", source_repository(task.path), task.spec.source.commit, "--no-review")
+    return _beside_suite(
+        folder, task, 3, lambda: call(REPLAY, *words, "--out", folder / f"{task.spec.name}-{next(numbers)}")
+    )
+
+
+def _beside_suite(folder: Path, task: Task, rounds: int, work: Callable[[], object]) -> Figures:
+    """Against the same suite on the same fixed tree, run with no sandbox and nothing else."""
     config = task.local_config(anyio.run(ensure_environment, task))
-    key = task.answer_key(config.base.patcher(folder / "git"))
+    key = task.answer_key(config.base.patcher(folder / f"{task.spec.name}.git"))
     with open_workspace(config, shipped_profile("setup"), folder / "bare") as workspace:
         workspace.renew(key.reference, key.hidden_tests)
-        launch = workspace.launch([], 0)
-        command = shown_command(task.spec.tests.command, str(folder / "report.xml"))
+        launch, tests = workspace.launch([], 0), task.spec.tests
+        command = shown_command(command_for(tests, tests.selected.values()), str(folder / "report.xml"))
         return {"task": task.spec.name} | medians(
-            5,
-            seconds=lambda: call(REPLAY, "score", task.path, "--patch", task.path / REFERENCE),
+            rounds,
+            seconds=work,
             suite_seconds=lambda: subprocess.run(
                 command, shell=True, cwd=launch.cwd, env=launch.env, capture_output=True
             ),

@@ -1,12 +1,16 @@
 """Which tests run while a commit is frozen, and which the task keeps."""
 
 import logging
+import re
 
+import anyio
 import pytest
 
 from runner.ecosystems.project import Project
-from runner.freezing import trial
+from runner.freezing import lanes, trial
 from runner.freezing.choosing import changed_test_files
+from runner.freezing.freeze import freeze
+from runner.freezing.options import FreezeOptions
 from support import harness
 from support.cli import replay
 from support.tasks import history, judged, refusal
@@ -83,3 +87,30 @@ def test_an_environment_in_which_many_tests_fail_is_said_to_be_poor(tmp_path):
     task = harness.freeze(history(tmp_path, BASE | broken, FIX), tmp_path / "task", **OPTIONS)
     (note,) = task.spec.notes
     assert "3 tests fail with the fix too" in note and "No module named 'absent_kit'" in note
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cores", [1, 2])
+def test_the_whole_suite_runs_four_times_and_only_changed_files_run_more(
+    tmp_path, caplog, monkeypatch, cores
+):
+    monkeypatch.setattr(lanes, "_MIN_SECONDS", -1)
+    repo = history(tmp_path, BASE, FIX)
+    options = FreezeOptions(**OPTIONS | {"repeat": 3, "review": False})
+    with caplog.at_level(logging.DEBUG, "runner"):
+        task = anyio.run(lambda: freeze(repo.path, "HEAD", tmp_path / "task", options, cores=cores))
+    runs = [
+        each.msg for each in caplog.records if "command-started" in each.msg and "-m unittest" in each.msg
+    ]
+    assert sum("tests.test_float" not in run for run in runs) == 4
+    assert len({re.search(r"-verify-\d", run)[0] for run in runs}) == cores
+    required = task.required()
+    assert (required.fail_to_pass, required.unstable) == (["tests.test_float.Case::test_it"], [])
+    assert (
+        required.visible
+        == required.pass_to_pass
+        == [
+            "tests.test_counting.Case::test_it",
+            "tests.test_door.Case::test_it",
+        ]
+    )

@@ -254,3 +254,18 @@ def test_import_takes_parquet_and_several_clones_and_resumes(source, tmp_path):
     assert [each["instance_id"] for each in again.json["imported"]] == ["sums-1", "sums-2"]
     assert "sums-2 (2 of 2)" in again.err and "sums-1" not in again.err
     assert source_repository(tmp_path / "out/sums-2") == other.path
+
+
+def test_a_published_statement_that_quotes_the_fix_is_kept_and_recorded(source, tmp_path):
+    added = [
+        "    first, second = sorted([a, b], reverse=True)",
+        "    answer = sum([first, second], start=0)",
+        "    return answer",
+    ]
+    patch = (
+        "--- a/sums.py\n+++ b/sums.py\n@@ -1,2 +1,4 @@\n def total(a, b):\n-    return a * b\n+"
+        + "\n+".join(added)
+    )
+    instance = source[2] | {"patch": patch, "problem_statement": "Write this:\n" + "\n".join(added)}
+    assert imported(source, tmp_path / "out", [instance]).skipped == []
+    assert read_task(tmp_path / "out/sums-1").spec.leaks.accepted == ["prompt.md spells out most of the fix"]
