@@ -1,11 +1,13 @@
 """All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`."""
 
 from runner.ecosystems.base import Ecosystem, InlineTests
+from runner.ecosystems.go import Go
 from runner.ecosystems.node import Node
 from runner.ecosystems.python import Python
+from runner.ecosystems.rust import Rust
 from runner.ecosystems.undetected import UNDETECTED
 
-ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Node(), *UNDETECTED)
+ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Node(), Go(), Rust(), *UNDETECTED)
 TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.test_runners}
 
 

@@ -126,6 +126,10 @@ class TestRunner:
     """What names a test file in `{tests}`, given the project's paths."""
     owns: Callable[[str, str], bool] = lambda path, test: False
     """Whether a test's id shows that it is in this file."""
+    plain_id: Callable[[str], str] = str
+    """A test's id without the part that depends on which other files run."""
+    compiles_together: bool = False
+    """Whether taking one test file out of the tree may keep the others from compiling."""
     isolating: Mapping[str, str] | None = None
     """Variables with which it writes the running test's name to `$REPLAY_RUNNING`, and skips `$REPLAY_LEAVE_OUT`."""
 

@@ -22,7 +22,7 @@ from runner.freezing.options import Commands, FreezeOptions, choose_commands
 from runner.freezing.prepare import ensure_environment
 from runner.freezing.protection import default_scope, make_exceptions
 from runner.freezing.provision import Provisioner
-from runner.freezing.split import Split, split_paths
+from runner.freezing.split import Split, split_changes, split_paths
 from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial
 from runner.freezing.validate import Validator
@@ -149,7 +149,10 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
         lambda path: history.read(removed[path]) if path in removed else project.read(path),
     )
     split = split_paths(list(changes), options, both)
-    tests, fix = split.tests, split.fix
+    fixed, hidden = split_changes(
+        changes, split, lambda path: history.read(before[path][1]) if path in before else b""
+    )
+    tests, fix = list(hidden), list(fixed)
     commands = dataclasses.replace(choose_commands(options, project, tests, fix), doctests=split.doctests)
     # A merge's own message seldom says what was done.
     merged = history.messages(parent.id, commit.id) if len(commit.parents) > 1 else []
@@ -158,7 +161,6 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     ).strip()
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
-    fixed, hidden = ({path: changes[path] for path in paths} for paths in (fix, tests))
     return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project, split)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import ECOSYSTEMS
-from runner.ecosystems.base import Setup
+from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.detection import TypedCommand, choose_ecosystem, project_folder, read_command
 from runner.ecosystems.project import Project
 from runner.errors import BadInput, Refused
@@ -98,6 +98,8 @@ class Commands:
     typed_setup: TypedCommand | None
     detected: str = ""
     """What was not given but found, in words."""
+    second: Detected | None = None
+    """Other tests to try, if these do not show the fix."""
     doctests: bool = False
 
     def __str__(self) -> str:
@@ -145,4 +147,6 @@ def choose_commands(
         chosen = dataclasses.replace(chosen, setup=found.setup, typed_setup=None)
     if options.test is None:
         chosen = dataclasses.replace(chosen, test=found.test, selecting=found.selecting, runner=found.runner)
+        folder = subdir if found.folder is None else found.folder
+        chosen = dataclasses.replace(chosen, subdir=folder, second=found.second)
     return chosen

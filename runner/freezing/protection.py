@@ -34,7 +34,7 @@ def default_scope(
     protect = [*PROTECTED_PATTERNS, *scripts, *built_by]
     named = [path for each in ECOSYSTEMS for path in each.roles.loaded_by_runner(project, [*words, *called])]
     loaded = _with_their_own_imports(
-        {posixpath.join(commands.subdir, path) for path in named},
+        {posixpath.normpath(posixpath.join(commands.subdir, path)) for path in named},
         Imports(tree),
         set(filter(is_test, tree.paths)),
         list(filter(ecosystem_of, split.fix)),

@@ -139,8 +139,11 @@ class Provisioner:
         return next(filter(None, (each.rebuild(project, environment) for each in ECOSYSTEMS)), None)
 
     def _other_settings(self, tests: Tests, trial: Trial, environment: Environment) -> Tests | None:
-        """What may make typed commands work: a report from their test framework, or set-up's builds run again."""
+        """What may show the fix after all: other tests, a report from a typed command, or its builds run again."""
         typed, spec = self.commands.typed_setup, environment.manifest.spec
+        if trial.refusal and trial.refusal.code == "no-fail-to-pass" and (second := self.commands.second):
+            update = {"command": second.test, "selecting_command": second.selecting, "runner": second.runner}
+            return tests.model_copy(update=update)
         if trial.after.report.problem and self.options.test and "{report}" not in tests.command:
             for command, runner in filter(
                 None, (each.reporting(self.options.test, spec) for each in ECOSYSTEMS)

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from runner.ecosystems import ECOSYSTEMS, ecosystem_of
+from runner.ecosystems import ECOSYSTEMS, ecosystem_of, inline_tests_of
 from runner.ecosystems.imports import Imports
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.ecosystems.project import Project
@@ -14,6 +14,7 @@ from runner.errors import Refused
 from runner.freezing.goldens import PROSE, golden_files, is_named_golden, may_be_golden
 from runner.freezing.misnamed import shipped_code, unnamed_tests
 from runner.freezing.options import FreezeOptions
+from runner.git.plumbing import LINK, Blob, Changes
 from runner.scoring.scope import compile_patterns, literal_pattern
 
 _PLAINLY_A_TEST = re.compile(r"^(tests|__tests__)/|\.(test|spec)\.|_test\.go$")
@@ -36,6 +37,8 @@ def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
     if all(map(is_test, paths)):
         if all(_PLAINLY_A_TEST.search(path) or not ecosystem_of(path) for path in paths):
             raise _lacking(tests=False)
+    elif any(map(inline_tests_of, paths)):
+        return
     elif len(paths) < 2 or not any(
         is_test(path) or ((_PERHAPS_A_TEST.search(path) or may_be_golden(path)) and not PROSE.search(path))
         for path in paths
@@ -80,9 +83,26 @@ def split_paths(paths: Sequence[str], options: FreezeOptions, tree: Project) -> 
     split = Split(
         list(filter(final, paths)), [path for path in paths if not final(path)], patterns, doctests, doubtful
     )
-    if not (split.tests and split.fix):
+    if not (split.fix and (split.tests or any(map(inline_tests_of, split.fix)))):
         raise _lacking(tests=not split.tests)
     return split
+
+
+def split_changes(changes: Changes, split: Split, before: Callable[[str], bytes]) -> tuple[Changes, Changes]:
+    """The fix and the hidden tests. A file that holds both is in each: one part new, and the other as `before`."""
+    fix, hidden = ({path: changes[path] for path in paths} for paths in (split.fix, split.tests))
+    for path, blob in list(fix.items()):
+        if not (blob and blob.mode != LINK and (inline := inline_tests_of(path))):
+            continue
+        if inline.find(old := before(path)) == inline.find(blob.data):
+            continue
+        hidden[path] = Blob(blob.mode, inline.graft(old, blob.data))
+        fix[path] = Blob(blob.mode, code := inline.graft(blob.data, old))
+        if code.split() == old.split():
+            del fix[path]
+    if not (fix and hidden):
+        raise _lacking(tests=not hidden)
+    return fix, hidden
 
 
 def _named_patterns(options: FreezeOptions) -> list[str]:

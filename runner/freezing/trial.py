@@ -151,7 +151,7 @@ async def _widen(
         whole = await suite.run(
             fix, suite.hidden, None if options.whole_suite else _hurried(suite.tests, QUICK_SECONDS)
         )
-        if gained <= whole.passed:
+        if _shows(suite, whole, gained):
             return Trial(
                 whole, suite.output(), narrow.before if whole.report == narrow.after.report else None
             )
@@ -164,12 +164,18 @@ async def _widen(
         wider = await suite.run(
             fix, suite.hidden, _hurried(settings, QUICK_SECONDS + narrow.after.exited.seconds)
         )
-        if gained <= wider.passed:
+        if _shows(suite, wider, gained):
             suite.tests.selected = settings.selected
             return Trial(wider, suite.output())
         related = related[: len(related) // 4]
     suite.tests.selected = suite.narrowed(changed).selected
     return narrow
+
+
+def _shows(suite: Suite, run: SuiteRun, gained: set[str]) -> bool:
+    """Whether tests that passed in a few files pass in a run of more."""
+    plain = suite.runner.plain_id if suite.runner else str
+    return set(map(plain, gained)) <= set(map(plain, run.passed))
 
 
 def _hurried(tests: Tests, seconds: float) -> Tests:

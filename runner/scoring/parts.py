@@ -65,6 +65,8 @@ class SuiteFiles:
         tests = self.tests.model_copy(update={"planted_in": hosts})
         if tests.selecting_command:
             return Launching(narrowed(tests, part.files, self.subdir, self.tree.paths), {}, env)
+        if self.runner and self.runner.compiles_together:
+            return Launching(tests, {}, env)
         named = [path for path in self._modules if posixpath.basename(path) in self.tests.command]
         kept = self._imports.reached([*part.files, *named], self.rules.is_test)
         return Launching(tests, dict.fromkeys(sorted(self._modules - kept)), env)

@@ -70,7 +70,7 @@ async def run_suite(
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
     rewritten = await run_sync(rewrites, workspace.config.base, tests, overlays)
-    plants = await run_sync(_plants, workspace, tests, overlays[-1] | rewritten) if plant else {}
+    plants = await run_sync(_plants, workspace, tests, [*overlays, rewritten]) if plant else {}
     rewritten |= {path: each.blob for path, each in plants.items()}
     layers = [*overlays, rewritten] if rewritten else overlays
     await run_sync(workspace.renew, *layers)
@@ -91,12 +91,15 @@ async def run_suite(
         reason = limit_reason(exited.limit, launch, "the tests")
         problem = f"they were ended at the limit {exited.limit}"
         return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
-    report = await run_sync(_read, workspace, "{report}" in tests.command, log)
+    report = await run_sync(_read, workspace, tests, log)
     return await run_sync(_with_plants, SuiteRun(report, exited, None, {}), plants, workspace, tests)
 
 
-def _plants(workspace: Workspace, tests: Tests, hidden: Changes) -> dict[str, planted.Plant]:
-    hosts = {path: hidden.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
+def _plants(workspace: Workspace, tests: Tests, overlays: Sequence[Changes]) -> dict[str, planted.Plant]:
+    laid = {
+        path: blob for each in overlays for path, blob in each.items()
+    }  # A host may hold the patch's code too.
+    hosts = {path: laid.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
     kind, report = tests.planted, workspace.scratch / _REPORT
     return {
         path: planted.plant(TEST_RUNNERS[kind], path, blob, tests.watches, report)
@@ -123,8 +126,8 @@ def _with_plants(
     )
 
 
-def _read(workspace: Workspace, from_file: bool, log: Path) -> Report:
-    if from_file:
+def _read(workspace: Workspace, tests: Tests, log: Path) -> Report:
+    if "{report}" in tests.command:
         data = workspace.read_scratch(_REPORT, MAX_REPORT_BYTES)
         if data is None:
             return Report(problem="none was written")
@@ -134,4 +137,4 @@ def _read(workspace: Workspace, from_file: bool, log: Path) -> Report:
     # An id may hold the path of its tree, which differs from one run to the next.
     for folder in (workspace.tree.path, workspace.scratch):
         data = data.replace(os.fsencode(folder) + b"/", b"").replace(os.fsencode(folder), b".")
-    return read_report(data)
+    return read_report(data, tests.runner)

@@ -80,6 +80,16 @@ def ask(*argv: str | Path) -> str | None:
 def _unwrap(name: str, path: Path) -> Program:
     if package := _npm_package(path):
         return _from_npm(name, path, package)
+    rustup = path.with_name(
+        "rustup"
+    )  # Each of its shims is a link to it, and acts on the name that it is run by.
+    if (
+        name != "rustup"
+        and rustup.is_file()
+        and rustup.samefile(path)
+        and (found := ask(rustup, "which", name))
+    ):
+        path = Path(found).resolve()
     with path.open("rb") as file:
         head = file.read(1024).decode(errors="replace")
     if not head.startswith("#!"):
@@ -117,8 +127,17 @@ def _native(name: str, path: Path, prefix: Path | None = None) -> Program:
         return Program(path, whole, whole)
     libraries = {each.resolve() for each in _libraries(prefix, name, path)}
     parts = [prefix / part for part in _PREFIX_PARTS if (prefix / part).exists() and prefix != Path("/usr")]
+    parts += _toolchain_parts(prefix)
     packages = tuple(map(Path.resolve, prefix.glob("lib/python3*/site-packages"))) if name == "python" else ()
     return Program(path, (path, *sorted(libraries)), (path, *parts), hidden=packages)
+
+
+def _toolchain_parts(prefix: Path) -> list[Path]:
+    """Go compiles its library from the sources in its root, and Cargo starts the programs beside it."""
+    if (prefix / "pkg/tool").is_dir() and (prefix / "src/runtime").is_dir():
+        return [prefix]
+    names = ("cargo", "rustc", "rustdoc") if (prefix / "lib/rustlib").is_dir() else ()
+    return [program for name in names if (program := prefix / "bin" / name).is_file()]
 
 
 def _libraries(prefix: Path, name: str, path: Path) -> Iterator[Path]:

@@ -76,5 +76,6 @@ GO_TEST = TestRunner(
     only=_only,
     read=read_events,
     holds_tests=_holds_tests,
+    compiles_together=True,
     argument=lambda path, paths: f"./{posixpath.dirname(path)}",
 )

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from runner.ecosystems.node.workspaces import workspace_root
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.roles import Roles
 
@@ -79,6 +80,9 @@ class NodeRoles(Roles):
                     target = word.removeprefix("<rootDir>").lstrip("/")
                     if "." in target or "/" in target:
                         loaded.update(_resolved(target, folder, project) or _resolved(target, "", project))
+        if (root := workspace_root(project)) is not project:  # A member's settings may build on the root's.
+            above = (posixpath.join(root.folder, path) for path in self.loaded_by_runner(root, ()))
+            loaded.update(posixpath.relpath(path, project.folder) for path in above)
         return loaded - set(self.entry_points(project))
 
     def stand_ins(self, path: str) -> Iterable[str]:

@@ -64,6 +64,8 @@ AVA = _runner(
     can_host=partial(planted.uses, "ava"),
     planted=partial(planted.for_own_assertions, "ava"),
     rewrites=watches.skip_failing,
+    # Given several files, it starts each title with the file's name.
+    plain_id=lambda test: test.rpartition(" > ")[2].rpartition(" \u203a ")[2],
 )
 BUN_TEST = _runner(
     name="bun",

@@ -1,6 +1,5 @@
 """Rust packages. Their tests may lie inside their source files; see `inline.py`."""
 
-import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,12 +47,19 @@ class Rust(Ecosystem):
         for tools in reversed(rust_tools(project)):
             setup = _RustSetup("cargo fetch", tools, fallback=setup)
         assert setup
-        test = "cargo test --offline --no-fail-fast --tests" + " --workspace" * ("workspace" in manifest)
-        found = Detected(
-            "cargo test", setup, f"{test} 2>&1", frozenset({"cargo"}), CARGO_TEST.name, ("Cargo.toml",)
-        )
-        with_features = dataclasses.replace(found, test=f"{test} --all-features 2>&1")
-        return dataclasses.replace(found, second=with_features if table(manifest, "features") else None)
+        # A manifest that lists its test targets may name them otherwise than their files.
+        by_file = "test" not in manifest and "autotests" not in table(manifest, "package")
+        cargo = "cargo test --offline --no-fail-fast" + " --workspace" * ("workspace" in manifest)
+
+        def detected(command: str, second: Detected | None = None) -> Detected:
+            test = f"{command} --tests 2>&1"
+            selecting = f"{command} $(printf ' --%s' {{tests}}) 2>&1" if by_file else ""
+            programs, sources = frozenset({"cargo"}), ("Cargo.toml",)
+            return Detected(
+                "cargo test", setup, test, programs, CARGO_TEST.name, sources, selecting, second=second
+            )
+
+        return detected(cargo, detected(f"{cargo} --all-features") if table(manifest, "features") else None)
 
     def is_started_by(self, program: str) -> bool:
         return program == "cargo"

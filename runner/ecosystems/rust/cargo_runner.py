@@ -1,12 +1,13 @@
 """`cargo test`, with both its streams in one. A test's id is `target::module::name`."""
 
 import re
+from collections.abc import Container
 
 from runner.ecosystems.base import Results, TestRunner
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
-_TARGET = re.compile(r"\s+Running (?:unittests ?)?(\S*?) ?\(?(?:/.*/|\S*/)deps/([\w-]+)-[0-9a-f]{16}\)?")
+_TARGET = re.compile(r"\s+Running (?:unittests ?)?(?:(\S+\.rs) )?\(?.*/deps/([\w-]+)-[0-9a-f]{16}\)?")
 _START = re.compile(r"running (\d+) tests?")
 _TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (?:(ok|FAILED|ignored)\b)?.*")
 _DOCTEST = re.compile(r"test .*\(line \d+\).*")
@@ -27,7 +28,7 @@ def read_output(text: str) -> Results:
             rows += [(f"{target}::{name}", fate) for name, fate in running.items()]
             running, broke_off = None, True
         if running is None:
-            target = f"{heading[2]} {heading[1]}".strip() if heading else target
+            target = " ".join(filter(None, (heading[2], heading[1]))) if heading else target
             running, listing, last = {} if start else None, True, ""
         elif end := _END.fullmatch(line):
             passed = list(running.values()).count("passed")
@@ -58,6 +59,15 @@ def _holds_tests(path: str, data: bytes) -> bool:
     return path.endswith(".rs") and bool(re.search(rb"#\[(\w+::)*test\b", data))
 
 
+def _target(path: str, paths: Container[str]) -> str:
+    """The option, less its dashes, that runs a file's tests. `tests` runs all."""
+    found = re.fullmatch(r"tests/([\w-]+)(\.rs|/.*)", path)
+    if found and (found[2] == ".rs" or f"tests/{found[1]}/main.rs" in paths):
+        return f"test={found[1]}"
+    only_library = "src/lib.rs" in paths and "src/main.rs" not in paths and not path.startswith("src/bin/")
+    return "lib" if path.startswith("src/") and only_library else "tests"
+
+
 CARGO_TEST = TestRunner(
     name="cargo",
     command=r"\bcargo( \+\S+)? (test|t)\b",
@@ -66,4 +76,6 @@ CARGO_TEST = TestRunner(
     planted_count=3,
     read=read_output,
     holds_tests=_holds_tests,
+    argument=_target,
+    compiles_together=True,
 )

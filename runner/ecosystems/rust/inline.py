@@ -64,7 +64,7 @@ def _grafted(
             )
         if item.key in keys:
             before[item.key], pending = pending, []
-    position = own[0].start if own else span[1] - (scope.type != "source_file")
+    position = own[0].start if own else span[1] if scope.type == "source_file" else span[0] + 1
     yield source[span[0] : position]
     for item in own:
         yield from before.get(item.key, ())
