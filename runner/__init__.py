@@ -10,7 +10,21 @@ from runner.errors import BadInput, Refused, ReplayError, Stop
 
 if TYPE_CHECKING:
     from runner import aio
-    from runner.api import audit, calibrate, check, edit, freeze, lock, mine, report, rerun, run, score, sweep
+    from runner.api import (
+        audit,
+        calibrate,
+        check,
+        compare,
+        edit,
+        freeze,
+        lock,
+        mine,
+        report,
+        rerun,
+        run,
+        score,
+        sweep,
+    )
     from runner.attempt.supervisor import Run
     from runner.evidence.seal import Finding
     from runner.formats.contract import Contract
@@ -37,6 +51,7 @@ __all__ = [
     "audit",
     "calibrate",
     "check",
+    "compare",
     "edit",
     "freeze",
     "lock",

@@ -4,6 +4,7 @@ import datetime
 import functools
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 import anyio
@@ -20,18 +21,22 @@ from runner.errors import BadInput
 from runner.evidence.events import Observer
 from runner.evidence.seal import Finding
 from runner.formats.calibration import Calibration
+from runner.formats.comparison import SWEEP
 from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import StrPath, optional_path, user_path, validate
 from runner.formats.mining import Mined
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.formats.sweep import CheckedPlan
 from runner.freezing import edit as editing
 from runner.freezing import freeze as freezing
 from runner.freezing import mine as mining
 from runner.freezing.bundled import open_task
 from runner.freezing.options import FreezeOptions
+from runner.freezing.settings import mining_options
 from runner.host.waiting import unless_interrupted
 from runner.reports import writing
 from runner.reports.model import Report
+from runner.sweeps.comparing import Compared, CompareOptions, plan_comparison, report_comparison
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, read_plan
 from runner.sweeps.progress import Summary
@@ -100,7 +105,8 @@ def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, A
 @_public
 async def freeze(repository: StrPath, commit: str, out: StrPath, **options: Unpack[CommitKeywords]) -> Task:
     """Make a task from one commit. `prompt` is the text itself. Raises `Refused` if the commit is unfit."""
-    return await freezing.freeze(user_path(repository), commit, user_path(out), _freeze_options(options))
+    chosen, _ = _mining_options(repository, options)
+    return await freezing.freeze(user_path(repository), commit, user_path(out), chosen)
 
 
 @_public
@@ -109,16 +115,16 @@ async def mine(
     out: StrPath,
     *,
     limit: int | None = None,
-    revisions: Sequence[str] = ("HEAD",),
+    revisions: Sequence[str] | None = None,
     commits: Sequence[str] = (),
     retry: bool = False,
     jobs: int | None = None,
     **options: Unpack[TaskKeywords],
 ) -> Mined:
     """Make a task in `out` from every commit that gives a valid one. Calling it again resumes."""
-    _require_lists(revisions=revisions, commits=commits)
     _require_positive(limit=limit, jobs=jobs)
-    selection, chosen = mining.Selection(revisions, commits, limit, retry), _freeze_options(options)
+    selecting = {"revisions": revisions, "commits": commits or None, "limit": limit, "retry": retry}
+    chosen, selection = _mining_options(repository, {**options, **selecting})
     return await mining.mine(user_path(repository), user_path(out), chosen, selection, jobs=jobs)
 
 
@@ -226,17 +232,59 @@ async def sweep(
     folder, options = user_path(out), SweepOptions(jobs, per_server, scheduler, extend, max_cost)
     if not dispatch:
         return await preview_sweep(checked, folder, options)
-    async with open_workers(checked, options) as pool:
-        return await run_sweep(
-            checked,
-            folder,
-            pool,
-            anyio.Event(),
-            lambda event, _: observer(event),
-            pause_after,
-            extend=extend,
-            max_cost=max_cost,
-        )
+    return await _dispatch(checked, folder, options, pause_after, observer)
+
+
+@_public
+async def compare(
+    repository: StrPath,
+    agents: Sequence[StrPath],
+    out: StrPath,
+    *,
+    tasks: int | None = None,
+    attempts: int | None = None,
+    dispatch: bool = False,
+    max_cost: float | None = None,
+    jobs: int | None = None,
+    per_server: int = PER_SERVER,
+    model_url: str | None = None,
+    api_key_env: str | None = None,
+    provider: str | None = None,
+    timeout_seconds: int | None = None,
+    max_requests: int | None = None,
+    accept_shared_loopback: bool = False,
+    revisions: Sequence[str] | None = None,
+    commits: Sequence[str] | None = None,
+    observer: Observer = lambda event: None,
+    **options: Unpack[TaskKeywords],
+) -> Compared:
+    """Mine tasks and plan a sweep of `agents` in `out`. With `dispatch`, run it and write its report."""
+    _require_lists(agents=agents)
+    _require_positive(tasks=tasks, attempts=attempts, jobs=jobs, per_server=per_server)
+    _require_positive(timeout_seconds=timeout_seconds, max_requests=max_requests)
+    source, folder = user_path(repository), user_path(out)
+    selecting = {"limit": tasks, "revisions": revisions, "commits": commits}
+    chosen, selection = _mining_options(source, {**options, **selecting})
+    shared = {
+        "model_url": model_url,
+        "api_key_env": api_key_env,
+        "provider": provider,
+        "timeout_seconds": timeout_seconds,
+        "max_requests": max_requests,
+        "accept_shared_loopback": accept_shared_loopback,
+    }
+    sweeping = SweepOptions(jobs, per_server, None, extend=True, max_cost=max_cost)
+    checked, compared = await plan_comparison(
+        source,
+        folder,
+        CompareOptions([os.fspath(each) for each in agents], shared, selection, attempts, sweeping),
+        lambda into, wanted: mining.mine(source, into, chosen, wanted, jobs=jobs),
+    )
+    if not dispatch:
+        return compared
+    return await report_comparison(
+        compared, await _dispatch(checked, folder / SWEEP, sweeping, PAUSE_AFTER, observer)
+    )
 
 
 @_public
@@ -281,10 +329,27 @@ async def rerun(
     )
 
 
-def _freeze_options(options: TaskKeywords) -> FreezeOptions:
-    _require_lists(**{name: options.get(name) for name in ("allow", "protect", "test_paths", "tools")})
-    _require_positive(repeat=options.get("repeat"), test_timeout_seconds=options.get("test_timeout_seconds"))
-    return FreezeOptions(**options)
+def _mining_options(repository: StrPath, given: Mapping[str, Any]) -> tuple[FreezeOptions, mining.Selection]:
+    lists = ("allow", "protect", "test_paths", "tools", "revisions", "commits")
+    _require_lists(**{name: given.get(name) for name in lists})
+    _require_positive(repeat=given.get("repeat"), test_timeout_seconds=given.get("test_timeout_seconds"))
+    return mining_options(user_path(repository), given)
+
+
+async def _dispatch(
+    checked: CheckedPlan, folder: Path, options: SweepOptions, pause_after: int, observer: Observer
+) -> Summary:
+    async with open_workers(checked, options) as pool:
+        return await run_sweep(
+            checked,
+            folder,
+            pool,
+            anyio.Event(),
+            lambda event, _: observer(event),
+            pause_after,
+            extend=options.extend,
+            max_cost=options.max_cost,
+        )
 
 
 def _require_lists(**values: object) -> None:

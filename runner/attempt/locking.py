@@ -23,7 +23,7 @@ from runner.host.files import require_new, write_atomic
 from runner.host.programs import find_program
 from runner.leaks.scan import Listings
 from runner.providers import model_source
-from runner.providers.pinning import check_account, check_model, pin_model
+from runner.providers.pinning import pin_model
 from runner.sandbox.backend import CAPABILITIES, Backend
 from runner.sandbox.backends import native_backend
 from runner.sandbox.grants import shipped_profile
@@ -73,21 +73,6 @@ async def lock_contracts(
             f"With the agent's files and interceptors, the contract would pass its limit of {MAX_TEXT_BYTES:,} bytes."
         )
     return contracts
-
-
-async def check_without_task(options: LockOptions) -> list[str]:
-    """Raise what `lock` or `check` would on any task, for the sandbox, the tools or the model. Returns warnings."""
-    check_options(options)
-    if obstacle := await run_sync(lambda: native_backend().obstacle()):
-        raise obstacle
-    await run_sync(find_tools, ["git", "bsdtar", *AGENTS[options.agent].tools, *options.tool])
-    model = await _model(options)
-    agent = await run_sync(_agent, options, model, None, None)
-    await lock_interceptors(options, model is not None)
-    if model is None:
-        return []
-    warnings = await check_account(await check_model(model))
-    return [*warnings, *filter(None, [context_warning(model, agent.name, agent.options)])]
 
 
 async def stub_contract(task: Task, agent: str, *, accept_shared_loopback: bool = False) -> Contract:

@@ -13,6 +13,7 @@ from runner.cli.streams import forgiving
 
 GROUPS = {
     "Start here": {
+        "compare": ("compare", "Rank agents on a repository: mine its tasks, run them, and write a report."),
         "doctor": ("checks", "Check this machine, and say how to mend what is missing."),
         "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
         "report": ("results", "Audit runs, and compare the agents that made them."),

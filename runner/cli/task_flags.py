@@ -1,7 +1,7 @@
 """The options that `freeze`, `mine` and `import` share."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
 
 from runner.cli.options import argument, flag, option
 from runner.formats.loading import user_path
@@ -9,7 +9,10 @@ from runner.freezing.options import FreezeOptions
 from runner.review.messages import read_prompts
 
 Repository = Annotated[str, argument("REPO", "A Git repository, or a project's folder in one.")]
-Mend = Annotated[bool, flag("Add the names and texts that the tests need to the prompt.", "--mend/--no-mend")]
+Revisions = Annotated[list[str] | None, option("REV", "A branch or a range to walk. [default: HEAD]")]
+Commits = Annotated[list[str] | None, option("COMMIT", "Try only these commits.", "--commit")]
+_MEND = "Add the names and texts that the tests need to the prompt."
+Mend = Annotated[bool, flag(_MEND, "--mend/--no-mend")]
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,15 @@ class TaskFlags:
         None
     )
     tools: Annotated[list[str] | None, option("NAME", "A program that the tests need.", "--tool")] = None
-    subdir: Annotated[str, option("DIR", "The project's folder in the repository.")] = ""
+    subdir: Annotated[str | None, option("DIR", "The project's folder in the repository.")] = None
     local_ports: Annotated[bool, flag("The tests listen on loopback.", "--local-ports")] = False
-    test_timeout_seconds: Annotated[int, option("N", "For one run of the tests.", min=1)] = (
-        FreezeOptions.test_timeout_seconds
-    )
-    repeat: Annotated[int, option("N", "Runs before and after the fix.", min=1)] = FreezeOptions.repeat
+    test_timeout_seconds: Annotated[
+        int | None,
+        option("N", f"For one run of the tests. [default: {FreezeOptions.test_timeout_seconds}]", min=1),
+    ] = None
+    repeat: Annotated[
+        int | None, option("N", f"Runs before and after the fix. [default: {FreezeOptions.repeat}]", min=1)
+    ] = None
     accept_leak: Annotated[
         bool, flag("Keep the task though a copy of its fix cannot be hidden.", "--accept-leak")
     ] = False
@@ -35,17 +41,28 @@ class TaskFlags:
         str | None, option("DATE", "Install packages released by then. [default: the commit's date]")
     ] = None
     whole_suite: Annotated[bool, flag("Require the whole suite, however slow.", "--whole-suite")] = False
-    review: Annotated[bool, flag("Look for what makes the task unfair.", "--review/--no-review")] = True
+    review: Annotated[
+        bool | None, flag("Look for what makes the task unfair. [default: review]", "--review/--no-review")
+    ] = None
     review_seconds: Annotated[
         int | None, option("N", "For the review's tests. [default: a third of the time to freeze]", min=0)
     ] = None
-    mend: Mend = True
+    mend: Annotated[bool | None, flag(f"{_MEND} [default: mend]", "--mend/--no-mend")] = None
 
-    def options(self) -> FreezeOptions:
-        given = {name: value for name, value in vars(self).items() if value not in (None, [])}
+    def given(self) -> dict[str, Any]:
+        """Those that were typed. Each default here is one that cannot be typed, so that a typed one is told apart."""
+        values = {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if getattr(self, each.name) != each.default
+        }
+        given = {name: value for name, value in values.items() if value != []}
         if "prompts" in given:
             given["prompts"] = read_prompts(user_path(given["prompts"]))
-        return FreezeOptions(**given)
+        return given
+
+    def options(self) -> FreezeOptions:
+        return FreezeOptions(**self.given())
 
 
 @dataclass(frozen=True)

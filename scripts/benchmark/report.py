@@ -1,11 +1,13 @@
-"""The time and size of a report over 1,000 runs.
+"""The time and size of a report over 1,000 runs, and the memory that one over 5,000 takes.
 
-One real run of the bundled task is copied and resealed as 50 tasks, 4 agents and 5 attempts. Each copy has a
+One real run of the bundled task is copied and resealed as tasks of 4 agents with 5 attempts each. Each copy has a
 60-line patch and a 20-step trajectory of its own, so that the page cannot store them once.
 """
 
 import hashlib
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -19,6 +21,11 @@ from runner.formats.loading import dump_json, dump_toml, load_toml
 from runner.formats.result import Gate
 
 RUNS = 1000
+MANY_RUNS = 5000
+# A process starts with its parent's peak, so a small one stands between.
+_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))"""
 
 
 def measure(folder: Path) -> dict[str, float]:
@@ -28,7 +35,11 @@ def measure(folder: Path) -> dict[str, float]:
     for number in range(RUNS):
         _copy(seed, folder / "report-runs" / f"{number:04}", number)
     seconds = timed(lambda: call(REPLAY, "report", folder / "report-runs", "--html", page))
-    return {"report_seconds": seconds, "report_megabytes": page.stat().st_size / 1e6, **_browse(page)}
+    figures = {"report_seconds": seconds, "report_megabytes": page.stat().st_size / 1e6, **_browse(page)}
+    for number in range(RUNS, MANY_RUNS):
+        _copy(seed, folder / "report-runs" / f"{number:04}", number)
+    command = [sys.executable, "-S", "-c", _PEAK, REPLAY, "report", folder / "report-runs", "--html", page]
+    return figures | {"report_5000_runs_peak_megabytes": int(subprocess.check_output(command)) / 1e6}
 
 
 def _copy(seed: Path, out: Path, number: int) -> None:

@@ -1,13 +1,12 @@
 """The commands that make tasks."""
 
-import dataclasses
 from typing import Annotated
 
 import anyio
 
 from runner.cli.frame import FAULT, OK
 from runner.cli.options import Jobs, Json, NewFolder, TaskArgument, argument, flag, option
-from runner.cli.task_flags import CommitFlags, Mend, Repository
+from runner.cli.task_flags import CommitFlags, Commits, Mend, Repository, Revisions
 from runner.cli.views.mining import mining_progress, show_mined
 from runner.cli.views.output import print_json, print_progress, print_result, working
 from runner.cli.views.tasks import show_task
@@ -15,8 +14,9 @@ from runner.formats.loading import read_text, user_path
 from runner.freezing.bundled import open_task
 from runner.freezing.edit import REVIEW_SECONDS, EditOptions, edit
 from runner.freezing.freeze import freeze
-from runner.freezing.mine import Selection, mine
+from runner.freezing.mine import mine
 from runner.freezing.prepare import prepare
+from runner.freezing.settings import mining_options
 from runner.providers import PROVIDERS
 
 
@@ -30,9 +30,8 @@ async def freeze_command(
     flags: CommitFlags,
     as_json: Json = False,
 ) -> None:
-    options = dataclasses.replace(
-        flags.options(), base=base, prompt=read_text(user_path(prompt)) if prompt else None
-    )
+    own = {"base": base, "prompt": read_text(user_path(prompt)) if prompt else None}
+    options, _ = mining_options(user_path(repository), flags.given() | own, print_progress)
     with working() as progress:
         task = await freeze(user_path(repository), commit, user_path(out), options, progress)
     show_task(task, as_json)
@@ -42,23 +41,23 @@ async def mine_command(
     repository: Repository,
     out: Annotated[str, option("DIR", "A new folder, or an earlier one to resume.")],
     limit: Annotated[int | None, option("N", "Stop at N tasks.", min=1)] = None,
-    revision: Annotated[
-        list[str] | None, option("REV", "A branch or a range to walk. [default: HEAD]")
-    ] = None,
-    commit: Annotated[list[str] | None, option("COMMIT", "Try only these commits.", "--commit")] = None,
+    revision: Revisions = None,
+    commit: Commits = None,
     retry: Annotated[bool, flag("Try refused commits again.", "--retry")] = False,
     jobs: Jobs = None,
     *,
     flags: CommitFlags,
     as_json: Json = False,
 ) -> None:
-    selection, folder = Selection(revision or ["HEAD"], commit or (), limit, retry), user_path(out)
+    chosen = {"revisions": revision or None, "commits": commit or None, "limit": limit, "retry": retry}
+    options, selection = mining_options(user_path(repository), flags.given() | chosen, print_progress)
+    folder = user_path(out)
     try:
         with mining_progress() as (observer, on_step):
             mined = await mine(
                 user_path(repository),
                 folder,
-                flags.options(),
+                options,
                 selection,
                 jobs=jobs,
                 observer=observer,
