@@ -33,6 +33,7 @@ from runner.freezing import mine as mining
 from runner.freezing.bundled import open_task
 from runner.freezing.options import FreezeOptions
 from runner.freezing.settings import mining_options
+from runner.host.programs import default_jobs
 from runner.host.waiting import unless_interrupted
 from runner.reports import writing
 from runner.reports.model import Report
@@ -103,10 +104,20 @@ def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, A
 
 
 @_public
-async def freeze(repository: StrPath, commit: str, out: StrPath, **options: Unpack[CommitKeywords]) -> Task:
+async def freeze(
+    repository: StrPath,
+    commit: str,
+    out: StrPath,
+    *,
+    jobs: int | None = None,
+    **options: Unpack[CommitKeywords],
+) -> Task:
     """Make a task from one commit. `prompt` is the text itself. Raises `Refused` if the commit is unfit."""
+    _require_positive(jobs=jobs)
     chosen, _ = _mining_options(repository, options)
-    return await freezing.freeze(user_path(repository), commit, user_path(out), chosen)
+    return await freezing.freeze(
+        user_path(repository), commit, user_path(out), chosen, cores=jobs or default_jobs()
+    )
 
 
 @_public

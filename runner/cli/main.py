@@ -50,6 +50,7 @@ GROUPS = {
             "Make one archive of a task, a run or a sweep, which other commands take as it is.",
         ),
         "matrix": ("checks", "Try every sandbox profile against every probe, with no model."),
+        "cache": ("cache", "Show what the cache holds, or clean it."),
     },
     "Exchange with SWE-bench": {
         "import": (

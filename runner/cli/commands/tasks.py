@@ -17,6 +17,7 @@ from runner.freezing.freeze import freeze
 from runner.freezing.mine import mine
 from runner.freezing.prepare import prepare
 from runner.freezing.settings import mining_options
+from runner.host.programs import default_jobs
 from runner.providers import PROVIDERS
 
 
@@ -26,6 +27,7 @@ async def freeze_command(
     out: Annotated[str, option("TASK", "The new folder to write.")],
     base: Annotated[str | None, option("COMMIT", "[default: the first parent]")] = None,
     prompt: Annotated[str | None, option("FILE", "[default: the commit message]")] = None,
+    jobs: Jobs = None,
     *,
     flags: CommitFlags,
     as_json: Json = False,
@@ -33,7 +35,9 @@ async def freeze_command(
     own = {"base": base, "prompt": read_text(user_path(prompt)) if prompt else None}
     options, _ = mining_options(user_path(repository), flags.given() | own, print_progress)
     with working() as progress:
-        task = await freeze(user_path(repository), commit, user_path(out), options, progress)
+        task = await freeze(
+            user_path(repository), commit, user_path(out), options, progress, jobs or default_jobs()
+        )
     show_task(task, as_json)
 
 
