@@ -26,7 +26,7 @@ _NOISE_LINES = (
 )
 _NOISE_LINE = re.compile("|".join(_NOISE_LINES), re.IGNORECASE)
 _NOISE = re.compile(
-    rf"(?<=\S) +\((?:{_CLOSES}:? )?{_REFERENCES}\)| *\[(?:skip[ -]ci|ci[ -]skip|no ci)\]", re.IGNORECASE
+    rf"(?<!\s) +\((?:{_CLOSES}:? )?{_REFERENCES}\)| *\[(?:skip[ -]ci|ci[ -]skip|no ci)\]", re.IGNORECASE
 )
 _CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")

@@ -46,17 +46,32 @@ def mutants_of(code: TaskCode, prompt: str) -> tuple[list[Mutant], list[Hunk]]:
     """The versions, those that are likeliest to pass first; and the hunks that may be refactoring."""
     hunks = [hunk for hunk in code.hunks if not hunk.file.path.endswith(_DECLARATIONS)]
     hunks = [hunk for hunk in hunks if _live(hunk, old=True) != _live(hunk, old=False)]
-    mutants, unclear = [], []
+    ranked: list[tuple[int, Mutant]] = []
+    unclear = []
     for hunk in hunks:
         whole = len(hunks) == 1 or _serves_another(hunk, hunks)
         if not whole and not _changes_behaviour(hunk, hunks, prompt):
             unclear.append(hunk)
             continue
-        if not whole:
-            shown = hunk.file.new_lines[hunk.added[0].line].strip()[:80]
-            mutants.append(Mutant(hunk, hunk.undone(), f"the hunk at {hunk.place} (`{shown}`) dropped"))
-        mutants += _conditions(hunk, hunks)
-    return sorted(mutants, key=lambda mutant: _is_named_by_tests(mutant.hunk, code)), unclear
+        dropped = [] if whole or not _stands_alone(hunk) else [_dropped(hunk)]
+        # The later conditions tend to be the rarer cases.
+        conditions = list(_conditions(hunk, hunks))[::-1]
+        # Where the tests name the function they likely cover its main path, and else perhaps none of it.
+        named = _owner(hunk) in code.test_words
+        ranked += [(2 * named, each) for each in dropped] + [(1, each) for each in conditions]
+    return [mutant for _, mutant in sorted(ranked, key=lambda each: each[0])], unclear
+
+
+def _dropped(hunk: Hunk) -> Mutant:
+    first = next((token for token in hunk.added if token.kind != "symbol"), hunk.added[0])
+    shown = hunk.file.new_lines[first.line].strip()[:80]
+    return Mutant(hunk, hunk.undone(), f"the hunk at {hunk.place} (`{shown}`) dropped")
+
+
+def _stands_alone(hunk: Hunk) -> bool:
+    """Whether the brackets still match without it."""
+    old, new = ("".join(t.text for t in side if t.kind == "symbol") for side in (hunk.removed, hunk.added))
+    return all(old.count(a) - old.count(b) == new.count(a) - new.count(b) for a, b in ("()", "[]", "{}"))
 
 
 def _parts(token: Token) -> list[str]:
@@ -173,10 +188,6 @@ def _is_asked_for(hunk: Hunk, hunks: list[Hunk], prompt: str) -> bool:
     others = {word for other in hunks if _owner(other) != _owner(hunk) for word in _words(_owner(other))}
     alone = sum(_owner(other) == _owner(hunk) for other in hunks) == 1
     return alone and bool(_words(_owner(hunk)) - others & _words(prompt))
-
-
-def _is_named_by_tests(hunk: Hunk, code: TaskCode) -> bool:
-    return _owner(hunk) in code.test_words
 
 
 def _conditions(hunk: Hunk, hunks: list[Hunk]) -> Iterator[Mutant]:

@@ -25,6 +25,8 @@ def needed_names(code: TaskCode) -> list[Need]:
     given = code.in_base({_whole(name): name for name in names})
     needs = []
     for name in names:
+        if name not in modules and _is_positional(code, name, uses[name]):
+            continue
         defined = next(filter(None, (_definition(*use) for use in uses.get(name, ()))), None)
         raised = name in used and next(filter(None, (_raising(*use) for use in uses.get(name, ()))), None)
         if not (defined or raised) and any(token.built_in for _, token in uses.get(name, ())):
@@ -83,24 +85,44 @@ def _new_modules(code: TaskCode) -> dict[str, str]:
 
 def _is_own(code: TaskCode, name: str, uses: dict[str, list[tuple[ChangedFile, Token]]]) -> bool:
     """Whether the fix defines it outside every class, or adds it as a parameter that the tests pass by name."""
-    passed = re.compile(rf"[(,\s]{re.escape(name)}=(?!=)")
-    by_name = any(passed.search(file.new_lines[token.line]) for file in code.tests for token in file.added)
     for file, token in uses.get(name, ()):
+        if _taker(file, token):
+            return _is_passed(code, name) and not any(_by_name(name).search(each.old) for each in code.tests)
         if file.defined_on(token.line) == token and len(file.enclosing(token.line)) == 1:
             return not any(name in each.old_names for each in code.tests)
-        if by_name and _taker(file, token):
-            return not any(passed.search(each.old) for each in code.tests)
     return False
+
+
+def _by_name(name: str) -> re.Pattern[str]:
+    return re.compile(rf"[(,]\s*{re.escape(name)}\s*=(?![=>])")
+
+
+def _is_passed(code: TaskCode, name: str) -> bool:
+    return any(_by_name(name).search(file.new) for file in code.tests)
+
+
+def _is_positional(code: TaskCode, name: str, uses: list[tuple[ChangedFile, Token]]) -> bool:
+    """Whether it is a parameter that the tests never name in a call, nor as a key."""
+    keyed = re.compile(rf"""[{{,]\s*["']{re.escape(name)}["']\s*:""")
+    first = next(((file, token) for file, token in uses if _taker(file, token)), None)
+    if first is None or _is_passed(code, name) or any(keyed.search(file.new) for file in code.tests):
+        return False
+    file, token = first
+    inside = file.new[: token.start].rpartition("(")[2]
+    return (
+        inside.count("{") == inside.count("}")
+        and len({use[1].line for use in uses if _definition(*use)}) == 1
+    )
 
 
 def _definition(file: ChangedFile, token: Token) -> tuple[str, str] | None:
     """Its place and how to ask for it, if the name is being defined here."""
     place, around = f"{file.path}:{token.line + 1}", file.enclosing(token.line)
+    if taker := _taker(file, token):
+        return place, f"a parameter `{token.text}` of `{taker.text}`, in `{file.path}`"
     if around and around[0] == token:
         owner = f" of `{around[1].text}`" if around[1:] else ""
         return place, f"`{_signature(file, token)}`{owner}, in `{file.path}`"
-    if taker := _taker(file, token):
-        return place, f"a parameter `{token.text}` of `{taker.text}`, in `{file.path}`"
     before = file.new[file.new.rfind("\n", 0, token.start) + 1 : token.start]
     starts = re.fullmatch(r"\s*(self\.|this\.)|(\w+ )*|\s+", before)
     assigned = re.match(r"\s*(:[^=\n]+)?=(?!=)", file.new[token.end : token.end + _MAX_SIGNATURE])
@@ -121,7 +143,7 @@ def _raising(file: ChangedFile, token: Token) -> tuple[str, str] | None:
 
 def _taker(file: ChangedFile, token: Token) -> Token | None:
     """The function in whose list of parameters a name stands."""
-    owner = next(iter(file.enclosing(token.line)), None)
+    owner = next((each for each in file.enclosing(token.line) if each != token), None)
     if owner and owner.end < token.start < owner.start + len(_signature(file, owner)):
         return owner if file.new[: token.start].rstrip()[-1] in "(,{" else None
     return None

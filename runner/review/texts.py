@@ -82,7 +82,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
                 code="unstated-text",
                 value=wording,
                 place=f"{literal.file.path}:{literal.tokens[0].line + 1}",
-                hint=f"the text `{wording}`",
+                hint=f"{'a message with ' * sentence}the text `{wording}`",
                 plain=sentence and any(len(phrase.words) >= _SENTENCE_WORDS for phrase in phrases),
                 stated_in=partial(_stated, phrases, sentence),
                 variant=partial(_reworded, code, group),

@@ -13,7 +13,7 @@ _RUN = 4
 """So many atoms in a row make a quotation."""
 _QUOTED_SHARE = 0.5
 _MAX_ATOMS = 5000
-_FEW_WORDS, _SOME_WORDS, _SMALL_FIX_LINES = 2, 5, 5
+_FEW_WORDS, _SOME_WORDS, _LINES_FOR_A_WORD = 2, 5, 5
 
 _EMPTY_WORDS = frozenset(
     """a an the and or but of to in on at by for from with as is are was be it its this that some more also not no
@@ -40,7 +40,7 @@ def is_vague(prompt: str, code: TaskCode) -> Concern | None:
     )
     words = {word.lower() for word in found} - _EMPTY_WORDS
     lines = sum(len({token.line for token in hunk.added if token.kind != "symbol"}) for hunk in code.hunks)
-    if len(words) > (_FEW_WORDS if lines <= _SMALL_FIX_LINES else _SOME_WORDS):
+    if len(words) > (_SOME_WORDS if lines > _LINES_FOR_A_WORD * len(words) else _FEW_WORDS):
         return None
     listed = f" ({', '.join(sorted(words))})" if words else ""
     return Concern(

@@ -77,7 +77,7 @@ def test_each_concern_gives_its_evidence_and_the_prompt_gains_only_what_the_test
     assert (shown["title"], task.spec.summary.concerns) == (MESSAGE, ["weak-tests"])
     assert task.prompt() == (
         f"{MESSAGE}\n\nThe tests for this change expect:\n\n"
-        "- `take_stock(held, wanted)`, in `shop.py`\n- the text `the shelf cannot cover this`\n"
+        "- `take_stock(held, wanted)`, in `shop.py`\n- a message with the text `the shelf cannot cover this`\n"
     )
     assert task.prompt().strip().endswith(shown["review"]["added"])
 

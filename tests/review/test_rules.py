@@ -87,6 +87,12 @@ def test_the_wording_that_tests_repeat_is_found_and_can_be_changed_on_both_sides
     assert unstated_needs(code, need.hint) == []
 
 
+def test_a_parameter_that_the_tests_pass_by_position_is_no_name_to_guess():
+    fix = {"a.ts": "export function keep(\n  predicate: (key: string) => boolean,\n) {\n  return 1;\n}\n"}
+    code = code_of({"a.ts": ""}, fix, {"a.test.ts": "const predicate = () => true;\nkeep(predicate);\n"})
+    assert unstated_needs(code, "Add keep") == []
+
+
 def test_the_type_of_an_error_is_a_name_unless_the_fixed_file_already_uses_it():
     fix, tests = {"a.py": "def f():\n    raise KeyError\n"}, {"test_a.py": "raises(KeyError, f)\n"}
     (need,) = unstated_needs(code_of({"a.py": "", "b.py": "KeyError"}, fix, tests), "Refuse it")
@@ -171,7 +177,7 @@ def test_each_alternative_of_a_new_condition_is_made_false(suffix, line):
     left, right, never = " g(a) < 0 ", " b[1] ", " (1 > 2) "
     found = versions("", line.format(left, right), suffix)
     assert ["".join(each.split()) for each in found] == [
-        "".join(each.split()) for each in ("", line.format(never, right), line.format(left, never))
+        "".join(each.split()) for each in ("", line.format(left, never), line.format(never, right))
     ]
 
 
@@ -240,6 +246,7 @@ def test_a_trial_overrules_the_reading_and_a_concern_without_one_says_so():
         ("Merge pull request #3 from a/b\n\nKeep order\n\n* Keep order\n\n---------", "Keep order"),
         ("Keep order\n\nExpected: 1\nFixes #3 by sorting", "Keep order\n\nExpected: 1\nFixes #3 by sorting"),
         ("Parse `a (#1)`\n\n```\nSigned-off-by: A\n```", "Parse `a (#1)`\n\n```\nSigned-off-by: A\n```"),
+        ("Add `sort` (#2)", "Add `sort`"),
         ("Fixes #12", "Fixes #12"),
     ],
 )
