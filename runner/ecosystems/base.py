@@ -226,6 +226,8 @@ class Ecosystem:
     """Programs that `doctor` looks for, with what to say when one is missing."""
     runtimes: tuple[str, ...] = ()
     """The programs that `provide` can find or install at a version."""
+    brings: Mapping[str, str] = {}
+    """By program, another that comes with it when the user names it as a tool."""
     locate_command: tuple[str, ...] = ()
     """Prints, one to a line, where each module that is named after it would be loaded from."""
 

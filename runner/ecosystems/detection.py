@@ -10,6 +10,7 @@ from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
 from runner.ecosystems.base import Ecosystem, Setup
 from runner.ecosystems.project import Project, folders_above
 from runner.formats.task import EnvironmentSpec
+from runner.tools.runtimes import program_name
 
 _INSIDE_TESTS = re.compile(r"(^|/)(tests?|testing|specs?|__tests__|fixtures|testdata)(/|$)")
 _DEPENDENCY_FILE = re.compile(rf"(^|/)({'|'.join(p for each in ECOSYSTEMS for p in each.dependency_files)})$")
@@ -59,6 +60,14 @@ def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str])
         if marked and not _INSIDE_TESTS.search(folder):
             return folder
     return ""
+
+
+def with_given_tools(tools: Sequence[str], given: Sequence[str]) -> list[str]:
+    """A program that the user gives takes the place of the one that would be found or installed."""
+    names = set(map(program_name, given))
+    names.update([each.brings[name] for each in ECOSYSTEMS for name in names & each.brings.keys()])
+    kept = (tool for tool in tools if tool in given or program_name(tool) not in names)
+    return list(dict.fromkeys([*kept, *given]))
 
 
 def environment_spec(setup: Setup, programs: Collection[str], project: Project) -> EnvironmentSpec:

@@ -113,7 +113,7 @@ class EnvironmentSpec(Record):
         return next((tool.partition("@")[2] for tool in self.tools if tool.startswith(f"{name}@")), None)
 
     def has_tool(self, name: str) -> bool:
-        return name in self.tools or self.runtime(name) is not None
+        return any(PurePosixPath(tool).name == name for tool in self.tools) or self.runtime(name) is not None
 
     @property
     def digest(self) -> str:

@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import ECOSYSTEMS, inline_tests_of
 from runner.ecosystems.base import Failure, Rebuild, Setup
-from runner.ecosystems.detection import environment_spec, is_dependency_file
+from runner.ecosystems.detection import environment_spec, is_dependency_file, with_given_tools
 from runner.ecosystems.project import Project
 from runner.environments.build import recorded_locks, shared_environment
 from runner.environments.recipes import recipe_of
@@ -173,7 +173,7 @@ class Provisioner:
         kept = [each for each in setup.runtimes if program_name(each) not in map(program_name, given)]
         setup = dataclasses.replace(setup, runtimes=(*kept, *given))
         spec = await run_sync(environment_spec, setup, self.commands.programs, tree.within(subdir))
-        spec.tools = list(dict.fromkeys([*spec.tools, *self.options.tools]))
+        spec.tools = with_given_tools(spec.tools, self.options.tools)
         if missing := missing_runtimes(spec):
             self.progress(f"Setting up {', '.join(missing)}")
             await run_sync(provide_runtimes, spec)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner.ecosystems.detection import with_given_tools
 from runner.ecosystems.rust.inline import tests_in as inline_tests
 from runner.ecosystems.rust.inline import with_tests_of
 from runner.scoring.readers import read_report
@@ -141,3 +142,8 @@ test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out
         "x tests/x.rs::(target)": "failed",
     }
     assert report.partial
+
+
+def test_a_given_toolchain_takes_the_place_of_one_that_would_be_installed():
+    tools = with_given_tools(["node", "cargo@1.70", "rustc@1.70"], ["/opt/rust/bin/cargo"])
+    assert tools == ["node", "/opt/rust/bin/cargo"]

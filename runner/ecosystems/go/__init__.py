@@ -25,7 +25,8 @@ _INDEX_SETTINGS = ("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", 
 class _GoSetup(Setup):
     def mended(self, failure: Failure) -> Setup | None:
         """Another version helps only where this one cannot be had, or many tests fail with it."""
-        unsuited = failure.stage != "setup" or "requires go" in failure.output
+        sign = {"runtime": "", "setup": "requires go", "tests": "FAIL"}[failure.stage]
+        unsuited = sign in failure.output
         return self.fallback if failure.severe and unsuited else None
 
 
@@ -92,7 +93,7 @@ class Go(Ecosystem):
                 del build.variables["GOPROXY"]
 
     def after_setup(self, build: Build) -> None:
-        downloaded = _folder(build.layout, "modules") / "cache/download"
+        downloaded = _folder(build.layout, "path") / "pkg/mod/cache/download"
         archives = (
             str(path.relative_to(downloaded).with_suffix("")) for path in downloaded.rglob("@v/*.zip")
         )
@@ -104,7 +105,7 @@ class Go(Ecosystem):
         if (root := program.parent.parent).joinpath("pkg/tool").is_dir():
             layout.variables["GOROOT"] = str(root)
         layout.variables |= {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOCACHE": str(layout.scratch / "go")}
-        layout.variables["GOMODCACHE"] = str(_folder(layout, "modules"))
+        layout.variables["GOPATH"] = str(_folder(layout, "path"))
         layout.mirrors[layout.scratch / "go"] = _folder(layout, "build")
 
 

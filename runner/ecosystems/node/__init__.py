@@ -102,6 +102,8 @@ class Node(Ecosystem):
         if source.name != "node_modules" or source.is_symlink() or not source.is_dir():
             return source.name == install.LOCK
         manifest, versions = environment.manifest, install.resolved_versions(source, path)
+        for name in filter(manifest.spec.runtime, ("pnpm", "bun")):
+            versions += install.stored_versions(source, path, name)
         build.packages += versions
         # `npm ci` installs from the project's own lock, and refuses another.
         if not re.search(r"\bnpm ci\b", manifest.spec.setup) and (lock := install.portable_lock(source)):

@@ -9,15 +9,11 @@ from typing import Any
 from runner.formats.loading import dump_json
 
 LOCK = "package-lock.json"
-_STORES = (".pnpm", ".bun")
-"""Where these managers keep the packages to which `node_modules` only links."""
 
 
 def resolved_versions(folder: Path, path: str) -> list[str]:
     """As `path@version`. Builds for one platform are left out, so that the list holds on another."""
     versions = []
-    for inner in (inner for store in _STORES for inner in folder.glob(f"{store}/*/node_modules")):
-        versions += resolved_versions(inner, f"{path}/{inner.relative_to(folder)}")
     for file in [*folder.glob("[!.@]*/package.json"), *folder.glob("@*/*/package.json")]:
         manifest = _read(file)
         if not file.parent.is_symlink() and not ("os" in manifest or "cpu" in manifest):
@@ -25,6 +21,14 @@ def resolved_versions(folder: Path, path: str) -> list[str]:
             versions.append(f"{name}@{manifest.get('version')}")
             versions += resolved_versions(file.parent / "node_modules", f"{name}/node_modules")
     return versions
+
+
+def stored_versions(folder: Path, path: str, manager: str) -> list[str]:
+    """The same for the packages that pnpm or Bun keeps apart, and to which `node_modules` only links."""
+    inner = sorted(folder.glob(f".{manager}/*/node_modules"))
+    return [
+        version for each in inner for version in resolved_versions(each, f"{path}/{each.relative_to(folder)}")
+    ]
 
 
 def self_link(tree: Path, subdir: str, versions: list[str]) -> dict[str, str]:

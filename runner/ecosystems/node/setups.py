@@ -22,6 +22,7 @@ _MISSING = re.compile(
     r"(?:Cannot find (?:module|package|type definition file for)|Failed to (?:resolve|load)|Could not resolve"
     r"|Could not locate the bindings).*|.*: (?:command )?not found"
 )
+_FAILED = re.compile(r"Error\b|\berror\b|not ok|<failure|FAIL|bad option")
 _WRONG_NODE = re.compile(
     r"UNSUPPORTED_ENGINE|code EBADENGINE|requires at least Node|ERR_UNKNOWN_BUILTIN_MODULE"
 )
@@ -128,7 +129,9 @@ def _after_tests(plan: Plan, failure: Failure) -> Iterator[Plan]:
         yield dataclasses.replace(plan, dropped=[name for name in plan.dropped if name not in named])
     if failure.severe and missing:
         yield everything
-    if failure.severe:
+    if failure.severe and _FAILED.search(
+        failure.output
+    ):  # Otherwise the tests pass, with or without the fix.
         yield from _other_node(plan)
         yield everything
 

@@ -13,6 +13,7 @@ from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
 from runner.formats.task import EnvironmentSpec
 
 LOCK = "Cargo.lock"
+_IN_TARGET = ("debug/", "release/", "tmp/", "CACHEDIR.TAG", ".rust*.json", ".future-incompat-report.json")
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class Rust(Ecosystem):
     roles = RustRoles()
     inline_tests = InlineTests(inline.tests_in, inline.with_tests_of)
     runtimes = ("cargo", "rustc")
+    brings = {"cargo": "rustc"}
     build_files = {"cargo": ("Cargo.toml", "build.rs", ".cargo/")}
     dependency_files = (r"Cargo\.(toml|lock)|\.cargo/config(\.toml)?",)
     recorded_locks = (LOCK,)
     install_commands = (r"cargo fetch",)
     installer_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET")
-    caches = (LOCK,)
+    caches = (LOCK, *(f"**/target/{name}" for name in _IN_TARGET))
     libraries = ("share/cargo", "src/rustc*")
 
     def detect(self, project: Project) -> Detected | None:
@@ -109,7 +111,6 @@ class Rust(Ecosystem):
             layout.variables["CARGO_HOME"] = str(_home(layout))
         layout.variables |= {
             "CARGO_NET_OFFLINE": "true",
-            "CARGO_TARGET_DIR": str(layout.scratch / "target"),
             "CARGO_TERM_COLOR": "never",
             "CARGO_PROFILE_DEV_DEBUG": "0",
             # A newer compiler warns of more, and a crate may make warnings errors.
