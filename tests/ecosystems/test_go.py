@@ -45,7 +45,7 @@ def test_a_test_that_panics_on_the_base_is_the_only_failing_one(tmp_path, monkey
     }
     change = {"first.go": SOURCE.format(GUARD % "return 0"), "first_test.go": HEAD + EMPTY + LATER}
     repo = history(tmp_path, base, change)
-    task = harness.freeze(repo, tmp_path / "task", repeat=1, test="go test ./...", tools=[go])
+    task = harness.freeze(repo, tmp_path / "task", repeat=1, test="go test -vet=off ./...", tools=[go])
     assert task.spec.environment.packages == ["example.test/cups@v1.0.0"]
     assert task.required().fail_to_pass == ["example.test/spoons::TestEmpty"]
     assert "example.test/spoons::TestLater/one_cup" in task.required().pass_to_pass
