@@ -9,6 +9,18 @@ from pydantic import Field
 from runner.formats.base import Record
 from runner.formats.model import Usage
 
+STAGE_SUMMARIES = {
+    "contract": "protocol and attempt",
+    "identity": "interpreter, tools and model",
+    "inputs": "task, scorer and environment",
+    "fixture": "a clean copy of the base",
+    "probes": "containment",
+    "candidate": "the agent's turn",
+    "patch": "read from the files",
+    "verify": "the five gates",
+    "cleanup": "nothing remains",
+}
+
 
 class Activity(Record):
     stage: str = "contract"

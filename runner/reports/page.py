@@ -14,6 +14,7 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from runner.evidence.activity import STAGE_SUMMARIES
 from runner.evidence.sources import Sources
 from runner.formats.text import counted, one_line
 from runner.host.waiting import check_cancelled
@@ -97,7 +98,7 @@ def _data(
     for digest, task in tasks.items():
         task_places.append(place(task_details(task, by_task[digest], budget, hidden_output=hidden_output)))
         yield written()
-    yield f'],"runs":{_json(run_places)},"tasks":{_json(task_places)}}}'
+    yield f'],"runs":{_json(run_places)},"tasks":{_json(task_places)},"stages":{_json(STAGE_SUMMARIES)}}}'
 
 
 def _cells(group: Group) -> dict[tuple[str, str], list[RunRow]]:

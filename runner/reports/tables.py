@@ -178,7 +178,7 @@ def agents_table(group: Group) -> Table:
             listed_counts(row.failures),
             f"{sum(stop.count for stop in row.stops):,}",
             duration(row.median_seconds),
-            amount(row.median_tokens),
+            amount(row.median_tokens and round(row.median_tokens)),
         )
         for row in group.agents
     ]
@@ -285,7 +285,7 @@ def evidence(comparison: Comparison) -> str:
         return ""
     unpaired = counted(comparison.unpaired_tasks, "unpaired task")
     return (
-        f"The gap is {abs(100 * comparison.difference):.0f} points. {comparison.first} is ahead on "
+        f"The gap is {abs(100 * comparison.difference):.0f} percentage points. {comparison.first} is ahead on "
         f"{comparison.wins:,} of {counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; "
         f"adjusted p {p_value(comparison.p_adjusted)}."
         + (f" {unpaired} left out." if comparison.unpaired_tasks else "")

@@ -7,21 +7,10 @@ from typing import Any
 
 from rich.text import Text
 
-from runner.evidence.activity import Activity
+from runner.evidence.activity import STAGE_SUMMARIES, Activity
 from runner.formats.model import Usage
 from runner.formats.text import counted, dollars, one_line
 
-STAGE_SUMMARIES = {
-    "contract": "protocol and attempt",
-    "identity": "interpreter, tools and model",
-    "inputs": "task, scorer and environment",
-    "fixture": "a clean copy of the base",
-    "probes": "containment",
-    "candidate": "the agent's turn",
-    "patch": "read from the files",
-    "verify": "the five gates",
-    "cleanup": "nothing remains",
-}
 _LOGGED_SECONDS = 30
 
 

@@ -11,7 +11,7 @@ import anyio
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
 from runner.cli import frame
-from runner.cli.views.activity import STAGE_SUMMARIES, ActivityLine
+from runner.cli.views.activity import ActivityLine
 from runner.cli.views.output import (
     STYLES,
     console,
@@ -22,6 +22,7 @@ from runner.cli.views.output import (
     print_table,
     status,
 )
+from runner.evidence.activity import STAGE_SUMMARIES
 from runner.evidence.events import Observer
 from runner.formats.result import RunResult, StopRecord
 from runner.formats.text import counted, dollars

@@ -45,7 +45,7 @@ function timeline(run) {
       start += seconds;
     }
     const time = [halted && "stopped", bar && duration(seconds)].filter(Boolean).join(", ") || "not timed";
-    return [make("span", "", stage), make("div", "track", bar), make("span", "quiet", time)];
+    return [make("span", "", stage, make("small", "", load().stages[stage])), make("div", "track", bar), make("span", "quiet", time)];
   });
   return make("div", "timeline", cells);
 }

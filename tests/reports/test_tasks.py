@@ -1,0 +1,77 @@
+import csv
+import io
+
+import pytest
+
+import runner
+from runner.evidence.ledger import Ledger
+from runner.formats.review import TaskSummary
+from runner.reports.build import build_report
+from runner.reports.markdown import render_markdown
+from runner.reports.page import render_page
+from runner.reports.spreadsheet import render_csv
+from support.reports import copy_runs, report_on
+
+SUMMARIES = {
+    "task-0": TaskSummary(title="Leaky", date="2020-05-01T23:00:00-08:00", concerns=["prompt-gives-fix"]),
+    "task-1": TaskSummary(title="Leaky too", date="2020-12-31", concerns=["prompt-gives-fix", "weak-tests"]),
+    "task-2": TaskSummary(title="Fair", date="2021-01-01T00:00:00Z", concerns=[]),
+    "task-3": TaskSummary(title="Easy", date="last spring", concerns=[]),
+    "task-4": None,
+    "task-5": TaskSummary(title="Stopped", date="2022-01-01", concerns=[]),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(run, tmp_path_factory):
+    def describe(result, contract, out):
+        result.task.summary = SUMMARIES[result.task.name]
+        (out / "prompt.md").write_text("# From the prompt\n\nMore.")
+
+    folder = tmp_path_factory.mktemp("tasks")
+    copy_runs(run, folder, "copier", "+ + - + - -", edit=describe)
+    copy_runs(run, folder, "thinker", "- - + + - l", edit=describe)
+    return folder
+
+
+def scores(ranking):
+    return {row.agent: (row.accepted, row.judged) for row in ranking.agents}
+
+
+def test_agents_are_ranked_with_and_without_doubtful_tasks(folder):
+    (group,) = (report := report_on(folder)).groups
+    (fair,) = group.subsets
+    assert scores(group) == {"copier": (3, 6), "thinker": (2, 5)}
+    assert scores(fair) == {"copier": (1, 4), "thinker": (2, 3)}
+    assert (group.comparisons[0].first, fair.comparisons[0].first) == ("copier", "thinker")
+    for text in (render_markdown(report), report_on(folder, render=render_page)):
+        assert "Without doubtful tasks: 4 tasks" in text and "doubtful: prompt-gives-fix" in text
+        assert "Never reviewed, and so not counted as doubtful: 1 task." in text
+
+
+def test_each_task_has_its_subject_its_date_and_who_solved_it(folder):
+    report = report_on(folder)
+    assert [(row.title, row.date, row.solved_by) for row in report.groups[0].task_rows] == [
+        ("Leaky", "2020-05-01", "some"),
+        ("Leaky too", "2020-12-31", "some"),
+        ("Fair", "2021-01-01", "some"),
+        ("Easy", None, "every"),
+        ("From the prompt", None, "none"),
+        ("Stopped", "2022-01-01", None),
+    ]
+    assert "| task-3 | Easy | - | solved by every agent |" in render_markdown(report)
+    first = next(csv.DictReader(io.StringIO(render_csv(report))))
+    assert (first["task_date"], first["task_concerns"]) == ("2020-05-01", "prompt-gives-fix")
+
+
+def test_a_date_splits_the_ranking_and_undated_tasks_are_on_neither_side(folder):
+    split = report_on(
+        folder, render=lambda _, found: build_report(found, Ledger(folder / "none"), "2021-01-01")
+    )
+    _, before, after = (group := split.groups[0]).subsets
+    assert list(scores(before).items()) == [("copier", (2, 2)), ("thinker", (0, 2))]
+    assert scores(after) == {"copier": (0, 2), "thinker": (1, 1)}
+    assert "neither side of 2021-01-01: 2." in group.notes[-1]
+    assert runner.report(folder, split_date="1999-01-01").groups[0].subsets[1].tasks == 0
+    with pytest.raises(runner.BadInput, match="--split-date"):
+        runner.report(folder, split_date="01/02/2021")
