@@ -116,4 +116,4 @@ def test_a_claim_on_an_older_probe_set_is_stale_and_an_unrun_platform_has_none()
     claims = [
         row.split("|")[-2].strip() for row in generate["claims_table"]([current, older]).splitlines()[2:]
     ]
-    assert claims == ["current", "**stale**", "**none**"]
+    assert claims == ["current", "**stale**", "**none**", "**none**"]

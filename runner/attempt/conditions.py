@@ -163,7 +163,7 @@ async def run_the_probes(attempt: Attempt, task: Task, workspaces: Workspaces) -
         unproven = "; ".join(
             f"{name} ({CAPABILITIES.get(name, 'unknown to this release')})" for name in missing
         )
-        fix = "Run it on a system that has them. For loopback-closed, --accept-shared-loopback accepts the loss."
+        fix = "Run it where they are, or lock anew here. For loopback-closed, add --accept-shared-loopback."
         raise Stop("capability-missing", f"For this task {backend.name} lacks {unproven}.", fix)
     if "loopback-closed" not in offered:
         attempt.result.notes.append(
