@@ -85,6 +85,7 @@ class Upstream:
         self._client = client
         self._pin = pin
         self._key = key
+        self._urls: dict[str, httpx.URL] = {}
         self._source = model_source(pin.provider)
         self._chat_token_limit = self._source.chat_token_limit
         """A spelling that this server takes, for the control request. Many know only one."""
@@ -188,9 +189,9 @@ class Upstream:
             headers |= {name: given[name] for name in _PASSED_HEADERS if _is_plain(given.get(name, ""))}
         if self._key:
             headers |= self._source.key_headers(self._pin, path, self._key)
-        async with self._client.stream(
-            "POST", api_path(self._pin, path), content=data, headers=headers
-        ) as response:
+        if path not in self._urls:  # Joining and parsing a URL is a twentieth of the work of a request.
+            self._urls[path] = self._client.build_request("POST", api_path(self._pin, path)).url
+        async with self._client.stream("POST", self._urls[path], content=data, headers=headers) as response:
             yield response
 
     def _read_head(self, exchange: Exchange, response: httpx.Response) -> None:

@@ -157,6 +157,16 @@ def test_an_interceptor_that_fails_in_any_way_denies_and_is_asked_again_next_tim
     assert "ValueError" in (tmp_path / "interceptors.log").read_text()
 
 
+def test_a_request_too_deep_to_show_is_denied_and_a_large_one_is_judged(model, tmp_path):
+    with behind(model, tmp_path, f"{REDACT}:Redact") as session:
+        for depth in (200, 600):
+            call = {"id": "c", "function": {"name": "f", "arguments": '{"a":' * depth + "1" + "}" * depth}}
+            assert session.ask(CHAT, [{"role": "assistant", "tool_calls": [call]}]).status_code == 403
+        assert verdicts(tmp_path) == [("pre_model_call", "deny", "host_error:context_invalid")] * 2
+        assert session.ask(CHAT, "word " * 1_500_000 + KEY).status_code == 200
+    assert model.inferences[0].conversation[0]["content"].endswith("word [redacted]")
+
+
 @pytest.mark.parametrize("hang", ["time.sleep(600)", "re.match('(a+)+$', 'a' * 99 + 'b')"])
 def test_an_interceptor_that_hangs_is_ended_and_denies(model, tmp_path, hang):
     with behind(model, tmp_path, policy(tmp_path, "pre_model_call", f"{hang}\nreturn ALLOW", 0.2)) as session:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import socket
 
@@ -11,6 +12,8 @@ from runner.gateway.policy import MAX_REQUEST_BYTES, Refusal, admit
 from runner.gateway.trajectory import Trajectory
 from runner.gateway.upstream import Exchange
 from runner.gateway.wires import WIRES
+from runner.gateway.wires.editing import Unwritable, answer_of, messages_of, with_messages
+from runner.gateway.wires.whole import decode_answer, encode_answer
 from support.gateway import gateway_to
 from support.scripted_wires import CHAT, MESSAGES, OLLAMA, PATHS, RESPONSES
 
@@ -177,3 +180,9 @@ def test_json_of_any_shape_is_refused_or_recorded_but_never_raises(messages, eve
         trajectory.add(exchange)
         assert estimated_tokens(exchange.request) >= 0
         assert json.dumps(trajectory.document(Usage()), ensure_ascii=False).encode()
+        plain = messages_of(wire, exchange.request.body)
+        with contextlib.suppress(Unwritable):
+            assert messages_of(wire, with_messages(wire, exchange.request.body, plain)) == plain
+            assert messages_of(wire, with_messages(wire, exchange.request.body, [])) == []
+        whole = decode_answer(wire, json.dumps(event).encode(), True)
+        assert isinstance(answer_of(wire, whole)["content"], str) and encode_answer(wire, whole, True)

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,8 +99,9 @@ class Host(Mediator):
         try:
             await self._emit("agent_startup", tools_registered=[])
             content = mapping(await self._emit("input", content=prompt, role="user")).get("content", prompt)
-            if not isinstance(content, str):
-                raise self._unwritable("input", "the prompt must be a string")
+            with self._failing_closed("input"):
+                if not isinstance(content, str):
+                    raise Unwritable("the prompt must be a string")
             await work(content)
             self.output = mapping(await self._emit("output", content=self._last_text)).get("content")
             reason = "completed"
@@ -116,35 +117,32 @@ class Host(Mediator):
     async def before(self, number: int, request: Admitted) -> Admitted:
         if "pre_model_call" not in self._points:
             return request
-        wire, messages = request.wire, messages_of(request.wire, request.body)
         call = {"model_id": self._model.name, "request_id": str(number), "tools": _tools(request.body)}
-        wanted = await self._emit("pre_model_call", messages=copy.deepcopy(messages), **call)
-        if wanted == messages:
-            return request
-        try:
-            return readmit(request, with_messages(wire, request.body, wanted), self._model)
-        except Unwritable as error:
-            raise self._unwritable("pre_model_call", str(error)) from None
-        except Refusal:
-            raise self._unwritable("pre_model_call", "the gateway refuses the changed request") from None
+        with self._failing_closed("pre_model_call"):
+            messages = messages_of(request.wire, request.body)
+            wanted = await self._emit("pre_model_call", messages=copy.deepcopy(messages), **call)
+            if wanted == messages:
+                return request
+            try:
+                return readmit(request, with_messages(request.wire, request.body, wanted), self._model)
+            except Refusal:
+                raise Unwritable("the gateway refuses the changed request") from None
 
     async def after(self, exchange: Exchange, answer: bytes) -> bytes:
         wire, reply = exchange.request.wire, exchange.reply
-        whole = decode_answer(wire, answer, exchange.streamed)
-        said = answer_of(wire, whole)
         counts = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
         call = {
             "model_id": self._model.name,
             "request_id": str(exchange.number),
             "usage": {name: tokens for name, tokens in counts.items() if tokens is not None},
         }
-        wanted = await self._emit("post_model_call", **copy.deepcopy(said), **call)
-        if "post_model_call" in self._points and wanted != said:
-            try:
+        with self._failing_closed("post_model_call"):
+            whole = decode_answer(wire, answer, exchange.streamed)
+            said = answer_of(wire, whole)
+            wanted = await self._emit("post_model_call", **copy.deepcopy(said), **call)
+            if wanted != said and "post_model_call" in self._points:
                 edit_answer(wire, whole, mapping(wanted).get("content"), mapping(wanted).get("tool_calls"))
-            except Unwritable as error:
-                raise self._unwritable("post_model_call", str(error)) from None
-            said, answer = answer_of(wire, whole), encode_answer(wire, whole, exchange.streamed)
+                said, answer = answer_of(wire, whole), encode_answer(wire, whole, exchange.streamed)
         if wire.control is None:
             self._last_text = said["content"]
         return answer
@@ -169,10 +167,20 @@ class Host(Mediator):
             raise self._denied(point, _cause(record))
         return context["target"]
 
-    def _unwritable(self, point: str, why: str) -> Denied:
-        verdict = {"decision": "deny", "reason": "host_error:transform_invalid", "message": why}
-        self._write({"interception_point": point, "verdict": verdict})
-        return self._denied(point, f"its change cannot be applied: {why}")
+    @contextlib.contextmanager
+    def _failing_closed(self, point: str) -> Iterator[None]:
+        """Deny what the host itself cannot show or write. An agent can provoke both, and must gain no stop."""
+        try:
+            yield
+        except (Unwritable, RecursionError) as error:
+            code, why = (
+                ("transform_invalid", str(error))
+                if isinstance(error, Unwritable)
+                else ("context_invalid", "it is nested too deeply")
+            )
+            verdict = {"decision": "deny", "reason": f"host_error:{code}", "message": why}
+            self._write({"interception_point": point, "verdict": verdict})
+            raise self._denied(point, f"host_error:{code}, {why}") from None
 
     def _denied(self, point: str, cause: str) -> Denied:
         reason = f"An interceptor denied at {point}: {cause}."

@@ -143,7 +143,7 @@ def edit_answer(wire: Wire, whole: Json, content: object, tool_calls: object) ->
         holder[key] = (("stop", "tool_calls") if wire is CHAT else ("end_turn", "tool_use"))[bool(wanted)]
     if wire is RESPONSES:
         whole["output"] = [
-            item for item in whole["output"] if item.get("type") != "message" or item["content"]
+            item for item in whole["output"] if item.get("type") != "message" or item.get("content")
         ]
 
 
