@@ -1,8 +1,12 @@
-"""A sweep through a daemon that keeps being killed. REPLAY_ENDURANCE=full makes it 1,000 attempts."""
+"""One long trial: a sweep whose verdicts are known, through a daemon to which everything happens.
+
+REPLAY_ENDURANCE=full makes it 2,000 attempts over 20 tasks. REPLAY_SEED changes what happens when.
+"""
 
 import json
 import os
 import random
+import signal
 import statistics
 import time
 from collections import Counter
@@ -11,17 +15,38 @@ import psutil
 import pytest
 
 from runner.evidence.ledger import Ledger
-from support import harness
+from runner.formats.job import LIVE
+from runner.sandbox.grants import shipped_profile
+from support import harness, mishaps
+from support.cli import wait_until
 from support.daemon import Daemon
+from support.leftovers import processes_in, workspaces_in
 from support.needs import need
 from support.scripted_model import ScriptedModel
-from support.sweeps import Planned, asking, assert_all_end, assert_each_request_has_its_own_run
+from support.sweeps import Planned, asking, assert_each_request_has_its_own_run, write_toml
 
 pytestmark = pytest.mark.slow
 
 FULL = os.environ.get("REPLAY_ENDURANCE") == "full"
-TASKS, ATTEMPTS, KILLS_AT = (10, 50, (40, 90, 150, 220, 300)) if FULL else (1, 16, (1, 5, 9, 13, 17))
+SEED = int(os.environ.get("REPLAY_SEED", "6"))
+TASKS, ATTEMPTS = (20, 50) if FULL else (2, 10)
+TOTAL = TASKS * 2 * ATTEMPTS
 JOBS = 2
+LIMIT_SECONDS = 20
+"""Of an agent and of a test run. A suspension is longer."""
+ENDINGS = ["SIGKILL"] * 5 + ["SIGINT", "SIGTERM", "worker"]
+
+
+def schedule(chance):
+    """Each mishap after the number of agents that have asked the model by then.
+
+    In the full trial no process is ended after the first 30%, so that the rest can show a leak.
+    """
+    endings = ENDINGS * (3 if FULL else 1)
+    others = ["suspend", "evict", "evict"] * (8 if FULL else 1)
+    moments = [chance.randrange(2, TOTAL * (3 if FULL else 6) // 10) for _ in endings]
+    moments += [chance.randrange(2, TOTAL * (9 if FULL else 6) // 10) for _ in others]
+    return [(1, "suspend an agent"), *sorted(zip(moments, endings + others, strict=True))]
 
 
 def footprint(daemon):
@@ -45,43 +70,109 @@ def growth(samples):
     ]
 
 
-def test_five_kills_neither_lose_nor_repeat_an_attempt(tmp_path, fresh_home):
+def plan(folder, model, flaky):
+    """Every fourth task has a flaky test. Neither agent edits anything unless its request was answered."""
+    files = [{"notes/n.txt": str(n)} | ({} if n % 4 else flaky.files) for n in range(TASKS)]
+    tasks = [
+        harness.tiny_task(folder / f"t{n}", each, test_timeout_seconds=LIMIT_SECONDS)
+        for n, each in enumerate(files)
+    ]
+    profile = shipped_profile("verify").model_dump()
+    profile["read"].append(str(flaky.folder))
+    options = {
+        "retries": mishaps.RETRIES,
+        "timeout_seconds": LIMIT_SECONDS,
+        "verify_profile": str(write_toml(folder / "verify.toml", profile)),
+    }
+    answers = {"right": 42, "wrong": 43}
+    agents = {
+        name: asking(model, f"[ $? = 0 ] && echo {n} > answer.txt", **options) for name, n in answers.items()
+    }
+    return Planned(folder, tasks, agents, ATTEMPTS)
+
+
+def endure(daemon, job, provider, chance):
+    """Go through the schedule. Returns the bytes evicted, and the footprints since a process was last ended."""
+    freed, samples = 0, []
+
+    def is_running():
+        time.sleep(0.1)
+        return daemon.job(job)["state"] in LIVE
+
+    def wait_for(count):
+        while len(provider.faults) < count and is_running():
+            if FULL and len(sample := footprint(daemon)) == 1 + JOBS:
+                samples.append(sample)
+
+    for count, mishap in schedule(chance):
+        wait_for(count)
+        time.sleep(chance.uniform(0, 0.3))  # So that they fall in different stages.
+        if mishap == "suspend an agent":
+            with provider.holding_an_agent(is_running):
+                mishaps.suspend(daemon, LIMIT_SECONDS + 1)
+        elif mishap == "suspend":
+            mishaps.suspend(daemon, LIMIT_SECONDS + 1 if FULL else 1)
+        elif mishap == "evict":
+            freed += mishaps.evict()
+        elif mishap == "worker":
+            mishaps.kill_a_worker(daemon, chance)
+        else:
+            mishaps.restart(daemon, signal.Signals[mishap])
+        if mishap in ENDINGS:
+            samples.clear()
+    wait_for(TOTAL + 1)
+    return freed, samples
+
+
+def test_no_verdict_is_wrong_and_no_attempt_is_lost_or_repeated(tmp_path, fresh_home, monkeypatch):
     need("curl")
-    tasks = [harness.tiny_task(tmp_path / f"t{n}", {"notes/n.txt": str(n)}) for n in range(TASKS)]
-    total, chance, samples, began = TASKS * 2 * ATTEMPTS, random.Random(6), [], time.monotonic()
-    with ScriptedModel() as model, Daemon(tmp_path / "log", "--jobs", JOBS, "--per-server", JOBS) as daemon:
-        agents = {"right": asking(model), "wrong": asking(model, "echo 43 > answer.txt")}
-        planned = Planned(tmp_path, tasks, agents, ATTEMPTS)
+    monkeypatch.setenv("REPLAY_CACHE_LIMIT", "3MB")  # Less than the full trial's tasks take.
+    provider, began = mishaps.Provider(random.Random(SEED)), time.monotonic()
+    serving = ("--jobs", JOBS, "--per-server", JOBS, "--pause-after", TOTAL)
+    with (
+        ScriptedModel(provider) as model,
+        mishaps.FlakyTest(tmp_path / "flaky") as flaky,
+        Daemon(tmp_path / "log", *serving) as daemon,
+    ):
+        planned = plan(tmp_path, model, flaky)
         job = daemon.submit_plan(planned)
-        for count in KILLS_AT:
-            while len(model.inferences) < count and daemon.job(job)["state"] in ("queued", "running"):
-                time.sleep(0.05)
-            time.sleep(chance.uniform(0, 0.3))  # So that the kills fall in different stages.
-            family = daemon.descendants()
-            daemon.kill()
-            assert_all_end(family)
-            daemon.start()
-        while (ended := daemon.job(job))["state"] in ("queued", "running"):
-            samples.append(footprint(daemon))
-            time.sleep(0.1)
+        freed, samples = endure(daemon, job, provider, random.Random(SEED))
+        ended = daemon.job(job)
 
     assert (ended["state"], ended["progress"]["remaining"]) == ("done", 0), ended
     results, endings = planned.results(), Counter(planned.endings())
-    assert len(results) == len(os.listdir(planned.out / "runs")) == total
-    assert len({(each.contract_digest, each.attempt) for each in results.values()}) == total
+    assert len(results) == len(os.listdir(planned.out / "runs")) == TOTAL
+    assert len({(each.contract_digest, each.attempt) for each in results.values()}) == TOTAL
     assert {each.authority for each in results.values()} == {"authoritative"}
-    assert endings.keys() == {"accepted", "rejected", "interrupted"}
-    assert endings["interrupted"] <= len(KILLS_AT) * JOBS
     judged = [each for each in results.values() if not each.stop]
     assert all((each.outcome == "accepted") == (each.agent.label == "right") for each in judged)
-    assert len(judged) <= len(model.inferences) <= total
-    assert_each_request_has_its_own_run(model, planned.runs())
+    assert {tuple(each.reason_names()) for each in judged} == {(), ("hidden",)}
+    assert len(judged) <= len(provider.faults) <= TOTAL
+    assert_each_request_has_its_own_run(model, planned.runs(), provider.faults)
     outcomes = {each.run_id: each.outcome for each in results.values()}
     assert all(outcomes[entry.run_id] == entry.outcome for entry in Ledger().entries())
-    if FULL:
-        figures = growth(samples)
-        seconds = round(time.monotonic() - began)
-        print(json.dumps({**endings, "requests": len(model.inferences), "seconds": seconds, "use": figures}))
-        for process in figures:
-            assert process["megabytes"][1] <= 1.1 * process["megabytes"][0]
-            assert process["descriptors"][1] <= process["descriptors"][0] + 2
+    wait_until(lambda: not processes_in(fresh_home))
+    assert not workspaces_in(fresh_home)
+
+    # Each mishap happened, and each stop is owed to one.
+    stops = {"interrupted", "worker-lost", "model-unavailable", "tests-flaky"}
+    assert {"accepted", "rejected", "interrupted"} <= endings.keys() <= {"accepted", "rejected", *stops}
+    ended_processes = Counter(mishap for _, mishap in schedule(random.Random(SEED)))
+    most = (ended_processes["SIGKILL"] + ended_processes["SIGINT"]) * JOBS + ended_processes["worker"]
+    assert endings["interrupted"] + endings["worker-lost"] <= most
+    assert freed and flaky.failures and any(each.usage.retries for each in judged)
+    assert endings["tests-flaky"] <= flaky.failures
+    for name, result in results.items():
+        code = result.stop.code if result.stop else None
+        if code not in ("interrupted", "worker-lost"):
+            faults = provider.faults[(planned.out / "runs" / name / "agent.stdout").read_text().strip()]
+            assert (code == "model-unavailable") == (faults is mishaps.OUTAGE), name
+            assert result.usage.retries == min(len(faults), mishaps.RETRIES), name
+            assert code != "tests-flaky" or result.agent.label == "right", name
+
+    found = {"seed": SEED, **endings, "requests": len(model.inferences), "flakes": flaky.failures}
+    figures = growth(samples) if FULL else []
+    print(json.dumps(found | {"seconds": round(time.monotonic() - began), "use": figures}))
+    for process in figures:
+        assert process["megabytes"][1] <= 1.1 * process["megabytes"][0]
+        assert process["descriptors"][1] <= process["descriptors"][0] + 2

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import Counter
 
 import psutil
 import tomli_w
@@ -11,7 +12,7 @@ from support import harness
 from support.cli import wait_until
 
 ASK = """ticket=$(od -An -N8 -tx8 /dev/urandom); ticket=${ticket##* }; echo $ticket
-curl -sS -o /dev/null "$REPLAY_MODEL_URL/v1/chat/completions" -H "Authorization: Bearer $REPLAY_MODEL_TOKEN" \
+curl -fsS -o /dev/null "$REPLAY_MODEL_URL/v1/chat/completions" -H "Authorization: Bearer $REPLAY_MODEL_TOKEN" \
  -H 'Content-Type: application/json' \
  -d '{"model": "'"$REPLAY_MODEL"'", "messages": [{"role": "user", "content": "'$ticket'"}]}'
 """
@@ -64,12 +65,15 @@ def tickets(model):
     return [request.conversation[0]["content"] for request in model.inferences]
 
 
-def assert_each_request_has_its_own_run(model, runs):
-    """An attempt that ran twice would leave the server a ticket that no run folder holds."""
+def assert_each_request_has_its_own_run(model, runs, faults=None):
+    """An attempt that ran twice would leave the server a ticket that no run folder holds.
+
+    A ticket may come again once for each of its `faults`.
+    """
     printed = [log.read_text().split() for run in runs if (log := run / "agent.stdout").exists()]
     assert all(len(words) <= 1 for words in printed)
     seen = tickets(model)
-    assert len(seen) == len(set(seen))
+    assert all(times <= 1 + len((faults or {}).get(each, ())) for each, times in Counter(seen).items())
     assert set(seen) <= {words[0] for words in printed if words}
 
 
