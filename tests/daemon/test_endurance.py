@@ -3,6 +3,7 @@
 REPLAY_ENDURANCE=full makes it 2,000 attempts over 20 tasks. REPLAY_SEED changes what happens when.
 """
 
+import contextlib
 import json
 import os
 import random
@@ -101,8 +102,9 @@ def endure(daemon, job, provider, chance):
 
     def wait_for(count):
         while len(provider.faults) < count and is_running():
-            if FULL and len(sample := footprint(daemon)) == 1 + JOBS:
-                samples.append(sample)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if FULL and len(sample := footprint(daemon)) > JOBS:
+                    samples.append(sample)
 
     for count, mishap in schedule(chance):
         wait_for(count)
