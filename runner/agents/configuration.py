@@ -3,7 +3,7 @@
 import base64
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pydantic import Field
@@ -46,7 +46,7 @@ def read_files(sources: Mapping[str, str], base: Path | None = None) -> Files:
                     f"A contract holds at most {MAX_FILES} files of {MAX_BYTES:,} bytes in all, and {path} "
                     "passes that. Give a large program with --tool."
                 )
-    _check_overlaps(list(files))
+    check_overlaps(files)
     return validate(
         Files, {"hidden": sorted(hidden), "files": dict(sorted(files.items()))}, "The agent's files"
     )
@@ -74,6 +74,9 @@ def check_variables(env: Mapping[str, str]) -> None:
 
 
 def _destination(typed: str, source: str) -> str:
+    # A shell replaces an unquoted `~`. Only a dot file is surely the agent's: the rest may be in a checkout.
+    if typed.startswith(dot_files := os.path.expanduser("~/.")):
+        typed = f"{HOME}.{typed.removeprefix(dot_files)}"
     if typed.startswith("/"):
         raise BadInput(
             f"{typed} is not a path in the workspace or under {HOME}. If the shell replaced a ~, quote it."
@@ -114,7 +117,7 @@ def _read(path: Path) -> PlacedFile:
         return PlacedFile(base64=base64.b64encode(data).decode(), executable=executable)
 
 
-def _check_overlaps(places: list[str]) -> None:
+def check_overlaps(places: Iterable[str]) -> None:
     """Refuse paths that cannot both exist, here or on a Mac's disk."""
     seen: dict[str, str] = {}
     for place in sorted(places, key=len):

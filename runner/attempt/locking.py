@@ -8,13 +8,13 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
-from runner.agents.configuration import check_variables, read_files
+from runner.agents.configuration import check_overlaps, check_variables, read_files
 from runner.agents.flags import flags_of, sample_context
 from runner.attempt.intercepting import lock_interceptors
 from runner.attempt.placing import check_against_task, home_files, require_no_key
 from runner.errors import BadInput, Refused
 from runner.formats.base import PROTOCOL
-from runner.formats.contract import AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
+from runner.formats.contract import HOME, AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
 from runner.formats.loading import MAX_TEXT_BYTES, dump_toml, load_toml, user_path, validate
 from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
 from runner.formats.profile import Profile, Role
@@ -124,7 +124,8 @@ def _agent(options: LockOptions, model: ModelPin | None, label: str | None, prom
     )
     require_no_key(agent, options.api_key_env)
     # The agent merges the user's settings with its own, and refuses those that it cannot read.
-    kind.invocation(dataclasses.replace(sample_context(agent, model), home_files=home_files(agent)))
+    started = kind.invocation(dataclasses.replace(sample_context(agent, model), home_files=home_files(agent)))
+    check_overlaps({*agent.files, *(HOME + name for name in started.home_files)})
     agent.flags = flags_of(agent, model)
     return agent
 

@@ -112,7 +112,7 @@ def test_a_configuration_that_holds_the_answer_is_refused_unless_that_is_accepte
     [
         ("../out.md", "inside the workspace"),
         ("~/../out.md", "inside the workspace"),
-        ("/home/me/.claude/CLAUDE.md", "quote it"),
+        ("/etc/AGENTS.md", "not a path in the workspace"),
         (".git/hooks/pre-commit", "must not be in .git"),
         ("notes", "is a folder"),
         ("run.sh/a.md", "is a file or a link"),
@@ -135,6 +135,18 @@ def test_a_source_that_cannot_be_used_is_refused(tmp_path, data, message):
         (tmp_path / "notes.md").write_bytes(data)
     with pytest.raises(BadInput, match=message):
         read_files({"AGENTS.md": "notes.md"}, tmp_path)
+
+
+def test_a_tilde_that_the_shell_replaced_still_means_the_agents_home(notes, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    assert list(read_files({"/home/me/.claude/CLAUDE.md": notes}).files) == ["~/.claude/CLAUDE.md"]
+    with pytest.raises(BadInput, match="quote it"):
+        read_files({"/home/me/project/AGENTS.md": notes})
+
+
+def test_a_file_cannot_stand_where_the_runner_writes_the_agents_settings(tiny, model, notes):
+    with pytest.raises(BadInput, match=r"beside the file ~/\.replay"):
+        harness.lock(tiny, "baseline", model=model.name, model_url=model.url, files={"~/.replay": notes})
 
 
 @pytest.mark.parametrize("name", ["PATH", "HOME", "REPLAY_MODEL_URL"])

@@ -113,3 +113,12 @@ def test_codex_runs_its_commands_in_bash(tiny):
     with ScriptedModel([run(f"[[ -n $BASH_VERSION ]] && {harness.TINY_FIX}"), say()]) as model:
         result = harness.run(harness.lock(tiny, "codex", model=model.name, model_url=model.url)).result
     assert result.outcome == "accepted"
+
+
+def test_mini_swe_agent_can_use_the_messages_api(tiny):
+    need("mini")
+    with ScriptedModel([SCRIPT[0], run("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")]) as model:
+        options = {"model": model.name, "model_url": model.url, "agent_options": {"api": "messages"}}
+        result = harness.run(harness.lock(tiny, "mini-swe-agent", **options)).result
+    assert (result.outcome, result.agent.exit_code) == ("accepted", 0)
+    assert {request.path for request in model.inferences} == {"/v1/messages"}

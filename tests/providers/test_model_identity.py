@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 
 import anyio
@@ -36,6 +37,23 @@ def test_a_pin_holds_the_version_the_digest_the_context_and_every_file(model):
     assert anyio.run(check_model, pin) == pin
     assert model_notes(pin) == []
     assert model.inferences == []
+
+
+def test_the_files_are_found_where_a_tag_links_to_a_list_of_manifests(model, tmp_path):
+    folder, child = tmp_path / "models", model.digest
+    model.manifest.rename(folder / f"blobs/sha256-{child}")
+    listing = {"manifests": [{"digest": f"sha256:{digest}"} for digest in (child, "0" * 64)]}
+    (folder / "blobs/list").write_text(json.dumps(listing))
+    (tag := folder / "manifests-v2/example.test/library/scripted/latest").parent.mkdir(parents=True)
+    tag.symlink_to(folder / "blobs/list")
+    pin = pinned(model)
+    model.blob.write_bytes(b"other weights")
+    assert model.blob.name in stop_of(check_model, pin).message
+
+
+def test_a_pin_holds_the_modelfiles_sampling_or_else_ollamas_usual(model):
+    model.answers = {"/api/show": (200, {"parameters": 'stop      "x"\ntemperature    0.6'})}
+    assert pinned(model).default_parameters == {"temperature": 0.6, "top_p": 0.9}
 
 
 def test_every_mismatch_is_reported_with_expected_beside_found(model):
