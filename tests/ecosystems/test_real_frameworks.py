@@ -124,6 +124,7 @@ def test_tampering_with_pytest_is_rejected(kettle, edit, failed, reason):
 @pytest.mark.parametrize(("option", "planted"), [("-x", "pytest"), ("--stepwise", None)])
 def test_no_test_is_planted_where_it_would_end_the_run_early(kettle, tmp_path, option, planted):
     repo = source_of(kettle[0], "main")
+    repo.date = "2026-01-15"
     repo.commit({"api/tests/test_later.py": "def test_later():\n    pass\n"})
     options = {"base": "v1.4", "subdir": "api", "test": f"pytest {option} --junitxml={{report}}", "repeat": 1}
     task = harness.freeze(repo, tmp_path / "task", **options)

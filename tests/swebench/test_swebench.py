@@ -195,6 +195,7 @@ def test_unittest_and_bare_names_are_matched_and_a_test_that_never_failed_is_ref
     )
     nodes = node_ids([*validated.fail_to_pass, *validated.pass_to_pass], ["tests/m.py"])
     assert select(validated, nodes, ["test_a (m.Case)"], ["test_b"]).required == validated
+    assert select(validated, nodes, ["test_a"], []).required.waived == ["tests.m::test_b"]
     with pytest.raises(Refused, match="fails here before"):
         select(validated, nodes, ["test_b"], [])
 
