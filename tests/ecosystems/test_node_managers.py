@@ -170,6 +170,14 @@ def test_a_member_with_no_runner_of_its_own_is_tested_from_the_root():
     assert Node().detect(project(files).within("libs/c")) is None
 
 
+@pytest.mark.parametrize(("settings", "folder"), [("{ projects: ['libs/*'] }", ""), ("{}", None)])
+def test_a_member_is_tested_from_the_root_if_it_is_a_project_of_the_roots_runner(settings, folder):
+    manifest = {"scripts": {"test": "jest"}}
+    files = {"package.json": manifest | {"workspaces": ["libs/*"]}, "libs/a/package.json": manifest}
+    files["jest.config.js"] = f"module.exports = {settings}"
+    assert Node().detect(project(files).within("libs/a")).folder == folder
+
+
 def test_a_dropped_tool_comes_back_when_the_tests_ask_for_it():
     manifest = {"scripts": {"test": "mocha test/"}, "devDependencies": {"mocha": "10", "prettier": "3"}}
     found = Node().detect(project({"package.json": manifest}))

@@ -68,9 +68,10 @@ Command = list[str]
 
 
 def detect_node(project: Project) -> Detected | None:
-    """A member of a workspace that has no test runner of its own is tested from the root."""
+    """A member of a workspace is tested from the root if it has no runner, or is one of the root runner's projects."""
     root = workspace_root(project)
-    for place in (project, root) if root is not project else (project,):
+    places = (root, project) if _has_projects(root) else (project, root)
+    for place in places if root is not project else (project,):
         if found := _find(place, guess=place is root):
             return _detected(project, root, place, found)
     found = _find(project, guess=True) if root is not project else None
@@ -140,6 +141,15 @@ def _find(project: Project, guess: bool) -> "_Found | None":
         None if found or not guess else re.search(r"""["'](node|bun):test["']""", _test_sources(project))
     )
     return found or (imported and ([], [], _BUILT_IN[imported[1]], [], "the tests' imports"))
+
+
+def _has_projects(root: Project) -> bool:
+    settings = [root.text(path) for path in root.paths if _RUNNER_SETTINGS.fullmatch(path)]
+    return (
+        any(re.search(r"\b(projects|workspace)\"?:", text) for text in settings)
+        or "projects" in table(root.json("package.json"), "jest")
+        or any(path.startswith("vitest.workspace.") for path in root.paths)
+    )
 
 
 def _scripts(project: Project) -> dict[str, str]:

@@ -70,7 +70,10 @@ class Plan:
         keys = [f"scripts.{name}" for name in self.hooks]
         keys += [] if frozen else [f"devDependencies[{name}]" for name in self.dropped]
         if keys:
-            yield shlex.join(["npm", "pkg", "delete", *keys])
+            quiet = ["--loglevel=error"] * (
+                self.manager.name == "pnpm"
+            )  # It warns of each of pnpm's settings.
+            yield shlex.join(["npm", "pkg", "delete", *keys, *quiet])
         yield shlex.join(
             [*self.manager.install(scripts=self.scripts, lenient=self.lenient), *self._filters()]
         )
