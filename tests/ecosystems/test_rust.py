@@ -1,14 +1,25 @@
 """Rust's tests inside source files, and Cargo's output."""
 
+import functools
+import hashlib
+import http.server
+import json
+import shutil
+import threading
+
+import anyio
 import pytest
 
 from runner.ecosystems.detection import with_given_tools
 from runner.ecosystems.rust.inline import tests_in as inline_tests
 from runner.ecosystems.rust.inline import with_tests_of
+from runner.environments.store import find_environment
+from runner.freezing.prepare import ensure_environment
 from runner.scoring.readers import read_report
 from support import harness
 from support.needs import need
-from support.tasks import history, judged
+from support.repos import Repo
+from support.tasks import frozen, history, judged
 
 MANIFEST = '[package]\nname = "spoons"\nversion = "1.0.0"\nedition = "2021"\n'
 ONE = "    #[test]\n    fn one() {\n        assert_eq!(count(1), 1);\n    }\n"
@@ -64,6 +75,46 @@ def test_cargo_works_as_a_tool_in_a_typed_command(repo, tmp_path):
     assert harness.freeze(repo, tmp_path / "task", "main", **options).required().fail_to_pass == [
         "::tests::none"
     ]
+
+
+@pytest.fixture
+def publish(tmp_path):
+    """A function that adds a release of the crate `cups` to a registry, and the settings that name the registry."""
+    served = Repo(tmp_path / "registry")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served.path)
+    releases = []
+
+    def add(version):
+        manifest = f'[package]\nname = "cups"\nversion = "{version}"\n'
+        name = f"cups-{version}"
+        served.write({f"{name}/Cargo.toml": manifest, f"{name}/src/lib.rs": "pub const LEAST: i32 = 1;\n"})
+        archive = shutil.make_archive(served.path / name, "gztar", served.path, name)
+        with open(archive, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        releases.append({"name": "cups", "vers": version, "deps": [], "cksum": digest, "features": {}})
+        served.write({"cu/ps/cups": "\n".join(map(json.dumps, releases))})
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        address = f"http://127.0.0.1:{server.server_port}/"
+        served.write({"config.json": json.dumps({"dl": address + "{crate}-{version}.tar.gz"})})
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield add, f'[registries.own]\nindex = "sparse+{address}"\n'
+        server.shutdown()
+
+
+@pytest.mark.slow
+def test_a_crate_is_fetched_once_used_offline_and_fetched_again_at_the_same_version(tmp_path, publish):
+    need("cargo")
+    add, settings = publish
+    add("1.0.0")
+    manifest = MANIFEST + '[dependencies]\ncups = { version = "1", registry = "own" }\n'
+    base = {"Cargo.toml": manifest, ".cargo/config.toml": settings, "src/lib.rs": source("cups", ONE)}
+    task = frozen(tmp_path, base, {"src/lib.rs": source("cups.max(cups::LEAST)", ONE, NONE)})
+    assert task.spec.environment.packages == ["cups@1.0.0"]
+    add("1.1.0")
+    shutil.rmtree(find_environment(task.spec.environment).folder)
+    assert anyio.run(ensure_environment, task).manifest.spec.packages == ["cups@1.0.0"]
+    assert judged(task, {"src/lib.rs": source("cups | cups::LEAST", ONE)}).outcome == "accepted"
 
 
 TRICKY = b"""//! A crate.
