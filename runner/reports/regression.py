@@ -55,17 +55,19 @@ def parse_rate(text: str | float) -> float:
 
 
 def sides(report: Report, sources: Sources) -> dict[str, Side]:
-    """By agent. Tasks that failed calibration are left out, and so are the exploratory runs of an agent with others."""
-    usual, exploratory = defaultdict[str, Side](Side), defaultdict[str, Side](Side)
+    """By agent, without tasks that failed calibration. Exploratory runs and reruns count only if it has no others."""
+    usual, unspent = defaultdict[str, Side](Side), defaultdict[str, Side](Side)
     for group in report.groups:
         tasks = {task.digest: task for task in group.task_rows}
-        for row in group.runs:
-            if sources.calibrated.get(row.task_digest, True):
-                side = (exploratory if group.authority == "exploratory" else usual)[row.agent]
-                side.rows.append(row)
-                side.tasks[row.task_digest] = tasks[row.task_digest]
-                side.runs.append(sources.runs[row.run_id])
-    return dict(sorted((exploratory | usual).items()))
+        for row in (row for row in group.runs if sources.calibrated.get(row.task_digest, True)):
+            run = sources.runs[row.run_id]
+            side = (unspent if run.contract.model and group.authority != "authoritative" else usual)[
+                row.agent
+            ]
+            side.rows.append(row)
+            side.runs.append(run)
+            side.tasks[row.task_digest] = tasks[row.task_digest]
+    return dict(sorted((unspent | usual).items()))
 
 
 def judge(now: Mapping[str, Side], before: Mapping[str, Side] | None, minimum: float | None) -> Regression:

@@ -111,3 +111,10 @@ def test_an_unchanged_agent_seldom_falls_and_a_worse_one_mostly_does():
         return sum(fall_p([(draw(r), draw(r * kept)) for r in rates]) < ALPHA for rates in sweeps) / 400
 
     assert share_that_fall(1) <= ALPHA and share_that_fall(0.4) > 0.8
+
+
+def test_exploratory_runs_do_not_lift_an_agent_that_has_authoritative_ones(run, tmp_path):
+    copy_runs(run, tmp_path, "a", "- -", authority="authoritative")
+    copy_runs(run, tmp_path, "a", "+++ +++", authority="exploratory")
+    (check,) = judge(sides_of(tmp_path), None, 0.5).rates
+    assert (check.accepted, check.judged, check.status) == (0, 2, "below")
