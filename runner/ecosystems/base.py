@@ -119,6 +119,8 @@ class TestRunner:
     """Variables with which it runs these tests, by id, and few others."""
     read: Callable[[str], Results] | None = None
     """Reads its own output, if it can write neither JUnit XML nor TAP."""
+    messages: Callable[[str], Mapping[str, str]] = lambda output: {}
+    """What each test said in that output, by its id or by what follows the id's first `::`. For a reader only."""
     swebench_log: SwebenchLog | None = None
     holds_tests: Callable[[str, bytes], bool] = lambda path, data: False
     """Whether a test file can be run, unlike a helper or data."""

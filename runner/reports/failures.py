@@ -10,6 +10,7 @@ from pathlib import Path
 
 from defusedxml.ElementTree import ParseError, iterparse
 
+from runner.ecosystems import TEST_RUNNERS
 from runner.scoring.report import MAX_REPORT_BYTES
 
 _COLOUR = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];|#x1B)\[[\d;]*m")
@@ -30,9 +31,14 @@ def failure_messages(log: Path, tests: Sequence[str]) -> dict[str, str]:
     for name, message in (_junit if data.startswith(b"<") else _tap)(data):
         if message:
             said.setdefault(name, message)
-    # A TAP id also names the test's parents, and an id that repeats is numbered.
-    names = {test: (test, re.sub(r" #\d+$", "", test), test.rpartition(" > ")[2]) for test in tests}
-    return {test: said[name] for test in tests for name in reversed(names[test]) if name in said}
+    for runner in TEST_RUNNERS.values() if not said else ():
+        said |= runner.messages(data.decode(errors="backslashreplace"))
+    return {test: said[name] for test in tests for name in reversed(_names(test)) if said.get(name)}
+
+
+def _names(test: str) -> tuple[str, ...]:
+    """The id, and then without its number as a repeat, its parents in TAP, or its first part."""
+    return test, re.sub(r" #\d+$", "", test), test.rpartition(" > ")[2], test.partition("::")[2]
 
 
 def _junit(data: bytes) -> Iterator[tuple[str, str]]:

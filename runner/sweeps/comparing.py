@@ -94,7 +94,7 @@ async def plan_comparison(
     if len(written.tasks) < wanted:
         mined = await miner(out / TASKS, replace(options.selection, limit=wanted))
         new = [path for path in _kept(mined) if path not in written.tasks][: wanted - len(written.tasks)]
-        plan.tasks, written.tasks = plan.tasks + new, written.tasks + new
+        plan.tasks, written.tasks = list(dict.fromkeys(plan.tasks + new)), written.tasks + new
     elif not sealed:
         plan.tasks = [path for path in plan.tasks if path not in written.tasks[wanted:]]
         written.tasks = written.tasks[:wanted]

@@ -1,6 +1,7 @@
 """`show RUN`, and what a run and a sweep say while they last."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -49,6 +50,17 @@ def test_messages_are_found_in_junit_and_tap(tmp_path):
         "sums > adds # two": "error: 1 !== 2",
         "plain": "# got 3",
     }
+
+
+def test_messages_are_found_in_the_output_of_go_and_cargo(tmp_path):
+    lines = ["=== RUN   TestAdd\n", "    add_test.go:7: got 3\n", "--- FAIL: TestAdd (0.00s)\n"]
+    events = ({"Action": "output", "Package": "m/p", "Test": "TestAdd", "Output": line} for line in lines)
+    (tmp_path / "go.stdout").write_text("\n".join(map(json.dumps, events)))
+    assert failure_messages(tmp_path / "go", ["m/p::TestAdd"]) == {"m/p::TestAdd": "add_test.go:7: got 3"}
+    said = "failures:\n\n---- tests::adds stdout ----\n\n left: 3\nright: 4\n\n\nfailures:\n    tests::adds\n"
+    (tmp_path / "cargo.stdout").write_text(said)
+    test = "sums src/lib.rs::tests::adds"
+    assert failure_messages(tmp_path / "cargo", [test]) == {test: "left: 3\nright: 4"}
 
 
 def test_show_gives_the_failing_tests_messages_the_patch_and_the_last_words(tmp_path):

@@ -3,6 +3,8 @@
 import json
 import posixpath
 import re
+import textwrap
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from runner.ecosystems.base import Results, TestRunner
@@ -33,6 +35,14 @@ def read_events(text: str) -> Results:
         if ended.get(package, "fail") == "fail":
             outcomes[package, _WHOLE_PACKAGE], broke_off = "failed", True
     return Results([(f"{package}::{test}", fate) for (package, test), fate in outcomes.items()], broke_off)
+
+
+def _messages(text: str) -> dict[str, str]:
+    said = defaultdict(list)
+    for package, test, _, output in _events(text):
+        if test and not output.lstrip().startswith(("=== ", "--- ")):
+            said[f"{package}::{test}"].append(output)
+    return {test: textwrap.dedent("".join(lines)).strip() for test, lines in said.items()}
 
 
 def _events(text: str) -> Iterator[tuple[str, str, str, str]]:
@@ -75,6 +85,7 @@ GO_TEST = TestRunner(
     planted_count=len(_FAILURES),
     only=_only,
     read=read_events,
+    messages=_messages,
     holds_tests=_holds_tests,
     compiles_together=True,
     argument=lambda path, paths: f"./{posixpath.dirname(path)}",

@@ -45,6 +45,14 @@ def read_output(text: str) -> Results:
     return Results(rows, broke_off)
 
 
+def _messages(text: str) -> dict[str, str]:
+    _, *parts = re.split(r"(?m)^---- (\S+) stdout ----$", text)
+    return {
+        name: said.partition("\nfailures:\n")[0].strip()
+        for name, said in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
 def _planted(path: str, data: bytes) -> str:
     """At the end of the file, they use whichever macros of these names its own tests do."""
     claims = (
@@ -75,6 +83,7 @@ CARGO_TEST = TestRunner(
     planted=_planted,
     planted_count=3,
     read=read_output,
+    messages=_messages,
     holds_tests=_holds_tests,
     argument=_target,
     compiles_together=True,
