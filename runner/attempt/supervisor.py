@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt import candidate, conditions, trial_start, verdict
 from runner.attempt.state import Attempt, Request
-from runner.errors import BadInput, Stop, sole_cause
+from runner.errors import BadInput, Stop, sole_cause, ungrouped
 from runner.evidence.events import Observer
 from runner.evidence.journal import Journal
 from runner.evidence.runs import create_run, outcome_of, record_stop, seal_run
@@ -51,8 +51,10 @@ async def _stages(attempt: Attempt) -> None:
     with attempt.stage("patch"):
         patcher = workspaces.verify.config.base.patcher(attempt.journal.work / "git")
         submission = await run_sync(verdict.read_patch, attempt, task, workspaces, patcher)
-    with attempt.stage("verify"):
-        await verdict.verify(attempt, task, workspaces.verify, patcher, submission)
+    with attempt.stage("verify"), ungrouped():
+        async with anyio.create_task_group() as group:
+            group.start_soon(run_sync, verdict.clear_early, workspaces.candidate)
+            await verdict.verify(attempt, task, workspaces.verify, patcher, submission)
 
 
 async def run_attempt(

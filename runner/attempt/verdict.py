@@ -126,6 +126,13 @@ async def verify(
             raise doubt
 
 
+def clear_early(workspace: Workspace | None) -> None:
+    """Reset the agent's tree while the tests run. What fails here is tried again, and reported, by `clean_up`."""
+    if workspace:
+        with contextlib.suppress(OSError, Stop):
+            workspace.clear()
+
+
 def clean_up(attempt: Attempt) -> None:
     cleanup, stop = attempt.result.cleanup, attempt.result.stop
     mutated = [
