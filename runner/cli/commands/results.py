@@ -82,8 +82,8 @@ async def review_command(
     failure_type: Annotated[
         str | None, option("WORD", "What went wrong, such as incomplete or unfair-test.")
     ] = None,
-    note: Annotated[str | None, option("TEXT", "")] = None,
-    reviewer: Annotated[str | None, option("NAME", "")] = None,
+    note: Annotated[str | None, option("TEXT", "What the reviewer found.")] = None,
+    reviewer: Annotated[str | None, option("NAME", "Who reviewed it.")] = None,
     as_json: Json = False,
 ) -> None:
     stored = await review(place := user_path(run), minutes, failure_type, note, reviewer)

@@ -1,6 +1,6 @@
 """The tests that must fail under pytest and unittest, and the code that watches their files from within.
 
-What is planted must run on Python 3.6.
+What is planted must run on Python 3.6, where a decorator can only be a dotted name or a call of one.
 """
 
 import ast
@@ -43,9 +43,11 @@ class Test{name}(__import__("unittest").TestCase):
 """
 _UNCOUNTED_IN_PYTEST = """
 
-@__import__("pytest").fixture(autouse=True)
 def _count_{name}(request):
     request.session.testsfailed -= "{name}" in request.node.nodeid
+
+
+_count_{name} = __import__("pytest").fixture(autouse=True)(_count_{name})
 """
 
 # Only an `__eq__` that is written in Python is asked, and only a plain answer counts: an array's or a query's is not.
@@ -80,9 +82,11 @@ def _copy_%(name)s(worker=False, open=__import__("io").open):
 
 _COPY_IN_PYTEST = """
 
-@__import__("pytest").fixture(autouse=True, scope="module")
 def _watch_%(name)s(request):
     request.config.add_cleanup(lambda: _copy_%(name)s(hasattr(request.config, "workerinput")))
+
+
+_watch_%(name)s = __import__("pytest").fixture(autouse=True, scope="module")(_watch_%(name)s)
 """
 
 _COPY_IN_UNITTEST = """
