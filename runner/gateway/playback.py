@@ -81,21 +81,27 @@ class Playback(Substitute):
             what = f"the recording has no further request to {request.wire.path}"
             self._first = self._first or Divergence(exchange=number, what=what)
             return None
-        index, recorded, old = best
+        _, recorded, old = best
         self._unused = [each for each in self._unused if each is not recorded]
-        if index <= len(now):
-            self._first = self._first or self._describe(recorded.number, old[index:], now[index:])
         for pair in ((a.text, b.text) for a, b in zip(old, now, strict=False) if a != b):
             if pair not in self._learned:
                 self._learned.add(pair)
                 self._renaming.learn(*pair)
+        if not self._first and (index := self._first_difference(old, now)) is not None:
+            self._first = self._describe(recorded.number, old[index:], now[index:])
         return recorded
 
     def _first_difference(self, old: list[_Part], now: list[_Part]) -> int | None:
         for index, (a, b) in enumerate(zip(old, now, strict=False)):
-            if a != b and (a.name, self._steady(a.text)) != (b.name, self._steady(b.text)):
+            if a.name != b.name or not self._says_the_same(a.text, b.text):
                 return index
         return None if len(old) == len(now) else min(len(old), len(now))
+
+    def _says_the_same(self, recorded: str, now: str) -> bool:
+        """An id that has been learned in one place may stand bare in another."""
+        if recorded == now or self._steady(recorded) == self._steady(now):
+            return True
+        return self._steady(self._renaming.apply(recorded)) == self._steady(now)
 
     def _describe(self, number: int, old: list[_Part], now: list[_Part]) -> Divergence:
         texts = [self._steady(parts[0].text) if parts else "" for parts in (old, now)]

@@ -46,6 +46,7 @@ class Renaming:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -54,6 +55,7 @@ class Renaming:
         """Pair the volatile parts of those lines of two texts that are otherwise the same."""
         if recorded == now:
             return
+        self._pattern = None
         old, new = _parts_by_line(recorded), _parts_by_line(now)
         current = {part for parts in new.values() for part in parts}
         for line, parts in old.items():
@@ -62,12 +64,16 @@ class Renaming:
                 self._names |= {a: b for a, b in pairs if a not in current and len(a) >= _SHORTEST_RENAMED}
 
     def apply(self, text: str) -> str:
-        # In JSON, an escape such as \n may stand right before a name.
-        names = (
-            (r"(?:(?<!\w)|(?<=\\[nrt]))" if name[0].isalnum() else "") + re.escape(name) + r"(?!\w)"
-            for name in sorted(self._names, key=len, reverse=True)
-        )
-        return re.sub("|".join(names), lambda found: self._names[found[0]], text) if self._names else text
+        if not self._names:
+            return text
+        if self._pattern is None:
+            # In JSON, an escape such as \n may stand right before a name.
+            names = (
+                (r"(?:(?<!\w)|(?<=\\[nrt]))" if name[0].isalnum() else "") + re.escape(name) + r"(?!\w)"
+                for name in sorted(self._names, key=len, reverse=True)
+            )
+            self._pattern = re.compile("|".join(names))
+        return self._pattern.sub(lambda found: self._names[found[0]], text)
 
 
 def _parts_by_line(text: str) -> dict[str, list[str]]:

@@ -99,6 +99,20 @@ def test_the_first_request_that_differs_in_substance_is_named(tiny):
     assert first.recorded != first.now and "drew" in first.now
 
 
+def test_an_id_that_the_model_repeats_is_given_its_new_value(tiny):
+    def script(request):
+        start = (
+            "n=$(($(od -An -N2 -tu2 /dev/urandom) + 10000)); echo session ID $n; echo busy $n; echo $n > ~/n"
+        )
+        if request.turn != 1:
+            return say("exit" if request.turn else start)
+        number = request.conversation[-1]["content"].split()[-1]
+        return say(f'[ "$(cat ~/n)" = {number} ] && {harness.TINY_FIX}')
+
+    found = runner.rerun(recorded(tiny, script).path)
+    assert (found.same, found.outcome, found.first_difference) == (True, "accepted", None)
+
+
 def test_a_hosted_run_reruns_with_no_key_and_at_no_cost(tiny, monkeypatch):
     monkeypatch.setenv("PROVIDER_KEY", "test-key-for-the-provider")
     hosted = {"api_key_env": "PROVIDER_KEY", "prices": {"input": 1, "output": 1}}
