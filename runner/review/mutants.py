@@ -196,15 +196,26 @@ def _conditions(hunk: Hunk, hunks: list[Hunk]) -> Iterator[Mutant]:
     old_lines = [
         {token.text for token in other.file.old_tokens.get(line, ())} for other in hunks for line in other.old
     ]
+    narrowed = [
+        terms
+        for line in hunk.old
+        if {"if", "elif"} & {token.text for token in file.old_tokens.get(line, ())}
+        and (terms := _terms(file.old_tokens[line]))
+    ]
     for index, token in enumerate(hunk.added):
         text = file.new_lines[token.line]
         if token.text not in ("if", "elif") or not re.match(r"\s*(\}?\s*else\s+)?(el)?if\b", text):
             continue
         for tokens, start, end in () if _is_idle(file.new_lines, token.line) else _alternatives(hunk, index):
-            terms = {each.text for each in tokens if each.kind in ("name", "string", "number")}
-            if not any(terms <= line for line in old_lines):
+            terms = _terms(tokens)
+            # Making an old condition false would only show whether the old behaviour is tested.
+            if not any(terms <= line for line in old_lines) and not any(old <= terms for old in narrowed):
                 shown, line = " ".join(file.new[start:end].split())[:80], tokens[0].line + 1
                 yield Mutant(hunk, (start, end, _NEVER), f"`{shown}` at {file.path}:{line} made false")
+
+
+def _terms(tokens: list[Token]) -> set[str]:
+    return {token.text for token in tokens if token.kind in ("name", "string", "number")}
 
 
 def _alternatives(hunk: Hunk, index: int) -> list[tuple[list[Token], int, int]]:

@@ -154,6 +154,7 @@ def test_comments_docs_and_refactoring_are_never_dropped(old, new, suffix):
     ("old", "new"),
     [
         ("def f(a):\n    return a.strip()\n", "def f(a):\n    return a.strip().lower()\n"),
+        ("if a:\n    f()\n", "if a and b:\n    f()\n"),
         ("def f(a):\n    return a < 1\n", "def f(a):\n    return a <= 1\n"),
         ("def f(a):\n    return a\n", "def f(a):\n    return a\n\n\ndef g(a):\n    return -a\n"),
         ("def ends(a):\n    return min(a)\n", "def ends(a):\n    return sorted(a)[-1]\n"),
