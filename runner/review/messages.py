@@ -53,7 +53,7 @@ def cleaned(messages: Iterable[str]) -> str:
 
 
 def _without_references(prose: str) -> str:
-    return _NOISE.sub("", re.sub(r"<!--.*?-->", "", prose, flags=re.DOTALL))
+    return _NOISE.sub("", re.sub(r"<!--(?:(?!<!--).)*?-->", "", prose, flags=re.DOTALL))
 
 
 def title_of(prompt: str) -> str:
@@ -90,8 +90,8 @@ def checked_prompts(prompts: Mapping[str, str], source: object) -> dict[str, str
     for key, prompt in prompts.items():
         if not _COMMIT.fullmatch(key.lower()):
             raise BadInput(f"{source}: {key[:60]!r} is not a commit's id of 7 to 40 hexadecimal digits.")
-        if not prompt.strip():
-            raise BadInput(f"{source}: the prompt for {key} is empty.")
+        if not prompt.strip() or "\0" in prompt:
+            raise BadInput(f"{source}: the prompt for {key} is empty, or holds a NUL.")
     keys = sorted(prompts, key=str.lower)
     for short, long in itertools.pairwise(keys):
         if long.lower().startswith(short.lower()):

@@ -14,12 +14,14 @@ _SENTENCE_WORDS = 3
 _UNMISTAKABLE_WORDS = 4
 """A shorter phrase can stand in a prompt or in the base by chance."""
 _MAX_HINT = 400
+_NEARBY = 200
 
 # Braces straight after a word, as in TeX, hold text and not a value.
 _PLACEHOLDER = r"%(?:\(\w+\))?[-+#0-9.]*[a-zA-Z]|\$\{[^{}\n]*\}|(?<![a-z]{2})\{[^{}\n]*\}|\{\d*\}"
 _ESCAPE = r"\\(?:[nrtsdwb](?![a-z]+[{ (\\])|x\w\w|u\w{4})"
 _PIECE = re.compile(rf"""(?P<gap>{_PLACEHOLDER})|{_ESCAPE}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
 _TEST_PIECE = re.compile(rf"""{_ESCAPE}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
+_QUOTE = re.compile(r"""["`\u201c\u201d]|(?<!\w)['\u2018]|['\u2019](?!\w)""")
 _ABOUT_WORDING = re.compile(
     r"message|\bsay|mention|\btext|wording|\breads?\b|error|exception|warn|raise|throw|print|output", re.I
 )
@@ -151,8 +153,10 @@ def _pattern(words: list[_Word]) -> str:
 def _text(literal: _Literal) -> str:
     """As a reader would see it: without its quotes, and with `...` where a value is filled in."""
     text = literal.file.new[literal.tokens[0].start : literal.tokens[-1].end]
-    text = re.sub(r"""["'`][\s+\\]*\n[\s+\\]*[rbfuRBFU]{0,2}["'`]""", "", text)
-    text = re.sub(r"""^[rbfuRBFU]{0,2}("{3}|'{3}|["'`])(.*)\1$""", r"\2", text, flags=re.DOTALL)
+    text = re.sub(r"""(?<=.)["'`](?: *\+ *|[ \t+\\]*\r?\n[\s+\\]*)[rbfuRBFU]{0,2}["'`]""", "", text)
+    text = re.sub(
+        r"""^[rbfuRBFU]{0,2}(?:"{3}|'{3}|["'`])(.*?)(?:"{3}|'{3}|["'`])$""", r"\1", text, flags=re.DOTALL
+    )
     return re.sub(_PLACEHOLDER, "...", text)
 
 
@@ -170,18 +174,20 @@ def _wording(literal: _Literal, phrases: list[_Phrase]) -> str:
 
 def _stated(phrases: list[_Phrase], sentence: bool, prompt: str) -> bool:
     """A few words of a sentence are stated only where the prompt quotes them or speaks of what is printed."""
-    for phrase in phrases:
-        lines = [
-            prompt[prompt.rfind("\n", 0, match.start()) + 1 : match.end()]
-            + prompt[match.end() :].split("\n")[0]
+    return all(
+        any(
+            not sentence or len(phrase.words) >= _UNMISTAKABLE_WORDS or _is_pointed_out(match)
             for match in re.finditer(phrase.pattern, prompt)
-        ]
-        if sentence and len(phrase.words) < _UNMISTAKABLE_WORDS:
-            quoted = rf"""["'`“‘][^"'`]*{phrase.pattern}[^"'`]*["'`”’]|^\W*{phrase.pattern}\W*$"""  # noqa: RUF001
-            lines = [line for line in lines if re.search(quoted, line) or _ABOUT_WORDING.search(line)]
-        if not lines:
-            return False
-    return True
+        )
+        for phrase in phrases
+    )
+
+
+def _is_pointed_out(match: re.Match[str]) -> bool:
+    before = match.string[max(0, match.start() - _NEARBY) : match.start()].rpartition("\n")[2]
+    after = match.string[match.end() : match.end() + _NEARBY].partition("\n")[0]
+    quoted = _QUOTE.search(before) and _QUOTE.search(after)
+    return bool(quoted or not re.search(r"\w", before + after) or _ABOUT_WORDING.search(f"{before} {after}"))
 
 
 def _reworded(code: TaskCode, group: list[tuple[_Literal, list[_Phrase]]]) -> Variant:

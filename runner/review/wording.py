@@ -23,9 +23,7 @@ _EMPTY_WORDS = frozenset(
     cases edge review comments feedback address addresses close closes resolve resolves see make work works
     correct correctly properly better merge pull request branch pr now""".split()  # noqa: SIM905
 )
-_TRACE_LINE = re.compile(
-    r"""^.*(File ".*", line \d+|\bat .*:\d+|\.\w+:\d+:? in |\.\w+ in \w+\().*\n?""", re.M
-)
+_TRACE_LINE = re.compile(r"""", line \d|^\s*at .*:\d|\.\w+:\d+:? in |\.\w+ in \w+\(""")
 
 
 def gives_fix(prompt: str, code: TaskCode) -> Concern | None:
@@ -110,7 +108,8 @@ def _quotation(prompt: str, code: TaskCode) -> str | None:
 
 def _description(prompt: str, code: TaskCode) -> str | None:
     """Evidence that the prompt names both a variable inside the changed function and all that is new there."""
-    words = set(re.findall(r"\w+", _TRACE_LINE.sub("", prompt)))
+    prose = (line for line in prompt.split("\n") if not _TRACE_LINE.search(line))
+    words = {word for line in prose for word in re.findall(r"\w+", line)}
     new: set[str] = set()
     inner: dict[str, str] = {}
     for hunk in code.hunks:

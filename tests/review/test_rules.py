@@ -73,6 +73,7 @@ def test_a_new_parameter_and_a_new_module_are_names_too():
         ('"the shelf is bare"', '"the shelf is bare"', "the shelf is bare"),
         ('f"only {n} are left in stock"', '"only 2 are left in stock"', "only ... are left in stock"),
         ('"the shelf "\n        "is bare"', '"the shelf is bare"', "the shelf is bare"),
+        ("""'the shelf ' + "is bare" """, '"the shelf is bare"', "the shelf is bare"),
         ('"an order cannot hold line breaks"', 'r"line breaks"', "line breaks"),
     ],
 )
@@ -279,6 +280,7 @@ def test_prompts_in_bulk_are_found_by_the_start_of_a_commit_id(tmp_path, name, t
         ({"main": "a"}, "not a commit's id"),
         ({"abcdef1": 3}, "must be a text"),
         ({"abcdef1": "a", "abcdef12": "b"}, "two prompts"),
+        ({"abcdef1": "a\0"}, "holds a NUL"),
         ([], "holds no prompt"),
     ],
 )
