@@ -5,9 +5,12 @@ import sys
 
 import pytest
 
+from runner.ecosystems.base import Failure
 from runner.ecosystems.project import Project
+from runner.ecosystems.python import Python
 from runner.ecosystems.python.interpreters import OWN_VERSION, versions_for
 from runner.ecosystems.python.locks import locked_versions
+from runner.ecosystems.python.missing import missing_packages
 from runner.errors import BadInput
 from support import harness
 from support.cli import replay
@@ -180,3 +183,23 @@ def test_a_package_that_only_an_import_names_is_not_installed_and_the_refusal_na
     fix = {"tests/test_new.py": TEST.format("saucer", "new", "self.assertEqual(tray.SIZE, 2)")}
     refused = refusal(history(tmp_path, "2020-01-01", fix=fix), tmp_path / "task", python=sys.executable)
     assert refused.code == "reference-fails" and "No module named 'saucer'" in refused.message
+
+
+@pytest.mark.parametrize(
+    ("files", "packages"),
+    [
+        ({}, []),
+        ({"tox.ini": "deps = kettle"}, ["kettle"]),
+        ({"tox.ini": "deps = kettle", "src/kettle.py": ""}, []),
+        ({"tox.ini": "deps = kettle", "app/__init__.py": "", "app/kettle/__init__.py": ""}, ["kettle"]),
+        ({"uv.lock": LOCK.format("PyKettle", 1)}, ["pykettle"]),
+    ],
+)
+def test_a_missing_module_brings_only_a_package_that_the_project_names(files, packages):
+    assert missing_packages(project(files), "No module named 'kettle.spout'") == packages
+
+
+def test_a_pytest_that_is_pinned_too_early_is_unpinned():
+    found = Python().detect(project({"requirements.txt": "pytest==2.3.4", "test_tray.py": ""}, "2014-01-01"))
+    failure = Failure("tests", "error: no such option: --continue-on-collection-errors", severe=True)
+    assert "--overrides" in found.setup.mended(failure).command and "--overrides" not in found.setup.command

@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from runner.ecosystems.project import Project, dig, table
-from runner.ecosystems.python.interpreters import allows
+from runner.ecosystems.python.interpreters import OWN_VERSION, allows
 from runner.formats.lenient import mappings
 
 LOCK_FILES = (
@@ -43,6 +44,10 @@ def locked_versions(project: Project, python: str) -> list[str]:
     for package in filter(_from_an_index, mappings(data.get("package") or data.get("packages"))):
         by_name.setdefault(str(package.get("name")), []).append(package)
     return [line for versions in by_name.values() for line in _constraints(versions, python)]
+
+
+def locked_names(project: Project) -> list[str]:
+    return [canonicalize_name(line.partition("==")[0]) for line in locked_versions(project, OWN_VERSION)]
 
 
 def _from_an_index(package: dict[str, Any]) -> bool:

@@ -3,17 +3,15 @@
 import datetime
 import re
 import shlex
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
-
-from packaging.utils import canonicalize_name
 
 from runner.ecosystems.base import Failure, Setup
 from runner.ecosystems.project import Project
 from runner.ecosystems.python.extensions import build_requirements, declared_build_requirements, uses_setup_py
 from runner.ecosystems.python.interpreters import OWN_VERSION, is_oldest, released
+from runner.ecosystems.python.missing import missing_packages
 from runner.ecosystems.python.requirements import Needs, all_declared, name_of, project_name, sibling_projects
 
 _EDITABLE_SETUPTOOLS = "2022-09-01"
@@ -21,21 +19,10 @@ _EDITABLE_SETUPTOOLS = "2022-09-01"
 _EARLIEST = {"setuptools": "2019-03-01", "wheel": "2019-03-01", "pytest": "2017-04-01", "py": "2017-04-01"}
 """The oldest dates at which these have what the runner needs of them."""
 _LATER_DAYS = (365, 3 * 365)
-_DISTRIBUTIONS = {
-    "yaml": "pyyaml",
-    "PIL": "pillow",
-    "bs4": "beautifulsoup4",
-    "attr": "attrs",
-    "sklearn": "scikit-learn",
-    "pkg_resources": "setuptools",
-    "OpenSSL": "pyopenssl",
-    "dateutil": "python-dateutil",
-}
-_USUAL = frozenset({"mock", "nose", "six", "pytz", "setuptools", "hypothesis", "typing-extensions", "py"})
-"""Packages that tests often import undeclared. No other is installed on the strength of an import alone."""
 _NEWER_SYNTAX = re.compile(
     r"SyntaxError: |No module named '(tomllib|zoneinfo|dataclasses|contextvars|graphlib)'|could not import 'tomllib'"
 )
+_OLD_PYTEST = re.compile(r"(no such option|unrecognized arguments): --continue-on-collection-errors")
 _FAST_BUILD = 'CFLAGS="-O1 -g0"'
 
 
@@ -55,6 +42,7 @@ class Install:
     """The packages that have a later date than `as_of`."""
     wheels_only: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
+    unpinned: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
     ignore_config: bool = False
     tried: frozenset[str] = frozenset()
@@ -70,9 +58,10 @@ class Install:
         words += [*wanted, *(word for folder in siblings for word in ("-e", f"./{folder}"))]
         extras, tools = sorted(set(needs.extras)), build_requirements(project)
         own = f".[{','.join(extras)}]" if extras else "."
-        steps = (
-            [f'''printf '%s\\n' {shlex.join(self.excluded)} > "$TMPDIR/excluded"'''] if self.excluded else []
-        )
+        steps = [
+            f'''printf '%s\\n' {shlex.join(names)} > "$TMPDIR/{kind}"'''
+            for kind, names in self._lists.items()
+        ]
         if self.mode == "none":
             steps.append(self._uv(*sorted(set(filter(name_of, needs.runtime)) - set(wanted)), *words))
         elif uses_setup_py(project) and (tools or "" < self.as_of < _EDITABLE_SETUPTOOLS):
@@ -99,6 +88,15 @@ class Install:
             steps.append('{ python -m compileall -qq "$VIRTUAL_ENV/lib" || true; }')
         return " && ".join(steps)
 
+    @property
+    def _lists(self) -> dict[str, tuple[str, ...]]:
+        """The packages that uv takes only from a file, by its option."""
+        return {
+            kind: names
+            for kind, names in (("excludes", self.excluded), ("overrides", self.unpinned))
+            if names
+        }
+
     def _uv(self, *words: str) -> str:
         later = {name: day for name, day in (_EARLIEST | dict(self.later)).items() if "" < self.as_of < day}
         options = [f"--exclude-newer-package={name}={day}" for name, day in later.items()]
@@ -106,7 +104,9 @@ class Install:
             *(f"--only-binary={name}" for name in self.wheels_only),
             *["--no-config"] * self.ignore_config,
         ]
-        files = ' -c "$REPLAY_LOCKED"' * self.locked + ' --excludes "$TMPDIR/excluded"' * bool(self.excluded)
+        files = ' -c "$REPLAY_LOCKED"' * self.locked + "".join(
+            f' --{kind} "$TMPDIR/{kind}"' for kind in self._lists
+        )
         return shlex.join(["uv", "pip", "install", *words, *options]) + files
 
     def after_setup_failed(self, output: str) -> "Install | None":
@@ -148,6 +148,8 @@ class Install:
         return self._simpler()
 
     def after_tests_failed(self, failure: Failure) -> "Install | None":
+        if _OLD_PYTEST.search(failure.output) and not self.unpinned:
+            return replace(self, unpinned=("pytest", "py"), locked=False)
         if missing := self._with_missing_modules(failure.output):
             return missing
         if _NEWER_SYNTAX.search(failure.output) and failure.severe and "version" not in self.tried:
@@ -179,37 +181,9 @@ class Install:
         return replace(self, later={**self.later, name: day}) if day else None
 
     def _with_missing_modules(self, output: str) -> "Install | None":
-        """Add the packages of the modules that could not be imported, if the project names them anywhere."""
-        if not (modules := set(re.findall(r"No module named '(\w+)", output))):
-            return None
-        declared = {name_of(line): line for line in all_declared(self.project)}
-        files = (
-            path
-            for path in self.project.paths
-            if re.search(r"^[^/]*\.(toml|ini|cfg|yml)$|^(\.github|ci)/", path)
-        )
-        mentioned = set(re.findall(r"[\w-]+", "\n".join(map(self.project.text, files)).lower()))
-        found = []
-        for module in sorted(modules - sys.stdlib_module_names):
-            name = _DISTRIBUTIONS.get(module) or canonicalize_name(module)
-            forms = (
-                name,
-                f"py{name}",
-                f"python-{name}",
-                f"django-{name}",
-                f"pytest-{name}",
-                f"{name}-binary",
-            )
-            own = any(re.search(rf"(^|/){module}(/__init__)?\.py$", path) for path in self.project.paths)
-            known = name in _USUAL or module in _DISTRIBUTIONS or name in mentioned
-            found += [declared[each] for each in forms if each in declared][:1] or [name] * (
-                known and not own
-            )
-        new = [
-            line
-            for line in found
-            if line not in self.added and name_of(line) not in (*self.excluded, project_name(self.project))
-        ]
+        unwanted = (*self.excluded, project_name(self.project))
+        found = missing_packages(self.project, output)
+        new = [line for line in found if line not in self.added and name_of(line) not in unwanted]
         return replace(self, added=(*self.added, *new)) if new else None
 
     def _simpler(self) -> "Install | None":
