@@ -11,6 +11,8 @@ DEFAULT_MODEL = "qwen3:8b"
 DEFAULT_MODEL_URL = "http://127.0.0.1:11434"
 STALL_SECONDS = 600
 RETRY_SECONDS = 900
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
+"""One parameter, as the APIs spell it."""
 
 Retries = Annotated[int, Field(ge=0, le=100, strict=True)]
 

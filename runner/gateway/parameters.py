@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from runner.formats.lenient import Json, count, mapping, merged
-from runner.formats.model import ModelPin
+from runner.formats.model import TOKEN_LIMITS, ModelPin
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import CHAT
 from runner.gateway.wires.messages import MESSAGES
 from runner.gateway.wires.ollama import OLLAMA
 from runner.providers import model_source
-
-TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 _CHAT_LIMITS = TOKEN_LIMITS[:2]
 _EFFORTS = ("reasoning_effort", "reasoning.effort", "output_config.effort")

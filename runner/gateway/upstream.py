@@ -13,8 +13,7 @@ import anyio
 import httpx
 
 from runner.formats.lenient import Json, mapping, parsed
-from runner.formats.model import ModelPin
-from runner.gateway.parameters import TOKEN_LIMITS
+from runner.formats.model import TOKEN_LIMITS, ModelPin
 from runner.gateway.policy import Admitted, admit
 from runner.gateway.spool import Spool
 from runner.gateway.wires.base import Reply, error_text

@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 
 from runner.errors import BadInput
 from runner.formats.lenient import count, mapping
-from runner.formats.model import ModelOptions, ModelPin
+from runner.formats.model import TOKEN_LIMITS, ModelOptions, ModelPin
 from runner.formats.prices import Prices, Tier
 from runner.providers import model_source
 from runner.providers.access import is_loopback
@@ -18,7 +18,6 @@ _NOT_PARAMETERS = frozenset(
     {"model", "messages", "input", "instructions", "system", "tools", "stream", "stream_options", "options"}
 )
 _COPIED = {"api_key_env", "context_length", "parameters", "stall_seconds", "retry_seconds", "unlisted_model"}
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 
 async def pin_model(options: ModelOptions) -> ModelPin:
@@ -79,9 +78,9 @@ def model_notes(pin: ModelPin) -> list[str]:
 
 def _check_parameters(options: ModelOptions) -> None:
     given = options.parameters
-    limits = [given[name] for name in _TOKEN_LIMITS if name in given]
+    limits = [given[name] for name in TOKEN_LIMITS if name in given]
     if any(limit != limits[0] for limit in limits):
-        raise BadInput(f"{', '.join(_TOKEN_LIMITS)} are one parameter. Give it once.")
+        raise BadInput(f"{', '.join(TOKEN_LIMITS)} are one parameter. Give it once.")
     budget = count(given.get("thinking.budget_tokens") or mapping(given.get("thinking")).get("budget_tokens"))
     if budget and limits and budget >= (count(limits[0]) or 0):
         raise BadInput("The `budget_tokens` of `thinking` must be below `max_tokens`.")
