@@ -4,8 +4,6 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import httpx
-
 from runner.errors import BadInput
 from runner.formats.model import ModelPin
 
@@ -21,6 +19,8 @@ class Address(NamedTuple):
 
 def parse_address(given: str) -> Address:
     """Takes a server's root, with or without `/v1` or a scheme; an API's base; or the URL of one route."""
+    import httpx  # noqa: PLC0415 (A run with no model starts sooner without it.)
+
     url, _, query = given.strip().partition("?")
     version = re.fullmatch(r"api-version=([\w.-]{1,40})", query)
     if "@" in url or "#" in url or (query and not version):

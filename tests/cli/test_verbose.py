@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from support.cli import replay
@@ -26,3 +29,8 @@ def test_a_sweeps_workers_log_too_and_no_key_is_logged(tmp_path, tiny, model):
     planned = Planned(tmp_path, [tiny], {"a": asking(model, api_key_env="SOME_KEY")})
     done = replay(*planned.dispatch, "--verbose", env={"SOME_KEY": "a-made-up-key"}, expect=0)
     assert "profile='candidate'" in done.err and "a-made-up-key" not in done.err
+
+
+def test_a_command_with_no_model_loads_no_http_client():
+    script = "import sys, runner.cli.commands.attempts; print({'httpx', 'genai_prices'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
