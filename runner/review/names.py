@@ -2,11 +2,12 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from runner.git.plumbing import Changes
 from runner.review.changes import ChangedFile, TaskCode
-from runner.review.needs import Need, Variant, marked
+from runner.review.needs import Need, Variant, as_code, marked
 from runner.review.tokens import Token
 
 _MAX_SIGNATURE = 300
@@ -20,9 +21,14 @@ def needed_names(code: TaskCode) -> list[Need]:
         for token in file.added:
             if token.kind == "name" and token.text in code.test_words and token.text not in known:
                 uses.setdefault(token.text, []).append((file, token))
+    for name, use in _read_by_string(code, used - known - uses.keys()):
+        uses.setdefault(name, []).append(use)
     modules = _new_modules(code)
     names = [name for name in {**uses, **modules} if len(name) > 1 and not name[0].isdigit()]
-    given = code.in_base({_whole(name): name for name in names})
+    searches = {
+        name: as_code(name) if _is_member(code, name, uses.get(name, [])) else _whole(name) for name in names
+    }
+    given = code.in_base({pattern: name for name, pattern in searches.items()})
     needs = []
     for name in names:
         if name not in modules and _is_positional(code, name, uses[name]):
@@ -40,7 +46,7 @@ def needed_names(code: TaskCode) -> list[Need]:
             )
         # A word that the base uses elsewhere does not give a new module or function, nor which error to raise.
         own = name in modules or raised or (name in used and _is_own(code, name, uses))
-        if _whole(name) in given and not own:
+        if searches[name] in given and not own:
             continue
         needs.append(
             Need(
@@ -65,6 +71,32 @@ def _stated(name: str, prompt: str) -> bool:
     return bool(
         re.search(rf"(?<![A-Za-z0-9_]){re.escape(name).replace('_', '[_-]')}(?![A-Za-z0-9_])", prompt)
     )
+
+
+def _read_by_string(code: TaskCode, names: set[str]) -> Iterator[tuple[str, tuple[ChangedFile, Token]]]:
+    """Options and attributes that are strings in the fix, as in `options.get("strict")`, and names in the tests."""
+    quoted = {token.text[1:-1] for file in code.tests for token in file.added if token.kind == "string"}
+    for file in code.sources:
+        for token in file.added:
+            name = token.text[1:-1]
+            if token.kind != "string" or name not in names or name in quoted or name.startswith("__"):
+                continue
+            if _is_passed(code, name) or _is_accessed(code, name):
+                yield name, (file, token)
+
+
+def _is_accessed(code: TaskCode, name: str) -> bool:
+    return any(
+        token.text == name and file.new.endswith(".", 0, token.start)
+        for file in code.tests
+        for token in file.added
+    )
+
+
+def _is_member(code: TaskCode, name: str, uses: list[tuple[ChangedFile, Token]]) -> bool:
+    """Whether it is a method, attribute or key that the fix makes and the tests read. Prose gives no such name."""
+    made = (_definition(file, token) or file.new.startswith(":", token.end) for file, token in uses)
+    return any(made) and _is_accessed(code, name)
 
 
 def _new_modules(code: TaskCode) -> dict[str, str]:

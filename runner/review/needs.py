@@ -1,5 +1,6 @@
 """A name or a wording that the fix brings and the hidden tests may depend on."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,6 +30,14 @@ class Need:
     """Whether reading alone shows that the fix was free to choose it: a name that it defines, or a sentence."""
     stated_in: Callable[[str], bool]
     variant: Callable[[], Variant]
+
+
+def as_code(word: str) -> str:
+    """A pattern for a word where it is quoted, called, set or part of a path, and so is not mere prose."""
+    word = re.escape(word)
+    return (
+        rf"""(?:[.:"'`/-]|\b(?:def|class|import) ){word}(?!\w)|(?<!\w){word}(?:[(<\["'`]|\??\s*[=:]|\.\w)"""
+    )
 
 
 def marked(word: str) -> str:

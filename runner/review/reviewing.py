@@ -20,6 +20,7 @@ from runner.review.concerns import decide, some, weaknesses
 from runner.review.mutants import mutants_of
 from runner.review.names import needed_names
 from runner.review.needs import Need
+from runner.review.templates import needed_templates
 from runner.review.texts import needed_texts
 from runner.review.trials import Budget, Findings, Trials
 from runner.sandbox.grants import shipped_profile
@@ -80,7 +81,8 @@ def read_code(task: Task, work: Path) -> TaskCode:
 
 
 def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
-    needs = [need for need in needed_names(code) + needed_texts(code) if not need.stated_in(prompt)]
+    found = needed_names(code) + needed_texts(code) + needed_templates(code)
+    needs = [need for need in found if not need.stated_in(prompt)]
     return sorted(needs, key=lambda need: not need.plain)
 
 

@@ -107,6 +107,73 @@ def test_wording_is_given_by_the_base_and_is_found_in_a_snapshot():
     assert unstated_needs(code_of({"a.js": "", "b.js": "fail('the shelf is bare')"}, fix, tests), "") == []
 
 
+@pytest.mark.parametrize(
+    ("suffix", "built"),
+    [
+        ("py", 'f"{name}_backup"'),
+        ("py", '"%s_backup" % name'),
+        ("js", "`${name}_backup`"),
+        ("go", 'fmt.Sprintf("%s_backup", name)'),
+        ("rs", 'format!("{}_backup", name)'),
+    ],
+)
+def test_a_word_that_is_built_around_a_value_is_wording(suffix, built):
+    path, test = f"a.{suffix}", f"tests/a.{suffix}"
+    fix, tests = {path: f"keep({built})\n"}, {test: 'check("orders_backup")\n'}
+    code = code_of({path: "", "notes.md": "no_backup"}, fix, tests)
+    (need,) = unstated_needs(code, "Keep a copy")
+    assert need.value == "..._backup"
+    assert text_of(need.variant().fix, path) == fix[path].replace("backup", "bzqackup")
+    assert text_of(need.variant().tests, test) == 'check("orders_bzqackup")\n'
+    for prompt in (need.hint, "Keep it as users_backup", "Add the suffix Backup"):
+        assert unstated_needs(code, prompt) == []
+    for base in ({"b.py": '"{}_backup"'}, {"b.py": 'a + "_backup"'}, {test: 'check("users_backup")\n'}):
+        assert unstated_needs(code_of({path: ""} | base, fix, tests), "Keep a copy") == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "check", "found"),
+    [
+        ("js", "throws(f, /bare shelf/i)", True),
+        ("py", 'raises(match="(?i)bare shelf")', True),
+        ("py", 'assert "bare shelf" in str(error).lower()', True),
+        ("py", 'order("bare shelf")', False),
+    ],
+)
+def test_wording_in_another_case_counts_where_the_test_ignores_case(suffix, check, found):
+    fix = {f"a.{suffix}": 'fail("Bare shelf in the shop")\n'}
+    code = code_of({}, fix, {f"tests/a.{suffix}": f"{check}\n"})
+    assert [need.value for need in unstated_needs(code, "")] == ["Bare shelf"] * found
+    assert unstated_needs(code, "Say `bare shelf`") == []
+
+
+def test_an_option_that_the_fix_reads_by_a_string_is_a_name():
+    fix = {"a.py": 'def load(**options):\n    return options.get("lenient")\n'}
+    base, tests = {"a.py": "def load(**options):\n    pass\n"}, {"test_a.py": "load(lenient=True)\n"}
+    assert [need.value for need in unstated_needs(code_of(base, fix, tests), "")] == ["lenient"]
+    assert unstated_needs(code_of(base | {"b.py": "lenient = 1"}, fix, tests), "") == []
+    assert unstated_needs(code_of(base, fix, {"test_a.py": "lenient = load()\n"}), "") == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "check"),
+    [
+        ("py", "class A:\n    def total(self):\n        pass\n", "A().total()"),
+        ("py", "class A:\n    def __init__(self):\n        self.total = 1\n", "A().total"),
+        ("py", 'bill = {"total": 1}\n', 'bill["total"]'),
+        ("js", "const bill = { total: 1 };\n", "bill.total"),
+    ],
+)
+def test_a_member_or_key_is_given_by_code_in_the_base_and_not_by_its_prose(suffix, source, check):
+    def needs(elsewhere):
+        base = {f"a.{suffix}": "A, bill\n", "README.md": elsewhere}
+        code = code_of(base, {f"a.{suffix}": source}, {f"tests/a.{suffix}": f"{check}\n"})
+        return [need.value for need in unstated_needs(code, "")]
+
+    assert needs("It was a total rewrite.") == ["total"]
+    assert needs("Read `total`.") == needs("cart.total") == needs("total = 1") == []
+
+
 def versions(old, new, suffix="py", prompt="Count both ends"):
     """The mutants of one change, which is made beside the fix proper."""
     base, fix = {"a.py": "x = 1\n", f"b.{suffix}": old}, {"a.py": "x = 2\n", f"b.{suffix}": new}

@@ -1,0 +1,73 @@
+"""The strings that a change adds, as words and the gaps where values are filled in."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from runner.review.changes import ChangedFile
+from runner.review.tokens import Token
+
+# Braces straight after a word, as in TeX, hold text and not a value.
+PLACEHOLDER = r"%(?:\(\w+\))?[-+#0-9.]*[a-zA-Z]|\$\{[^{}\n]*\}|(?<![a-z]{2})\{[^{}\n]*\}|\{\d*\}"
+ESCAPE = r"\\(?:[nrtsdwb](?![a-z]+[{ (\\])|x\w\w|u\w{4})"
+PIECE = re.compile(rf"""(?P<gap>{PLACEHOLDER})|{ESCAPE}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
+_FLAGS = r"\(\?[a-z]+\)|(?<=/)[gimsu]{1,3}\Z"
+TEST_PIECE = re.compile(rf"""{ESCAPE}|{_FLAGS}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
+_ANY_CASE = re.compile(
+    r"(?i:lower_?(?:case)?\(|ignore_?case|casefold)|\bre\.I\b|\(\?i\)|/[gmsu]*i[gmsu]*\s*[,)]"
+)
+_NEARBY = 200
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    """Empty where a value is filled in."""
+    start: int
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A string, or several that are joined."""
+
+    file: ChangedFile
+    tokens: list[Token]
+    words: list[Word]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file.path}:{self.tokens[0].line + 1}"
+
+    @property
+    def is_key(self) -> bool:
+        end = self.tokens[-1].end
+        return len(self.words) == 1 and self.file.new.startswith((":", "]"), end)
+
+    @cached_property
+    def any_case(self) -> bool:
+        """Whether the line of a test shows that it is compared without regard to case."""
+        first, last = self.tokens[0], self.tokens[-1]
+        before = self.file.new[max(0, first.start - _NEARBY) : first.start].rpartition("\n")[2]
+        after = self.file.new[last.end : last.end + _NEARBY].partition("\n")[0]
+        return bool(_ANY_CASE.search(before + first.text + after))
+
+    def has(self, position: int, word: Word) -> bool:
+        own = self.words[position].text
+        return own == word.text or (own.lower() == word.text.lower() and self.any_case)
+
+
+def literals_of(file: ChangedFile, pieces: re.Pattern[str]) -> Iterator[Literal]:
+    groups: list[list[Token]] = []
+    for token in (each for each in file.added if each.kind == "string"):
+        last = groups[-1][-1] if groups else None
+        between = file.new[last.end : token.start] if last else ""
+        filled = last and last.text.endswith("{") and token.text.startswith("}") and "\n" not in between
+        if last and (filled or not between.strip(" \t\r\n+\\")):
+            groups[-1].append(token)
+        else:
+            groups.append([token])
+    for tokens in groups:
+        found = pieces.finditer(file.new, tokens[0].start, tokens[-1].end)
+        words = [Word(match["word"] or "", match.start()) for match in found if match.lastgroup]
+        yield Literal(file, tokens, words)
