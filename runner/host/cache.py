@@ -85,39 +85,41 @@ def mark_used(entry: Path) -> None:
         os.utime(entry)
 
 
-def trim(limit: int) -> None:
-    """Evict the least lately used entries until the rest fit. One that is in use stays."""
+def trim(limit: int) -> int:
+    """Evict the least lately used entries until the rest fit, and return their size. One that is in use stays."""
     sizes = {entry: _size_if_finished(entry) for kind in LIMITED for entry in _entries(kind)}
     total = sum(sizes.values())
     for entry in sorted(sizes, key=_last_used) if total > limit or not limit else ():
         if (total > limit or not limit) and _evict(Path(entry)):
             total -= sizes[entry]
+    return sum(sizes.values()) - total
 
 
 def tend_cache(limit: int | None = None, *, downloaded: bool = False) -> CacheContents:
     """Describe the cache, after trimming it to `limit` if one is given. `downloaded` also removes those parts."""
-    before = _contents()
-    if downloaded:
-        with cache_hold().alone() as alone:
-            if not alone:
-                raise BadInput(
-                    "Another replay command is running, and may need an environment, so nothing was removed. "
-                    "Wait for it, stop the daemon, or leave out --all."
-                )
-            for kind in (*DOWNLOADED, "recipes", "shipped"):
-                _discard(cache_dir(kind))
-    if limit is None:
-        return before
-    trim(limit)
-    for leftover in cache_dir("evicted").iterdir():
-        with contextlib.suppress(OSError), Hold(leftover).alone() as alone:
-            if alone:
-                remove(leftover)
-    after = _contents()
-    after.freed_bytes = max(
-        0, sum(each.bytes for each in before.parts) - sum(each.bytes for each in after.parts)
-    )
-    return after
+    cache_limit()  # A mistyped one is refused before anything is removed.
+    freed = _remove_downloaded() if downloaded else 0
+    if limit is not None:
+        freed += trim(limit)
+        for leftover in cache_dir("evicted").iterdir():
+            with contextlib.suppress(OSError), Hold(leftover).alone() as alone:
+                if alone:
+                    remove(leftover)
+    return _contents().model_copy(update={"freed_bytes": freed})
+
+
+def _remove_downloaded() -> int:
+    with cache_hold().alone() as alone:
+        if not alone:
+            raise BadInput(
+                "Another replay command is running, and may need an environment, so nothing was removed. "
+                "Wait for it, stop the daemon, or leave out --all."
+            )
+        folders = [cache_dir(kind) for kind in (*DOWNLOADED, "recipes", "shipped")]
+        size = sum(map(disk_bytes, folders))
+        for folder in folders:
+            _discard(folder)
+    return size
 
 
 def _contents() -> CacheContents:

@@ -116,6 +116,8 @@ def endure(daemon, job, provider, chance):
             mishaps.suspend(daemon, LIMIT_SECONDS + 1 if FULL else 1)
         elif mishap == "evict":
             freed += mishaps.evict()
+            while not freed and is_running():  # At that moment every tree was in use.
+                freed += mishaps.evict()
         elif mishap == "worker":
             mishaps.kill_a_worker(daemon, chance)
         else:
