@@ -1,5 +1,6 @@
 """The seam between the runner and a language."""
 
+import posixpath
 import shutil
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -235,6 +236,9 @@ class Ecosystem:
 
     def detect(self, project: Project) -> Detected | None:
         return None
+
+    def is_project(self, folder: str, paths: Container[str]) -> bool:
+        return any(posixpath.join(folder, name) in paths for name in self.markers)
 
     def is_started_by(self, program: str) -> bool:
         return False

@@ -56,8 +56,7 @@ def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str])
     """The nearest folder above all the changed tests that has a project's files."""
     shared = posixpath.commonpath([posixpath.dirname(path) for path in tests]) if tests else ""
     for folder in folders_above(f"{shared}/." if shared else "."):
-        marked = any(posixpath.join(folder, name) in project.paths for name in ecosystem.markers)
-        if marked and not _INSIDE_TESTS.search(folder):
+        if ecosystem.is_project(folder, project.paths) and not _INSIDE_TESTS.search(folder):
             return folder
     return ""
 

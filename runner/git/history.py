@@ -124,7 +124,8 @@ class History:
         try:
             return bytes(self._repo.git.get_object_data(object_id)[3])
         except ValueError:
-            raise Refused("object-missing", f"{self.root} lacks the object {object_id}.") from None
+            message = f"The clone lacks the object {object_id}, as a partial clone may. Clone it whole."
+            raise Refused("object-missing", message) from None
 
     def changes(self, before: Listing, after: Listing) -> Changes:
         """What differs between two listings. A submodule whose files are not here is left out."""

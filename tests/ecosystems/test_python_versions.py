@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from runner.ecosystems.base import Failure
+from runner.ecosystems.detection import project_folder
 from runner.ecosystems.project import Project
 from runner.ecosystems.python import Python
 from runner.ecosystems.python.interpreters import OWN_VERSION, versions_for
@@ -203,3 +204,18 @@ def test_a_pytest_that_is_pinned_too_early_is_unpinned():
     found = Python().detect(project({"requirements.txt": "pytest==2.3.4", "test_tray.py": ""}, "2014-01-01"))
     failure = Failure("tests", "error: no such option: --continue-on-collection-errors", severe=True)
     assert "--overrides" in found.setup.mended(failure).command and "--overrides" not in found.setup.command
+
+
+@pytest.mark.parametrize(("more", "folder"), [({}, "part"), ({"part/__init__.py": ""}, "")])
+def test_a_setup_script_inside_a_package_makes_no_project(more, folder):
+    tree = project({"setup.py": "", "part/setup.py": "", **more})
+    assert project_folder(tree, Python(), ["part/tests/test_it.py"]) == folder
+
+
+def test_a_project_in_a_folder_can_need_the_one_at_the_root():
+    files = {
+        "setup.py": "setup(name='tray')",
+        "part/setup.py": "setup(name='part', install_requires=['tray'])",
+    }
+    found = Python().detect(project(files | {"part/test_it.py": ""}).within("part"))
+    assert "-e ./.." in found.setup.command

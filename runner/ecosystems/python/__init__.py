@@ -67,6 +67,14 @@ class Python(Ecosystem):
     def detect(self, project: Project) -> Detected | None:
         return detect_python(project)
 
+    def is_project(self, folder: str, paths: Container[str]) -> bool:
+        """A package's own setup.py or requirements serve the project above it."""
+        is_package = os.path.join(folder, "__init__.py") in paths
+        return any(
+            os.path.join(folder, name) in paths
+            for name in (("pyproject.toml", "manage.py") if is_package else self.markers)
+        )
+
     def is_started_by(self, program: str) -> bool:
         return bool(re.fullmatch(r"python\d*|pip\d*|pytest|uv", program))
 

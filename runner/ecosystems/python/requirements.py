@@ -87,7 +87,7 @@ def sibling_projects(project: Project, requirements: Iterable[str]) -> list[str]
     found, pending = {}, list(requirements)
     for name in map(name_of, pending):
         if name and name in by_name and name not in found and name != project_name(project):
-            found[name] = posixpath.relpath(by_name[name], project.folder or ".")
+            found[name] = posixpath.relpath(by_name[name] or ".", project.folder or ".")
             pending += _runtime_requirements(outer.within(by_name[name]))
     return sorted(found.values())
 
