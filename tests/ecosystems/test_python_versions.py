@@ -219,3 +219,10 @@ def test_a_project_in_a_folder_can_need_the_one_at_the_root():
     }
     found = Python().detect(project(files | {"part/test_it.py": ""}).within("part"))
     assert "-e ./.." in found.setup.command
+
+
+def test_a_compiled_project_gets_its_requirements_before_its_setup_script_runs():
+    script = "setup(ext_modules=e, install_requires=['mug>={}'.format(V), f'saucer >= {V}', 'handle~=%s' % V, read()])"
+    found = Python().detect(project({"setup.py": script, "tray.c": "", "test_it.py": ""}))
+    first, second, _ = found.setup.command.split(" && ")
+    assert first.endswith("mug saucer handle") and "--no-build-isolation " in second

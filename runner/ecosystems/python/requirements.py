@@ -216,6 +216,9 @@ def setup_argument(project: Project, name: str) -> object:
             return {str(value(key, depth + 1)): value(item, depth + 1) for key, item in pairs}
         if isinstance(node, ast.List | ast.Tuple):
             return [value(item, depth + 1) for item in node.elts]
+        if isinstance(node, ast.Call | ast.BinOp | ast.JoinedStr):  # As in "numpy>={}".format(OLDEST).
+            found = re.match(r"""f?["']([\w.-]+) ?[<>=~]""", ast.unparse(node))
+            return found and found[1]
         return node.value if isinstance(node, ast.Constant) else None
 
     return next((value(n.value) for n in nodes if isinstance(n, ast.keyword) and n.arg == name), None)

@@ -66,13 +66,17 @@ class Install:
             steps.append(self._uv(*sorted(set(filter(name_of, needs.runtime)) - set(wanted)), *words))
         elif uses_setup_py(project) and (tools or "" < self.as_of < _EDITABLE_SETUPTOOLS):
             # The build tools stay in the environment, so that a patch can be compiled with no network.
-            steps.append(self._uv("setuptools", "wheel", *(tools or declared_build_requirements(project))))
-            manifest = "pyproject.toml" if "project" in project.toml("pyproject.toml") else "setup.py"
-            isolation = (
-                [f"--no-build-isolation-package={name}"]
-                if (name := project_name(project))
-                else ["--no-build-isolation"]
+            # Such a setup.py may import any of the project's requirements, even to say what they are.
+            first = (
+                [*tools, *filter(name_of, needs.runtime), *self.added]
+                if tools
+                else declared_build_requirements(project)
             )
+            steps.append(self._uv("setuptools", "wheel", *first))
+            manifest = "pyproject.toml" if "project" in project.toml("pyproject.toml") else "setup.py"
+            # uv learns the name in a setup.py only by running it.
+            name = manifest != "setup.py" and project_name(project)
+            isolation = [f"--no-build-isolation-package={name}" if name else "--no-build-isolation"]
             steps.append(
                 self._uv(
                     *isolation * bool(tools), "-r", manifest, *(f"--extra={each}" for each in extras), *words
