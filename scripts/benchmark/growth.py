@@ -1,13 +1,15 @@
 """The rows that ask how a cost grows: with tasks, with commits, with runs, and with the size of files."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
 import resource
+import sqlite3
 import statistics
 from pathlib import Path
 
-from benchmark.attempts import AGENT, TEST, finished, generated_repository, sweep
+from benchmark.attempts import TEST, finished, generated_repository, sweep
 from benchmark.timing import REPLAY, Figures, call, medians
 
 import runner
@@ -15,6 +17,7 @@ from runner.evidence.ledger import Ledger
 from runner.host.files import remove
 from runner.tasks.folder import read_task
 from runner.workspaces.trees import Tree
+from support.scripted_model import ScriptedModel
 
 _COMMANDS = ("--setup", "", "--test", TEST)
 
@@ -51,13 +54,17 @@ def mining(folder: Path) -> Figures:
 
 def result_size(folder: Path) -> Figures:
     """The ledger is filled with copies of the first run's entry."""
-    contract = runner.lock("cache-policy", "command", command=AGENT, attempts=2)
-    first = runner.run(contract, folder / "first")
-    ledger = Ledger()
-    entry = next(each for each in ledger.entries() if each.run_id == first.result.run_id)
-    for number in range(5_000):
-        ledger.claim(entry.model_copy(update={"run_id": f"copy-{number}", "attempt": number + 3}))
-    last = runner.run(contract, folder / "last", attempt=2)
+    with ScriptedModel() as model:
+        asked = {"model": model.name, "model_url": model.url, "attempts": 2}
+        contract = runner.lock("cache-policy", "command", command="true", **asked)
+        first, ledger = runner.run(contract, folder / "first"), Ledger()
+        entry = next(each for each in ledger.entries() if each.run_id == first.result.run_id)
+        copies = [entry.model_dump() | {"run_id": f"copy-{n}", "attempt": n + 3} for n in range(5_000)]
+        with contextlib.closing(sqlite3.connect(ledger.path)) as database, database:
+            database.executemany(
+                f"INSERT INTO runs VALUES ({', '.join(f':{key}' for key in copies[0])})", copies
+            )
+        last = runner.run(contract, folder / "last", attempt=2)
     return {
         f"{name}_bytes": (run.path / "result.json").stat().st_size
         for name, run in (("first", first), ("last", last))
