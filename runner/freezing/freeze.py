@@ -181,7 +181,7 @@ async def _fill(
     scope = await run_sync(default_scope, options, commands, base, facts.split, facts.project)
     secrets = [history.root, folder]
     started = time.time()
-    provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress)
+    provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress, cores)
     best = await provisioner.best(facts.fix, facts.hidden, ScopeRules(scope, base))
     config, setup_overlay, tests = best.config, best.overlay, best.tests
     scope.import_roots = list(config.import_roots)

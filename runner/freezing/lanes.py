@@ -1,8 +1,9 @@
 """Runs independent test runs of one commit side by side, each in a workspace of its own, on cores that are free."""
 
+import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 import anyio
 
@@ -12,28 +13,40 @@ from runner.host.waiting import in_thread
 from runner.workspaces.workspace import open_workspace
 
 Job = Callable[[Suite], Awaitable[None]]
-_MIN_SECONDS = 1
+_MIN_SECONDS = 0.3
 _FOLDERS_FILLED_A_SECOND = 500
 
 
-async def side_by_side(suite: Suite, jobs: Sequence[Job], seconds: float, cores: int) -> None:
-    """Do every job, starting them in order. `seconds` is how long one run of the tests takes."""
-    pending, config = deque(jobs), suite.workspace.config
+def lanes_for(suite: Suite, seconds: float, cores: int) -> int:
+    """How many runs are worth having at once, if each takes at least `seconds`."""
+    config = suite.workspace.config
     worthwhile = seconds > _MIN_SECONDS + len(config.base.folders) / _FOLDERS_FILLED_A_SECOND
     # Where sandboxes share the machine's loopback, two runs could want one port.
     apart = not config.local_ports or "private-network" in config.backend.capabilities(True)
+    return cores if worthwhile and apart else 1
+
+
+@contextlib.asynccontextmanager
+async def open_lane(suite: Suite, number: int) -> AsyncIterator[Suite]:
+    folder, first = suite.logs / f"lane-{number}", suite.workspace
+    async with in_thread(open_workspace(first.config, first.profile, folder / "verify")) as workspace:
+        yield dataclasses.replace(suite, workspace=workspace, logs=folder)
+
+
+async def side_by_side(suite: Suite, jobs: Sequence[Job], lanes: int) -> None:
+    """Do every job, starting them in order."""
+    pending = deque(jobs)
 
     async def work(lane: Suite) -> None:
         while pending:
             await pending.popleft()(lane)
 
     async def work_apart(number: int) -> None:
-        folder = suite.logs / f"lane-{number}"
-        async with in_thread(open_workspace(config, suite.workspace.profile, folder / "verify")) as workspace:
-            await work(dataclasses.replace(suite, workspace=workspace, logs=folder))
+        async with open_lane(suite, number) as lane:
+            await work(lane)
 
     with ungrouped():
         async with anyio.create_task_group() as group:
-            for number in range(1, min(cores, len(jobs)) if worthwhile and apart else 1):
+            for number in range(1, min(lanes, len(jobs))):
                 group.start_soon(work_apart, number)
             await work(suite)

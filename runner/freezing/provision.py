@@ -61,6 +61,7 @@ class Provisioner:
     secrets: Sequence[Path]
     work: Path
     progress: Progress
+    cores: int
 
     async def best(self, fix: Changes, hidden: Changes, rules: ScopeRules) -> Provision:
         """The environment in which most tests pass. Raises Refused if none shows the fix.
@@ -124,11 +125,11 @@ class Provisioner:
             open_workspace(config, shipped_profile("verify"), self.work / "verify")
         ) as workspace:
             suite = Suite(workspace, tests, hidden, self.work)
-            trial = await try_tests(suite, fix, rules, self.options, self.progress)
+            trial = await try_tests(suite, fix, rules, self.options, self.progress, self.cores)
             if other := self._other_settings(tests, trial, environment):
                 second = Suite(workspace, other, hidden, self.work)
                 if (
-                    again := await try_tests(second, fix, rules, self.options, self.progress)
+                    again := await try_tests(second, fix, rules, self.options, self.progress, self.cores)
                 ).merit > trial.merit:
                     suite, trial = second, again
         locks = recorded_locks(environment) if environment.manifest.spec.setup else {}

@@ -15,6 +15,7 @@ from runner.ecosystems.project import Project
 from runner.formats.task import Tests
 from runner.freezing.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
+from runner.scoring.report import Report
 from runner.scoring.selection import narrowed
 from runner.scoring.suites import SuiteRun, run_suite
 from runner.workspaces.bases import project_of
@@ -60,17 +61,8 @@ class Suite:
         """Run the hidden tests on the base. One that crashes or hangs it is left out, and the rest run again."""
         patience = min(settings.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
         settings = settings.model_copy(update={"timeout_seconds": patience})
-        isolating = self.runner.isolating if self.runner else None
         while True:
-            marks = {
-                "REPLAY_RUNNING": str(self.workspace.scratch / _RUNNING),
-                "REPLAY_LEAVE_OUT": json.dumps(self.left_out),
-            }
-            env = None if isolating is None else {**isolating, **marks}
-            report = (
-                await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
-            ).report
-            culprit = (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
+            report, culprit = await self.try_unfixed(settings)
             if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
                 break
             self.left_out.append(culprit)
@@ -81,6 +73,17 @@ class Suite:
         blamed = (fixed.passed - old | fixed.passed & report.partial.keys()) - passed_in(report.partial)
         passing: Outcomes = dict.fromkeys(old if blamed else (), "passed")
         return passing | report.partial
+
+    async def try_unfixed(self, settings: Tests) -> tuple[Report, str]:
+        """One run of the hidden tests on the base, and the test in which it broke off, if that is known."""
+        isolating = self.runner.isolating if self.runner else None
+        marks = {
+            "REPLAY_RUNNING": str(self.workspace.scratch / _RUNNING),
+            "REPLAY_LEAVE_OUT": json.dumps(self.left_out),
+        }
+        env = None if isolating is None else {**isolating, **marks}
+        run = await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
+        return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 
     def output(self) -> str:
         """The end of what the last run printed, and of its report if only that could hold the errors."""

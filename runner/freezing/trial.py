@@ -6,13 +6,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import anyio
 from anyio.to_thread import run_sync
 
 from runner.ecosystems import ecosystem_of
-from runner.errors import Refused
+from runner.errors import Refused, ungrouped
 from runner.formats.task import Tests
 from runner.formats.text import counted
 from runner.freezing.choosing import changed_test_files, related_test_files
+from runner.freezing.lanes import lanes_for, open_lane
 from runner.freezing.options import FreezeOptions
 from runner.freezing.required import Outcomes, passed_in
 from runner.freezing.suite import Suite, errors_in
@@ -57,7 +59,7 @@ class Trial:
 
 
 async def try_tests(
-    suite: Suite, fix: Changes, rules: ScopeRules, options: FreezeOptions, progress: Progress
+    suite: Suite, fix: Changes, rules: ScopeRules, options: FreezeOptions, progress: Progress, cores: int
 ) -> Trial:
     """Run the changed tests with and without the fix. If they show it, choose the task's tests, and run those."""
     runnable = await run_sync(_runnable, suite, rules)
@@ -70,7 +72,7 @@ async def try_tests(
         changed, wide = [], await _compare(suite, fix, _hurried(suite.tests, QUICK_SECONDS))
         trial = trial if wide.refusal else wide
     if changed and not trial.refusal:
-        trial = await _widen(suite, fix, trial, changed, runnable, options, progress)
+        trial = await _widen(suite, fix, trial, changed, runnable, options, progress, cores)
     advice = _port_advice(suite, trial)
     if advice and (refusal := trial.refusal):
         trial = dataclasses.replace(trial, refusal=Refused(refusal.code, f"{refusal.message}\n{advice}"))
@@ -142,18 +144,19 @@ async def _widen(
     runnable: list[str],
     options: FreezeOptions,
     progress: Progress,
+    cores: int,
 ) -> Trial:
     """Set `suite.tests` to the whole suite if that is quick, and else to the changed and the related tests."""
     gained = narrow.after.passed - passed_in(narrow.before or {})
     given = options.test_files is not None
     if options.whole_suite or (not given and len(runnable) <= _MAX_QUICK_FILES):
         progress("Running the whole suite")
-        whole = await suite.run(
-            fix, suite.hidden, None if options.whole_suite else _hurried(suite.tests, QUICK_SECONDS)
-        )
+        settings = suite.tests if options.whole_suite else _hurried(suite.tests, QUICK_SECONDS)
+        spare = runnable != changed and lanes_for(suite, narrow.after.exited.seconds, cores) > 1
+        whole, before = await _run_both(suite, fix, settings, gained, spare=spare)
         if _shows(suite, whole, gained):
             return Trial(
-                whole, suite.output(), narrow.before if whole.report == narrow.after.report else None
+                whole, suite.output(), narrow.before if whole.report == narrow.after.report else before
             )
         if options.whole_suite:
             return await _compare(suite, fix, suite.tests)
@@ -170,6 +173,28 @@ async def _widen(
         related = related[: len(related) // 4]
     suite.tests.selected = suite.narrowed(changed).selected
     return narrow
+
+
+async def _run_both(
+    suite: Suite, fix: Changes, settings: Tests, gained: set[str], *, spare: bool
+) -> tuple[SuiteRun, Outcomes | None]:
+    """The run with the fix. A `spare` core runs the same without it meanwhile, which counts if it reaches its end."""
+    before = None
+
+    async def run_unfixed() -> None:
+        nonlocal before
+        async with open_lane(suite, 1) as lane:
+            report, culprit = await lane.try_unfixed(settings)
+        before = None if culprit or report.problem or report.partial else report.outcomes
+
+    with ungrouped():
+        async with anyio.create_task_group() as group:
+            if spare:
+                group.start_soon(run_unfixed)
+            after = await suite.run(fix, suite.hidden, settings)
+            if not _shows(suite, after, gained):
+                group.cancel_scope.cancel()
+    return after, before
 
 
 def _shows(suite: Suite, run: SuiteRun, gained: set[str]) -> bool:

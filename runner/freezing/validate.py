@@ -16,7 +16,7 @@ from runner.ecosystems.planting import EQUALITY, REPORT
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
 from runner.formats.text import counted
-from runner.freezing.lanes import side_by_side
+from runner.freezing.lanes import lanes_for, side_by_side
 from runner.freezing.repeats import Repeats
 from runner.freezing.required import Outcomes, clock_pattern, generated_by_fix, required_by
 from runner.freezing.suite import Suite
@@ -69,7 +69,7 @@ class Validator:
             await self._prove_imports(ecosystem, fix)
         self.progress(f"Running the tests before and after the fix ({counted(repeat, 'time')})")
         repeats = Repeats(self.trial, fix, rules, functools.partial(self._try_planting, fix, rules))
-        await side_by_side(suite, repeats.jobs(repeat), first.exited.seconds, self.cores)
+        await side_by_side(suite, repeats.jobs(repeat), lanes_for(suite, first.exited.seconds, self.cores))
         before, after, visible = repeats.before, repeats.after, repeats.visible
         new = (after[0].keys() | visible[0].keys()) - before[0].keys()
         from_fix = await run_sync(self._in_source, fix, rules, new)

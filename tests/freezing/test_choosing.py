@@ -114,3 +114,17 @@ def test_the_whole_suite_runs_four_times_and_only_changed_files_run_more(
             "tests.test_door.Case::test_it",
         ]
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unfixed", ["False", "__import__('os')._exit(9)"])
+def test_a_spare_core_finds_the_same_fail_to_pass_tests_in_unchanged_files(tmp_path, monkeypatch, unfixed):
+    monkeypatch.setattr(lanes, "_MIN_SECONDS", -1)
+    old = {"tests/test_change.py": TEST.format("till", f"till.FLOAT == 2 or {unfixed}")}
+    repo, options = history(tmp_path, BASE | old, FIX), FreezeOptions(**OPTIONS, review=False)
+    alone, beside = (
+        anyio.run(freeze, repo.path, "HEAD", tmp_path / str(cores), options, print, cores).required()
+        for cores in (1, 2)
+    )
+    assert alone == beside
+    assert beside.fail_to_pass == ["tests.test_change.Case::test_it", "tests.test_float.Case::test_it"]
