@@ -18,7 +18,7 @@ from runner.freezing.trial import Trial
 from runner.git.plumbing import Changes
 from runner.scoring.parts import SuiteFiles
 from runner.scoring.scope import ScopeRules
-from runner.scoring.selection import files_of
+from runner.scoring.selection import MAX_CHOSEN, files_of
 from runner.workspaces.bases import project_of
 
 
@@ -87,7 +87,14 @@ class Repeats:
 
     async def _repeat_before(self, suite: Suite) -> None:
         await self._has_before.wait()
-        settings = await run_sync(self._holding, suite, self._gained)
+        gained, only = self._gained, suite.runner.only if suite.runner else None
+        settings = await run_sync(self._holding, suite, gained)
+        if only and settings and len(gained) <= MAX_CHOSEN and gained <= self.before[0].keys():
+            alone = await suite.run_unfixed(self.trial.after, settings, only(gained))
+            # If every one passes alone, the fault may show only after the file's other tests.
+            if gained <= alone.keys() and gained - passed_in(alone):
+                self.before.append(self.before[0] | {test: alone[test] for test in gained})
+                return
         again = await suite.run_unfixed(self.trial.after, settings or suite.tests)
         self.before.append(self.before[0] | again if settings else again)
 

@@ -5,7 +5,7 @@ import html
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,12 +57,14 @@ class Suite:
         self.tests.local_ports |= run.exited.used_loopback
         return run
 
-    async def run_unfixed(self, fixed: SuiteRun, settings: Tests) -> Outcomes:
+    async def run_unfixed(
+        self, fixed: SuiteRun, settings: Tests, env: Mapping[str, str] | None = None
+    ) -> Outcomes:
         """Run the hidden tests on the base. One that crashes or hangs it is left out, and the rest run again."""
         patience = min(settings.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
         settings = settings.model_copy(update={"timeout_seconds": patience})
         while True:
-            report, culprit = await self.try_unfixed(settings)
+            report, culprit = await self.try_unfixed(settings, env)
             if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
                 break
             self.left_out.append(culprit)
@@ -74,14 +76,14 @@ class Suite:
         passing: Outcomes = dict.fromkeys(old if blamed else (), "passed")
         return passing | report.partial
 
-    async def try_unfixed(self, settings: Tests) -> tuple[Report, str]:
+    async def try_unfixed(self, settings: Tests, env: Mapping[str, str] | None = None) -> tuple[Report, str]:
         """One run of the hidden tests on the base, and the test in which it broke off, if that is known."""
         isolating = self.runner.isolating if self.runner else None
         marks = {
             "REPLAY_RUNNING": str(self.workspace.scratch / _RUNNING),
             "REPLAY_LEAVE_OUT": json.dumps(self.left_out),
         }
-        env = None if isolating is None else {**isolating, **marks}
+        env = env if isolating is None else {**isolating, **marks, **(env or {})}
         run = await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
         return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 

@@ -13,11 +13,10 @@ from runner.git.plumbing import Changes
 from runner.review.changes import TaskCode
 from runner.review.mutants import Mutant
 from runner.review.needs import Need, unmarked
-from runner.scoring.selection import files_of, narrowed
+from runner.scoring.selection import MAX_CHOSEN, files_of, narrowed
 from runner.scoring.suites import run_suite
 from runner.workspaces.workspace import Workspace
 
-_MAX_CHOSEN = 500
 _PATIENCE = 5
 """How many times slower than the reference a changed version may be. It may never end."""
 _MIN_TIMEOUT = 10
@@ -78,7 +77,7 @@ class Trials:
         changed = [path for path, data in present.items() if runner and runner.holds_tests(path, data)]
         files = files_of(tests, wanted, tests.selected or changed, subdir) or changed
         settings = narrowed(tests, files, subdir, [*self._code.base.paths, *present]) if files else tests
-        only = runner.only if runner and len(wanted) <= _MAX_CHOSEN else None
+        only = runner.only if runner and len(wanted) <= MAX_CHOSEN else None
         return settings, dict(only(wanted)) if only else {}
 
     def _has_time(self) -> bool:

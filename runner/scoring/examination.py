@@ -16,12 +16,11 @@ from runner.scoring import gates
 from runner.scoring.parts import Part, SuiteFiles
 from runner.scoring.report import Report
 from runner.scoring.reruns import Findings, Side, examine
+from runner.scoring.selection import MAX_CHOSEN
 from runner.scoring.suites import SuiteRun, run_suite
 from runner.workspaces.workspace import Workspace, log_tail
 
 _TAMPERING = "(the planted tests)"
-_MAX_CHOSEN = 200
-"""With more failures than this, the whole suite is run again."""
 _WHOLE = Part()
 
 _Faults = Callable[[SuiteRun], set[str]]
@@ -182,7 +181,7 @@ class Examination:
         return findings
 
     def _part_for(self, tests: Collection[str]) -> Part | None:
-        if len(tests) > _MAX_CHOSEN or {_TAMPERING, gates.EXIT_STATUS}.intersection(tests):
+        if len(tests) > MAX_CHOSEN or {_TAMPERING, gates.EXIT_STATUS}.intersection(tests):
             return None
         return self.files.holding(tests) if len(tests) < len(self.required) else None
 

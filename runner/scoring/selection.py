@@ -8,6 +8,8 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.formats.task import Tests
 
 TESTS = "{tests}"
+MAX_CHOSEN = 200
+"""More tests than this are run by their files, and not picked one by one."""
 
 
 def narrowed(tests: Tests, files: Iterable[str], subdir: str, paths: Iterable[str]) -> Tests:

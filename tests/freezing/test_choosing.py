@@ -128,3 +128,11 @@ def test_a_spare_core_finds_the_same_fail_to_pass_tests_in_unchanged_files(tmp_p
     )
     assert alone == beside
     assert beside.fail_to_pass == ["tests.test_change.Case::test_it", "tests.test_float.Case::test_it"]
+
+
+def test_a_test_that_fails_only_after_another_stays_fail_to_pass(tmp_path):
+    leak = TEST.format("till", "not till.__dict__.update(USED=till.FLOAT == 1)")
+    leak += "\n    def test_later(self):\n        assert not getattr(till, 'USED', False)\n"
+    repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": leak})
+    required = harness.freeze(repo, tmp_path / "task", **OPTIONS | {"repeat": 2}).required()
+    assert (required.fail_to_pass, required.unstable) == (["tests.test_float.Case::test_later"], [])
