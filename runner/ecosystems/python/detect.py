@@ -18,6 +18,8 @@ from runner.ecosystems.python.requirements import name_of, needs_of_tests, proje
 from runner.ecosystems.python.setups import Install
 from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE
 
+# In old releases of pytest, `-o` would take the test files after it for more settings.
+_UNITTEST_FILES = "--override-ini='python_files=test*.py *_test.py'"
 _PYTEST = "python -m pytest --continue-on-collection-errors --maxfail=0"
 _SIDE_FOLDERS = (
     "bench",
@@ -78,7 +80,7 @@ def detect_python(project: Project) -> Detected | None:
         framework, runner = "pytest" if uses_pytest else "unittest", "pytest"
         start = [_PYTEST, *["--no-cov"] * ("pytest-cov" in plugins)]
         if not uses_pytest or not any(re.search(r"(^|/)test_|_test\.py$", path) for path in tests):
-            start += ["-o 'python_files=test*.py *_test.py'"] * ("python_files" not in (settings or {}))
+            start += [_UNITTEST_FILES] * ("python_files" not in (settings or {}))
         whole = [] if "testpaths" in (settings or {}) else _whole_suite(project, tests, stated)
         test, selecting = (" ".join([*start, *rest, "--junitxml={report}"]) for rest in (whole, ["{tests}"]))
     pyproject, variables = project.toml("pyproject.toml"), stated_variables(project)
