@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import posixpath
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from runner.scoring.selection import TESTS
 
 MACHINE_FAULTS = ("index-unreachable", "tool-missing")
 """Refusals that say nothing about the commit, which is therefore tried again."""
+
+_QUOTED = re.compile(r"""(["']).*?\1""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class FreezeOptions:
                 shlex.split(command or "", comments=True)
             except ValueError as error:
                 raise BadInput(f"The {name} command is not valid shell: {error}.") from None
+            if "\N{NO-BREAK SPACE}" in _QUOTED.sub("", command or ""):
+                raise BadInput(
+                    f"The {name} command has a no-break space, as pasted text may. Type a plain one, or quote it."
+                )
         try:
             if self.as_of is not None and datetime.date.fromisoformat(self.as_of).isoformat() != self.as_of:
                 raise ValueError

@@ -31,6 +31,7 @@ def repo(tmp_path_factory):
         ([".", "HEAD", *COMMANDS], "no-fail-to-pass"),
         ([".", "HEAD~1"], "--setup and --test"),
         ([".", "HEAD~1", "--test", "sh 'run.sh"], "not valid shell"),
+        ([".", "HEAD~1", "--test", "sh\N{NO-BREAK SPACE}run.sh"], "no-break space"),
         ([".", "HEAD~1", *COMMANDS, "--subdir", "../up"], "inside the repository"),
         ([".", "HEAD~1", *COMMANDS, "--prompt", os.devnull], "prompt is empty"),
     ],
