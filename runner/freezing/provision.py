@@ -91,7 +91,8 @@ class Provisioner:
                 )
                 if not (trial.failed or (trial.refusal and (flawed or declared != overlay))):
                     break
-                failure = Failure("tests", trial.output, severe=bool(trial.refusal or trial.poor))
+                severe = bool(trial.refusal) or (trial.poor and not trial.needs_network)
+                failure = Failure("tests", trial.output, severe)
             log.debug(
                 "environment-wanting", stage=failure.stage, setup=setup.command, output=failure.output[-3000:]
             )

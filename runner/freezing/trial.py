@@ -31,6 +31,11 @@ _POOR_SHARE = 0.2
 _SOCKET_CALL = r"\b(?:bind|listen|connect)"
 _REFUSED = r"(?:EPERM|operation not permitted)"
 _REFUSED_PORT = re.compile(rf"(?is){_SOCKET_CALL}.{{0,200}}{_REFUSED}|{_REFUSED}.{{0,200}}{_SOCKET_CALL}")
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|Name or service not known|Temporary failure in name resolution|nodename nor servname"
+    r"|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH)\b|dial tcp: lookup"
+)
+_NETWORK_ADVICE = "Some failing tests seem to need another host, and tests have no network."
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class Trial:
         return self.failed >= 3 and self.failed > _POOR_SHARE * (self.failed + len(self.after.passed))
 
     @property
+    def needs_network(self) -> bool:
+        return bool(self.failed and _NO_NETWORK.search(self.output))
+
+    @property
     def merit(self) -> tuple[bool, int]:
         return self.refusal is None, len(self.after.passed)
 
@@ -73,7 +82,7 @@ async def try_tests(
         trial = trial if wide.refusal else wide
     if changed and not trial.refusal:
         trial = await _widen(suite, fix, trial, changed, runnable, options, progress, cores)
-    advice = _port_advice(suite, trial)
+    advice = _port_advice(suite, trial) or _NETWORK_ADVICE * trial.needs_network
     if advice and (refusal := trial.refusal):
         trial = dataclasses.replace(trial, refusal=Refused(refusal.code, f"{refusal.message}\n{advice}"))
     return dataclasses.replace(trial, runnable=runnable, advice=advice)

@@ -197,14 +197,11 @@ def _options(
 
 def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> list[str]:
     """Narrow the required tests to the instance's, and name the real source in place of the private clone."""
-    chosen = select(
-        task.required(),
-        task_node_ids(task),
-        instance.FAIL_TO_PASS,
-        instance.PASS_TO_PASS,
-        described_tests(task),
-    )
-    spec = task.spec
+    spec, listed = task.spec, (instance.FAIL_TO_PASS, instance.PASS_TO_PASS)
+    try:
+        chosen = select(task.required(), task_node_ids(task), *listed, described_tests(task))
+    except Refused as refusal:
+        raise Refused(refusal.code, "\n".join([refusal.message, *spec.notes])) from None
     (task.path / names.TEST_IDS).write_bytes(dump_json(chosen.required))
     spec.files[names.TEST_IDS] = file_sha256(task.path / names.TEST_IDS)
     spec.title = title_of(task.prompt())

@@ -136,3 +136,9 @@ def test_a_test_that_fails_only_after_another_stays_fail_to_pass(tmp_path):
     repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": leak})
     required = harness.freeze(repo, tmp_path / "task", **OPTIONS | {"repeat": 2}).required()
     assert (required.fail_to_pass, required.unstable) == (["tests.test_float.Case::test_later"], [])
+
+
+def test_a_test_that_needs_another_host_is_said_to(tmp_path):
+    unreachable = "exec(\"raise OSError(101, 'Network is unreachable')\")"
+    repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": TEST.format("till", unreachable)})
+    assert "tests have no network" in refusal(repo, tmp_path / "task", **OPTIONS).message
