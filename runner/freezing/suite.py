@@ -4,6 +4,7 @@ import functools
 import html
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ class Suite:
     logs: Path
     left_out: list[str] = field(default_factory=list)
     """The tests that crash or hang the base, by their runner's own names."""
+    started: float = field(default_factory=time.time)
 
     @property
     def runner(self) -> TestRunner | None:

@@ -3,6 +3,7 @@
 import dataclasses
 import posixpath
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from runner.formats.text import counted
 from runner.freezing.choosing import changed_test_files, related_test_files
 from runner.freezing.lanes import lanes_for, open_lane
 from runner.freezing.options import FreezeOptions
-from runner.freezing.required import Outcomes, passed_in
+from runner.freezing.required import Outcomes, clock_pattern, passed_in
 from runner.freezing.suite import Suite, errors_in
 from runner.git.plumbing import Changes
 from runner.host.waiting import Progress
@@ -34,8 +35,11 @@ _REFUSED_PORT = re.compile(rf"(?is){_SOCKET_CALL}.{{0,200}}{_REFUSED}|{_REFUSED}
 _NO_NETWORK = re.compile(
     r"Network is unreachable|Name or service not known|Temporary failure in name resolution|nodename nor servname"
     r"|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH)\b|dial tcp: lookup"
+    r"|Connection refused|ECONNREFUSED|Is the server running|Can't connect to (?:local )?\w+ server"
 )
-_NETWORK_ADVICE = "Some failing tests seem to need another host, and tests have no network."
+_NETWORK_ADVICE = (
+    "Some failing tests seem to need a server. As tests have no network, their command must start it."
+)
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ async def _compare(suite: Suite, fix: Changes, settings: Tests) -> Trial:
             refusal=Refused("reference-fails", f"With the fix, the tests {problem}.\n{errors_in(output)}"),
         )
     before = await suite.run_unfixed(after, settings)
-    if after.passed - passed_in(before):
+    if _gained(suite, after, before):
         return Trial(after, output, before)
     failed = _failed(after)
     if failed and (new := failed - _failed(await suite.run(fix, {}, settings))):
@@ -156,7 +160,7 @@ async def _widen(
     cores: int,
 ) -> Trial:
     """Set `suite.tests` to the whole suite if that is quick, and else to the changed and the related tests."""
-    gained = narrow.after.passed - passed_in(narrow.before or {})
+    gained = _gained(suite, narrow.after, narrow.before or {})
     given = options.test_files is not None
     if options.whole_suite or (not given and len(runnable) <= _MAX_QUICK_FILES):
         progress("Running the whole suite")
@@ -204,6 +208,12 @@ async def _run_both(
             if not _shows(suite, after, gained):
                 group.cancel_scope.cancel()
     return after, before
+
+
+def _gained(suite: Suite, after: SuiteRun, before: Outcomes) -> set[str]:
+    """What passes only with the fix. An id that holds the present time is new in every run, and shows nothing."""
+    clock = clock_pattern(suite.started, time.time())
+    return {test for test in after.passed - passed_in(before) if not clock.search(test)}
 
 
 def _shows(suite: Suite, run: SuiteRun, gained: set[str]) -> bool:

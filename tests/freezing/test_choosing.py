@@ -142,3 +142,17 @@ def test_a_test_that_needs_another_host_is_said_to(tmp_path):
     unreachable = "exec(\"raise OSError(101, 'Network is unreachable')\")"
     repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": TEST.format("till", unreachable)})
     assert "tests have no network" in refusal(repo, tmp_path / "task", **OPTIONS).message
+
+
+def test_an_id_that_holds_the_time_neither_shows_a_fix_nor_narrows_the_suite(tmp_path):
+    stamp = "__import__('datetime').datetime.utcnow().strftime('test_at%Y%m%d_%f')"
+    stamped = f"\n\nsetattr(Case, {stamp}, lambda self: None)\n"
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    fixing, idle = (
+        history(tmp_path / name, BASE, FIX | {"tests/test_float.py": TEST.format("till", check) + stamped})
+        for name, check in (("a", "till.FLOAT > 1"), ("b", "till.FLOAT"))
+    )
+    task = harness.freeze(fixing, tmp_path / "task", **OPTIONS)
+    assert (task.spec.tests.selected, len(task.required().fail_to_pass)) == ({}, 1)
+    assert refusal(idle, tmp_path / "other", **OPTIONS).code == "no-fail-to-pass"
