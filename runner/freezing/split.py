@@ -33,7 +33,7 @@ class Split(NamedTuple):
 
 def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
     """Refuse a commit whose paths alone leave no hope of both a test and a fix."""
-    is_test = compile_patterns([*_named_patterns(options), *options.test_paths]).match_file
+    is_test = compile_patterns([*_named_patterns(options, paths), *options.test_paths]).match_file
     if all(map(is_test, paths)):
         if all(_PLAINLY_A_TEST.search(path) or not ecosystem_of(path) for path in paths):
             raise _lacking(tests=False)
@@ -48,7 +48,7 @@ def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
 
 def split_paths(paths: Sequence[str], options: FreezeOptions, tree: Project) -> Split:
     """`tree` is the commit's, with the files that it removes. A commit that lacks tests or a fix is refused."""
-    patterns, imports = _named_patterns(options), Imports(tree)
+    patterns, imports = _named_patterns(options, tree.paths), Imports(tree)
     given = compile_patterns(options.test_paths)
 
     def add(more: Iterable[str]) -> None:
@@ -105,10 +105,12 @@ def split_changes(changes: Changes, split: Split, before: Callable[[str], bytes]
     return fix, hidden
 
 
-def _named_patterns(options: FreezeOptions) -> list[str]:
+def _named_patterns(options: FreezeOptions, paths: Collection[str]) -> list[str]:
+    """An ecosystem's own patterns count only where they match, so that other tasks keep their digests."""
     rooted = [f"/{options.folder}{each}" for each in TEST_PATTERNS if options.folder and each.startswith("/")]
     added = [pattern for each in ECOSYSTEMS for pattern in each.test_patterns]
-    return [*TEST_PATTERNS, *added, *rooted]
+    matching = [each for each in added if any(map(compile_patterns([each]).match_file, paths))]
+    return [*TEST_PATTERNS, *matching, *rooted]
 
 
 def _rooted(folder: str, paths: Iterable[str]) -> list[str]:

@@ -224,3 +224,10 @@ def test_no_test_is_required_that_only_the_references_own_source_brings():
     likely = generated_by_fix(before, after, visible)
     required = required_by([before], [after], [visible], re.compile("never"), likely_from_fix=likely)
     assert (required.fail_to_pass, required.visible) == (["t::test_bug"], ["t::test_name[a]"])
+
+
+def test_a_type_test_is_no_part_of_the_fix_and_other_trees_gain_no_pattern():
+    files = dict.fromkeys(("src/store.ts", "types/store.test-d.ts", "test/store.ts"), "")
+    assert split_paths(list(files), FreezeOptions(), tree(files)).fix == ["src/store.ts"]
+    del files["types/store.test-d.ts"]
+    assert "*.test-d.*" not in split_paths(list(files), FreezeOptions(), tree(files)).patterns

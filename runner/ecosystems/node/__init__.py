@@ -26,6 +26,7 @@ _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare)|prepublish")
 
 class Node(Ecosystem):
     suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
+    test_patterns = ("*.test-d.*", "*.spec-d.*")
     related_suffixes = (".map",)
     markers = ("package.json",)
     frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest", "ava", "bun test")
