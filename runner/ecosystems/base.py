@@ -60,6 +60,8 @@ class Detected:
     """Where the tests run, if not in the project's own folder: a workspace may run those of all its members."""
     second: "Detected | None" = None
     """Other tests in the same environment, to try if these do not show the fix."""
+    mends: str = "no-fail-to-pass"
+    """As a `second`, the refusal after which it is tried."""
 
 
 class Rebuild(NamedTuple):

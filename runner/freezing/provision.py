@@ -84,7 +84,7 @@ class Provisioner:
                 refusals.append(refusal)
                 failure = Failure(_STAGES[refusal.code], refusal.output or refusal.message)
             else:
-                tried.append(await self._try(config, overlay, fix, hidden, rules))
+                tried.append(await self._try(setup, config, overlay, fix, hidden, rules))
                 trial = tried[-1].trial
                 flawed = (
                     trial.after.report.problem or trial.after.passed != trial.after.report.outcomes.keys()
@@ -108,7 +108,13 @@ class Provisioner:
         return best
 
     async def _try(
-        self, config: WorkspaceConfig, overlay: Changes, fix: Changes, hidden: Changes, rules: ScopeRules
+        self,
+        setup: Setup,
+        config: WorkspaceConfig,
+        overlay: Changes,
+        fix: Changes,
+        hidden: Changes,
+        rules: ScopeRules,
     ) -> Provision:
         commands, environment = self.commands, config.environment
         tests = Tests(
@@ -127,7 +133,7 @@ class Provisioner:
         ) as workspace:
             suite = Suite(workspace, tests, hidden, self.work)
             trial = await try_tests(suite, fix, rules, self.options, self.progress, self.cores)
-            if other := self._other_settings(tests, trial, environment):
+            if other := await run_sync(self._other_settings, setup, tests, trial, environment):
                 second = Suite(workspace, other, hidden, self.work)
                 if (
                     again := await try_tests(second, fix, rules, self.options, self.progress, self.cores)
@@ -140,10 +146,15 @@ class Provisioner:
         project = self.project.within(self.commands.subdir)
         return next(filter(None, (each.rebuild(project, environment) for each in ECOSYSTEMS)), None)
 
-    def _other_settings(self, tests: Tests, trial: Trial, environment: Environment) -> Tests | None:
+    def _other_settings(
+        self, setup: Setup, tests: Tests, trial: Trial, environment: Environment
+    ) -> Tests | None:
         """What may show the fix after all: other tests, a report from a typed command, or its builds run again."""
         typed, spec = self.commands.typed_setup, environment.manifest.spec
-        if trial.refusal and trial.refusal.code == "no-fail-to-pass" and (second := self.commands.second):
+        second, code = self.commands.second, trial.refusal.code if trial.refusal else None
+        # Failures with a plain cause, such as a missing package, are mended in the environment.
+        mendable = not trial.after.passed and setup.mended(Failure("tests", trial.output, severe=False))
+        if second and code == second.mends and not mendable:
             update = {"command": second.test, "selecting_command": second.selecting, "runner": second.runner}
             return tests.model_copy(update=update)
         if trial.after.report.problem and self.options.test and "{report}" not in tests.command:

@@ -155,3 +155,15 @@ setup(name="shelf", py_modules=[], ext_modules=[Extension("shelf", ["c/shelf.c"]
         judged(task, {"c/least.h": "#define LEAST -1\n"}).gates["hidden"].failing
         == task.required().fail_to_pass
     )
+
+
+@pytest.mark.slow
+def test_a_broken_conftest_is_left_out_where_the_project_never_asks_for_pytest(tmp_path):
+    base = {
+        "shelf.py": "def height(books):\n    return books\n",
+        "conftest.py": "from shelf import removed_long_ago\n",
+        "tests/test_shelf.py": OLD,
+    }
+    task = frozen(tmp_path, base, FIXED | {"tests/test_shelf.py": OLD + NEW})
+    assert task.required().fail_to_pass == ["tests.test_shelf.Shelf::test_a_zero"]
+    assert judged(task, FIXED).outcome == "accepted"

@@ -1,5 +1,6 @@
 """Set-up and test commands for a Python project. pytest runs unittest suites too, unless they have a command."""
 
+import dataclasses
 import os
 import posixpath
 import re
@@ -97,7 +98,7 @@ def detect_python(project: Project) -> Detected | None:
     install = Install(
         project, needs, tuple(versions_for(project)), project.date, mode, find_lock(project) is not None
     )
-    return Detected(
+    found = Detected(
         framework=framework,
         setup=install.setup(),
         test=" ".join([*variables, test]),
@@ -107,6 +108,14 @@ def detect_python(project: Project) -> Detected | None:
         selecting=" ".join([*variables, selecting]),
         declared=installable or bool(needs.sources),
     )
+    if runner == "pytest" and configured and settings is None and "pytest" not in names:
+        # A project that never asks for pytest has another runner, and its conftest.py may have stopped working.
+        test, selecting = (
+            each.replace(_PYTEST, f"{_PYTEST} --noconftest") for each in (found.test, found.selecting)
+        )
+        second = dataclasses.replace(found, test=test, selecting=selecting, mends="reference-fails")
+        return dataclasses.replace(found, second=second)
+    return found
 
 
 def _modules(project: Project, tests: list[str]) -> list[str]:
