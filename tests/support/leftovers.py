@@ -15,7 +15,7 @@ def processes_in(home):
     """Live processes that work in, or name, anything under a REPLAY_HOME."""
     found = []
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):  # A folder may be too deep to be named.
             if process.status() != psutil.STATUS_ZOMBIE and f"{home}/cache" in process.cwd():
                 found.append(process)
     return found
