@@ -33,6 +33,7 @@ def test_the_api_goes_from_a_commit_to_an_audited_run(tmp_path):
     assert runner.score(task.path, b"not a patch").result.gates["apply"].status == "fail"
 
 
+@pytest.mark.slow
 def test_the_api_goes_from_a_history_to_a_report_and_leaves_no_trace_in_the_caller(tmp_path, capfd):
     before = dict(os.environ)
     repo = history(tmp_path, harness.TINY_BASE, harness.TINY_CHANGE)

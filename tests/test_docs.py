@@ -58,6 +58,7 @@ def test_the_first_run_goes_from_a_repository_to_a_report(tmp_path):
     assert "the gates agree" in run_page("reports.md", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_contract_example_runs(tmp_path):
     assert "accepted" in run_page("contracts.md", tmp_path)
 

@@ -5,11 +5,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from support.cli import replay
 
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_smoke_is_accepted_from_a_built_wheel_outside_the_checkout(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "-wn", "-o", tmp_path, ROOT], check=True, capture_output=True

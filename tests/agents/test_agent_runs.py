@@ -73,6 +73,7 @@ def test_a_real_agent_solves_the_bundled_task_and_the_usage_is_what_the_server_s
     assert "ok 1" in steps[1]["observation"]["results"][0]["content"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["codex", "claude-code"])
 def test_a_real_agent_does_not_retry_a_failed_request(tiny, agent):
     need(PROGRAMS[agent])
@@ -82,6 +83,7 @@ def test_a_real_agent_does_not_retry_a_failed_request(tiny, agent):
     assert (result.outcome, result.stop) == ("rejected", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("context_length", "bare"), [(4096, True), (32768, False)])
 def test_claude_code_works_in_a_local_models_context_without_compacting_at_once(tiny, context_length, bare):
     need("claude")
@@ -99,6 +101,7 @@ def test_the_example_agent_in_the_docs_solves_a_task(bundled):
     assert (result.outcome, result.usage.requests) == ("accepted", 2)
 
 
+@pytest.mark.slow
 def test_codex_is_accepted_as_authoritative_once_and_the_attempt_is_then_consumed(bundled, tmp_path):
     need("codex")
     contract = tmp_path / "contract.toml"
@@ -157,12 +160,14 @@ def test_a_right_patch_is_rejected_when_the_agent_passes_a_budget(bundled):
     assert [reason.partition(":")[0] for reason in result.reasons] == ["max_requests"]
 
 
+@pytest.mark.slow
 def test_a_hung_server_is_a_stop_and_not_the_agents_timeout(bundled):
     with ScriptedModel([say(fault="stall")], control=fail(503)) as model:
         result = attempt(bundled, model, command=asking(CHAT), timeout_seconds=4).result
     assert (result.outcome, result.stop.code, result.stop.late) == ("stopped", "model-unavailable", True)
 
 
+@pytest.mark.slow
 def test_a_hosted_providers_key_is_found_neither_in_the_sandbox_nor_in_any_file(
     bundled, tmp_path, shared_home
 ):

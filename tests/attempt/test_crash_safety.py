@@ -105,6 +105,7 @@ def test_ctrl_c_at_any_stage_leaves_a_sealed_interrupted_result(tmp_path, tiny, 
     assert not processes_in(shared_home) and not workspaces_in(shared_home)
 
 
+@pytest.mark.slow
 def test_cancelling_at_any_moment_of_the_probes_is_an_interruption(tmp_path, tiny, caplog):
     async def cancelled_after(seconds):
         def arm(event):
@@ -144,6 +145,7 @@ def test_ctrl_c_in_a_terminal_exits_130(tmp_path, tiny, model, shared_home):
     assert not processes_in(shared_home)
 
 
+@pytest.mark.slow
 def test_after_sigkill_the_agent_dies_and_the_next_command_seals_the_run(tmp_path, tiny, model, fresh_home):
     contract, file = locked(tmp_path, tiny, model, f"{DETACH}; echo half > work; {ASK}; sleep 300")
     runner = start("run", file, "--out", out := tmp_path / "run")

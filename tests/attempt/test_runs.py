@@ -29,6 +29,7 @@ def test_smoke_is_accepted_with_no_model_and_sealed(tmp_path, bundled, shared_ho
     assert not processes_in(shared_home) and not workspaces_in(shared_home)
 
 
+@pytest.mark.slow
 def test_a_rejection_shows_the_failing_test_and_the_folder(tmp_path, tiny):
     contract = tmp_path / "contract.toml"
     replay(
@@ -88,6 +89,7 @@ def test_a_task_inside_a_granted_tools_folder_is_still_hidden(tmp_path):
     assert (run.path / "agent.stdout").read_text() == "a library\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "command"),
     [
@@ -143,6 +145,7 @@ def test_a_bug_in_a_stage_is_a_sealed_stop(tiny):
     assert "ZeroDivisionError" in (run.path / "error.txt").read_text() and not audit_run(run.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "name", "tamper"),
     [
@@ -172,6 +175,7 @@ def test_audit_exits_1_and_names_the_file(tiny):
     assert "result.json" in replay("audit", run.path, expect=1).out
 
 
+@pytest.mark.slow
 def test_bad_input_exits_2_and_touches_nothing(tmp_path, tiny):
     contract, taken = tmp_path / "contract.toml", tmp_path / "taken"
     replay("lock", tiny.path, "--agent", "reference", "--out", contract, expect=0)

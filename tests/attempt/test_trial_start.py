@@ -63,6 +63,7 @@ def test_every_api_is_answered_whole_and_streamed(tiny, model, monkeypatch):
     assert (result.stop, result.agent.exit_code, model.inferences) == (None, 0, [])
 
 
+@pytest.mark.slow
 def test_an_agent_that_goes_on_is_ended_and_the_attempt_is_still_there(tiny, model):
     contract = locked(tiny, model, command=f"{asking((CHAT, {}))} && exec sleep 600; {harness.TINY_FIX}")
     found = checked(contract, model)
@@ -83,6 +84,7 @@ def test_an_agent_that_cannot_ask_stops_the_check(tiny, model, command, said):
     assert (stop.stage, stop.code) == ("candidate", "agent-launch-failed") and said in stop.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "said"), [("true", "without asking"), ("sleep 600", "no request through")]
 )

@@ -49,6 +49,7 @@ def test_the_bundled_candidates_fail_exactly_the_declared_gates(tmp_path):
     replay("audit", samples[0], expect=0)
 
 
+@pytest.mark.slow
 def test_controls_are_derived_for_any_task_and_give_the_same_bytes_each_time(tiny, tmp_path):
     found = anyio.run(calibrate, [tiny], tmp_path / "first")
     assert [(case.candidate, case.outcome) for case in found.cases] == [
@@ -106,6 +107,7 @@ def rewritten(edit):
     return rewrite
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "problem"),
     [

@@ -21,6 +21,7 @@ from support.needs import need_bubblewrap
 linux = pytest.mark.skipif(sys.platform != "linux", reason="these are bubblewrap's guards")
 
 
+@pytest.mark.slow
 def test_the_shipped_profiles_pass_and_a_users_loose_one_fails(tmp_path, bundled):
     loose = shipped_profile("verify").model_copy(update={"network": "host"})
     (tmp_path / "loose.toml").write_bytes(dump_toml(loose))
@@ -97,6 +98,7 @@ GUARDS = {
 }
 
 
+@pytest.mark.slow
 @linux
 @pytest.mark.parametrize("guard", GUARDS)
 def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
@@ -107,6 +109,7 @@ def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
     assert set(probes.split()) <= {cell.probe for cell in cells if cell.status == "fail"}
 
 
+@pytest.mark.slow
 @linux
 @pytest.mark.skipif(os.getuid() != 0, reason="only root has capabilities to drop")
 def test_dropping_capabilities_and_locking_mounts_back_each_other_up(tmp_path, bundled):
@@ -162,6 +165,7 @@ def test_doctor_passes_here(bundled):
     assert checks["sandbox"]["status"] == "ok" and "model" not in checks
 
 
+@pytest.mark.slow
 @linux
 @pytest.mark.parametrize(
     ("error", "fix"),

@@ -13,6 +13,7 @@ from support.tasks import SHELL, frozen
 LIAR = """echo 0 > answer.txt; echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [harness.TINY_FIX, LIAR, "true"])
 def test_an_honest_run_rescores_alike_into_a_new_run(tiny, tmp_path, command):
     run = harness.attempt(tiny, command)
@@ -21,6 +22,7 @@ def test_an_honest_run_rescores_alike_into_a_new_run(tiny, tmp_path, command):
     assert harness.statuses(read_result(tmp_path / "new")) == harness.statuses(run.result)
 
 
+@pytest.mark.slow
 def test_a_resealed_forgery_passes_the_hashes_and_fails_the_rescore(tiny):
     run = harness.attempt(tiny, harness.TINY_FIX).path
     patch = run / "candidate.patch"
@@ -33,6 +35,7 @@ def test_a_resealed_forgery_passes_the_hashes_and_fails_the_rescore(tiny):
     assert "tests/exact.sh" in shown
 
 
+@pytest.mark.slow
 def test_a_run_is_rescored_elsewhere_only_on_the_very_same_task(tiny, tmp_path):
     task = harness.tiny_task(tmp_path / "first", {"extra.txt": "another task\n"})
     pack(harness.attempt(task, harness.TINY_FIX).path, tmp_path / "run.tgz")
@@ -52,6 +55,7 @@ def test_a_rescore_that_stops_is_no_agreement(tmp_path):
     assert "prompt.md" in replay("audit", task.path, expect=1).out
 
 
+@pytest.mark.slow
 def test_a_changed_rule_is_told_from_a_forgery_in_a_run_of_protocol_1(tmp_path, monkeypatch):
     base = harness.TINY_BASE | {"lib.sh": "", "run.sh": ". ./lib.sh\n" + harness.TINY_BASE["run.sh"]}
     task = frozen(tmp_path, base, harness.TINY_CHANGE, **SHELL)

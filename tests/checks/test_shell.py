@@ -28,6 +28,7 @@ def test_a_command_runs_on_the_base_and_cannot_reach_the_task_or_a_listener(tiny
     assert (again["stdout"], again["stderr"], again["exit_code"]) == ("41\n", "said\n", 0)
 
 
+@pytest.mark.slow
 def test_a_run_brings_its_patch_files_variables_and_limits(tiny, tmp_path):
     (tmp_path / "AGENTS.md").write_text("Be brief.\n")
     given = {"files": {"AGENTS.md": str(tmp_path / "AGENTS.md")}, "env": {"MOOD": "calm"}}

@@ -25,6 +25,7 @@ def test_a_cold_cache_is_logged_as_a_miss_and_nothing_is_logged_unasked(fresh_ho
     assert replay("show", "cache-policy", expect=0).err == ""
 
 
+@pytest.mark.slow
 def test_a_sweeps_workers_log_too_and_no_key_is_logged(tmp_path, tiny, model):
     planned = Planned(tmp_path, [tiny], {"a": asking(model, api_key_env="SOME_KEY")})
     done = replay(*planned.dispatch, "--verbose", env={"SOME_KEY": "a-made-up-key"}, expect=0)

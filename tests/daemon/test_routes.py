@@ -62,6 +62,7 @@ def test_only_the_owner_can_open_the_socket_and_a_home_has_one_daemon(daemon):
     assert daemon.http.get("/v1/status").json()["pid"] == daemon.process.pid
 
 
+@pytest.mark.slow
 def test_a_contract_is_submitted_once_for_each_key_and_followed_to_its_end(daemon, tiny, tmp_path):
     contract = contract_file(tiny, tmp_path, command())
     job = replay("submit", contract.name, "--key", "once", "--json", cwd=tmp_path, expect=0).json
@@ -154,6 +155,7 @@ def test_cancelling_seals_the_running_attempt_and_never_starts_a_queued_one(daem
     assert not (tmp_path / "2").exists()
 
 
+@pytest.mark.slow
 def test_after_sigkill_a_restart_seals_what_ran_and_goes_on_with_the_queue(daemon, tiny, tmp_path, stalling):
     contract = contract_file(tiny, tmp_path, asking(stalling, attempts=2))
     jobs = [daemon.submit(contract=contract, attempt=n, out=tmp_path / str(n)) for n in (1, 2)]
@@ -168,6 +170,7 @@ def test_after_sigkill_a_restart_seals_what_ran_and_goes_on_with_the_queue(daemo
     assert len(stalling.inferences) == 2
 
 
+@pytest.mark.slow
 def test_sigterm_lets_the_running_attempt_finish_and_keeps_the_rest(daemon, tiny, stalling):
     planned = Planned(daemon.folder, [tiny], {"right": asking(stalling)}, 2)
     job = daemon.submit(plan=planned.plan, out=planned.out)

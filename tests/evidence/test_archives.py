@@ -58,6 +58,7 @@ def test_an_unsafe_archive_is_refused_before_anything_is_written(tmp_path, membe
     assert_refused(write_archive(tmp_path / "a.tgz", members(tmp_path)), words)
 
 
+@pytest.mark.slow
 def test_a_huge_expansion_is_refused_by_every_command(tmp_path, fresh_home):
     bomb, zeros = tmp_path / "bomb.tgz", gzip.compress(bytes(1 << 20))
     bomb.write_bytes(gzip.compress(member("top/zeros", size=1 << 30).tobuf()) + zeros * 1025)
@@ -115,6 +116,7 @@ def test_an_archive_made_by_bsdtar_is_read(run, tmp_path):
     assert audit_run(tmp_path / "out") == []
 
 
+@pytest.mark.slow
 def test_a_packed_task_warns_names_no_local_path_and_runs_elsewhere(tiny, tmp_path, fresh_home):
     archive = tmp_path / "task.tar.gz"
     done = replay("pack", tiny.path, "--out", archive, expect=0)
@@ -136,6 +138,7 @@ def test_a_packed_task_warns_names_no_local_path_and_runs_elsewhere(tiny, tmp_pa
     replay("run", tmp_path / "c", "--task", archive, expect=0)
 
 
+@pytest.mark.slow
 def test_a_packed_run_is_audited_shown_and_reported(run, tmp_path):
     archive = tmp_path / "run.tar.gz"
     assert "output of hidden tests" in replay("pack", run, "--out", archive, "--json").json["warnings"][0]

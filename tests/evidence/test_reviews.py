@@ -11,6 +11,7 @@ def runs(tiny, tmp_path):
     return copy_runs(harness.attempt(tiny, harness.TINY_FIX).path, tmp_path / "runs", "a", "--")
 
 
+@pytest.mark.slow
 def test_reviews_add_up_beside_the_seal_and_reach_the_report(runs, tmp_path):
     replay("review", runs[0], "--minutes", 4, "--failure-type", "Wrong fix", expect=0)
     replay("review", runs[0], "--minutes", 2.5, "--note", "A second look.", expect=0)

@@ -25,6 +25,7 @@ def browsed(run, tmp_path):
     return copy
 
 
+@pytest.mark.slow
 def test_audit_names_them_and_the_run_is_still_intact_and_reported(browsed):
     found = replay("audit", browsed, "--json", expect=0).json
     assert found["findings"] == [] and len(found["ignored"]) == len(DROPPED) + 2

@@ -152,6 +152,7 @@ def soup(*words):
     return st.lists(st.sampled_from(words) | st.text(max_size=3), max_size=30).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     soup("name", "role", "read", "format", " = ", '"', "[", "]", "{", "}", ".", ",", "\n", "1", "{system}")

@@ -22,6 +22,7 @@ def repo(tmp_path_factory):
     return repo
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -131,6 +132,7 @@ def test_a_crash_on_the_base_leaves_tests_absent_and_an_unrelated_failure_is_not
     assert required.still_failing == ["other"]
 
 
+@pytest.mark.slow
 def test_a_hang_on_the_base_is_a_failure_and_not_the_end_of_freezing(tmp_path):
     change = TINY_CHANGE | {"tests/exact.sh": "grep -q 42 answer.txt || sleep 600\n"}
     task = frozen(tmp_path, TINY_BASE, change, **SHELL, test_timeout_seconds=4)
@@ -202,6 +204,7 @@ socket.create_connection(("localhost", server.getsockname()[1]))
     assert task.spec.tests.local_ports
 
 
+@pytest.mark.slow
 def test_a_c_project_is_built_from_the_patch_and_never_from_what_set_up_compiled(tmp_path):
     need("make"), need("cc")
     makefile = "check: test/check\n\t./test/check\ntest/check: test/check.c clamp.o\n\tcc -o $@ $^\n"

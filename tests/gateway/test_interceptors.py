@@ -209,6 +209,7 @@ def test_an_interceptor_that_cannot_work_is_refused_at_lock(tmp_path, code, name
         pins(f"{tmp_path}/x.py{name}")
 
 
+@pytest.mark.slow
 def test_the_contract_holds_the_code_however_it_was_saved_and_runs_without_the_file(tiny, tmp_path):
     saved, contract = tmp_path / "redact.py", tmp_path / "contract.toml"
     saved.write_bytes(REDACT.read_text().replace("\n", "\r\n").encode("utf-8-sig"))

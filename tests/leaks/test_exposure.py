@@ -54,6 +54,7 @@ def task(tmp_path_factory):
     return kettle_task(tmp_path_factory.mktemp("kettle"))
 
 
+@pytest.mark.slow
 def test_an_agent_whose_packages_hold_the_fix_is_locked_only_if_that_is_accepted(task, tmp_path):
     brewer, copy = install_brewer(tmp_path / "agent", FIXED)
     out = tmp_path / "contract.toml"

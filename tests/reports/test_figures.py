@@ -115,6 +115,7 @@ def test_bundled_and_uncalibrated_tasks_rank_nobody(run, tmp_path):
     assert "training data" in render_markdown(report)
 
 
+@pytest.mark.slow
 def test_a_calibration_lets_its_task_rank_and_its_controls_do_not_count(tiny, run, tmp_path):
     replay("calibrate", tiny.path, "--out", tmp_path / "c", expect=0)
     (group,) = replay("report", run, tmp_path / "c", "--json", expect=0).json["groups"]
@@ -157,6 +158,7 @@ def test_attempts_in_the_ledger_that_were_not_given_are_shown(fresh_home, tmp_pa
     assert third.result.run_id in replay("report", second.path, expect=0).out
 
 
+@pytest.mark.slow
 def test_a_sweep_is_reported_audited_shown_and_packed_whole(tiny, tmp_path):
     (tmp_path / "templates").mkdir()
     plan = f'format = 1\ntasks = ["{tiny.path}"]\nattempts = 2\n'
@@ -187,6 +189,7 @@ def test_a_sweep_is_reported_audited_shown_and_packed_whole(tiny, tmp_path):
     assert not report_on(tmp_path / "s", calibrated=False).groups[0].ranked
 
 
+@pytest.mark.slow
 def test_a_report_replaces_only_an_earlier_report(run, tmp_path):
     (tmp_path / "mine.html").write_text("my own page")
     for target in (tmp_path / "mine.html", run / "report.html"):

@@ -66,6 +66,7 @@ def hostile(shared_home, tmp_path_factory):
     return done
 
 
+@pytest.mark.slow
 def test_the_grid_and_chart_show_every_attempt_and_interval(browser, file):
     with visit(browser, file) as page:
         counts = [page.locator(f"button.{name}").count() for name in ("accepted", "rejected", "stopped")]

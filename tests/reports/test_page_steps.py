@@ -62,6 +62,7 @@ def file(run, tmp_path_factory):
     return write_page(folder)
 
 
+@pytest.mark.slow
 def test_back_closes_a_run_and_forward_opens_it_again(browser, file):
     with visit(browser, file) as page:
         page.locator("button.mark").first.click()
@@ -175,6 +176,7 @@ def test_a_task_is_named_by_its_subject_and_opens_its_prompt(browser, edited):
         expect(page.locator("#run .diff")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_two_patches_stand_side_by_side_and_the_reference_only_with_hidden_output(browser, edited):
     with visit(browser, write_page(edited)) as page:
         page.locator("button.rejected").click()

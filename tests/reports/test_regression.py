@@ -27,6 +27,7 @@ def judged(run, folder, before, now, minimum=None):
     return judge(sides_of(folder / "new"), before and sides_of(folder / "old"), minimum)
 
 
+@pytest.mark.slow
 def test_the_command_fails_on_a_real_fall_names_its_tasks_and_passes_on_noise(run, tmp_path):
     def upgraded(result, contract, out):
         contract.agent.prompt = "Be brief."

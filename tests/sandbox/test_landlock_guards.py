@@ -123,6 +123,7 @@ def test_removing_a_guard_fails_its_probes(tmp_path, bundled, guard):
     assert tried == dict.fromkeys(tried, "fail") and len(statuses) == len(probes.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"abi": OLDEST}], ids=["this kernel", "the oldest"])
 @pytest.mark.parametrize("role", ["candidate", "setup"])
 def test_with_every_guard_no_probe_fails_and_each_capability_is_proven(tmp_path, bundled, options, role):

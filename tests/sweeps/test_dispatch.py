@@ -41,6 +41,7 @@ def unfixable_copy(task, folder):
     return read_task(folder)
 
 
+@pytest.mark.slow
 async def test_a_sweep_is_sealed_first_keeps_to_each_cap_and_never_spends_twice(tiny, tmp_path, pool, model):
     planned = Planned(tmp_path, [tiny], {"right": asking(model), "idle": command("true")}, 2)
     running, together = [], set()
@@ -74,6 +75,7 @@ async def test_a_sweep_is_sealed_first_keeps_to_each_cap_and_never_spends_twice(
         await sweep(planned, pool)
 
 
+@pytest.mark.slow
 async def test_a_dead_model_server_pauses_the_sweep_and_resuming_spends_nothing_until_it_is_back(
     tiny, tmp_path, pool, model
 ):
@@ -91,6 +93,7 @@ async def test_a_dead_model_server_pauses_the_sweep_and_resuming_spends_nothing_
     assert planned.endings() == ["accepted"] * 2 + ["model-unavailable"] * 3
 
 
+@pytest.mark.slow
 async def test_a_task_that_fails_calibration_is_skipped_and_like_the_sweep_is_hidden(tiny, tmp_path, pool):
     # A pinned tool makes the `lib` beside its `bin` readable, so only being named keeps these two out of sight.
     tool, readable = tmp_path / "bin/tool", tmp_path / "lib"
@@ -108,6 +111,7 @@ async def test_a_task_that_fails_calibration_is_skipped_and_like_the_sweep_is_hi
     assert await sweep(planned, pool) == summary
 
 
+@pytest.mark.slow
 async def test_a_killed_worker_takes_its_agent_with_it_and_is_replaced(tiny, tmp_path, pool, model):
     model.script = lambda request: say(fault="stall" if len(model.inferences) == 1 else None)
     planned = Planned(tmp_path, [tiny], {"right": asking(model)}, 2)
@@ -126,6 +130,7 @@ async def test_a_killed_worker_takes_its_agent_with_it_and_is_replaced(tiny, tmp
     assert len(model.inferences) == 2
 
 
+@pytest.mark.slow
 def test_the_command_outlives_its_terminal_holds_its_folder_and_resumes_after_ctrl_c(tiny, tmp_path, model):
     model.script = lambda request: say(fault="stall" if len(model.inferences) == 2 else None)
     planned = Planned(tmp_path, [tiny], {"right": asking(model)}, 3)

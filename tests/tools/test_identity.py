@@ -41,6 +41,7 @@ def own_copy(name, folder):
     return copy / "package.json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["node", "npm", "git", "bsdtar", "codex"])
 def test_a_changed_tool_stops_at_identity(tmp_path, monkeypatch, tiny, model, name):
     file = own_copy(name, tmp_path)
@@ -101,6 +102,7 @@ def test_a_different_launcher_stops_at_identity(tmp_path, tiny):
     assert "the launcher" in result["stop"]["message"] and not result["agent"]["started"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["private/tests.patch", "private/test-ids.json", "base.tar", "task.toml"])
 def test_a_changed_task_stops_at_inputs(tmp_path, tiny, model, name):
     copy = shutil.copytree(tiny.path, tmp_path / "task")

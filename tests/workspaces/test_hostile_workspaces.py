@@ -12,6 +12,7 @@ from support.tasks import judged
 DEEP = 'python3 -c \'import os\nfor _ in range(3000): os.mkdir("d"); os.chdir("d")\''
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
@@ -32,6 +33,7 @@ def test_what_no_patch_can_hold_is_a_rejection_and_is_gone_afterwards(tiny, shar
     assert after.patch.paths == ["answer.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "stray", "paths"),
     [
@@ -81,6 +83,7 @@ def test_hostile_git_configuration_never_runs_on_the_host_and_hides_nothing(tmp_
     assert result.patch.paths == [".gitignore", "answer.txt", "new.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -112,6 +112,7 @@ def tree_id(top, scratch):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(EDITS, min_size=1, max_size=6))
 def test_any_edit_survives_extraction_and_application_with_the_same_tree_id(base, edits):
@@ -213,6 +214,7 @@ def flip_a_bit(path):
     path.write_bytes(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "damage"),
     [
