@@ -87,7 +87,8 @@ def mark_used(entry: Path) -> None:
 
 def trim(limit: int) -> int:
     """Evict the least lately used entries until the rest fit, and return their size. One that is in use stays."""
-    sizes = {entry: _size_if_finished(entry) for kind in LIMITED for entry in _entries(kind)}
+    # A tree and its base are often marked within one tick of the clock. Listed first, the tree then goes first.
+    sizes = {entry: _size_if_finished(entry) for kind in reversed(LIMITED) for entry in _entries(kind)}
     total = sum(sizes.values())
     for entry in sorted(sizes, key=_last_used) if total > limit or not limit else ():
         if (total > limit or not limit) and _evict(Path(entry)):

@@ -43,8 +43,8 @@ def test_the_least_lately_used_is_evicted_and_made_again(fresh_home, tmp_path, m
     first, second, third = (
         frozen(tmp_path / name, TINY_BASE | {"bulk": name * 100_000}, TINY_CHANGE, **SHELL) for name in "abc"
     )
-    bases._load.cache_clear()
-    trim(0)
+    # Freezing may still hold a base, until its garbage is collected.
+    monkeypatch.setenv("REPLAY_HOME", str(tmp_path / "empty home"))
     names = [use(second), use(first), use(second)]
     room = disk_bytes(cache_dir("bases")) + disk_bytes(cache_dir("trees"))
     bases._load.cache_clear()
@@ -53,6 +53,14 @@ def test_the_least_lately_used_is_evicted_and_made_again(fresh_home, tmp_path, m
     assert kept("bases") == sorted(names[2:])
     assert kept("trees") == sorted(f"{name}-verify-0" for name in names[2:])
     assert harness.attempt(first, harness.TINY_FIX).result.outcome == "accepted"
+
+
+def test_a_tree_goes_before_a_base_that_was_used_at_the_same_time(fresh_home):
+    for entry in (cache_dir("bases", "one"), cache_dir("trees", "one-verify-0")):
+        (entry / "size").write_text("1000")
+        os.utime(entry, (1, 1))
+    assert trim(1500) == 1000
+    assert (kept("bases"), kept("trees")) == (["one"], [])
 
 
 def test_cleaning_keeps_what_another_command_is_using(fresh_home, tiny):
