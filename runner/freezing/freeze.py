@@ -43,6 +43,8 @@ from runner.tasks.folder import Task, read_task
 from runner.workspaces.bases import Base, open_base
 from runner.workspaces.workspace import WorkspaceConfig, open_workspace
 
+LEFT_OUT = "The base leaves out files that the clone lacks"
+
 
 @dataclass(frozen=True)
 class _CommitFacts:
@@ -57,6 +59,8 @@ class _CommitFacts:
     prompt: str
     project: Project
     split: Split
+    absent: list[str]
+    """Files that the clone lacks, and that the listing leaves out."""
 
 
 class _DataMayBeTheFix(Refused):
@@ -105,10 +109,11 @@ async def _freeze(
             except Refused as refusal:
                 if refusal.code == "no-fail-to-pass" and facts.split.doubtful:
                     raise _DataMayBeTheFix(refusal, facts.split.doubtful) from None
-                if not facts.commands.detected or refusal.code not in ("setup-failed", "reference-fails"):
+                if refusal.code not in ("setup-failed", "reference-fails"):
                     raise
                 advice = f"{facts.commands}\nOverride these with --setup and --test."
-                raise Refused(refusal.code, f"{refusal.message}\n{advice}") from None
+                lines = (refusal.message, _absent_note(facts), advice * bool(facts.commands.detected))
+                raise Refused(refusal.code, "\n".join(filter(None, lines))) from None
             await review_frozen(read_task(folder), options, started, progress)
     return read_task(out)
 
@@ -134,6 +139,9 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
         )
     parent = history.commit(options.base or commit.parents[0])
     changes = history.changes(before := history.listing(parent.id), after := history.listing(commit.id))
+    absent = [path for path in history.absent_files(parent.id, before) if path not in changes]
+    for path in absent:
+        del before[path], after[path]
     listing = {path: id for path, (mode, id) in after.items() if mode != SUBMODULE}
     project = Project(
         listing,
@@ -161,7 +169,7 @@ def _read(history: History, revision: str, options: FreezeOptions) -> _CommitFac
     ).strip()
     if not prompt:
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
-    return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project, split)
+    return _CommitFacts(commit, parent, before, fixed, hidden, commands, prompt, project, split, absent)
 
 
 async def _fill(
@@ -210,9 +218,7 @@ async def _fill(
         bundled=options.bundled,
         subdir=commands.subdir,
         detected=commands.detected,
-        notes=[
-            note for note in (_poor_note(best.trial) if best.trial.poor else "", best.trial.advice) if note
-        ],
+        notes=list(filter(None, (_absent_note(facts), _poor_note(best.trial), best.trial.advice))),
         source=Source(
             repository=history.name, commit=commit.id, base_commit=facts.parent.id, created_at=commit.date
         ),
@@ -226,7 +232,15 @@ async def _fill(
     await run_sync(_write, folder, spec, files, history.root)
 
 
+def _absent_note(facts: _CommitFacts) -> str:
+    if not facts.absent:
+        return ""
+    return printable(f"{LEFT_OUT}: {', '.join(facts.absent)}.")
+
+
 def _poor_note(trial: Trial) -> str:
+    if not trial.poor:
+        return ""
     return printable(
         f"The environment is poor: {trial.failed:,} tests fail with the fix too, and {len(trial.after.passed):,} pass. "
         f"--setup, --python or --as-of may mend it.\n{errors_in(trial.output)}"

@@ -19,7 +19,7 @@ from runner.errors import BadInput, Refused
 from runner.formats.environment import Environment
 from runner.formats.task import Tests
 from runner.freezing.options import Commands, FreezeOptions
-from runner.freezing.suite import Suite
+from runner.freezing.suite import Suite, patience
 from runner.freezing.trial import Trial, try_tests
 from runner.git.plumbing import Changes
 from runner.host.log import log
@@ -139,6 +139,9 @@ class Provisioner:
                     again := await try_tests(second, fix, rules, self.options, self.progress, self.cores)
                 ).merit > trial.merit:
                     suite, trial = second, again
+        if suite.hung and tests.timeout_seconds == FreezeOptions.test_timeout_seconds:
+            # Every patch that misses the fault hangs too, and would wait out the whole limit.
+            suite.tests.timeout_seconds = patience(tests, trial.after)
         locks = recorded_locks(environment) if environment.manifest.spec.setup else {}
         return Provision(config, overlay | locks, suite.tests, suite.left_out, trial)
 

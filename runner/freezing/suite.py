@@ -23,6 +23,7 @@ from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import Workspace, log_end
 
 _MAX_LEFT_OUT = 6
+_PATIENCE_SECONDS = 60
 _RUNNING = "running"
 _ERROR = re.compile(
     r"^\W*(?:E +)?((?:[\w.]*(?:Error|Exception)|error|ERROR|panic)\b.*:.+|fixture .+ not found)", re.MULTILINE
@@ -38,6 +39,8 @@ class Suite:
     logs: Path
     left_out: list[str] = field(default_factory=list)
     """The tests that crash or hang the base, by their runner's own names."""
+    hung: bool = False
+    """Whether a run on the base was ended at its time limit."""
     started: float = field(default_factory=time.time)
 
     @property
@@ -63,8 +66,7 @@ class Suite:
         self, fixed: SuiteRun, settings: Tests, env: Mapping[str, str] | None = None
     ) -> Outcomes:
         """Run the hidden tests on the base. One that crashes or hangs it is left out, and the rest run again."""
-        patience = min(settings.timeout_seconds, 60 + int(10 * fixed.exited.seconds))
-        settings = settings.model_copy(update={"timeout_seconds": patience})
+        settings = settings.model_copy(update={"timeout_seconds": patience(settings, fixed)})
         while True:
             report, culprit = await self.try_unfixed(settings, env)
             if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
@@ -87,6 +89,7 @@ class Suite:
         }
         env = env if isolating is None else {**isolating, **marks, **(env or {})}
         run = await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
+        self.hung |= run.exited.limit == "timeout_seconds"
         return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 
     def output(self) -> str:
@@ -96,6 +99,11 @@ class Suite:
             return printed
         failures = re.findall(r"(?m)^.*(?:Error|<failure|not ok).*", report.read_text(errors="replace"))
         return "\n".join([printed, *(html.unescape(line[:2000]) for line in failures[:200])])
+
+
+def patience(settings: Tests, fixed: SuiteRun) -> int:
+    """The seconds after which tests that took as long as in this run are taken to hang."""
+    return min(settings.timeout_seconds, _PATIENCE_SECONDS + int(10 * fixed.exited.seconds))
 
 
 def errors_in(output: str) -> str:

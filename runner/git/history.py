@@ -20,6 +20,8 @@ from runner.host.waiting import check_cancelled
 if TYPE_CHECKING:
     from git import Repo
 
+_MAX_ABSENT = 20
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -117,6 +119,18 @@ class History:
             inner = self._submodule_listing(commit, path, object_id) if mode == plumbing.SUBMODULE else {}
             listing |= {f"{path}/{each}": entry for each, entry in inner.items()} or {path: (mode, object_id)}
         return listing
+
+    def absent_files(self, commit: str, listing: Listing) -> list[str]:
+        """The few that a partial clone neither has nor can fetch. Empty if it lacks many, as it is then of no use."""
+        lines = self._run("rev-list", "--objects", "--missing=print", "--no-walk", commit).splitlines()
+        missing = {line[1:].decode() for line in lines if line.startswith(b"?")}
+        if len(missing) > _MAX_ABSENT:
+            return []
+        for object_id in list(missing):
+            with contextlib.suppress(Refused):
+                self._run("cat-file", "-e", object_id)  # Git fetches it now, if it can.
+                missing.remove(object_id)
+        return [path for path, (_, object_id) in listing.items() if object_id in missing]
 
     def read(self, object_id: str) -> bytes:
         if owner := self._owners.get(object_id):

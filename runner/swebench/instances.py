@@ -19,7 +19,7 @@ from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.task import Source
-from runner.freezing.freeze import freeze, review_frozen
+from runner.freezing.freeze import LEFT_OUT, freeze, review_frozen
 from runner.freezing.options import FreezeOptions
 from runner.git.history import open_history
 from runner.git.patches import PatchError
@@ -146,7 +146,7 @@ def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[st
     )
     git(private, "read-tree", base)
     git(private, "update-index", "-z", "--index-info", stdin=listing)
-    tree = git(private, "write-tree").decode().strip()
+    tree = git(private, "write-tree", "--missing-ok").decode().strip()
     # It has its base's date, from which the interpreter and the packages are chosen.
     people = "".join(f"{role} replay <replay@localhost> {date}\n" for role in ("author", "committer"))
     text = f"tree {tree}\nparent {base}\n{people}\n{instance.instance_id}\n"
@@ -216,4 +216,5 @@ def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> lis
         "PASS_TO_PASS that do not pass here, and are not required": chosen.dropped,
         "FAIL_TO_PASS that pass here before the fix": chosen.passed_before,
     }
-    return [printable(f"{what}: {len(ids):,}, such as {ids[0]}") for what, ids in changes.items() if ids]
+    notes = (printable(f"{what}: {len(ids):,}, such as {ids[0]}") for what, ids in changes.items() if ids)
+    return [*(note for note in spec.notes if note.startswith(LEFT_OUT)), *notes]

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from runner.ecosystems.project import Project
-from runner.freezing import lanes, trial
+from runner.freezing import lanes, suite, trial
 from runner.freezing.choosing import changed_test_files
 from runner.freezing.freeze import freeze
 from runner.freezing.options import FreezeOptions
@@ -156,3 +156,16 @@ def test_an_id_that_holds_the_time_neither_shows_a_fix_nor_narrows_the_suite(tmp
     task = harness.freeze(fixing, tmp_path / "task", **OPTIONS)
     assert (task.spec.tests.selected, len(task.required().fail_to_pass)) == ({}, 1)
     assert refusal(idle, tmp_path / "other", **OPTIONS).code == "no-fail-to-pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("given", "shortened"), [({}, True), ({"test_timeout_seconds": 900}, False)])
+def test_where_the_base_hangs_a_wrong_patch_does_not_wait_out_the_default_limit(
+    tmp_path, monkeypatch, given, shortened
+):
+    monkeypatch.setattr(suite, "_PATIENCE_SECONDS", 5)
+    hanging = TEST.format("till", "till.FLOAT > 1 or __import__('time').sleep(999)")
+    repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": hanging})
+    task = harness.freeze(repo, tmp_path / "task", **OPTIONS, **given, review=False)
+    assert task.required().fail_to_pass == ["tests.test_float.Case::test_it"]
+    assert task.spec.tests.timeout_seconds < 100 if shortened else task.spec.tests.timeout_seconds == 900

@@ -2,6 +2,9 @@
 
 import subprocess
 
+import pytest
+
+from runner.tasks.folder import read_task
 from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE
@@ -73,3 +76,39 @@ def test_a_file_that_set_up_generates_is_generated_again_from_the_patch(tmp_path
     task = frozen(tmp_path, base, change, setup="cp answer.txt built", test="sh run.sh")
     assert judged(task, {"answer.txt": "42\n"}).outcome == "accepted"
     assert judged(task, {"answer.txt": "43\n"}).gates["hidden"].failing == ["tests/built.sh"]
+
+
+def partial_clone(tmp_path, base, change):
+    """It has no file over 2,000 bytes."""
+    repo = history(tmp_path, TINY_BASE | base, TINY_CHANGE | change)
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "-q", "--bare", "--filter=blob:limit=2000", repo.path.as_uri(), tmp_path / "clone")
+    return repo, tmp_path / "clone"
+
+
+def test_a_file_that_a_partial_clone_cannot_fetch_is_left_out_and_named(tmp_path):
+    repo, clone = partial_clone(tmp_path, {"film.bin": "x" * 3000}, {})
+    repo.path.rename(tmp_path / "away")
+    done = replay("freeze", clone, "HEAD", "--out", tmp_path / "task", *COMMANDS, expect=0)
+    task = read_task(tmp_path / "task")
+    assert "the clone lacks: film.bin." in done.out and "film.bin" not in task.base().files()
+    assert harness.attempt(task, harness.TINY_FIX).result.outcome == "accepted"
+
+
+def test_a_file_that_a_partial_clone_can_fetch_is_kept(tmp_path, monkeypatch):
+    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
+    _, clone = partial_clone(tmp_path, {"film.bin": "x" * 3000}, {})
+    replay("freeze", clone, "HEAD", "--out", tmp_path / "task", *COMMANDS, expect=0)
+    task = read_task(tmp_path / "task")
+    assert (task.spec.notes, len(task.base().read("film.bin").data)) == ([], 3000)
+
+
+@pytest.mark.parametrize(
+    ("base", "change"),
+    [({"film.bin": "x" * 3000}, {"film.bin": "y"}), ({f"{n}.bin": f"{n}x" * 3000 for n in range(21)}, {})],
+)
+def test_a_clone_that_lacks_a_changed_file_or_many_files_is_refused(tmp_path, base, change):
+    repo, clone = partial_clone(tmp_path, base, change)
+    repo.path.rename(tmp_path / "away")
+    done = replay("freeze", clone, "HEAD", "--out", tmp_path / "task", *COMMANDS, expect=2)
+    assert "object-missing" in done.err and not (tmp_path / "task").exists()

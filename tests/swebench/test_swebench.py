@@ -88,6 +88,16 @@ def test_a_published_instance_requires_just_the_tests_that_it_lists(source, tmp_
     assert "test_needs_a_network" in done.notes[0]
 
 
+def test_an_instance_imports_from_a_clone_that_lacks_a_file(source, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    base = repo.commit(BASE | {"film.bin": "large"})
+    lost = repo.git("rev-parse", "HEAD:film.bin").decode().strip()
+    (repo.path / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
+    (done,) = imported([repo], tmp_path / "out", [source[2] | {"base_commit": base}]).imported
+    assert read_task(tmp_path / "out" / done.instance_id).spec.source.base_commit == base
+    assert done.notes[0] == "The base leaves out files that the clone lacks: film.bin."
+
+
 def test_import_says_which_instances_it_could_not_build_and_why(source, tmp_path):
     instance = source[2]
     faults = {
