@@ -45,8 +45,25 @@ def _name(path: str) -> str:
     return next((part for part in parts if part and part not in _PLAIN_NAMES), parts[0])
 
 
+def _owner(path: str, runnable: Collection[str]) -> str | None:
+    """The test file after which a snapshot, or a folder of them, is named. It lies in a folder above."""
+    parts = path.split("/")
+    names = {part.partition(".")[0] for part in parts}
+    owners = [
+        each
+        for each in runnable
+        if (name := posixpath.basename(each).partition(".")[0]) in names
+        and (name not in _PLAIN_NAMES or parts[-1].startswith(posixpath.basename(each)))
+        and path.startswith(each[: each.rfind("/") + 1])
+        and name not in each.split("/")[:-1]
+    ]
+    return max(owners, key=lambda each: (each.count("/"), each), default=None)
+
+
 def _users(path: str, runnable: Collection[str], tree: Project) -> list[str]:
     """The test files that name a file, or else the nearest folder above it that a few of them name."""
+    if owner := _owner(path, runnable):
+        return [owner]
     for part in (part.partition(".")[0] for part in reversed(path.split("/"))):
         if len(part) > 2 and part not in _PLAIN_NAMES:
             word = re.compile(rf"(?<![\w-]){re.escape(part.removeprefix('test-'))}(?![\w-])")

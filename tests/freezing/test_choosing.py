@@ -82,6 +82,21 @@ def test_changed_data_leads_to_the_tests_that_name_it_or_its_folder():
     assert changed_test_files(["t/unknown.yml"], files, tree) == []
 
 
+@pytest.mark.parametrize(
+    ("snapshot", "owner"),
+    [
+        ("t/cli/test_help/test_usage_short_.txt", "t/cli/test_help.py"),
+        ("t/__snapshots__/test_help.ambr", "t/test_help.py"),
+        ("src/__snapshots__/index.test.js.snap", "src/index.test.js"),
+        ("other/test_help/usage.txt", None),
+    ],
+)
+def test_a_changed_snapshot_leads_to_the_test_file_after_which_it_is_named(snapshot, owner):
+    files = ["t/test_help.py", "t/cli/test_help.py", "t/cli/test_rest.py", "src/index.test.js"]
+    tree = Project(set(files), lambda path: b"")
+    assert changed_test_files([snapshot], files, tree) == [owner] * bool(owner)
+
+
 def test_an_environment_in_which_many_tests_fail_is_said_to_be_poor(tmp_path):
     broken = {f"tests/test_{name}.py": TEST.format("till", "__import__('absent_kit')") for name in "abc"}
     task = harness.freeze(history(tmp_path, BASE | broken, FIX), tmp_path / "task", **OPTIONS)
