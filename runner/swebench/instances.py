@@ -11,7 +11,7 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import ECOSYSTEMS, inline_tests_of
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.journal import scratch_journal
@@ -133,8 +133,8 @@ def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[st
     )
     tests = _apply(private, base, "test_patch", instance.test_patch)
     fix = _apply(private, base, "patch", instance.patch)
-    if both := sorted(tests.keys() & fix.keys()):
-        raise Refused("patches-overlap", f"Both its patch and its test_patch change {both[0]}.")
+    for path in sorted(tests.keys() & fix.keys()):
+        fix[path] = _joined(private, path, fix[path], tests.pop(path))
     setup = _apply(private, base, "setup_patch", instance.replay.setup_patch if instance.replay else "")
     # The lock was made by set-up, and is no part of the fix.
     locks = tuple(name for each in ECOSYSTEMS for name in each.recorded_locks)
@@ -158,11 +158,23 @@ def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[st
     # A published instance has said which of its paths are tests, so `freeze` is left no choice.
     patterns = [
         *own,
-        *(literal_pattern(path) for path in tests if not (instance.replay and is_test(path))),
+        *(
+            literal_pattern(path)
+            for path in tests
+            if not (instance.replay and (is_test(path) or inline_tests_of(path)))
+        ),
         *(f"!{literal_pattern(path)}" for path in fix if is_test(path) or not instance.replay),
     ]
     paths = os.fsdecode(git(private, "ls-files", "-z")).split("\0")
     return commit, _options(instance, given, patterns, paths)
+
+
+def _joined(private: Path, path: str, fix: tuple[int, str], tests: tuple[int, str]) -> tuple[int, str]:
+    """The mode and object of a source file that has its code from one patch, and its tests from the other."""
+    if not ((inline := inline_tests_of(path)) and fix[0] and tests[0]):
+        raise Refused("patches-overlap", f"Both its patch and its test_patch change {path}.")
+    joined = inline.graft(*(git(private, "cat-file", "blob", object_id) for _, object_id in (fix, tests)))
+    return fix[0], git(private, "hash-object", "-w", "--stdin", stdin=joined).decode().strip()
 
 
 def _apply(private: Path, base: str, name: str, patch: str) -> dict[str, tuple[int, str]]:

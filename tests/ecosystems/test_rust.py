@@ -16,7 +16,9 @@ from runner.ecosystems.rust.inline import with_tests_of
 from runner.environments.store import find_environment
 from runner.freezing.prepare import ensure_environment
 from runner.scoring.readers import read_report
+from runner.tasks.folder import read_task
 from support import harness
+from support.cli import replay
 from support.needs import need
 from support.repos import Repo
 from support.tasks import frozen, history, judged
@@ -67,6 +69,16 @@ def test_a_patch_brings_its_code_and_the_task_its_tests(task, text, outcome, rea
     result = judged(task, {"src/lib.rs": text})
     assert result.outcome == outcome
     assert reason in result.gates["hidden"].reason
+
+
+@pytest.mark.slow
+def test_a_task_with_both_parts_in_one_file_survives_export_and_import(repo, task, tmp_path):
+    replay("export", task.path, "--out", tmp_path / "exported", expect=0)
+    instances = tmp_path / "exported" / "instances.jsonl"
+    replay("import", instances, "--repo", repo.path, "--out", tmp_path / "tasks", "--repeat", 1, expect=0)
+    again = read_task(tmp_path / "tasks" / task.spec.name)
+    assert (again.reference_patch(), again.required()) == (task.reference_patch(), task.required())
+    assert harness.score(again, task.reference_patch()).result.outcome == "accepted"
 
 
 @pytest.mark.slow
