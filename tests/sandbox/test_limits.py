@@ -43,6 +43,19 @@ def test_pages_that_forks_share_count_once_and_their_own_copies_count_each(tmp_p
     assert run_python(tmp_path, FORKS, "write", 50, limits=limits).limit == "memory_mb"
 
 
+def test_a_process_that_takes_the_place_of_another_counts(tmp_path):
+    code = """
+import os, time
+for megabytes, seconds in ((1, 0.5), (200, 20)):
+    if os.fork() == 0:
+        held = bytearray(b"x") * (megabytes << 20)
+        time.sleep(seconds)
+        os._exit(0)
+    os.wait()
+"""
+    assert run_python(tmp_path, code, limits=Limits(memory_mb=100)).limit == "memory_mb"
+
+
 @linux
 def test_an_anonymous_file_counts_as_memory_and_only_once(tmp_path):
     limits = Limits(memory_mb=100)

@@ -100,6 +100,7 @@ class _Namespace:
         self._stack = stack
         self._init: psutil.Process | None = None
         self._counters: int | None = None
+        self._found: tuple[list[str], list[psutil.Process]] = ([], [])
 
     def attach(self, launcher_pid: int) -> str:
         self._init = psutil.Process(json.loads(os.pread(self._info, 4096, 0))["child-pid"])
@@ -110,9 +111,20 @@ class _Namespace:
         return f"pid {self._init.pid}"
 
     def members(self) -> list[psutil.Process]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return self._init.children(recursive=True) if self._init else []
-        return []
+        """Finding them reads every process of the machine, so it is done only when the namespace has changed."""
+        if self._init is None:
+            return []
+        inside: list[str] = []
+        with contextlib.suppress(OSError):
+            inside = [name for name in os.listdir(f"/proc/{self._init.pid}/root/proc") if name.isdigit()]
+        before, members = self._found
+        if inside != before or len(inside) != len(members) + 1:
+            try:
+                members = self._init.children(recursive=True)
+            except psutil.NoSuchProcess:
+                members = []
+            self._found = inside, members
+        return members
 
     def kill(self) -> bool:
         """Kill the first process. The kernel ends the rest of its PID namespace before it becomes a zombie."""
