@@ -1,6 +1,6 @@
 """All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`."""
 
-from runner.ecosystems.base import Ecosystem, InlineTests
+from runner.ecosystems.base import Ecosystem, InlineTests, TypeChecker
 from runner.ecosystems.go import Go
 from runner.ecosystems.node import Node
 from runner.ecosystems.python import Python
@@ -19,3 +19,8 @@ def ecosystem_of(path: str) -> Ecosystem | None:
 def inline_tests_of(path: str) -> InlineTests | None:
     """How to tell the tests in a source file from its code, if its language allows both in one."""
     return ecosystem.inline_tests if (ecosystem := ecosystem_of(path)) else None
+
+
+def type_checker_of(path: str) -> TypeChecker | None:
+    checker = ecosystem.type_checker if (ecosystem := ecosystem_of(path)) else None
+    return checker if checker and checker.takes(path) else None

@@ -87,6 +87,20 @@ class InlineTests(NamedTuple):
     """Gives the code of its first argument, with the tests of its second."""
 
 
+class TypeChecker(NamedTuple):
+    """For a language whose tests run though their types are wrong. Paths are relative to the project's folder."""
+
+    takes: Callable[[str], bool]
+    command: Callable[[Project, Iterable[str]], str]
+    """Checks these files, and others. Empty if the project has no settings for them."""
+    errors: Callable[[str], Iterable[tuple[str, str]]]
+    """The path and the message of each error in that command's output."""
+    planted: str
+    """Source to append to a file, which gives one error that names `{name}`."""
+    settings: tuple[str, ...]
+    """The patterns of the files that could turn the check off."""
+
+
 class SwebenchLog(NamedTuple):
     """How SWE-bench reads a test runner's output: its parser, a shell line to run first, and a filter."""
 
@@ -209,6 +223,7 @@ class Ecosystem:
     roles: Roles = Roles()
     """Tells what its files do, where their names mislead."""
     inline_tests: InlineTests | None = None
+    type_checker: TypeChecker | None = None
     test_patterns: tuple[str, ...] = ()
     """Its test files, beyond `patterns.TEST_PATTERNS`."""
     build_files: Mapping[str, tuple[str, ...]] = {}

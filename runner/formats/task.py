@@ -90,6 +90,9 @@ class Tests(Record):
     rebuild: str = ""
     """Runs before the tests, when a changed file matches `rebuild_when`."""
     rebuild_when: list[str] = Field(default_factory=list)
+    type_check: str = ""
+    """A compiler's command. It makes one more test of each file in `type_checked`, which passes if it has no error."""
+    type_checked: list[Relative] = Field(default_factory=list)
 
 
 class EnvironmentSpec(Record):

@@ -25,6 +25,7 @@ from runner.freezing.provision import Provisioner
 from runner.freezing.split import Split, split_changes, split_paths
 from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial
+from runner.freezing.type_tests import type_settings
 from runner.freezing.validate import Validator
 from runner.git.history import Commit, History, Listing, open_history
 from runner.git.plumbing import SUBMODULE, Changes, tree_id
@@ -192,6 +193,7 @@ async def _fill(
     provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress, cores)
     best = await provisioner.best(facts.fix, facts.hidden, ScopeRules(scope, base))
     config, setup_overlay, tests = best.config, best.overlay, best.tests
+    scope.protect += [pattern for pattern in type_settings(tests) if pattern not in scope.protect]
     scope.import_roots = list(config.import_roots)
     scope.reserved_modules = config.environment.manifest.modules
     rules = ScopeRules(scope, base)

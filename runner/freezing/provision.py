@@ -21,6 +21,7 @@ from runner.formats.task import Tests
 from runner.freezing.options import Commands, FreezeOptions
 from runner.freezing.suite import Suite, patience
 from runner.freezing.trial import Trial, try_tests
+from runner.freezing.type_tests import with_type_check
 from runner.git.plumbing import Changes
 from runner.host.log import log
 from runner.host.waiting import Progress, in_thread
@@ -133,12 +134,17 @@ class Provisioner:
         ) as workspace:
             suite = Suite(workspace, tests, hidden, self.work)
             trial = await try_tests(suite, fix, rules, self.options, self.progress, self.cores)
-            if other := await run_sync(self._other_settings, setup, tests, trial, environment):
+
+            async def better(other: Tests) -> tuple[Suite, Trial]:
                 second = Suite(workspace, other, hidden, self.work)
-                if (
-                    again := await try_tests(second, fix, rules, self.options, self.progress, self.cores)
-                ).merit > trial.merit:
-                    suite, trial = second, again
+                again = await try_tests(second, fix, rules, self.options, self.progress, self.cores)
+                return (second, again) if again.merit > trial.merit else (suite, trial)
+
+            if other := await run_sync(self._other_settings, setup, tests, trial, environment):
+                suite, trial = await better(other)
+            unshown = trial.refusal and trial.refusal.code == "no-fail-to-pass"
+            if unshown and (other := await with_type_check(suite, fix, rules, self.progress)):
+                suite, trial = await better(other)
         if suite.hung and tests.timeout_seconds == FreezeOptions.test_timeout_seconds:
             # Every patch that misses the fault hangs too, and would wait out the whole limit.
             suite.tests.timeout_seconds = patience(tests, trial.after)

@@ -17,15 +17,15 @@ from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
+from runner.scoring.commands import launch_in_project
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
 from runner.scoring.rewriting import rewrites
-from runner.scoring.scope import compile_patterns
 from runner.scoring.selection import command_for
+from runner.scoring.type_checks import check_types, type_test
 from runner.workspaces.workspace import Workspace
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
-_REBUILD_SECONDS = 3600
 _REPORT = "report.xml"  # Some runners choose their format by the ending.
 
 
@@ -69,6 +69,7 @@ async def run_suite(
     env: Mapping[str, str] | None = None,
 ) -> SuiteRun:
     """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
+    typed = await check_types(workspace, tests, overlays, Path(f"{log}-types")) if tests.type_check else {}
     rewritten = await run_sync(rewrites, workspace.config.base, tests, overlays)
     plants = await run_sync(_plants, workspace, tests, [*overlays, rewritten]) if plant else {}
     rewritten |= {path: each.blob for path, each in plants.items()}
@@ -78,20 +79,15 @@ async def run_suite(
     if tests.selected and not present:
         return SuiteRun(Report(problem="none of the chosen test files is there"), Exit(), None, {})
     command = shown_command(command_for(tests, present), shlex.quote(str(workspace.scratch / _REPORT)))
-    seconds = tests.timeout_seconds
-    if tests.rebuild and any(
-        compile_patterns(tests.rebuild_when).match_files(path for each in overlays for path in each)
-    ):
-        command, seconds = f"({tests.rebuild}) >&2 || exit\n{command}", seconds + _REBUILD_SECONDS
-    # The shell changes folder, so a patch that removed the project's folder fails the tests, not the sandbox.
-    enter = f"cd {shlex.quote(str(workspace.tree.path / workspace.config.subdir))} || exit\n"
-    launch = workspace.launch(["/bin/sh", "-c", enter + command], seconds, env)
-    exited = await workspace.run(dataclasses.replace(launch, cwd=workspace.tree.path), log)
+    launch = launch_in_project(workspace, tests, command, overlays, env)
+    exited = await workspace.run(launch, log)
     if exited.limit:
         reason = limit_reason(exited.limit, launch, "the tests")
         problem = f"they were ended at the limit {exited.limit}"
         return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
     report = await run_sync(_read, workspace, tests, log)
+    if typed and not report.problem:
+        report = Report(report.outcomes | {type_test(path): outcome for path, outcome in typed.items()})
     return await run_sync(_with_plants, SuiteRun(report, exited, None, {}), plants, workspace, tests)
 
 

@@ -56,7 +56,8 @@ def wrapper_of(task: Task) -> WrapperPin:
 
 
 def shown_test_command(task: Task) -> str:
-    return shown_command(task.spec.tests.command, _REPORT)
+    tests = task.spec.tests
+    return "; ".join(filter(None, (tests.type_check, shown_command(tests.command, _REPORT))))
 
 
 def _listed(patterns: list[str]) -> str:

@@ -10,6 +10,7 @@ from runner.ecosystems.node import install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.roles import NodeRoles
 from runner.ecosystems.node.runners import RUNNERS
+from runner.ecosystems.node.typescript import TSC
 from runner.ecosystems.node.versions import OLDEST, major_of, node_versions, provide_node
 from runner.ecosystems.node.workspaces import rebuild_packages, workspace_root
 from runner.ecosystems.project import Project, folders_above, table
@@ -33,6 +34,7 @@ class Node(Ecosystem):
     runtimes = ("node", *managers.MANAGERS)
     test_runners = RUNNERS
     roles = NodeRoles()
+    type_checker = TSC
     dependency_files = (
         r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
         r"pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs|bun\.lockb?|\.yarnrc(\.yml)?",
