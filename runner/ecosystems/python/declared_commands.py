@@ -1,7 +1,6 @@
 """The test command that a Python project states in tox, nox, its task runner or its Makefile."""
 
 import ast
-import contextlib
 import posixpath
 import re
 import shlex
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from runner.ecosystems.project import Project, dig, strings, table
 from runner.ecosystems.python.requirements import tox_settings
+from runner.ecosystems.python.syntax import nodes_in
 
 _PREFIX = re.compile(
     r"^(?:(?:uv|poetry|pdm|pipenv|hatch) run |(?:\{env_?python\}|\$\(PYTHON\)|python[\d.]*)(?: -[bBIu]+| -[WX] ?\S+)* "
@@ -55,18 +55,10 @@ def _lines(project: Project) -> Iterator[tuple[str, str, str]]:
     folder = str(tox.get("changedir") or tox.get("change_dir") or "")
     for line in lists or strings(commands.replace("\\\n", " ") if isinstance(commands, str) else commands):
         yield line, "" if "{" in folder else folder, "tox"
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        for node in ast.walk(ast.parse(project.text("noxfile.py"))):
-            if (
-                isinstance(node, ast.Call)
-                and isinstance(node.func, ast.Attribute)
-                and node.func.attr == "run"
-            ):
-                yield (
-                    shlex.join(str(each.value) for each in node.args if isinstance(each, ast.Constant)),
-                    "",
-                    "nox",
-                )
+    for node in nodes_in(project.text("noxfile.py")):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "run":
+            words = (str(each.value) for each in node.args if isinstance(each, ast.Constant))
+            yield shlex.join(words), "", "nox"
     for keys in (
         ("pdm", "scripts"),
         ("poe", "tasks"),

@@ -3,7 +3,6 @@
 import ast
 import posixpath
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from runner.ecosystems.project import Project, dig, parse_ini, strings, table
+from runner.ecosystems.python.syntax import nodes_in
 
 _FOR_TESTS = re.compile(r"(unit[-_]?)?test(s|ing)?|pytest|hatch-test")
 _FOR_DEVELOPMENT = re.compile(r"dev(el(op(ment)?)?)?|default")
@@ -193,11 +193,7 @@ def _extras(project: Project, pyproject: dict[str, object]) -> dict[str, list[st
 
 def setup_argument(project: Project, name: str) -> object:
     """An argument of `setup()`, as far as it can be read without running setup.py."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(project.text("setup.py"))))
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+    nodes = nodes_in(project.text("setup.py"))
     assigned = {
         target.id: node.value
         for node in nodes

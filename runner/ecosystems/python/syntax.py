@@ -3,19 +3,28 @@
 import ast
 import codecs
 import itertools
+import threading
 import warnings
 from collections.abc import Callable
 
 _MAX_BYTES = 2 << 20
+# Early releases of Python 3.11 and 3.12 raise SystemError when two threads parse at once (CPython issue 106905).
+_parsing = threading.Lock()
 
 
 def parsed(data: bytes) -> ast.Module | None:
     """None for a file that is not UTF-8, is very large, or is not Python as this interpreter knows it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _parsing, warnings.catch_warnings(action="ignore"):
             return ast.parse(data.decode("utf-8-sig")) if len(data) <= _MAX_BYTES else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def nodes_in(source: str) -> list[ast.AST]:
+    """Every node, or none if the text cannot be parsed."""
+    module = parsed(source.encode(errors="replace"))
+    return list(ast.walk(module)) if module else []
 
 
 def offsets(data: bytes) -> Callable[[ast.stmt | ast.expr], tuple[int, int]]:

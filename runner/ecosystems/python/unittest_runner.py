@@ -1,14 +1,13 @@
 """unittest, under any command: `hooks.py` makes it write a report."""
 
 import ast
-import contextlib
-import warnings
 from collections.abc import Container, Iterator
 
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.planting import EQUALITY, REPORT
 from runner.ecosystems.python import planted
 from runner.ecosystems.python.pytest_runner import TEST_FILE, holds_tests, only, owns
+from runner.ecosystems.python.syntax import nodes_in
 
 REPORT_VARIABLE = "REPLAY_UNITTEST_REPORT"
 
@@ -24,13 +23,9 @@ def _module(path: str, paths: Container[str]) -> str:
 
 def docstring_lines(source: str) -> Iterator[tuple[str, str]]:
     """Each test method's name, with the first line of its docstring, which unittest prints in its place."""
-    with (
-        contextlib.suppress(SyntaxError, ValueError, RecursionError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (text := ast.get_docstring(node)):
-                yield node.name, text.strip().partition("\n")[0].strip()
+    for node in nodes_in(source):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (text := ast.get_docstring(node)):
+            yield node.name, text.strip().partition("\n")[0].strip()
 
 
 UNITTEST = TestRunner(
