@@ -7,6 +7,7 @@ import pytest
 
 from runner.checks.audit import audit_all
 from runner.checks.calibrate import calibrate
+from runner.evidence.runs import read_result
 from runner.evidence.sources import gather
 from runner.formats.loading import dump_toml
 from runner.host.digests import file_sha256
@@ -84,6 +85,20 @@ def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
     assert audit_all(tmp_path / "out")[0] == []
     rewritten(lambda table: table["surprises"].clear())(tmp_path / "out")
     assert "no-op is missing from the surprises" in audit_all(tmp_path / "out")[0][0].detail
+
+
+def test_a_control_that_stops_is_shown_with_the_cause(tiny, tmp_path):
+    folder = shutil.copytree(tiny.path, tmp_path / "task")
+    ids, spec = folder / "private/test-ids.json", tiny.spec.model_copy(deep=True)
+    required = json.loads(ids.read_text())
+    required["fail_to_pass"].append("tests/absent.sh")
+    ids.write_text(json.dumps(required))
+    spec.files["private/test-ids.json"] = file_sha256(ids)
+    (folder / "task.toml").write_bytes(dump_toml(spec))
+    done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)
+    stop = read_result(next(tmp_path.glob("out/failures/*reference"))).stop
+    assert stop.code == "verifier-broken"
+    assert "The reference fix fails the hidden tests here too: tests/absent.sh" in done.out
 
 
 @pytest.fixture(scope="module")

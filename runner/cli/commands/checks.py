@@ -18,6 +18,8 @@ from runner.cli.views.output import (
     status,
     working,
 )
+from runner.evidence.calibrations import run_path
+from runner.evidence.runs import read_result
 from runner.formats.calibration import CALIBRATION
 from runner.formats.loading import optional_path, user_path
 from runner.formats.model import ModelOptions
@@ -66,6 +68,9 @@ async def calibrate_command(
             print_result(f"Not run: {line}.", "yellow")
         for line in found.surprises:
             print_result(f"Surprise: {line}.", "red")
+        # A stop's message may hold paths, so it is in the run and not in the table.
+        for case in (case for case in found.cases if case.outcome == "stopped"):
+            print_result(f"{case.task}, {case.candidate} {read_result(folder / run_path(case)).stop}")
         ran = len(found.cases) - len(found.not_run)
         print_result(f"{ran - len(found.surprises)} of {ran} cases ended as declared.", "bold")
         print_result(found.note)
