@@ -19,7 +19,7 @@ from runner.errors import BadInput, Refused
 from runner.formats.environment import Environment
 from runner.formats.task import Tests
 from runner.freezing.options import Commands, FreezeOptions
-from runner.freezing.suite import Suite, patience
+from runner.freezing.suite import Suite, errors_in, patience
 from runner.freezing.trial import Trial, try_tests
 from runner.freezing.type_tests import with_type_check
 from runner.git.plumbing import Changes
@@ -101,12 +101,17 @@ class Provisioner:
                 overlay = declared
             else:
                 setup = await run_sync(setup.mended, failure)
+        unbuilt = [each for each in refusals if each.code == "setup-failed"]
         if not tried:
-            raise next((each for each in refusals if each.code == "setup-failed"), refusals[0])
+            raise (unbuilt or refusals)[0]
         best = max(tried, key=lambda each: each.trial.merit)
-        if best.trial.refusal:
-            raise best.trial.refusal
-        return best
+        if (unshown := best.trial.refusal) is None:
+            return best
+        if unbuilt and unshown.code == "reference-fails":
+            # What set-up gave up in order to succeed may be what the tests lack.
+            earlier = f"Another set-up was tried, and failed:\n{errors_in(unbuilt[-1].output)}"
+            raise Refused(unshown.code, f"{unshown.message}\n{earlier}")
+        raise unshown
 
     async def _try(
         self,

@@ -7,7 +7,7 @@ from runner.ecosystems.python import Python
 from support import harness
 from support.needs import need
 from support.repos import Repo
-from support.tasks import frozen, judged
+from support.tasks import frozen, judged, refusal
 
 HEAD = "import unittest\n\nimport shelf\n\n\nclass Shelf(unittest.TestCase):\n"
 OLD = HEAD + "    def test_old(self):\n        self.assertEqual(shelf.height(1), 1)\n"
@@ -124,7 +124,8 @@ def test_only_the_test_that_crashes_or_hangs_the_base_is_fail_to_pass(tmp_path, 
 
 
 @pytest.mark.slow
-def test_an_extension_is_compiled_again_from_a_patched_header(tmp_path):
+@pytest.mark.parametrize("date", ["2018-06-01", "2024-06-01"])
+def test_an_extension_is_compiled_again_from_a_patched_header(tmp_path, date):
     need("cc")
     source = """#include <Python.h>
 #include "least.h"
@@ -139,7 +140,7 @@ PyMODINIT_FUNC PyInit_shelf(void) { return PyModule_Create(&module); }
     script = """from setuptools import Extension, setup
 setup(name="shelf", py_modules=[], ext_modules=[Extension("shelf", ["c/shelf.c"])])
 """
-    repo = Repo(tmp_path / "repo", "2024-06-01")
+    repo = Repo(tmp_path / "repo", date)
     repo.commit(
         {
             "setup.py": script,
@@ -155,6 +156,17 @@ setup(name="shelf", py_modules=[], ext_modules=[Extension("shelf", ["c/shelf.c"]
         judged(task, {"c/least.h": "#define LEAST -1\n"}).gates["hidden"].failing
         == task.required().fail_to_pass
     )
+
+
+@pytest.mark.slow
+def test_tests_that_fail_without_the_projects_build_are_refused_with_why_it_failed(tmp_path):
+    repo = Repo(tmp_path / "repo", "2024-06-01")
+    script = "from setuptools import setup\n\nraise OSError('the saw is blunt')\n"
+    repo.commit({"setup.py": script, "shelf.py": "import sawn\n", "tests/test_shelf.py": OLD})
+    repo.commit({"shelf.py": "import sawn\nLEAST = 1\n", "tests/test_shelf.py": OLD + NEW})
+    refused = refusal(repo, tmp_path / "task")
+    assert refused.code == "reference-fails"
+    assert "No module named 'sawn'" in refused.message and "the saw is blunt" in refused.message
 
 
 @pytest.mark.slow

@@ -16,6 +16,8 @@ from runner.ecosystems.python.requirements import Needs, all_declared, name_of, 
 
 _EDITABLE_SETUPTOOLS = "2022-09-01"
 """Earlier releases of setuptools cannot make the standard kind of editable install."""
+_BUILDING_SETUPTOOLS = "setuptools>=40.8"
+"""The first with which uv can run a setup.py. An old interpreter brings an earlier one."""
 _EARLIEST = {"setuptools": "2019-03-01", "wheel": "2019-03-01", "pytest": "2017-04-01", "py": "2017-04-01"}
 """The oldest dates at which these have what the runner needs of them."""
 _LATER_DAYS = (365, 3 * 365)
@@ -72,7 +74,7 @@ class Install:
                 if tools
                 else declared_build_requirements(project)
             )
-            steps.append(self._uv("setuptools", "wheel", *first))
+            steps.append(self._uv(_BUILDING_SETUPTOOLS if tools else "setuptools", "wheel", *first))
             manifest = "pyproject.toml" if "project" in project.toml("pyproject.toml") else "setup.py"
             # uv learns the name in a setup.py only by running it.
             name = manifest != "setup.py" and project_name(project)
