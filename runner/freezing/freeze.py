@@ -113,7 +113,8 @@ async def _freeze(
                 if refusal.code not in ("setup-failed", "reference-fails"):
                     raise
                 advice = f"{facts.commands}\nOverride these with --setup and --test."
-                lines = (refusal.message, _absent_note(facts), advice * bool(facts.commands.detected))
+                lacking = (_absent_note(facts), _submodule_note(facts))
+                lines = (refusal.message, *lacking, advice * bool(facts.commands.detected))
                 raise Refused(refusal.code, "\n".join(filter(None, lines))) from None
             await review_frozen(read_task(folder), options, started, progress)
     return read_task(out)
@@ -238,6 +239,15 @@ def _absent_note(facts: _CommitFacts) -> str:
     if not facts.absent:
         return ""
     return printable(f"{LEFT_OUT}: {', '.join(facts.absent)}.")
+
+
+def _submodule_note(facts: _CommitFacts) -> str:
+    empty = [path for path, (mode, _) in facts.base_listing.items() if mode == SUBMODULE]
+    if not empty:
+        return ""
+    return printable(
+        f"The clone lacks the submodules at {', '.join(empty)}. Run: git submodule update --init --recursive"
+    )
 
 
 def _poor_note(trial: Trial) -> str:

@@ -9,7 +9,7 @@ from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE
 from support.repos import Repo
-from support.tasks import COMMANDS, SHELL, frozen, history, judged
+from support.tasks import COMMANDS, SHELL, frozen, history, judged, refusal
 
 
 def test_a_submodule_is_there_at_its_recorded_commit_and_its_move_can_be_the_hidden_test(tmp_path):
@@ -35,6 +35,16 @@ def test_a_submodule_is_there_at_its_recorded_commit_and_its_move_can_be_the_hid
     assert (task.required().fail_to_pass, task.spec.tree.submodules) == (["tests/same.sh"], {})
     assert task.base().read("tests/cases/expected").data == b"41\n"
     assert harness.attempt(task, harness.TINY_FIX).result.outcome == "accepted"
+
+
+def test_tests_that_fail_beside_an_empty_submodule_are_refused_with_its_name(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    (repo.path / "cases").mkdir()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},cases")
+    repo.commit(TINY_BASE)
+    repo.commit({"answer.txt": "42\n", "tests/same.sh": "cmp answer.txt cases/expected >&2\n"})
+    refused = refusal(repo, tmp_path / "task", **SHELL)
+    assert refused.code == "reference-fails" and "lacks the submodules at cases" in refused.message
 
 
 def test_mine_names_a_shallow_clone_and_ends_with_what_could_mend_each_refusal(tmp_path):
