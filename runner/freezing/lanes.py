@@ -44,6 +44,7 @@ async def side_by_side(suite: Suite, jobs: Sequence[Job], lanes: int) -> None:
     async def work_apart(number: int) -> None:
         async with open_lane(suite, number) as lane:
             await work(lane)
+        suite.hung |= lane.hung
 
     with ungrouped():
         async with anyio.create_task_group() as group:

@@ -19,7 +19,7 @@ from runner.errors import BadInput, Refused
 from runner.formats.environment import Environment
 from runner.formats.task import Tests
 from runner.freezing.options import Commands, FreezeOptions
-from runner.freezing.suite import Suite, errors_in, patience
+from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial, try_tests
 from runner.freezing.type_tests import with_type_check
 from runner.git.plumbing import Changes
@@ -150,9 +150,7 @@ class Provisioner:
             unshown = trial.refusal and trial.refusal.code == "no-fail-to-pass"
             if unshown and (other := await with_type_check(suite, fix, rules, self.progress)):
                 suite, trial = await better(other)
-        if suite.hung and tests.timeout_seconds == FreezeOptions.test_timeout_seconds:
-            # Every patch that misses the fault hangs too, and would wait out the whole limit.
-            suite.tests.timeout_seconds = patience(tests, trial.after)
+        suite.shorten_limit_if_hung(trial.after)
         locks = recorded_locks(environment) if environment.manifest.spec.setup else {}
         return Provision(config, overlay | locks, suite.tests, suite.left_out, trial)
 

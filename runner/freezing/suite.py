@@ -14,6 +14,7 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.project import Project
 from runner.formats.task import Tests
+from runner.freezing.options import FreezeOptions
 from runner.freezing.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
 from runner.scoring.report import Report
@@ -66,7 +67,7 @@ class Suite:
         self, fixed: SuiteRun, settings: Tests, env: Mapping[str, str] | None = None
     ) -> Outcomes:
         """Run the hidden tests on the base. One that crashes or hangs it is left out, and the rest run again."""
-        settings = settings.model_copy(update={"timeout_seconds": patience(settings, fixed)})
+        settings = settings.model_copy(update={"timeout_seconds": _patience(settings, fixed)})
         while True:
             report, culprit = await self.try_unfixed(settings, env)
             if not culprit or culprit in self.left_out or len(self.left_out) >= _MAX_LEFT_OUT:
@@ -92,6 +93,11 @@ class Suite:
         self.hung |= run.exited.limit == "timeout_seconds"
         return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 
+    def shorten_limit_if_hung(self, fixed: SuiteRun) -> None:
+        """Every patch that misses the fault hangs as the base did, and would wait out the whole default limit."""
+        if self.hung and self.tests.timeout_seconds == FreezeOptions.test_timeout_seconds:
+            self.tests.timeout_seconds = _patience(self.tests, fixed)
+
     def output(self) -> str:
         """The end of what the last run printed, and of its report if only that could hold the errors."""
         printed, report = log_end(self.logs / "tests"), self.logs / "tests.report"
@@ -101,7 +107,7 @@ class Suite:
         return "\n".join([printed, *(html.unescape(line[:2000]) for line in failures[:200])])
 
 
-def patience(settings: Tests, fixed: SuiteRun) -> int:
+def _patience(settings: Tests, fixed: SuiteRun) -> int:
     """The seconds after which tests that took as long as in this run are taken to hang."""
     return min(settings.timeout_seconds, _PATIENCE_SECONDS + int(10 * fixed.exited.seconds))
 

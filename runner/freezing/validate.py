@@ -70,6 +70,7 @@ class Validator:
         self.progress(f"Running the tests before and after the fix ({counted(repeat, 'time')})")
         repeats = Repeats(self.trial, fix, rules, functools.partial(self._try_planting, fix, rules))
         await side_by_side(suite, repeats.jobs(repeat), lanes_for(suite, first.exited.seconds, self.cores))
+        suite.shorten_limit_if_hung(first)
         before, after, visible = repeats.before, repeats.after, repeats.visible
         new = (after[0].keys() | visible[0].keys()) - before[0].keys()
         from_fix = await run_sync(self._in_source, fix, rules, new)

@@ -184,3 +184,13 @@ def test_where_the_base_hangs_a_wrong_patch_does_not_wait_out_the_default_limit(
     task = harness.freeze(repo, tmp_path / "task", **OPTIONS, **given, review=False)
     assert task.required().fail_to_pass == ["tests.test_float.Case::test_it"]
     assert task.spec.tests.timeout_seconds < 100 if shortened else task.spec.tests.timeout_seconds == 900
+
+
+@pytest.mark.slow
+def test_the_limit_is_shortened_too_where_only_an_unchanged_test_hangs_the_base(tmp_path, monkeypatch):
+    monkeypatch.setattr(suite, "_PATIENCE_SECONDS", 5)
+    hanging = TEST.format("till", "till.FLOAT > 1 or __import__('time').sleep(999)")
+    repo = history(tmp_path, BASE | {"tests/test_waiting.py": hanging}, FIX)
+    task = harness.freeze(repo, tmp_path / "task", **OPTIONS, review=False)
+    assert "tests.test_waiting.Case::test_it" in task.required().fail_to_pass
+    assert task.spec.tests.timeout_seconds < 100
