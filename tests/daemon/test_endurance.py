@@ -119,6 +119,8 @@ def endure(daemon, job, provider, chance):
             while not freed and is_running():  # At that moment every tree was in use.
                 freed += mishaps.evict()
         elif mishap == "worker":
+            # A worker that dies in the rehearsal after a restart is refused, which pauses the job.
+            wait_for(len(provider.faults) + 1)
             mishaps.kill_a_worker(daemon, chance)
         else:
             mishaps.restart(daemon, signal.Signals[mishap])
