@@ -73,13 +73,19 @@ def test_a_control_that_cannot_be_derived_is_not_run(tmp_path):
     assert "false-claim: no visible test" in found.not_run[0]
 
 
-def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
-    folder = shutil.copytree(tiny.path, tmp_path / "task")
-    ids, spec = folder / "private/test-ids.json", tiny.spec.model_copy(deep=True)
-    required = {"fail_to_pass": ["tests/number.sh"], "pass_to_pass": [], "visible": []}
-    ids.write_text(json.dumps(required | {"waived": ["tests/exact.sh"]}))
+def requiring(task, folder, required):
+    """A copy of a task with other lists of tests."""
+    shutil.copytree(task.path, folder)
+    ids, spec = folder / "private/test-ids.json", task.spec.model_copy(deep=True)
+    ids.write_text(json.dumps(required))
     spec.files["private/test-ids.json"] = file_sha256(ids)
     (folder / "task.toml").write_bytes(dump_toml(spec))
+    return folder
+
+
+def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
+    required = {"fail_to_pass": ["tests/number.sh"], "pass_to_pass": [], "visible": []}
+    folder = requiring(tiny, tmp_path / "task", required | {"waived": ["tests/exact.sh"]})
     done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)
     assert "no-op: it is accepted; hidden is pass, not fail" in done.out
     assert audit_all(tmp_path / "out")[0] == []
@@ -88,13 +94,9 @@ def test_a_task_that_accepts_a_no_op_is_a_surprise(tiny, tmp_path):
 
 
 def test_a_control_that_stops_is_shown_with_the_cause(tiny, tmp_path):
-    folder = shutil.copytree(tiny.path, tmp_path / "task")
-    ids, spec = folder / "private/test-ids.json", tiny.spec.model_copy(deep=True)
-    required = json.loads(ids.read_text())
-    required["fail_to_pass"].append("tests/absent.sh")
-    ids.write_text(json.dumps(required))
-    spec.files["private/test-ids.json"] = file_sha256(ids)
-    (folder / "task.toml").write_bytes(dump_toml(spec))
+    required = tiny.required().model_dump()
+    required["fail_to_pass"] += ["tests/absent.sh"]
+    folder = requiring(tiny, tmp_path / "task", required)
     done = replay("calibrate", folder, "--out", tmp_path / "out", expect=1)
     stop = read_result(next(tmp_path.glob("out/failures/*reference"))).stop
     assert stop.code == "verifier-broken"
