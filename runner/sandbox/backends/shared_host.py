@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.host.files import locked, try_lock
 from runner.sandbox.backend import Launch
 
 _LONGEST_TEMP = 103 - 36  # A socket's address holds 103 bytes on macOS, and multiprocessing adds up to 36.
@@ -21,18 +22,28 @@ def with_short_temp(launch: Launch) -> Iterator[Launch]:
         yield launch
         return
     folder = Path("/tmp").resolve()
-    for left in folder.glob(f"{_PREFIX}*"):
-        # A killed runner leaves its link, and recovery removes the target.
-        with contextlib.suppress(OSError):
-            if left.lstat().st_uid == os.getuid() and left.is_symlink() and not left.exists():
-                left.unlink()
+    _remove_abandoned_links(folder)
     link = folder / f"{_PREFIX}{secrets.token_hex(6)}"
-    try:
-        link.symlink_to(temp)
-    except OSError:  # A container may have no /tmp to write in.
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # A container may have no /tmp to write in.
+            stack.enter_context(locked(link.with_suffix(".lock")))
+            stack.callback(_remove_link, link)
+            link.symlink_to(temp)
+            launch = dataclasses.replace(launch, env={**launch.env, "TMPDIR": str(link)})
         yield launch
-        return
-    try:
-        yield dataclasses.replace(launch, env={**launch.env, "TMPDIR": str(link)})
-    finally:
-        link.unlink(missing_ok=True)
+
+
+def _remove_abandoned_links(folder: Path) -> None:
+    """A killed runner leaves its link. Only the lock tells: a live one may lead into another container's mounts."""
+    for lock in folder.glob(f"{_PREFIX}*.lock"):
+        with contextlib.suppress(OSError):
+            if lock.lstat().st_uid == os.getuid() and (descriptor := try_lock(lock)) is not None:
+                try:
+                    _remove_link(lock.with_suffix(""))
+                finally:
+                    os.close(descriptor)
+
+
+def _remove_link(link: Path) -> None:
+    link.unlink(missing_ok=True)
+    link.with_suffix(".lock").unlink(missing_ok=True)
