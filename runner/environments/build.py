@@ -39,6 +39,8 @@ _UNREACHABLE = re.compile(
 )
 _GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
 """A dependency's repository is no index, and another set-up may do without it."""
+_ROUTINE = re.compile(r"^ *(warning: \S+ is missing an upload date|npm warn deprecated ).*\n", re.I | re.M)
+"""Installers print these for each package, which would push the error out of a shortened message."""
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
@@ -98,7 +100,7 @@ async def _build(
             code = (
                 "index-unreachable" if _UNREACHABLE.search(tail) and not _GIT.search(tail) else "setup-failed"
             )
-            message = f"The set-up command {how}:\n{log_tail(folder / 'setup', 40)}"
+            message = f"The set-up command {how}:\n{_ROUTINE.sub('', log_tail(folder / 'setup', 40))}"
             raise Refused(code, message, log_end(folder / "setup"))
         await run_sync(_collect, workspace, build, overlay)
     return building

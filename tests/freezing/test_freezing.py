@@ -69,6 +69,19 @@ def test_a_commit_that_makes_no_valid_task_is_refused_with_a_code(tmp_path, chan
     assert refusal(history(tmp_path, TINY_BASE, change), tmp_path / "task", **SHELL | options).code == code
 
 
+def test_a_failed_set_up_is_quoted_without_the_installers_routine_warnings(tmp_path):
+    lines = [
+        "warning: six-1.16.0.tar.gz is missing an upload date, but user provided: 2020-09-23T23:59:59Z",
+        "npm WARN deprecated inflight@1.0.6: This module is not supported",
+        "warning: no compiler was found",
+        "error: Failed to build pylibmc",
+    ]
+    setup = "".join(f"echo '{line}' >&2; " for line in lines) + "exit 1"
+    repo = history(tmp_path, TINY_BASE, TINY_CHANGE)
+    message = refusal(repo, tmp_path / "task", **SHELL | {"setup": setup}).message
+    assert [line.strip() for line in message.splitlines()[1:]] == lines[2:]
+
+
 def test_a_merge_in_a_bare_repository_freezes_with_the_messages_of_its_branch(tmp_path):
     repo = Repo(tmp_path / "repo")
     repo.commit(TINY_BASE)
