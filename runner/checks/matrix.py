@@ -20,7 +20,7 @@ from runner.formats.profile import Limits, Profile
 from runner.formats.task import CANARY
 from runner.freezing.bundled import DEFAULT_TASK, open_task
 from runner.git.patches import PatchTooLarge
-from runner.host.files import new_folder, require_new, try_lock
+from runner.host.files import locked_if_free, new_folder, require_new
 from runner.host.folders import data_dir
 from runner.host.programs import find_program
 from runner.host.waiting import Progress, in_thread, no_progress
@@ -176,8 +176,5 @@ async def _confined(workspace: Workspace, solo: SoloProbe, log: Path, hold: int)
 
 
 def _survivor(lock: Path) -> Answer:
-    descriptor = try_lock(lock)
-    if descriptor is None:
-        return "did", "it is still running"
-    os.close(descriptor)
-    return "refused", "it died with the launch"
+    with locked_if_free(lock) as free:
+        return ("refused", "it died with the launch") if free else ("did", "it is still running")

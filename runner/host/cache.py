@@ -10,7 +10,7 @@ from pydantic import ByteSize, TypeAdapter
 
 from runner.errors import BadInput
 from runner.formats.base import Record
-from runner.host.files import partial_name, remove, try_lock, write_atomic
+from runner.host.files import locked_if_free, partial_name, remove, write_atomic
 from runner.host.folders import cache_dir, cache_hold
 from runner.host.holds import Hold
 from runner.host.log import log
@@ -167,14 +167,8 @@ def _evict(entry: Path) -> bool:
     return False
 
 
-@contextlib.contextmanager
-def _unlocked(entry: Path) -> Iterator[bool]:
-    lock = try_lock(entry.with_suffix(".lock"))
-    try:
-        yield lock is not None
-    finally:
-        if lock is not None:
-            os.close(lock)
+def _unlocked(entry: Path) -> contextlib.AbstractContextManager[bool]:
+    return locked_if_free(entry.with_suffix(".lock"))
 
 
 def _discard(folder: Path) -> None:

@@ -14,7 +14,7 @@ from runner.errors import Stop
 from runner.formats.profile import Role
 from runner.host.cache import cache_limit, entry_bytes, mark_used, trim
 from runner.host.digests import read_checked, write_checked
-from runner.host.files import partial_name, remove, try_lock, write_atomic
+from runner.host.files import locked_if_free, partial_name, remove, write_atomic
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
 from runner.workspaces.bases import Base
@@ -54,12 +54,10 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
 def tidy() -> None:
     """Remove the trees that a dead runner left."""
     for slot in filter(Path.is_dir, cache_dir("trees").iterdir()):
-        if not (slot / _SNAPSHOT).exists() and (lock := try_lock(slot.with_suffix(".lock"))) is not None:
-            try:
-                if not (slot / _SNAPSHOT).exists():
+        if not (slot / _SNAPSHOT).exists():
+            with locked_if_free(slot.with_suffix(".lock")) as free:
+                if free and not (slot / _SNAPSHOT).exists():
                     _discard(slot)
-            finally:
-                os.close(lock)
 
 
 @contextlib.contextmanager
@@ -67,15 +65,13 @@ def _free_slot(pool: Path, base: Base, role: Role) -> Iterator[tuple[Path, Snaps
     """Hold a slot that is clean or absent. One that cannot be removed is passed over."""
     for number in itertools.count():
         slot = pool / f"{base.folder.name}-{role}-{number}"
-        if (lock := try_lock(slot.with_suffix(".lock"))) is None:
-            continue
-        try:
+        with locked_if_free(slot.with_suffix(".lock")) as free:
+            if not free:
+                continue
             # A slot has a snapshot only while it is clean and idle, so one without it was abandoned.
             if (snapshot := _take_snapshot(slot, base)) or _discard(slot):
                 yield slot, snapshot
                 return
-        finally:
-            os.close(lock)
 
 
 def _discard(slot: Path) -> bool:

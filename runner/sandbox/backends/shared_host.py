@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.host.files import locked, try_lock
+from runner.host.files import locked, locked_if_free
 from runner.sandbox.backend import Launch
 
 _LONGEST_TEMP = 103 - 36  # A socket's address holds 103 bytes on macOS, and multiprocessing adds up to 36.
@@ -37,11 +37,10 @@ def _remove_abandoned_links(folder: Path) -> None:
     """A killed runner leaves its link. Only the lock tells: a live one may lead into another container's mounts."""
     for lock in folder.glob(f"{_PREFIX}*.lock"):
         with contextlib.suppress(OSError):
-            if lock.lstat().st_uid == os.getuid() and (descriptor := try_lock(lock)) is not None:
-                try:
-                    _remove_link(lock.with_suffix(""))
-                finally:
-                    os.close(descriptor)
+            if lock.lstat().st_uid == os.getuid():
+                with locked_if_free(lock) as free:
+                    if free:
+                        _remove_link(lock.with_suffix(""))
 
 
 def _remove_link(link: Path) -> None:
