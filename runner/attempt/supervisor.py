@@ -10,6 +10,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.attempt import candidate, conditions, trial_start, verdict
+from runner.attempt.patch import read_patch
 from runner.attempt.state import Attempt, Request
 from runner.errors import BadInput, Stop, sole_cause, ungrouped
 from runner.evidence.events import Observer
@@ -50,7 +51,7 @@ async def _stages(attempt: Attempt) -> None:
             await candidate.run_agent(attempt, task, workspaces.candidate)
     with attempt.stage("patch"):
         patcher = workspaces.verify.config.base.patcher(attempt.journal.work / "git")
-        submission = await run_sync(verdict.read_patch, attempt, task, workspaces, patcher)
+        submission = await run_sync(read_patch, attempt, task, workspaces, patcher)
     with attempt.stage("verify"), ungrouped():
         async with anyio.create_task_group() as group:
             group.start_soon(run_sync, verdict.clear_early, workspaces.candidate)
