@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from runner.ecosystems.planting import Watch
 from runner.ecosystems.project import Project
 from runner.ecosystems.roles import Roles
+from runner.ecosystems.syntax import Grammar
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Outcome, Scope
 from runner.git.plumbing import Changes
@@ -213,6 +214,8 @@ class Ecosystem:
     """Of its source files."""
     related_suffixes: tuple[str, ...] = ()
     """Of other files that can hold a copy of its source."""
+    grammars: Mapping[str, Grammar] = {}
+    """By suffix."""
     compiled: bool = False
     """Whether a source file that a test command names is code under test, and not a script."""
     markers: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, Layout, Setup
 from runner.ecosystems.go.go_test_runner import GO_TEST
+from runner.ecosystems.go.grammar import GO
 from runner.ecosystems.go.roles import GoRoles
 from runner.ecosystems.go.versions import go_tools, provide_go
 from runner.ecosystems.project import Project
@@ -32,6 +33,7 @@ class _GoSetup(Setup):
 
 class Go(Ecosystem):
     suffixes = (".go",)
+    grammars = {".go": GO}
     compiled = True
     markers = ("go.mod",)
     frameworks = ("go test",)

@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.ecosystems.base import Build, Detected, Ecosystem, Layout, Rebuild
 from runner.ecosystems.node import install, managers
 from runner.ecosystems.node.detect import detect_node
+from runner.ecosystems.node.grammar import GRAMMARS
 from runner.ecosystems.node.roles import NodeRoles
 from runner.ecosystems.node.runners import RUNNERS
 from runner.ecosystems.node.typescript import TSC
@@ -27,6 +28,7 @@ _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare)|prepublish")
 
 class Node(Ecosystem):
     suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
+    grammars = GRAMMARS
     test_patterns = ("*.test-d.*", "*.spec-d.*")
     related_suffixes = (".map",)
     markers = ("package.json",)

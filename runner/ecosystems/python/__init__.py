@@ -13,6 +13,7 @@ from runner.ecosystems.project import Project
 from runner.ecosystems.python import install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
 from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions
+from runner.ecosystems.python.grammar import PYTHON
 from runner.ecosystems.python.interpreters import (
     OWN_VERSION,
     allows,
@@ -43,6 +44,7 @@ for name in sys.argv[1:]:
 
 class Python(Ecosystem):
     suffixes = (".py",)
+    grammars = {".py": PYTHON}
     related_suffixes = (".pyi", ".pyx")
     markers = (*_PROJECT_FILES, "tox.ini", "pytest.ini", "manage.py")
     frameworks = ("pytest", "unittest")

@@ -8,6 +8,7 @@ from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, InlineTe
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.rust import inline
 from runner.ecosystems.rust.cargo_runner import CARGO_TEST
+from runner.ecosystems.rust.grammar import RUST
 from runner.ecosystems.rust.roles import RustRoles
 from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
 from runner.formats.task import EnvironmentSpec
@@ -26,6 +27,7 @@ class _RustSetup(Setup):
 
 class Rust(Ecosystem):
     suffixes = (".rs",)
+    grammars = {".rs": RUST}
     compiled = True
     markers = ("Cargo.toml",)
     frameworks = ("cargo test",)

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import tree_sitter_rust
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node, Parser
 
-_RUST = Language(tree_sitter_rust.language())
+from runner.ecosystems.rust.grammar import RUST
+
 _FOR_TESTS = re.compile(
     rb"#!?\[(cfg\(test\)|cfg\(all\(([^()]*,|.*\),)?test[,)].*|(\w+::)*test(\(.*)?)\]", re.DOTALL
 )
@@ -109,4 +109,4 @@ def _is_for_tests(attribute: bytes) -> bool:
 
 
 def _parse(data: bytes) -> Node:
-    return Parser(_RUST).parse(data).root_node
+    return Parser(RUST.language).parse(data).root_node

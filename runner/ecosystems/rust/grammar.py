@@ -1,0 +1,7 @@
+"""Rust's grammar."""
+
+import tree_sitter_rust
+
+from runner.ecosystems.syntax import Grammar
+
+RUST = Grammar(tree_sitter_rust.language)
