@@ -32,6 +32,7 @@ StopCode = Literal[
     "cleanup-incomplete",
     "sentinel-mutated",
     "worker-lost",
+    "sweep-cap",
     "interrupted",
     "disk-full",
     "internal-error",

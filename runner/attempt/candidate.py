@@ -17,6 +17,7 @@ from runner.attempt.placing import home_files, place_files
 from runner.attempt.state import Attempt
 from runner.errors import Stop, ungrouped
 from runner.evidence.runs import PROMPT
+from runner.formats.model import Usage
 from runner.host.files import write_atomic
 from runner.host.programs import base_python
 from runner.providers import model_source
@@ -180,6 +181,24 @@ def _variables(context: AgentContext) -> dict[str, str]:
     return variables
 
 
+class _JournalledAccount:
+    """Keeps the usage in the journal, where it outlives a crash, and passes it on to the request's account."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._outer = attempt, attempt.request.account
+
+    async def admit(self) -> None:
+        if self._outer:
+            await self._outer.admit()
+
+    def record(self, usage: Usage) -> None:
+        if self._outer:
+            self._outer.record(usage)
+        self._attempt.result.model_attempts, self._attempt.result.usage = 1, usage
+        with contextlib.suppress(OSError):  # The disk watch names a full disk.
+            self._attempt.journal.save()
+
+
 @contextlib.asynccontextmanager
 async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -> AsyncIterator["Gateway"]:
     """The gateway, whose findings reach the result however the stage ends."""
@@ -188,12 +207,6 @@ async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -
     contract, result = attempt.contract, attempt.result
     assert contract.model is not None
     versions = (result.identities.tools[name].version for name in AGENTS[contract.agent.name].tools)
-
-    def on_forward() -> None:
-        # If the runner dies from here on, the cost is unknown.
-        result.model_attempts, result.usage.cost_usd = 1, None
-        attempt.journal.save()
-
     gateway = None
     try:
         async with open_gateway(
@@ -204,7 +217,7 @@ async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -
             agent_version=next(versions, "unknown").rpartition(" ")[2],
             prompt=prompt,
             mediator=mediator,
-            on_forward=on_forward if attempt.request.model else None,
+            account=_JournalledAccount(attempt) if attempt.request.model else None,
         ) as gateway:
             yield gateway
     finally:

@@ -13,6 +13,7 @@ from runner.evidence.journal import Journal, abandoned, scratch_journal
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import RESULT, create_run, read_result, record_stop, seal_run
 from runner.evidence.seal import UNSEALED
+from runner.evidence.spending import forget_usage, known_cost, noted_usage
 from runner.formats.result import LedgerRecord, RunResult
 from runner.workspaces.pool import tidy
 
@@ -80,12 +81,19 @@ def seal_lost(
     result = request.blank_result()
     result.ledger, result.agent.started = claim, started
     result.model_attempts = int(started and request.contract.model is not None)
-    result.notes.append("The coordinator wrote this result. The run's patch, logs and usage are lost.")
+    if usage := noted_usage(request.out):
+        # The worker may have made a request that it did not live to report.
+        result.usage = usage.model_copy(update={"cost_usd": None, "estimated_cost_usd": known_cost(usage)})
+    result.notes.append(
+        "The coordinator wrote this result. The run's patch and logs are lost, and its usage is the last "
+        "that the worker reported."
+    )
     result.cleanup.problems.append("The worker did not confirm its cleanup.")
     record_stop(result, stage, stop)
     with scratch_journal() as journal:
         create_run(journal, request.out, request.contract, result)
         seal_run(request.out, result)
+    forget_usage(request.out)
     if claim:
         Ledger().finish(result.run_id, result.outcome)
     return result

@@ -14,6 +14,7 @@ from runner.evidence.events import Observer, event_log
 from runner.evidence.journal import Journal
 from runner.evidence.ledger import Claims, Ledger
 from runner.evidence.runs import EVENTS
+from runner.evidence.spending import Account
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import Contract
 from runner.formats.model import ModelPin, Usage
@@ -54,6 +55,8 @@ class Request:
     secrets: Sequence[Path] = ()
     """More to keep from every sandbox, such as a sweep's other tasks and runs."""
     ledger: Claims | None = None
+    account: Account | None = None
+    """Follows the spending, for a sweep's cap."""
     backend: Backend | None = None
     run_id: str = field(default_factory=new_run_id)
     substitute: "Substitute | None" = None

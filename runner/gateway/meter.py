@@ -59,6 +59,13 @@ class Meter:
             usage.cost_usd, usage.estimated_cost_usd = (None, total) if self.unreported else (total, None)
         self.check()
 
+    def so_far(self) -> Usage:
+        """A copy of the usage. While a request is in flight the cost is unknown, and its estimate leaves that out."""
+        if not (self._prices and self._open):
+            return self.usage.model_copy()
+        spent = round(self._cost + self._cost_of_retries, 9)
+        return self.usage.model_copy(update={"cost_usd": None, "estimated_cost_usd": spent})
+
     def check(self) -> None:
         """Count the answers still arriving too, so that an endless one cannot outrun a budget."""
         arriving = [(exchange, _so_far(exchange)) for exchange in self._open]

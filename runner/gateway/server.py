@@ -5,7 +5,7 @@ import itertools
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from anyio.abc import ByteStream
 from anyio.to_thread import run_sync
 
 from runner.errors import Stop
+from runner.evidence.spending import Account
 from runner.formats.loading import dump_json
 from runner.formats.model import Budgets, ModelPin, Usage
 from runner.gateway import context
@@ -53,7 +54,7 @@ class Gateway:
         trajectory: Trajectory,
         recorder: Recorder,
         mediator: Mediator,
-        on_forward: Callable[[], None] | None,
+        account: Account | None,
     ) -> None:
         self.token = secrets.token_hex(24)
         self.halted = anyio.Event()
@@ -69,7 +70,7 @@ class Gateway:
         self._mediator = mediator
         self._has_server = not isinstance(mediator, Substitute)
         self._numbers = itertools.count(1)
-        self._on_forward = on_forward
+        self._payer = account
         self._meter = Meter(budgets, pin.prices)
         self._retrier = Retrier(pin)
         self._counts = 0
@@ -204,10 +205,10 @@ class Gateway:
             self._in_flight[scope] = exchange
             try:
                 await self._check_context(exchange)
+                await self._ask_to_spend()
                 self._require_open()
                 self._meter.open(exchange)
-                if self._on_forward and self.usage.requests == 1:
-                    self._on_forward()
+                self._report_usage()
                 try:
                     for tries in itertools.count(1):
                         exchange.withheld = tries <= self._pin.retries
@@ -219,6 +220,7 @@ class Gateway:
                         again = Exchange(exchange.request, exchange.number, overflowed=exchange.overflowed)
                         self._in_flight[scope] = again
                         self._meter.retry(exchange, again)
+                        self._report_usage()
                         exchange = again
                 finally:
                     self._account(exchange)
@@ -228,6 +230,17 @@ class Gateway:
                 self._watch_for_failure(exchange)
         await self.judge_failure()
         await self._finish(exchange, held, connection)
+
+    async def _ask_to_spend(self) -> None:
+        try:
+            if self._payer:
+                await self._payer.admit()
+        except Stop as stop:
+            self._set_stop(stop)
+
+    def _report_usage(self) -> None:
+        if self._payer:
+            self._payer.record(self._meter.so_far())
 
     def _retry_wait(self, exchange: Exchange, tries: int) -> float | None:
         if not (exchange.withheld and self._has_server) or self.stop or self._meter.passed:
@@ -300,6 +313,7 @@ class Gateway:
             exchange.overflowed = True
         self._opening = self._opening and not reply.complete
         self._meter.close(exchange)
+        self._report_usage()
         self._context.remember(exchange)
         self._note_changes(exchange.request)
         self._log.forwarded(exchange)
@@ -381,11 +395,11 @@ async def open_gateway(
     agent_version: str,
     prompt: str,
     mediator: Mediator | None = None,
-    on_forward: Callable[[], None] | None = None,
+    account: Account | None = None,
 ) -> AsyncIterator[Gateway]:
     """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block.
 
-    `on_forward` is called once, just before the first request goes to the server.
+    `account` is asked before each request goes to the server, and told the usage as each opens and closes.
     """
     upstream: Upstream
     if isinstance(mediator, Substitute):
@@ -395,7 +409,7 @@ async def open_gateway(
         upstream = Upstream(client_for(model, model.stall_seconds), model, key)
     trajectory = Trajectory(agent, agent_version, model.name, prompt)
     log, recorder = ExchangeLog(folder / EXCHANGES), Recorder(folder / RECORDING)
-    gateway = Gateway(model, budgets, upstream, log, trajectory, recorder, mediator or Mediator(), on_forward)
+    gateway = Gateway(model, budgets, upstream, log, trajectory, recorder, mediator or Mediator(), account)
     try:
         yield gateway
         # The agent may have ended before its last request's failure was judged.
