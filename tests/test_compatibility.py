@@ -17,6 +17,7 @@ from support.cli import replay
 
 CONTRACT_DIGEST = "b49b1551b3e7b64cf1ebe431edec8928796768a0fad5142fa1c8cba06c67a129"
 TASK_DIGEST = "e1d7dd50ba8da46f9258e8e09fa80f9afecd6d8dc5d31829bd4a3b8aca46a8b0"
+COMPARED_TASK_DIGEST = "53342b139197e64478f897b0006e524a4ebe9b777ab12f0315096e5a472220d7"
 
 
 @pytest.fixture
@@ -52,3 +53,22 @@ def test_a_stored_queue_keeps_its_jobs(stored):
         job = queue.with_key("second")
         order = WorkRequest.model_validate_json(queue.work(job))
     assert (job.state, order.attempt, order.contract.digest) == ("queued", 2, CONTRACT_DIGEST)
+
+
+def test_a_stored_comparison_audits_and_reports(stored):
+    assert runner.audit(stored / "comparison") == []
+    groups = replay("report", stored / "comparison", "--json", expect=0).json["groups"]
+    runs = [run for group in groups for run in group["runs"]]
+    assert [(run["agent"], run["outcome"], run["input_tokens"]) for run in runs] == [
+        ("baseline-scripted-latest", "accepted", 100),
+        ("idle", "rejected", 0),
+    ]
+    assert {run["task_digest"] for run in runs} == {COMPARED_TASK_DIGEST}
+    contract = runner.lock(stored / "comparison/tasks/project-7e35b759", "reference")
+    assert contract.task.digest == COMPARED_TASK_DIGEST
+
+
+def test_a_stored_model_run_keeps_its_digest_and_shows_the_models_last_words(stored):
+    (run,) = stored.glob("comparison/sweep/runs/*--baseline-*")
+    assert read_contract(run / "contract.toml").digest == read_result(run).contract_digest
+    assert replay("show", run, "--json", expect=0).json["last_words"].startswith("answer.txt")
