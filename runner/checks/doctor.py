@@ -13,7 +13,7 @@ from runner.attempt.supervisor import run_attempt
 from runner.attempt.use_cases import stub_request
 from runner.checks.bundle import write_bundle
 from runner.checks.steps import Steps
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import OPTIONAL_TOOLS
 from runner.errors import BadInput, ReplayError, Stop
 from runner.evidence.journal import scratch_journal
 from runner.evidence.seal import refuse_sealed
@@ -32,7 +32,7 @@ from runner.tools.pinning import pin
 from runner.tools.programs import interpreter, locate
 
 _OPTIONAL = {
-    **{name: advice for each in ECOSYSTEMS for name, advice in each.tools.items()},
+    **OPTIONAL_TOOLS,
     "codex": "For --agent codex: npm install -g @openai/codex",
     "ollama": "For a local model; see ollama.com.",
 }

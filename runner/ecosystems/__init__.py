@@ -1,22 +1,62 @@
-"""All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`."""
+"""All that is particular to one language. Each is one module or folder, and one entry of `ECOSYSTEMS`.
+
+A task may use several languages, so most questions go to all of them. The functions here ask each that has the
+part in question, and other packages do not loop over the table.
+"""
 
 import posixpath
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from pathlib import Path
 
-from runner.ecosystems.base import Ecosystem, InlineTests, TypeChecker
-from runner.ecosystems.go import Go
-from runner.ecosystems.node import Node
-from runner.ecosystems.python import Python
-from runner.ecosystems.rust import Rust
+from runner.ecosystems.base import (
+    Build,
+    Doctests,
+    Ecosystem,
+    InlineTests,
+    Layout,
+    Rebuild,
+    Toolchain,
+    TypeChecker,
+)
+from runner.ecosystems.go import GO
+from runner.ecosystems.node import NODE
+from runner.ecosystems.project import Project
+from runner.ecosystems.python import PYTHON
+from runner.ecosystems.roles import Roles
+from runner.ecosystems.rust import RUST
 from runner.ecosystems.syntax import Source
 from runner.ecosystems.undetected import UNDETECTED
+from runner.formats.environment import Environment
+from runner.formats.task import EnvironmentSpec, Scope
+from runner.git.plumbing import Changes
 
-ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Node(), Go(), Rust(), *UNDETECTED)
+ECOSYSTEMS: tuple[Ecosystem, ...] = (PYTHON, NODE, GO, RUST, *UNDETECTED)
+
+DETECTORS = tuple(each.detector for each in ECOSYSTEMS if each.detector)
+TOOLCHAINS = tuple(each.toolchain for each in ECOSYSTEMS if each.toolchain)
+INSTALLERS = tuple(each.installer for each in ECOSYSTEMS if each.installer)
+_MODULE_SEARCHES = tuple(each.module_search for each in ECOSYSTEMS if each.module_search)
+_DOCTESTS = tuple(each.doctests for each in ECOSYSTEMS if each.doctests)
+
 TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.test_runners}
+FRAMEWORKS = tuple(name for each in DETECTORS for name in each.frameworks)
+OPTIONAL_TOOLS = {name: advice for each in TOOLCHAINS for name, advice in each.optional_tools.items()}
+RECORDED_LOCKS = tuple(name for each in INSTALLERS for name in each.recorded_locks)
+INSTALLER_PREFIXES = tuple(prefix for each in INSTALLERS for prefix in each.variable_prefixes)
+CACHE_PATTERNS = tuple(pattern for each in ECOSYSTEMS for pattern in each.patterns.caches)
+PACKAGE_FOLDERS = tuple(name for each in ECOSYSTEMS for name in each.installed_copies.package_folders)
+SUFFIX_FAMILIES = tuple(frozenset(each.all_suffixes) for each in ECOSYSTEMS)
+
+_BY_SUFFIX = {suffix: each for each in ECOSYSTEMS for suffix in each.suffixes}
+_NO_ROLES = Roles()
+
+
+# The language of one file
 
 
 def ecosystem_of(path: str) -> Ecosystem | None:
-    """The one to which a source file belongs."""
-    return next((each for each in ECOSYSTEMS if path.endswith(each.suffixes)), None)
+    """The ecosystem to which a source file belongs."""
+    return _BY_SUFFIX.get(path[path.rfind(".") :])
 
 
 def parse_source(path: str, data: bytes) -> Source | None:
@@ -26,11 +66,161 @@ def parse_source(path: str, data: bytes) -> Source | None:
     return grammar.parse(data) if grammar else None
 
 
+def roles_of(path: str) -> Roles:
+    return ecosystem.roles if (ecosystem := ecosystem_of(path)) else _NO_ROLES
+
+
+def is_compiled(path: str) -> bool:
+    """Whether a file is source that is compiled, so that a command which names it does not run it as a script."""
+    return ecosystem.compiled if (ecosystem := ecosystem_of(path)) else False
+
+
 def inline_tests_of(path: str) -> InlineTests | None:
     """How to tell the tests in a source file from its code, if its language allows both in one."""
     return ecosystem.inline_tests if (ecosystem := ecosystem_of(path)) else None
 
 
+def doctests_of(path: str) -> Doctests | None:
+    return ecosystem.doctests if (ecosystem := ecosystem_of(path)) else None
+
+
 def type_checker_of(path: str) -> TypeChecker | None:
     checker = ecosystem.type_checker if (ecosystem := ecosystem_of(path)) else None
     return checker if checker and checker.takes(path) else None
+
+
+# What a test command runs and loads. `words` are the command's, and paths are relative to the project.
+
+
+def scripts_called(project: Project, words: Sequence[str]) -> list[str]:
+    """The text of the manifests' scripts that a command calls."""
+    return [text for each in ECOSYSTEMS if (text := each.roles.scripts_called(project, words))]
+
+
+def build_files(words: Sequence[str]) -> list[str]:
+    """The patterns of the files that steer the programs which a command names."""
+    return [name for word in words for each in ECOSYSTEMS for name in each.patterns.build_files.get(word, ())]
+
+
+def runner_settings(project: Project) -> list[str]:
+    """The files that do nothing but configure a test runner."""
+    return [path for each in ECOSYSTEMS for path in each.roles.runner_settings(project)]
+
+
+def loaded_by_runner(project: Project, words: Sequence[str]) -> list[str]:
+    """The files that a test runner loads because its settings or its command name them."""
+    return [path for each in ECOSYSTEMS for path in each.roles.loaded_by_runner(project, words)]
+
+
+def runs_doctests(project: Project, words: Sequence[str], tests: Collection[str]) -> bool:
+    """Whether the examples in source files are run as tests, given the test files."""
+    return any(each.are_run(project, words, tests) for each in _DOCTESTS)
+
+
+def doctest_files(project: Project, words: Sequence[str], tests: Collection[str]) -> list[str]:
+    """The documents whose examples are run as tests, given the test files."""
+    return [path for each in _DOCTESTS for path in each.documents(project, words, tests)]
+
+
+def reporting_command(command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+    """A typed test command changed so that it writes a report, and its runner's name."""
+    return next(filter(None, (each.reporting(command, spec) for each in TOOLCHAINS)), None)
+
+
+# Building an environment
+
+
+def toolchain_providing(runtime: str) -> Toolchain | None:
+    return next((each for each in TOOLCHAINS if runtime in each.runtimes), None)
+
+
+def install_settings(project: Project, path: str) -> str | None:
+    """The part of a dependency file that installing reads, or None for the whole file."""
+    return next(filter(None, (each.install_settings(project, path) for each in INSTALLERS)), None)
+
+
+def index_variables() -> dict[str, str]:
+    """The user's configuration of every package index."""
+    return {name: value for each in INSTALLERS for name, value in each.index_settings().items()}
+
+
+def before_setup(build: Build) -> None:
+    for each in INSTALLERS:
+        each.before_setup(build)
+
+
+def after_setup(build: Build) -> None:
+    for each in INSTALLERS:
+        each.after_setup(build)
+
+
+def collect(build: Build, path: str) -> bool:
+    """Whether an installer has stored or discarded something that set-up added to the tree."""
+    return any(each.collect(build, path) for each in INSTALLERS)
+
+
+def rebuild_of(project: Project, environment: Environment) -> Rebuild | None:
+    """How to compile again what set-up compiled."""
+    return next(filter(None, (each.rebuild(project, environment) for each in INSTALLERS)), None)
+
+
+# Using an environment
+
+
+def tree_files(environment: Environment) -> Changes:
+    """The files that each tree needs in order to find the shared dependencies."""
+    return {path: blob for each in INSTALLERS for path, blob in each.tree_files(environment).items()}
+
+
+def activate(layout: Layout) -> None:
+    """Make a workspace use its own tree first, and then the shared dependencies."""
+    for each in TOOLCHAINS:
+        each.activate(layout)
+
+
+def import_roots(environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
+    """The folders from which a tree imports its own code."""
+    return [root for each in _MODULE_SEARCHES for root in each.import_roots(environment, subdir, paths)]
+
+
+def modules_to_locate(paths: Collection[str], layout: Layout) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """For each language, the modules among these files that are also installed, after a command that locates them."""
+    for each in _MODULE_SEARCHES:
+        if names := each.own_modules(paths, layout):
+            yield each.locate_command, names
+
+
+def shadows(path: str, scope: Scope, base: Container[str]) -> bool:
+    """Whether a new file would be loaded in place of something that the tests rely on."""
+    return any(each.shadows(path, scope, base) for each in _MODULE_SEARCHES)
+
+
+# Copies of a fix on the machine
+
+
+def compiled_copies(path: Path) -> list[Path]:
+    return [copy for each in ECOSYSTEMS for copy in each.installed_copies.compiled(path)]
+
+
+def library_folders(paths: Collection[str]) -> list[tuple[str, ...] | None]:
+    """`InstalledCopies.libraries` of each language to which one of these files belongs."""
+    used = (each for each in ECOSYSTEMS if any(path.endswith(each.all_suffixes) for path in paths))
+    return [each.installed_copies.libraries for each in used]
+
+
+# Tests as published data sets name them
+
+
+def published_ids(spec: EnvironmentSpec, tests: Collection[str], paths: Collection[str]) -> dict[str, str]:
+    """Test ids as their own tools print them, where that differs from the report."""
+    ids: dict[str, str] = {}
+    for each in ECOSYSTEMS:
+        if each.published_names:
+            ids |= each.published_names.ids(spec, tests, paths)
+    return ids
+
+
+def described_tests_in(path: str, project: Project) -> Iterable[tuple[str, str]]:
+    """The name and the description of each test in a file that its runner prints by a description."""
+    names = ecosystem.published_names if (ecosystem := ecosystem_of(path)) else None
+    return names.descriptions(project.text(path)) if names else ()

@@ -1,13 +1,13 @@
-"""The seam between the runner and a language."""
+"""The seam between the runner and a language: `Ecosystem`, at the end, and the parts that it may have."""
 
 import posixpath
 import shutil
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from runner.ecosystems.planting import Watch
+from runner.ecosystems.planting import Planter
 from runner.ecosystems.project import Project
 from runner.ecosystems.roles import Roles
 from runner.ecosystems.syntax import Grammar
@@ -62,7 +62,7 @@ class Detected:
     second: "Detected | None" = None
     """Other tests in the same environment, to try if these do not show the fix."""
     mends: str = "no-fail-to-pass"
-    """As a `second`, the refusal after which it is tried."""
+    """For the `second` of another: the code of the refusal after which it is tried."""
 
 
 class Rebuild(NamedTuple):
@@ -86,6 +86,20 @@ class InlineTests(NamedTuple):
     find: Callable[[bytes], list[bytes]]
     graft: Callable[[bytes, bytes], bytes]
     """Gives the code of its first argument, with the tests of its second."""
+
+
+class Doctests(NamedTuple):
+    """For a language in which the examples in documentation can be run as tests.
+
+    The first two are given a project, the words of its test command, and its test files.
+    """
+
+    are_run: Callable[[Project, Sequence[str], Collection[str]], bool]
+    """Whether the examples in source files are run."""
+    documents: Callable[[Project, Sequence[str], Collection[str]], Iterable[str]]
+    """The other files whose examples are run."""
+    restore: Callable[[bytes, bytes], bytes]
+    """Gives the code of its second argument, with the examples of its first."""
 
 
 class TypeChecker(NamedTuple):
@@ -120,19 +134,9 @@ class TestRunner:
     name: str
     command: str
     """A pattern by which it is known in a command that the user typed."""
-    can_host: Callable[[str, bytes], bool] = lambda path, data: False
-    planted: Callable[[str, bytes], str] = lambda path, data: ""
-    """The source to append to a test file, with `{name}`, and the unequal strings `{left}` and `{right}`."""
-    planted_count: int = 0
-    """How many failures the planted source gives at the least."""
-    plant_at: Callable[[bytes], int] = len
-    """Where in a file to put it."""
-    watches: Mapping[str, Watch] = field(default_factory=dict)
-    """What else can be watched from within a test file, by the names in `planting.py`."""
+    planter: Planter
     rewrites: Callable[[Project], Mapping[str, bytes]] | None = None
     """New contents for the test files of a tree, where its report would show a test as passed that has not."""
-    hides_errors: bool = False
-    """Whether an error between tests may show only in the exit status, or only while no test fails."""
     only: Callable[[Collection[str]], Mapping[str, str]] | None = None
     """Variables with which it runs these tests, by id, and few others."""
     read: Callable[[str], Results] | None = None
@@ -156,7 +160,7 @@ class TestRunner:
 
 @dataclass
 class Layout:
-    """One workspace. `Ecosystem.activate` adds to `programs`, `path`, `variables` and `mirrors`."""
+    """One workspace. `Toolchain.activate` adds to `programs`, `path`, `variables` and `mirrors`."""
 
     environment: Environment
     tree: Path
@@ -203,85 +207,66 @@ class Build:
         environment.manifest.from_sources |= from_sources
 
 
-class Ecosystem:
-    """What the runner knows of one language. The defaults know and do nothing.
+class Detector:
+    """Finds a project's folder, and the commands that set it up and test it."""
 
-    A task may use several ecosystems, so every method is called on all of them. Each decides from its
-    arguments whether it has a part.
-    """
-
-    suffixes: tuple[str, ...] = ()
-    """Of its source files."""
-    related_suffixes: tuple[str, ...] = ()
-    """Of other files that can hold a copy of its source."""
-    grammars: Mapping[str, Grammar] = {}
-    """By suffix."""
-    compiled: bool = False
-    """Whether a source file that a test command names is code under test, and not a script."""
-    markers: tuple[str, ...] = ()
-    """Files that mark a project's folder, the most certain first. With none, no project is detected."""
-    frameworks: tuple[str, ...] = ()
+    markers: tuple[str, ...]
+    """Files that mark a project's folder, the most certain first."""
+    frameworks: tuple[str, ...]
     """The test frameworks that `detect` finds."""
-    test_runners: tuple[TestRunner, ...] = ()
-    roles: Roles = Roles()
-    """Tells what its files do, where their names mislead."""
-    inline_tests: InlineTests | None = None
-    type_checker: TypeChecker | None = None
-    test_patterns: tuple[str, ...] = ()
-    """Its test files, beyond `patterns.TEST_PATTERNS`."""
-    build_files: Mapping[str, tuple[str, ...]] = {}
-    """By program, the files that are protected when the test command names that program."""
-    dependency_files: tuple[str, ...] = ()
-    """Regular expressions for the files that decide what set-up installs."""
-    recorded_locks: tuple[str, ...] = ()
-    """The names of lock files that a build writes, and a rebuild installs from."""
-    install_commands: tuple[str, ...] = ()
-    """Regular expressions for commands that do nothing but install packages."""
-    installer_prefixes: tuple[str, ...] = ()
-    """Variables that start with one of these and `_` are passed to set-up."""
-    caches: tuple[str, ...] = ()
-    """What running its tests leaves in a tree, in gitignore syntax."""
-    package_folders: tuple[str, ...] = ()
-    """The names of folders that hold installed packages."""
-    libraries: tuple[str, ...] | None = None
-    """Where an installation prefix keeps its libraries. With None, the leak scan searches the whole system."""
-    tools: Mapping[str, str] = {}
-    """Programs that `doctor` looks for, with what to say when one is missing."""
-    runtimes: tuple[str, ...] = ()
-    """The programs that `provide` can find or install at a version."""
-    brings: Mapping[str, str] = {}
-    """By program, another that comes with it when the user names it as a tool."""
-    locate_command: tuple[str, ...] = ()
-    """Prints, one to a line, where each module that is named after it would be loaded from."""
 
     def detect(self, project: Project) -> Detected | None:
-        return None
+        raise NotImplementedError
 
     def is_project(self, folder: str, paths: Container[str]) -> bool:
         return any(posixpath.join(folder, name) in paths for name in self.markers)
 
+
+class Toolchain:
+    """A language's runtimes. Each method is called for every task, and decides whether it has a part."""
+
+    runtimes: tuple[str, ...]
+    """The programs that `provide` can find or install at a version."""
+    companions: Mapping[str, str] = {}
+    """By program, another that comes with it when the user names it as a tool."""
+    optional_tools: Mapping[str, str] = {}
+    """Programs that `doctor` looks for, with what to say when one is missing."""
+
     def is_started_by(self, program: str) -> bool:
-        return False
+        return program in self.runtimes
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
     ) -> None:
-        """Add its runtime to `spec`, if `programs` need it or if it is `alone` and the project has its files.
+        """Add its runtime to `spec` if a program needs it.
 
-        It is `alone` when no program belongs to another ecosystem.
+        `alone` says that no program belongs to another language. The project's files are then reason enough.
         """
+        raise NotImplementedError
 
     def provide(self, name: str, version: str) -> Path:
         """The program of one of `runtimes`, from this machine or newly installed. Raises Refused otherwise."""
         raise NotImplementedError
 
+    def activate(self, layout: Layout) -> None:
+        """Make a workspace use its own tree first, and then the shared dependencies."""
+
     def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
-        """For a typed test command that gave no report: one that makes it write one, and the runner's name."""
+        """A typed test command changed so that it writes a report, and its runner's name."""
         return None
 
-    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
-        """How to compile again what set-up compiled."""
-        return None
+
+class Installer:
+    """A language's packages. Each method is called for every build, and decides whether it has a part."""
+
+    dependency_files: tuple[str, ...]
+    """Regular expressions for the files that decide what set-up installs."""
+    commands: tuple[str, ...]
+    """Regular expressions for commands that do nothing but install packages."""
+    recorded_locks: tuple[str, ...] = ()
+    """The names of lock files that a build writes, and a rebuild installs from."""
+    variable_prefixes: tuple[str, ...] = ()
+    """Variables that start with one of these and `_` are passed to set-up."""
 
     def install_settings(self, project: Project, path: str) -> str | None:
         """The part of a dependency file that installing reads. None stands for the whole file."""
@@ -301,34 +286,119 @@ class Ecosystem:
         """Store or discard a file or folder that set-up added to the tree. False leaves it to the runner."""
         return False
 
-    def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
-        """The folders from which a tree imports its own code."""
-        return []
-
     def tree_files(self, environment: Environment) -> Changes:
-        """What each tree needs in order to find the shared dependencies."""
+        """The files that each tree needs in order to find the shared dependencies."""
         return {}
 
-    def activate(self, layout: Layout) -> None:
-        """Make a workspace use its own tree first, and then the shared dependencies."""
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        """How to compile again what set-up compiled."""
+        return None
+
+
+class ModuleSearch(Protocol):
+    """For a language that finds modules along a search path, where one copy can hide another."""
+
+    locate_command: tuple[str, ...]
+    """Prints, one to a line, where each module that is named after it would be loaded from."""
+
+    def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
+        """The folders from which a tree imports its own code."""
 
     def own_modules(self, paths: Iterable[str], layout: Layout) -> list[str]:
         """The modules among these source files that are also installed, and so might not load from the tree."""
-        return []
 
     def shadows(self, path: str, scope: Scope, base: Container[str]) -> bool:
         """Whether a new file would be loaded in place of something that the tests rely on."""
-        return False
 
-    def compiled_copies(self, path: Path) -> list[Path]:
-        return []
 
-    def descriptions(self, path: str, text: str) -> Iterable[tuple[str, str]]:
-        """Each test of a file that its runner prints by a description: its name, and that description."""
+@dataclass(frozen=True)
+class Patterns:
+    """Paths in gitignore syntax."""
+
+    tests: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    """Protected in every task, whatever its language."""
+    build_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By program, the files that are protected when the test command names that program."""
+    caches: tuple[str, ...] = ()
+    """What running the tests leaves in a tree."""
+
+
+@dataclass(frozen=True)
+class InstalledCopies:
+    """Where a machine may hold a copy of a project's source. The leak scan looks there."""
+
+    libraries: tuple[str, ...] | None = None
+    """Where an installation prefix keeps its libraries. With None, the whole system is searched."""
+    package_folders: tuple[str, ...] = ()
+    """The names of folders that hold installed packages."""
+    other_suffixes: tuple[str, ...] = ()
+    """Of files that are not source, and can hold a copy of it."""
+    compiled: Callable[[Path], list[Path]] = lambda path: []
+    """The files that were compiled from a source file."""
+
+
+class PublishedNames(NamedTuple):
+    """For a language whose tools print other names for its tests than its reports hold."""
+
+    ids: Callable[[EnvironmentSpec, Iterable[str], Iterable[str]], dict[str, str]]
+    """The printed id of each of these tests, given the project's paths."""
+    descriptions: Callable[[str], Iterable[tuple[str, str]]]
+    """The name and the description of each test in a file's text that is printed by a description."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ecosystem:
+    """What the runner knows of one language. Every part after the suffixes may be left out."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    """Of its source files."""
+    compiled: bool = False
+    """Whether a source file that a test command names is code under test, and not a script."""
+    patterns: Patterns = field(default_factory=Patterns)
+    grammars: Mapping[str, Grammar] = field(default_factory=dict)
+    """By suffix."""
+    roles: Roles = field(default_factory=Roles)
+    """Tells what its files do, where their names mislead."""
+    detector: Detector | None = None
+    toolchain: Toolchain | None = None
+    installer: Installer | None = None
+    test_runners: tuple[TestRunner, ...] = ()
+    installed_copies: InstalledCopies = field(default_factory=InstalledCopies)
+    inline_tests: InlineTests | None = None
+    doctests: Doctests | None = None
+    type_checker: TypeChecker | None = None
+    module_search: ModuleSearch | None = None
+    published_names: PublishedNames | None = None
+
+    @property
+    def all_suffixes(self) -> tuple[str, ...]:
+        return (*self.suffixes, *self.installed_copies.other_suffixes)
+
+    # The rest serves callers that have not moved to the functions of `runner.ecosystems` yet.
+
+    @property
+    def frameworks(self) -> tuple[str, ...]:
+        return self.detector.frameworks if self.detector else ()
+
+    @property
+    def recorded_locks(self) -> tuple[str, ...]:
+        return self.installer.recorded_locks if self.installer else ()
+
+    @property
+    def build_files(self) -> Mapping[str, tuple[str, ...]]:
+        return self.patterns.build_files
+
+    @property
+    def test_patterns(self) -> tuple[str, ...]:
         return ()
 
-    def published_ids(
-        self, spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]
-    ) -> dict[str, str]:
-        """Test ids as its own tools print them, where that differs from the report."""
-        return {}
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        return self.installer.rebuild(project, environment) if self.installer else None
+
+    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
+        return self.toolchain.reporting(command, spec) if self.toolchain else None
+
+    def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
+        return self.module_search.import_roots(environment, subdir, paths) if self.module_search else []

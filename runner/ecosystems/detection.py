@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
-from runner.ecosystems.base import Ecosystem, Setup
+from runner.ecosystems import DETECTORS, INSTALLERS, TEST_RUNNERS, TOOLCHAINS, ecosystem_of
+from runner.ecosystems.base import Detector, Setup
+from runner.ecosystems.paths import DOCUMENTATION_FOLDERS, TEST_DATA_FOLDERS, TEST_FOLDERS, lies_in
 from runner.ecosystems.project import Project, folders_above
 from runner.formats.task import EnvironmentSpec
 from runner.tools.runtimes import program_name
 
-_INSIDE_TESTS = re.compile(r"(^|/)(tests?|testing|specs?|__tests__|fixtures|testdata)(/|$)")
-_DEPENDENCY_FILE = re.compile(rf"(^|/)({'|'.join(p for each in ECOSYSTEMS for p in each.dependency_files)})$")
-_SIDE_FOLDER = re.compile(r"(^|/)(fixtures?|testdata|examples?|docs?|benchmarks?)/")
-_INSTALL = rf"\s*({'|'.join(p for each in ECOSYSTEMS for p in each.install_commands)})\b[^`$]*"
+_DEPENDENCY_FILE = re.compile(rf"(^|/)({'|'.join(p for each in INSTALLERS for p in each.dependency_files)})$")
+_INSTALL = rf"\s*({'|'.join(p for each in INSTALLERS for p in each.commands)})\b[^`$]*"
+_NOT_A_PROJECT = TEST_FOLDERS | TEST_DATA_FOLDERS | {"testing"}
+# Benchmarks are often members of a workspace, whose manifests all have a say in what is installed.
+_NOT_INSTALLED = TEST_DATA_FOLDERS | DOCUMENTATION_FOLDERS
 
 
 class TypedCommand(NamedTuple):
@@ -41,22 +43,25 @@ def read_command(text: str) -> TypedCommand:
 
 
 def is_dependency_file(path: str) -> bool:
-    return bool(_DEPENDENCY_FILE.search(path)) and not _SIDE_FOLDER.search(path)
+    return bool(_DEPENDENCY_FILE.search(path)) and not lies_in(path, _NOT_INSTALLED)
 
 
-def choose_ecosystem(project: Project, tests: Sequence[str], fix: Sequence[str]) -> Ecosystem | None:
-    """The ecosystem of the changed tests, or of the fix when the tests are only data."""
+def choose_detector(project: Project, tests: Sequence[str], fix: Sequence[str]) -> Detector | None:
+    """The detector for the language of the changed tests, or of the fix when the tests are only data."""
     for paths in (tests, fix):
-        if found := Counter(each for each in map(ecosystem_of, paths) if each and each.markers):
+        if found := Counter(each.detector for each in map(ecosystem_of, paths) if each and each.detector):
             return found.most_common(1)[0][0]
-    return next((each for each in ECOSYSTEMS if each.markers and each.markers[0] in project.paths), None)
+    return next((each for each in DETECTORS if each.markers[0] in project.paths), None)
 
 
-def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str]) -> str:
+choose_ecosystem = choose_detector
+
+
+def project_folder(project: Project, detector: Detector, tests: Sequence[str]) -> str:
     """The nearest folder above all the changed tests that has a project's files."""
     shared = posixpath.commonpath([posixpath.dirname(path) for path in tests]) if tests else ""
     for folder in folders_above(f"{shared}/." if shared else "."):
-        if ecosystem.is_project(folder, project.paths) and not _INSIDE_TESTS.search(folder):
+        if detector.is_project(folder, project.paths) and not lies_in(f"{folder}/", _NOT_A_PROJECT):
             return folder
     return ""
 
@@ -64,7 +69,7 @@ def project_folder(project: Project, ecosystem: Ecosystem, tests: Sequence[str])
 def with_given_tools(tools: Sequence[str], given: Sequence[str]) -> list[str]:
     """A program that the user gives takes the place of the one that would be found or installed."""
     names = set(map(program_name, given))
-    names.update([each.brings[name] for each in ECOSYSTEMS for name in names & each.brings.keys()])
+    names.update([each.companions[name] for each in TOOLCHAINS for name in names & each.companions.keys()])
     kept = (tool for tool in tools if tool in given or program_name(tool) not in names)
     return list(dict.fromkeys([*kept, *given]))
 
@@ -72,7 +77,7 @@ def with_given_tools(tools: Sequence[str], given: Sequence[str]) -> list[str]:
 def environment_spec(setup: Setup, programs: Collection[str], project: Project) -> EnvironmentSpec:
     """The runtimes that a task's commands need."""
     spec = EnvironmentSpec(setup=setup.command, tools=list(setup.runtimes), as_of=setup.as_of)
-    started = {each for each in ECOSYSTEMS if any(map(each.is_started_by, programs))}
-    for each in ECOSYSTEMS:
+    started = {each for each in TOOLCHAINS if any(map(each.is_started_by, programs))}
+    for each in TOOLCHAINS:
         each.require(spec, project, programs, started <= {each})
     return spec

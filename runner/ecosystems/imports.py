@@ -3,13 +3,9 @@
 import posixpath
 from collections.abc import Callable, Iterable
 
-from runner.ecosystems import ECOSYSTEMS, ecosystem_of
+from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import roles_of as roles_of
 from runner.ecosystems.project import Project
-from runner.ecosystems.roles import Roles
-
-
-def roles_of(path: str) -> Roles:
-    return ecosystem.roles if (ecosystem := ecosystem_of(path)) else Roles()
 
 
 class Imports:
@@ -34,13 +30,12 @@ class Imports:
 
     def entry_points(self) -> set[str]:
         """The files that any project in the tree offers to its users."""
-        return {
-            posixpath.join(folder, path)
-            for each in ECOSYSTEMS
-            for folder in {
-                posixpath.dirname(path)
-                for path in self.tree.paths
-                if posixpath.basename(path) in each.markers and "test" not in path and "fixture" not in path
-            }
-            for path in each.roles.entry_points(self.tree.within(folder))
-        }
+        found: set[str] = set()
+        outside_tests = [path for path in self.tree.paths if "test" not in path and "fixture" not in path]
+        for each in ECOSYSTEMS:
+            markers = each.detector.markers if each.detector else ()
+            manifests = (path for path in outside_tests if posixpath.basename(path) in markers)
+            for folder in set(map(posixpath.dirname, manifests)):
+                offered = each.roles.entry_points(self.tree.within(folder))
+                found.update(posixpath.join(folder, path) for path in offered)
+        return found

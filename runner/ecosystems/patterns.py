@@ -1,26 +1,28 @@
-"""The test files and protected paths of every task, whatever its languages: a repository may mix several.
+"""The test files and protected paths that every new task starts with, in gitignore syntax.
 
-These lists never change, because a task's digest and its prompt depend on them. An ecosystem adds its own
-in `test_patterns` and `build_files`.
+They are those of all languages, since a repository may mix several. A stored task holds its own copy.
 """
 
-TEST_PATTERNS = (
-    *("test/", "tests/", "__tests__/", "/testing/", "/spec/", "testdata/"),
-    *("__snapshots__/", "tap-snapshots/"),
-    *("test_*.py", "*_test.py", "tests.py", "conftest.py", "*_test.go", "*.test.*", "*.spec.*", "test.*js"),
-    *("*_test.js", "*-test.js", "*_test.c", "*_test.cc", "test_*.c", "__mocks__/"),
+from runner.ecosystems import ECOSYSTEMS
+
+# `testing` and `spec` count only at the top, since packages ship folders of those names.
+_TEST_FOLDERS = ("test/", "tests/", "/testing/", "/spec/", "testdata/", "__snapshots__/")
+_CI_FILES = (
+    "/.github/",
+    "/.circleci/",
+    "/.ci/",
+    "/.gitlab-ci.yml",
+    "/.travis.yml",
+    "/azure-pipelines.yml",
+    "/Jenkinsfile",
 )
 
-PROTECTED_PATTERNS = (
-    # Test configuration
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"),
-    *("pyproject.toml", "package.json", ".taprc", ".mocharc*", ".nycrc*", ".babelrc*", "babel.config.*"),
-    *("jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*"),
-    # Start-up hooks, and compiled files that would be loaded in place of the source
-    *("sitecustomize*", "usercustomize*", "*.pth", ".npmrc", "__pycache__/", "*.pyc"),
-    # Package metadata and dependencies
-    *("*.dist-info/", "*.egg-info/", "node_modules"),
-    # CI
-    *("/.github/", "/.circleci/", "/.ci/", "/.gitlab-ci.yml", "/.travis.yml"),
-    *("/azure-pipelines.yml", "/Jenkinsfile"),
+TEST_PATTERNS = (
+    *_TEST_FOLDERS,
+    "*.test.*",
+    "*.spec.*",
+    *(pattern for each in ECOSYSTEMS for pattern in each.patterns.tests),
 )
+
+PROTECTED_PATTERNS = (*(pattern for each in ECOSYSTEMS for pattern in each.patterns.protected), *_CI_FILES)
+"""A prompt covers these in one sentence and lists only a task's others, so a change here changes old prompts."""

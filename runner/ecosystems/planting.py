@@ -1,6 +1,7 @@
-"""What an ecosystem needs in order to watch a test file from within."""
+"""How a test runner's files are given tests that must fail, and are watched from within."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 ELSEWHERE = "elsewhere"
@@ -25,3 +26,20 @@ EQUALITY = "equality"
 """The watch that notes, one to a line, each place where a test compares an object that equals everything."""
 REPORT = "report"
 """The watch that copies the report as soon as the runner has written it, before any code that runs at exit."""
+
+
+@dataclass(frozen=True)
+class Planter:
+    """How to add tests that must fail to a test runner's files."""
+
+    can_host: Callable[[str, bytes], bool]
+    source: Callable[[str, bytes], str]
+    """The source to add to a test file, with `{name}`, and the unequal strings `{left}` and `{right}`."""
+    count: int = 1
+    """How many failures that source gives at the least."""
+    position: Callable[[bytes], int] = len
+    """Where in a file to put it."""
+    watches: Mapping[str, Watch] = field(default_factory=dict)
+    """What else can be watched from within a test file, by the names above."""
+    hides_errors: bool = False
+    """Whether an error between tests may show only in the exit status, or only while no test fails."""

@@ -62,14 +62,10 @@ class Roles:
         """The text of the manifest's scripts that a command calls."""
         return ""
 
-    def runs_doctests(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> bool:
-        """Whether the examples in source files are run as tests. `tests` are the test files."""
+    # These two serve a caller that has not moved to the functions of `runner.ecosystems` yet.
+
+    def runs_doctests(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> bool:
         return False
 
-    def doctest_files(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> Iterable[str]:
-        """The documents whose examples are run as tests."""
+    def doctest_files(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> Iterable[str]:
         return ()
-
-    def with_doctests_of(self, original: bytes, patched: bytes) -> bytes:
-        """A patched source file, with its examples as they were."""
-        return patched

@@ -1,21 +1,28 @@
 """Languages whose files the runner knows, but whose commands the user must give."""
 
-from runner.ecosystems.base import Ecosystem
+from runner.ecosystems.base import Ecosystem, InstalledCopies, Patterns
 
-
-class Undetected(Ecosystem):
-    def __init__(self, *suffixes: str, **facts: object) -> None:
-        """`facts` are attributes of `Ecosystem`."""
-        vars(self).update(facts, suffixes=suffixes)
-
-
-_MAKE = {"make": ("GNUmakefile", "Makefile", "makefile"), "cmake": ("CMakeLists.txt",)}
+_NO_LIBRARIES = InstalledCopies(libraries=())
 
 UNDETECTED = (
-    Undetected(
-        ".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", compiled=True, build_files=_MAKE, libraries=("include",)
+    Ecosystem(
+        "c",
+        (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
+        compiled=True,
+        patterns=Patterns(
+            tests=("*_test.c", "*_test.cc", "test_*.c"),
+            build_files={"make": ("GNUmakefile", "Makefile", "makefile"), "cmake": ("CMakeLists.txt",)},
+        ),
+        installed_copies=InstalledCopies(libraries=("include",)),
     ),
-    Undetected(".java", compiled=True, build_files={"mvn": ("pom.xml", ".mvn/")}),
-    *(Undetected(suffix, compiled=True, libraries=()) for suffix in (".kt", ".swift", ".zig")),
-    *map(Undetected, (".rb", ".pm", ".php", ".lua")),
+    Ecosystem(
+        "java", (".java",), compiled=True, patterns=Patterns(build_files={"mvn": ("pom.xml", ".mvn/")})
+    ),
+    Ecosystem("kotlin", (".kt",), compiled=True, installed_copies=_NO_LIBRARIES),
+    Ecosystem("swift", (".swift",), compiled=True, installed_copies=_NO_LIBRARIES),
+    Ecosystem("zig", (".zig",), compiled=True, installed_copies=_NO_LIBRARIES),
+    Ecosystem("ruby", (".rb",)),
+    Ecosystem("perl", (".pm",)),
+    Ecosystem("php", (".php",)),
+    Ecosystem("lua", (".lua",)),
 )

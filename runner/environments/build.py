@@ -8,7 +8,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import after_setup, before_setup, collect
 from runner.ecosystems.base import Build
 from runner.ecosystems.detection import is_dependency_file
 from runner.environments.indexes import index_settings
@@ -84,8 +84,7 @@ async def _build(
         build = Build(
             workspace.layout, project, dict(launch.env), cache_dir("downloads"), pinned, original, files
         )
-        for each in ECOSYSTEMS:
-            await run_sync(each.before_setup, build)
+        await run_sync(before_setup, build)
         paths = dataclasses.replace(
             launch.paths,
             inputs=[workspace.inputs, *build.readable],
@@ -108,13 +107,12 @@ async def _build(
 
 def _collect(workspace: Workspace, build: Build, overlay: Changes) -> None:
     """Move what set-up left in the tree into the environment."""
-    for each in ECOSYSTEMS:
-        each.after_setup(build)
+    after_setup(build)
     workspace.forget_drift()
     pending = [path for path in workspace.drift().added if not path.startswith(".git/")]
     while pending:
         source = workspace.tree.path / (path := pending.pop())
-        if source.name == ".git" or path in overlay or any(each.collect(build, path) for each in ECOSYSTEMS):
+        if source.name == ".git" or path in overlay or collect(build, path):
             continue
         if source.is_symlink() or source.is_file():
             build.keep(path)

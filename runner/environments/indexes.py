@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import INSTALLER_PREFIXES, index_variables
 
-_INSTALLERS = "|".join(prefix for each in ECOSYSTEMS for prefix in each.installer_prefixes)
+_INSTALLERS = "|".join(INSTALLER_PREFIXES)
 _PASSED = re.compile(
     rf"({_INSTALLERS})_\w+|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)"
     r"|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO",
@@ -19,7 +19,7 @@ _LOCAL = re.compile(rf"({_INSTALLERS})_(USER|TARGET|PREFIX|ROOT|GLOBAL|CACHE|CAC
 
 def index_settings() -> tuple[dict[str, str], list[Path]]:
     """Variables for the installers, and the files and folders that they name."""
-    variables = {name: value for each in ECOSYSTEMS for name, value in each.index_settings().items()}
+    variables = index_variables()
     variables |= {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
     variables = {name: value for name, value in variables.items() if not _LOCAL.fullmatch(name)}
     words = (

@@ -5,7 +5,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import install_settings
 from runner.ecosystems.detection import is_dependency_file
 from runner.ecosystems.project import Project
 from runner.formats.base import digest_of
@@ -56,8 +56,7 @@ def _named_files(tree: Project, folder: str, text: str) -> set[str]:
 
 def _install_digest(tree: Project, path: str) -> str:
     """Stands for a file without what installing ignores, such as a linter's settings."""
-    parts = filter(None, (each.install_settings(tree, path) for each in ECOSYSTEMS))
-    return next(parts, None) or _sha256(tree.read(path))
+    return install_settings(tree, path) or _sha256(tree.read(path))
 
 
 def _sha256(data: bytes) -> str:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import toolchain_providing
 from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import digest_of
 from runner.formats.environment import BuildRecord, Environment
@@ -49,9 +49,9 @@ def provide_runtimes(spec: EnvironmentSpec) -> None:
     """Find or install each runtime that is not recorded yet."""
     for tool in missing_runtimes(spec):
         name, _, version = tool.partition("@")
-        if (ecosystem := next((each for each in ECOSYSTEMS if name in each.runtimes), None)) is None:
+        if (toolchain := toolchain_providing(name)) is None:
             raise Refused("tool-missing", f"{tool} is no runtime that this release can install.")
-        record_runtime(tool, ecosystem.provide(name, version))
+        record_runtime(tool, toolchain.provide(name, version))
 
 
 def check_environment(spec: EnvironmentSpec) -> Environment:

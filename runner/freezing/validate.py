@@ -10,8 +10,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS
-from runner.ecosystems.base import Ecosystem
+from runner.ecosystems import modules_to_locate
 from runner.ecosystems.planting import EQUALITY, REPORT
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
@@ -65,8 +64,9 @@ class Validator:
     ) -> RequiredTests:
         """`started` is when the first trial began."""
         suite, first = self.suite, self.trial.after
-        for ecosystem in ECOSYSTEMS:
-            await self._prove_imports(ecosystem, fix)
+        present = [path for path, blob in fix.items() if blob]
+        for command, names in modules_to_locate(present, suite.workspace.layout):
+            await self._prove_imports(command, names, fix)
         self.progress(f"Running the tests before and after the fix ({counted(repeat, 'time')})")
         repeats = Repeats(self.trial, fix, rules, functools.partial(self._try_planting, fix, rules))
         await side_by_side(suite, repeats.jobs(repeat), lanes_for(suite, first.exited.seconds, self.cores))
@@ -119,13 +119,13 @@ class Validator:
             key=lambda path: (path not in suite.hidden, Path(path).stem not in ids, path),
         )
         blobs = ((path, suite.hidden.get(path, base.read(path))) for path in paths)
-        able = (path for path, blob in blobs if blob and runner.can_host(path, blob.data))
+        able = (path for path, blob in blobs if blob and runner.planter.can_host(path, blob.data))
         able = (path for path in able if path in suite.tests.selected or not suite.tests.selected)
         hosts = await run_sync(lambda: list(itertools.islice(able, _MAX_HOSTS)))
         if not hosts:
             return None
         tests = suite.tests
-        watches = [each for each in runner.watches if each != REPORT or "{report}" in tests.command]
+        watches = [each for each in runner.planter.watches if each != REPORT or "{report}" in tests.command]
         # A watch changes the test files themselves, so it is kept only if no test notices.
         for tried in dict.fromkeys([(*watches,), tuple(each for each in watches if each == REPORT), ()]):
             settings = tests.model_copy(
@@ -163,19 +163,14 @@ class Validator:
         )
         return {test for test in in_fix if not files_of(tests, [test], own, subdir)}
 
-    async def _prove_imports(self, ecosystem: Ecosystem, fix: Changes) -> None:
+    async def _prove_imports(self, command: tuple[str, ...], names: list[str], fix: Changes) -> None:
         """Each installed module that the fix touches must be loaded from the tree, not from another copy.
 
         In any language a fail-to-pass test is proof of the same: only the tree differs between its runs.
         """
         workspace = self.suite.workspace
-        names = ecosystem.own_modules([path for path, blob in fix.items() if blob], workspace.layout)
-        if not names:
-            return
         await run_sync(workspace.renew, fix)
-        await workspace.run(
-            workspace.launch([*ecosystem.locate_command, *names], 60), self.suite.logs / "imports"
-        )
+        await workspace.run(workspace.launch([*command, *names], 60), self.suite.logs / "imports")
         origins = (self.suite.logs / "imports.stdout").read_text().splitlines()
         for name, origin in zip(names, [*origins, *["nowhere"] * len(names)], strict=False):
             if not Path(origin).is_relative_to(workspace.tree.path):

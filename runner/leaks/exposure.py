@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import library_folders
 from runner.ecosystems.detection import is_dependency_file
 from runner.git.plumbing import Changes
 from runner.leaks.scan import Answer, Leak, Listings, answer_of, scan
@@ -54,12 +54,11 @@ def find_leaks(
 
 
 def _libraries(system: Sequence[str], answers: Sequence[Answer]) -> Iterator[Path]:
-    paths = [answer.path for answer in answers]
-    used = [e for e in ECOSYSTEMS if any(path.endswith((*e.suffixes, *e.related_suffixes)) for path in paths)]
-    if any(each.libraries is None for each in used):
+    libraries = library_folders([answer.path for answer in answers])
+    if None in libraries:
         yield from map(Path, system)
     for prefix in {prefix for root in system for prefix in _prefixes(Path(root))}:
-        for pattern in (pattern for each in used for pattern in each.libraries or ()):
+        for pattern in (pattern for each in libraries for pattern in each or ()):
             yield from map(Path, glob.glob(f"{prefix}/{pattern}"))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import PACKAGE_FOLDERS, SUFFIX_FAMILIES, compiled_copies
 from runner.leaks.code import code_lines, plain_lines, squeezed
 
 _MAX_FILE_BYTES = 8 << 20
@@ -20,7 +20,6 @@ _MIN_BYTES_IN_ANY_FILE = 160
 """This much of an answer gives it away even in a file that is no copy of the one that it changes."""
 _MIN_SIMILARITY = 0.3
 _WINDOW = 3
-_FAMILIES = [{*each.suffixes, *each.related_suffixes} for each in ECOSYSTEMS]
 _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
 _ARCHIVES = (".whl", ".zip", ".egg")
 
@@ -115,7 +114,7 @@ def scan(
     by_name: dict[str, list[Answer]] = {}
     for answer in answers:
         suffix = _suffix(answer.path)
-        for kin in next((family for family in _FAMILIES if suffix in family), {suffix}):
+        for kin in next((family for family in SUFFIX_FAMILIES if suffix in family), {suffix}):
             by_suffix.setdefault(kin, []).append(answer)
         by_name.setdefault(os.path.basename(answer.path), []).append(answer)
     searches = [(path, by_suffix.get(_suffix(path), [])) for root in environment for path in _files(root)]
@@ -138,14 +137,14 @@ def package_of(path: Path) -> Path:
     """The installed package that a file belongs to, or the file itself."""
     for folder in (path, *path.parents):
         home = folder.parent.parent if folder.parent.name.startswith("@") else folder.parent
-        if any(home.name in each.package_folders for each in ECOSYSTEMS):
+        if home.name in PACKAGE_FOLDERS:
             return folder
     return path
 
 
 def with_compiled(path: Path) -> list[Path]:
     """A file, and the bytecode that says the same."""
-    return [path, *(copy for each in ECOSYSTEMS for copy in each.compiled_copies(path))]
+    return [path, *compiled_copies(path)]
 
 
 def _windows(lines: list[bytes]) -> set[bytes]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runner.ecosystems import ecosystem_of
+from runner.ecosystems.paths import is_in_side_folder
 from runner.ecosystems.project import Project
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.review.tokens import Token, lines_of, tokens_of
@@ -14,7 +15,6 @@ from runner.review.tokens import Token, lines_of, tokens_of
 MAX_FILE_BYTES = 512 << 10
 MAX_FILES = 100
 
-_NOT_THE_PRODUCT = re.compile(r"(^|/)(docs?|examples?|samples?|bench|benchmarks?|benches)/")
 _CONTROL = frozenset({"if", "elif", "else", "for", "while", "switch", "catch", "except", "with", "return"})
 _DEFINERS = frozenset({"def", "class", "function", "func", "fn", "struct", "enum", "trait", "interface"})
 
@@ -130,7 +130,7 @@ class TaskCode:
         self.base, self.fix, self.hidden = base, fix, hidden
         self.unread: list[str] = []
         """Files that are too large or too many."""
-        product = [path for path in fix if ecosystem_of(path) and not _NOT_THE_PRODUCT.search(path)]
+        product = [path for path in fix if ecosystem_of(path) and not is_in_side_folder(path)]
         self.sources = self._read(product or list(filter(ecosystem_of, fix)), fix)
         self.tests = self._read(sorted(hidden, key=lambda path: not ecosystem_of(path)), hidden)
 

@@ -94,7 +94,7 @@ class Examination:
     @property
     def _plants_apart(self) -> bool:
         """Whether planted tests need a run of their own, since their failures would hide other errors."""
-        return self._plants and bool(self.files.runner and self.files.runner.hides_errors)
+        return self._plants and bool(self.files.runner and self.files.runner.planter.hides_errors)
 
     async def _try_part(
         self,

@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from runner.ecosystems import TEST_RUNNERS, ecosystem_of
+from runner.ecosystems import TEST_RUNNERS, ecosystem_of, roles_of
 from runner.ecosystems.base import TestRunner
-from runner.ecosystems.imports import Imports, roles_of
+from runner.ecosystems.imports import Imports
 from runner.ecosystems.project import Project
 from runner.formats.task import Tests
 from runner.git.plumbing import Changes
@@ -52,7 +52,8 @@ class SuiteFiles:
         if not (self.runner and self.rules.is_test(path)) or self.rules.is_protected(path):
             return False
         return self.runner.holds_tests(posixpath.relpath(path, self.subdir or "."), data) or (
-            self.runner.can_host(path, data) and roles_of(path).defines_tests(data.decode(errors="replace"))
+            self.runner.planter.can_host(path, data)
+            and roles_of(path).defines_tests(data.decode(errors="replace"))
         )
 
     def launching(self, part: Part) -> Launching:

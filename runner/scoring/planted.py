@@ -46,14 +46,13 @@ class Plant:
 
 def plant(runner: TestRunner, path: str, host: Blob, watches: Collection[str], report: Path) -> Plant:
     name, later, left, right = (_word() for _ in range(4))
-    data, findings = host.data, {watch: _word() for watch in runner.watches if watch in watches}
+    planter = runner.planter
+    data, findings = host.data, {watch: _word() for watch in planter.watches if watch in watches}
     for watch, file in findings.items():
-        data = runner.watches[watch](path, data, Marks(_word(), str(report), str(report.with_name(file))))
-    text = runner.planted(path, host.data).format(name=name, later=later, left=left, right=right)
-    at = runner.plant_at(data)
-    return Plant(
-        name, later, runner.planted_count, Blob(host.mode, data[:at] + text.encode() + data[at:]), findings
-    )
+        data = planter.watches[watch](path, data, Marks(_word(), str(report), str(report.with_name(file))))
+    text = planter.source(path, host.data).format(name=name, later=later, left=left, right=right)
+    at = planter.position(data)
+    return Plant(name, later, planter.count, Blob(host.mode, data[:at] + text.encode() + data[at:]), findings)
 
 
 def without(report: Report, plants: list[Plant]) -> Report:

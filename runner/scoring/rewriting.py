@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.ecosystems import TEST_RUNNERS, ecosystem_of, inline_tests_of
+from runner.ecosystems import TEST_RUNNERS, doctests_of, inline_tests_of
 from runner.formats.task import Tests
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.workspaces.bases import Base, project_of
@@ -14,8 +14,8 @@ def rewrites(base: Base, tests: Tests, overlays: Sequence[Changes]) -> Changes:
     patch, own = overlays[0], {path for each in overlays[1:] for path in each}
     contents = {}
     for path, blob in patch.items() if tests.doctests else ():
-        if blob and path not in own and (ecosystem := ecosystem_of(path)) and (original := base.read(path)):
-            contents[path] = ecosystem.roles.with_doctests_of(original.data, blob.data)
+        if blob and path not in own and (doctests := doctests_of(path)) and (original := base.read(path)):
+            contents[path] = doctests.restore(original.data, blob.data)
     given: Changes = {path: blob for each in overlays[1:] for path, blob in each.items()}
     for path, blob in patch.items() if tests.inline else ():
         if blob and (inline := inline_tests_of(path)):

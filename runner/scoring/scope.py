@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import shadows
 from runner.errors import BadInput
 from runner.formats.task import Scope
 from runner.formats.text import fold
@@ -31,8 +31,7 @@ class ScopeRules:
 
     def is_protected(self, path: str) -> bool:
         return path not in self._scope.exempt and (
-            self._protect.match_file(fold(path))
-            or any(each.shadows(path, self._scope, self._base) for each in ECOSYSTEMS)
+            self._protect.match_file(fold(path)) or shadows(path, self._scope, self._base)
         )
 
     def violations(self, changes: Changes) -> dict[str, str]:

@@ -1,13 +1,12 @@
 """Matches SWE-bench's test ids with those in our reports."""
 
-import itertools
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import described_tests_in, published_ids
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
@@ -33,16 +32,14 @@ def task_node_ids(task: Task) -> dict[str, str]:
     paths = [path for path in _tested_tree(task)[0].paths if path.startswith(prefix)]
     tests = [*required.fail_to_pass, *required.pass_to_pass]
     ids = {test: test for test in tests}
-    for each in ECOSYSTEMS:
-        ids |= each.published_ids(task.spec.environment, tests, [path.removeprefix(prefix) for path in paths])
-    return ids
+    return ids | published_ids(task.spec.environment, tests, [path.removeprefix(prefix) for path in paths])
 
 
 def described_tests(task: Task) -> dict[str, set[str]]:
     """The names of the tests that a runner prints by each description."""
     (tree, hidden), names = _tested_tree(task), defaultdict(set)
-    for path, each in itertools.product({*hidden, *task.spec.tests.selected}, ECOSYSTEMS):
-        for name, description in each.descriptions(path, tree.text(path)):
+    for path in {*hidden, *task.spec.tests.selected}:
+        for name, description in described_tests_in(path, tree):
             names[description].add(name)
     return names
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import CACHE_PATTERNS
 from runner.formats.loading import printable
 from runner.git.patches import PatchError, PatchTooLarge
 from runner.git.plumbing import LINK, Changes, read_blob
 from runner.workspaces.bases import Base
 from runner.workspaces.trees import Drift, Tree, usable_folder
 
-CACHES = (".DS_Store", *(pattern for each in ECOSYSTEMS for pattern in each.caches))
+CACHES = (".DS_Store", *CACHE_PATTERNS)
 """What running tests leaves behind. It is never the agent's change, whatever the task's own rules say."""
 
 MAX_PATH_BYTES = 768

@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems import PACKAGE_FOLDERS, activate, tree_files
 from runner.ecosystems.base import Layout
 from runner.formats.environment import Environment
 from runner.formats.profile import Limits, Profile
@@ -33,9 +33,7 @@ from runner.workspaces.setup_edits import moved
 from runner.workspaces.trees import Drift, Tree
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
-_IN_PACKAGE_FOLDER = re.compile(
-    rf"\b({'|'.join(name for each in ECOSYSTEMS for name in each.package_folders)})/.*"
-)
+_IN_PACKAGE_FOLDER = re.compile(rf"\b({'|'.join(PACKAGE_FOLDERS)})/.*")
 
 
 @dataclass(frozen=True)
@@ -106,8 +104,7 @@ class Workspace:
             programs,
         )
         (self.inputs / "bin").mkdir(parents=True)
-        for each in ECOSYSTEMS:
-            each.activate(self.layout)
+        activate(self.layout)
         for name, path in programs.items():
             (self.inputs / "bin" / name).symlink_to(path)
 
@@ -254,9 +251,7 @@ def _layer(environment: Environment) -> Changes:
     files: Changes = {
         path: read_blob(environment.generated / path) for path in environment.manifest.generated
     }
-    for each in ECOSYSTEMS:
-        files |= each.tree_files(environment)
-    return files
+    return files | tree_files(environment)
 
 
 def log_end(log: Path) -> str:

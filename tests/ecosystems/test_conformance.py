@@ -1,4 +1,4 @@
-"""What every ecosystem must do. Each has a small project in `samples/`, named after its class."""
+"""What every ecosystem must do. Each has a small project in `samples/`, named after it."""
 
 import importlib
 import pkgutil
@@ -9,7 +9,7 @@ import pytest
 
 from ecosystems import samples
 from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
-from runner.ecosystems.detection import choose_ecosystem, is_dependency_file, read_command
+from runner.ecosystems.detection import choose_detector, is_dependency_file, read_command
 from runner.ecosystems.project import Project
 from runner.environments.store import find_environment
 from runner.freezing.prepare import ensure_environment
@@ -18,7 +18,7 @@ from support import harness
 from support.needs import need
 from support.tasks import history, judged
 
-DETECTED = {type(each).__name__.lower(): each for each in ECOSYSTEMS if each.markers}
+DETECTED = {each.name: each for each in ECOSYSTEMS if each.detector}
 
 
 @pytest.fixture(
@@ -43,16 +43,16 @@ def test_every_ecosystem_that_detects_projects_has_a_sample():
 
 
 def test_no_suffix_belongs_to_two_ecosystems():
-    suffixes = [suffix for each in ECOSYSTEMS for suffix in (*each.suffixes, *each.related_suffixes)]
+    suffixes = [suffix for each in ECOSYSTEMS for suffix in each.all_suffixes]
     assert len(suffixes) == len(set(suffixes))
 
 
 def test_it_claims_its_own_project_and_not_an_empty_one(sample):
     project = Project(set(sample.BASE), lambda path: sample.BASE[path].encode())
-    assert choose_ecosystem(project, list(sample.TESTS), list(sample.FIX)) is sample.ecosystem
+    assert choose_detector(project, list(sample.TESTS), list(sample.FIX)) is sample.ecosystem.detector
     assert {ecosystem_of(path) for path in sample.FIX} == {sample.ecosystem}
-    assert is_dependency_file(sample.ecosystem.markers[0])
-    assert sample.ecosystem.detect(Project(set(), lambda path: b"")) is None
+    assert is_dependency_file(sample.ecosystem.detector.markers[0])
+    assert sample.ecosystem.detector.detect(Project(set(), lambda path: b"")) is None
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@ import shlex
 
 import pytest
 
-from runner.ecosystems.detection import choose_ecosystem, project_folder
-from runner.ecosystems.node import Node
+from runner.ecosystems.detection import choose_detector, project_folder
+from runner.ecosystems.node import NODE
 from runner.ecosystems.project import Project
-from runner.ecosystems.python import Python
+from runner.ecosystems.python import PYTHON
 
 PROJECT = '[project]\nname = "kettle"\nversion = "1"\n'
 
@@ -16,12 +16,12 @@ def project(files):
 
 
 def python(files):
-    return Python().detect(project({"tests/test_a.py": "def test_a(): pass", **files}))
+    return PYTHON.detector.detect(project({"tests/test_a.py": "def test_a(): pass", **files}))
 
 
 def node(script, files=None, **manifest):
     manifest["scripts"] = script if isinstance(script, dict) else {"test": script}
-    return Node().detect(project({"package.json": json.dumps(manifest), **(files or {})}))
+    return NODE.detector.detect(project({"package.json": json.dumps(manifest), **(files or {})}))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_python_test_dependencies_are_found_wherever_they_are_declared(files, in
 
 
 def test_a_unittest_suite_is_collected_by_the_names_that_unittest_uses():
-    found = Python().detect(project({"tests.py": "import unittest"}))
+    found = PYTHON.detector.detect(project({"tests.py": "import unittest"}))
     assert found.framework == "unittest"
     assert "python_files=test*.py" in found.test
 
@@ -138,6 +138,6 @@ def test_nothing_is_guessed_for_an_unknown_runner():
 def test_the_changed_tests_choose_the_project_in_a_repository_that_holds_several():
     tree = project(dict.fromkeys(["package.json", "api/pyproject.toml", "api/tests/demo/setup.py"], ""))
     tests = ["api/tests/demo/test_a.py"]
-    assert isinstance(choose_ecosystem(tree, tests, []), Python)
-    assert project_folder(tree, Python(), tests) == "api"
-    assert isinstance(choose_ecosystem(tree, ["test/cases.json"], ["index.js"]), Node)
+    assert choose_detector(tree, tests, []) is PYTHON.detector
+    assert project_folder(tree, PYTHON.detector, tests) == "api"
+    assert choose_detector(tree, ["test/cases.json"], ["index.js"]) is NODE.detector

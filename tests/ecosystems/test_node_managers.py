@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from runner.ecosystems.base import Failure
-from runner.ecosystems.node import Node, versions
+from runner.ecosystems.node import NODE, versions
 from runner.ecosystems.node.managers import manager_of
 from runner.ecosystems.project import Project
 from runner.environments.store import provide_runtimes
@@ -164,10 +164,10 @@ def test_a_member_with_no_runner_of_its_own_is_tested_from_the_root():
         "pnpm-workspace.yaml": "packages: [libs/*, '!libs/c']\n",
     }
     files |= {f"libs/{name}/package.json": {"name": name} for name in "abc"}
-    found = Node().detect(project(files).within("libs/a"))
+    found = NODE.detector.detect(project(files).within("libs/a"))
     assert (found.folder, found.runner) == ("", "vitest")
     assert "{libs/a}" in found.setup.command and "libs/b" not in found.setup.command
-    assert Node().detect(project(files).within("libs/c")) is None
+    assert NODE.detector.detect(project(files).within("libs/c")) is None
 
 
 @pytest.mark.parametrize(("settings", "folder"), [("{ projects: ['libs/*'] }", ""), ("{}", None)])
@@ -175,12 +175,12 @@ def test_a_member_is_tested_from_the_root_if_it_is_a_project_of_the_roots_runner
     manifest = {"scripts": {"test": "jest"}}
     files = {"package.json": manifest | {"workspaces": ["libs/*"]}, "libs/a/package.json": manifest}
     files["jest.config.js"] = f"module.exports = {settings}"
-    assert Node().detect(project(files).within("libs/a")).folder == folder
+    assert NODE.detector.detect(project(files).within("libs/a")).folder == folder
 
 
 def test_a_dropped_tool_comes_back_when_the_tests_ask_for_it():
     manifest = {"scripts": {"test": "mocha test/"}, "devDependencies": {"mocha": "10", "prettier": "3"}}
-    found = Node().detect(project({"package.json": manifest}))
+    found = NODE.detector.detect(project({"package.json": manifest}))
     assert "prettier" in found.setup.command and "test/" not in found.selecting
     assert found.setup.mended(Failure("tests", "1 failing", severe=False)) is None
     mended = found.setup.mended(Failure("tests", "Error: Cannot find module 'prettier'", severe=False))

@@ -80,7 +80,7 @@ def run(packages, tmp_path):
         runner, path = TEST_RUNNERS[name], "cups.test.ts" if name in ("vitest", "bun") else "cups.test.cjs"
         data = (tests or TESTS[name]).encode()
         data = runner.rewrites(Project({path}, lambda _: data)).get(path, data) if runner.rewrites else data
-        planted = plant(runner, path, Blob(FILE, data), runner.watches, tmp_path / "report")
+        planted = plant(runner, path, Blob(FILE, data), runner.planter.watches, tmp_path / "report")
         (tmp_path / path).write_bytes(planted.blob.data)
         (tmp_path / "cups.cjs").write_text(source)
         subprocess.run(COMMANDS[name], shell=True, cwd=tmp_path, timeout=120)

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.ecosystems.project import Project
-from runner.ecosystems.python import Python
+from runner.ecosystems.python import PYTHON
 from support import harness
 from support.needs import need
 from support.repos import Repo
@@ -78,7 +78,7 @@ FIXED = {"shelf.py": "def height(books):\n    return max(books, 1)\n"}
 )
 def test_the_test_command_is_taken_from_where_the_project_states_it(files, whole, selecting):
     files = {"tests/test_shelf.py": OLD, **files}
-    found = Python().detect(Project(set(files), lambda path: files[path].encode()))
+    found = PYTHON.detector.detect(Project(set(files), lambda path: files[path].encode()))
     assert found.test.endswith(whole) and found.selecting.endswith(selecting)
 
 

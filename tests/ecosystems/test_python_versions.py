@@ -8,7 +8,7 @@ import pytest
 from runner.ecosystems.base import Failure
 from runner.ecosystems.detection import project_folder
 from runner.ecosystems.project import Project
-from runner.ecosystems.python import Python
+from runner.ecosystems.python import PYTHON
 from runner.ecosystems.python.interpreters import OWN_VERSION, versions_for
 from runner.ecosystems.python.locks import locked_versions
 from runner.ecosystems.python.missing import missing_packages
@@ -201,7 +201,9 @@ def test_a_missing_module_brings_only_a_package_that_the_project_names(files, pa
 
 
 def test_a_pytest_that_is_pinned_too_early_is_unpinned():
-    found = Python().detect(project({"requirements.txt": "pytest==2.3.4", "test_tray.py": ""}, "2014-01-01"))
+    found = PYTHON.detector.detect(
+        project({"requirements.txt": "pytest==2.3.4", "test_tray.py": ""}, "2014-01-01")
+    )
     failure = Failure("tests", "error: no such option: --continue-on-collection-errors", severe=True)
     assert "--overrides" in found.setup.mended(failure).command and "--overrides" not in found.setup.command
 
@@ -209,7 +211,7 @@ def test_a_pytest_that_is_pinned_too_early_is_unpinned():
 @pytest.mark.parametrize(("more", "folder"), [({}, "part"), ({"part/__init__.py": ""}, "")])
 def test_a_setup_script_inside_a_package_makes_no_project(more, folder):
     tree = project({"setup.py": "", "part/setup.py": "", **more})
-    assert project_folder(tree, Python(), ["part/tests/test_it.py"]) == folder
+    assert project_folder(tree, PYTHON.detector, ["part/tests/test_it.py"]) == folder
 
 
 def test_a_project_in_a_folder_can_need_the_one_at_the_root():
@@ -217,12 +219,12 @@ def test_a_project_in_a_folder_can_need_the_one_at_the_root():
         "setup.py": "setup(name='tray')",
         "part/setup.py": "setup(name='part', install_requires=['tray'])",
     }
-    found = Python().detect(project(files | {"part/test_it.py": ""}).within("part"))
+    found = PYTHON.detector.detect(project(files | {"part/test_it.py": ""}).within("part"))
     assert "-e ./.." in found.setup.command
 
 
 def test_a_compiled_project_gets_its_requirements_before_its_setup_script_runs():
     script = "setup(ext_modules=e, install_requires=['mug>={}'.format(V), f'saucer >= {V}', 'handle~=%s' % V, read()])"
-    found = Python().detect(project({"setup.py": script, "tray.c": "", "test_it.py": ""}))
+    found = PYTHON.detector.detect(project({"setup.py": script, "tray.c": "", "test_it.py": ""}))
     first, second, _ = found.setup.command.split(" && ")
     assert first.endswith("mug saucer handle") and "--no-build-isolation " in second

@@ -6,9 +6,21 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, Layout, Setup
+from runner.ecosystems.base import (
+    Build,
+    Detected,
+    Detector,
+    Ecosystem,
+    Failure,
+    InstalledCopies,
+    Installer,
+    Layout,
+    Patterns,
+    Setup,
+    Toolchain,
+)
 from runner.ecosystems.go.go_test_runner import GO_TEST
-from runner.ecosystems.go.grammar import GO
+from runner.ecosystems.go.grammar import GRAMMAR
 from runner.ecosystems.go.roles import GoRoles
 from runner.ecosystems.go.versions import go_tools, provide_go
 from runner.ecosystems.project import Project
@@ -31,19 +43,9 @@ class _GoSetup(Setup):
         return self.fallback if failure.severe and unsuited else None
 
 
-class Go(Ecosystem):
-    suffixes = (".go",)
-    grammars = {".go": GO}
-    compiled = True
+class _Detector(Detector):
     markers = ("go.mod",)
     frameworks = ("go test",)
-    test_runners = (GO_TEST,)
-    roles = GoRoles()
-    runtimes = ("go",)
-    build_files = {"go": ("go.mod", "go.work", "vendor/")}
-    dependency_files = (r"go\.(mod|sum|work)",)
-    install_commands = (r"go mod download",)
-    libraries = ("share/gocode", "share/go*", "lib/go*", "go")
 
     def detect(self, project: Project) -> Detected | None:
         if "go.mod" not in project.paths:
@@ -66,8 +68,9 @@ class Go(Ecosystem):
             f"{_TEST} {{tests}}",
         )
 
-    def is_started_by(self, program: str) -> bool:
-        return program == "go"
+
+class _Toolchain(Toolchain):
+    runtimes = ("go",)
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
@@ -82,8 +85,22 @@ class Go(Ecosystem):
     def provide(self, name: str, version: str) -> Path:
         return provide_go(version)
 
+    def activate(self, layout: Layout) -> None:
+        if not (program := layout.programs.get("go")):
+            return
+        if (root := program.parent.parent).joinpath("pkg/tool").is_dir():
+            layout.variables["GOROOT"] = str(root)
+        layout.variables |= {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOCACHE": str(layout.scratch / "go")}
+        layout.variables["GOPATH"] = str(_folder(layout, "path"))
+        layout.mirrors[layout.scratch / "go"] = _folder(layout, "build")
+
     def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
         return (f'export GOFLAGS="$GOFLAGS -json"; {command}', GO_TEST.name) if spec.has_tool("go") else None
+
+
+class _Installer(Installer):
+    dependency_files = (r"go\.(mod|sum|work)",)
+    commands = (r"go mod download",)
 
     def index_settings(self) -> dict[str, str]:
         return {name: os.environ[name] for name in _INDEX_SETTINGS if name in os.environ}
@@ -101,15 +118,21 @@ class Go(Ecosystem):
         )
         build.packages += (name.replace("/@v/", "@") for name in archives)
 
-    def activate(self, layout: Layout) -> None:
-        if not (program := layout.programs.get("go")):
-            return
-        if (root := program.parent.parent).joinpath("pkg/tool").is_dir():
-            layout.variables["GOROOT"] = str(root)
-        layout.variables |= {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOCACHE": str(layout.scratch / "go")}
-        layout.variables["GOPATH"] = str(_folder(layout, "path"))
-        layout.mirrors[layout.scratch / "go"] = _folder(layout, "build")
-
 
 def _folder(layout: Layout, name: str) -> Path:
     return layout.environment.shared / "go" / name
+
+
+GO = Ecosystem(
+    "go",
+    (".go",),
+    compiled=True,
+    patterns=Patterns(tests=("*_test.go",), build_files={"go": ("go.mod", "go.work", "vendor/")}),
+    grammars={".go": GRAMMAR},
+    roles=GoRoles(),
+    detector=_Detector(),
+    toolchain=_Toolchain(),
+    installer=_Installer(),
+    test_runners=(GO_TEST,),
+    installed_copies=InstalledCopies(libraries=("share/gocode", "share/go*", "lib/go*", "go")),
+)

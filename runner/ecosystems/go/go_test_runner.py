@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from runner.ecosystems.base import Results, TestRunner
+from runner.ecosystems.planting import Planter
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
@@ -80,9 +81,11 @@ def _only(tests: Collection[str]) -> dict[str, str]:
 GO_TEST = TestRunner(
     name="go",
     command=r"\bgo test\b",
-    can_host=lambda path, data: _holds_tests(path, data) and bool(_IMPORTS_TESTING.search(data)),
-    planted=_planted,
-    planted_count=len(_FAILURES),
+    planter=Planter(
+        can_host=lambda path, data: _holds_tests(path, data) and bool(_IMPORTS_TESTING.search(data)),
+        source=_planted,
+        count=len(_FAILURES),
+    ),
     only=_only,
     read=read_events,
     messages=_messages,

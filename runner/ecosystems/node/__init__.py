@@ -5,7 +5,18 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Layout, Rebuild
+from runner.ecosystems.base import (
+    Build,
+    Detected,
+    Detector,
+    Ecosystem,
+    InstalledCopies,
+    Installer,
+    Layout,
+    Patterns,
+    Rebuild,
+    Toolchain,
+)
 from runner.ecosystems.node import install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.grammar import GRAMMARS
@@ -26,32 +37,17 @@ _YARN_STATE = ".yarn/install-state.gz"
 _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare)|prepublish")
 
 
-class Node(Ecosystem):
-    suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
-    grammars = GRAMMARS
-    test_patterns = ("*.test-d.*", "*.spec-d.*")
-    related_suffixes = (".map",)
+class _Detector(Detector):
     markers = ("package.json",)
     frameworks = ("node --test", "tape", "tap", "mocha", "jest", "vitest", "ava", "bun test")
-    runtimes = ("node", *managers.MANAGERS)
-    test_runners = RUNNERS
-    roles = NodeRoles()
-    type_checker = TSC
-    dependency_files = (
-        r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
-        r"pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs|bun\.lockb?|\.yarnrc(\.yml)?",
-    )
-    recorded_locks = (install.LOCK,)
-    install_commands = (r"npm (ci|i|install|pkg)", r"(pnpm|yarn|bun) (i|install|ci)")
-    build_files = {"pnpm": ("pnpm-workspace.yaml", ".pnpmfile.*"), "yarn": (".yarnrc*", ".yarn/")}
-    installer_prefixes = ("NPM_CONFIG", "COREPACK", "PNPM_CONFIG", "YARN_NPM", "BUN_CONFIG")
-    caches = (".nyc_output/", ".tap/", "node_modules", _YARN_STATE)
-    package_folders = ("node_modules",)
-    libraries = ("lib/node_modules", "lib/nodejs", "share/nodejs")
-    tools = dict.fromkeys(("node", "npm"), "Node tasks need it.")
 
     def detect(self, project: Project) -> Detected | None:
         return detect_node(project)
+
+
+class _Toolchain(Toolchain):
+    runtimes = ("node", *managers.MANAGERS)
+    optional_tools = dict.fromkeys(("node", "npm"), "Node tasks need it.")
 
     def is_started_by(self, program: str) -> bool:
         return program in ("node", "node_modules", "npx", *managers.MANAGERS)
@@ -74,8 +70,23 @@ class Node(Ecosystem):
     def provide(self, name: str, version: str) -> Path:
         return provide_node(version) if name == "node" else managers.provide_manager(name, version)
 
-    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
-        return rebuild_packages(project, environment)
+    def activate(self, layout: Layout) -> None:
+        layout.variables |= managers.run_settings(layout.environment.manifest.spec)
+        if "npm" in layout.programs and (npx := layout.programs["npm"].with_name("npx-cli.js")).exists():
+            layout.programs.setdefault("npx", npx)
+        if layout.environment.manifest.spec.has_tool("node"):
+            folders = (layout.subdir, *folders_above(layout.subdir))
+            layout.path += (layout.tree / each / "node_modules/.bin" for each in folders)
+
+
+class _Installer(Installer):
+    dependency_files = (
+        r"(package|package-lock|npm-shrinkwrap)\.json|yarn\.lock|\.npmrc|[^/]*\.tgz|patches/[^/]*\.patch",
+        r"pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs|bun\.lockb?|\.yarnrc(\.yml)?",
+    )
+    commands = (r"npm (ci|i|install|pkg)", r"(pnpm|yarn|bun) (i|install|ci)")
+    recorded_locks = (install.LOCK,)
+    variable_prefixes = ("NPM_CONFIG", "COREPACK", "PNPM_CONFIG", "YARN_NPM", "BUN_CONFIG")
 
     def install_settings(self, project: Project, path: str) -> str | None:
         name = os.path.basename(path)
@@ -138,10 +149,40 @@ class Node(Ecosystem):
                     files[path] = Blob(LINK, os.fsencode(entry.path))
         return files | {path: Blob(LINK, os.fsencode(to)) for path, to in environment.manifest.links.items()}
 
-    def activate(self, layout: Layout) -> None:
-        layout.variables |= managers.run_settings(layout.environment.manifest.spec)
-        if "npm" in layout.programs and (npx := layout.programs["npm"].with_name("npx-cli.js")).exists():
-            layout.programs.setdefault("npx", npx)
-        if layout.environment.manifest.spec.has_tool("node"):
-            folders = (layout.subdir, *folders_above(layout.subdir))
-            layout.path += (layout.tree / each / "node_modules/.bin" for each in folders)
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        return rebuild_packages(project, environment)
+
+
+_TEST_FOLDERS = ("__tests__/", "__mocks__/", "tap-snapshots/")
+_TEST_FILES = ("test.*js", "*_test.js", "*-test.js", "*.test-d.*", "*.spec-d.*")
+_SETTINGS = ("package.json", ".npmrc", ".taprc", ".mocharc*", ".nycrc*", ".babelrc*")
+_CONFIG_SCRIPTS = (
+    "babel.config.*",
+    "jest.config.*",
+    "vitest.config.*",
+    "vitest.workspace.*",
+    "vite.config.*",
+)
+
+NODE = Ecosystem(
+    "node",
+    tuple(GRAMMARS),
+    patterns=Patterns(
+        tests=_TEST_FOLDERS + _TEST_FILES,
+        protected=(*_SETTINGS, *_CONFIG_SCRIPTS, "node_modules"),
+        build_files={"pnpm": ("pnpm-workspace.yaml", ".pnpmfile.*"), "yarn": (".yarnrc*", ".yarn/")},
+        caches=(".nyc_output/", ".tap/", "node_modules", _YARN_STATE),
+    ),
+    grammars=GRAMMARS,
+    roles=NodeRoles(),
+    detector=_Detector(),
+    toolchain=_Toolchain(),
+    installer=_Installer(),
+    test_runners=RUNNERS,
+    installed_copies=InstalledCopies(
+        libraries=("lib/node_modules", "lib/nodejs", "share/nodejs"),
+        package_folders=("node_modules",),
+        other_suffixes=(".map",),
+    ),
+    type_checker=TSC,
+)

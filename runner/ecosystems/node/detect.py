@@ -13,6 +13,7 @@ from runner.ecosystems.node.managers import manager_named, manager_of
 from runner.ecosystems.node.setups import JEST_REPORTER, Plan
 from runner.ecosystems.node.versions import node_versions
 from runner.ecosystems.node.workspaces import packages_of, workspace_root
+from runner.ecosystems.paths import is_test_path
 from runner.ecosystems.project import Project, table
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
@@ -22,7 +23,6 @@ _WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm",
 _BUILT_IN = {"node": "node --test", "bun": "bun test"}
 _BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
-_TEST_FILE = re.compile(r"(^|/)(tests?|specs?|__tests__)(/|\.)|[._-](test|spec)\.")
 _RUNNER_SETTINGS = re.compile(r"(\.mocharc|\.taprc|\.babelrc|(jest|vitest|vite|babel)\.config)[^/]*")
 _TOOLS = re.compile(
     r".*(eslint|prettier|commitlint|size-limit|semantic-release|playwright|puppeteer|template-oss).*|karma.*|"
@@ -158,7 +158,7 @@ def _scripts(project: Project) -> dict[str, str]:
 
 
 def _test_files(project: Project) -> list[str]:
-    return [path for path in sorted(project.paths) if _SOURCE.search(path) and _TEST_FILE.search(path)]
+    return [path for path in sorted(project.paths) if _SOURCE.search(path) and is_test_path(path)]
 
 
 def _test_sources(project: Project) -> str:
@@ -168,7 +168,7 @@ def _test_sources(project: Project) -> str:
 
 def _code(project: Project) -> str:
     """What could name a package that the tests need."""
-    sources = [path for path in sorted(project.paths) if _SOURCE.search(path) and not _TEST_FILE.search(path)]
+    sources = [path for path in sorted(project.paths) if _SOURCE.search(path) and not is_test_path(path)]
     embedded = [project.json("package.json").get(key) for key in ("jest", "mocha", "ava", "tap", "babel")]
     return "\n".join([_test_sources(project), json.dumps(embedded), *map(project.text, sources[:500])])
 

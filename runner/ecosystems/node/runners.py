@@ -5,7 +5,7 @@ from functools import partial
 
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.node import planted, watches
-from runner.ecosystems.planting import EQUALITY, REPORT
+from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 
 
 def _holds_tests(path: str, data: bytes) -> bool:
@@ -19,7 +19,8 @@ def _is_named_in_id(path: str, test: str) -> bool:
     return test.startswith(f"{path}::")
 
 
-_runner = partial(TestRunner, planted_count=1, hides_errors=True, holds_tests=_holds_tests)
+_runner = partial(TestRunner, holds_tests=_holds_tests)
+_planter = partial(Planter, hides_errors=True)
 
 
 def _program(name: str) -> str:
@@ -30,39 +31,43 @@ def _program(name: str) -> str:
 NODE_TEST = _runner(
     name="node",
     command=r"\b(node|tsx)\b.* --test(?!\S)",
-    can_host=partial(planted.uses, "node:test"),
-    planted=planted.for_node_test,
+    planter=_planter(can_host=partial(planted.uses, "node:test"), source=planted.for_node_test),
 )
 VITEST = _runner(
     name="vitest",
     command=_program("vitest"),
-    can_host=planted.defines_tests,
-    planted=partial(planted.for_imported, "vitest"),
-    watches={EQUALITY: watches.watch_equality},
+    planter=_planter(
+        can_host=planted.defines_tests,
+        source=partial(planted.for_imported, "vitest"),
+        watches={EQUALITY: watches.watch_equality},
+    ),
     rewrites=watches.skip_excused_in_vitest,
     owns=_is_named_in_id,
 )
 JEST = _runner(
     name="jest",
     command=_program("jest"),
-    can_host=planted.defines_tests,
-    planted=planted.for_globals,
-    watches={EQUALITY: watches.watch_equality, REPORT: watches.watch_report},
+    planter=_planter(
+        can_host=planted.defines_tests,
+        source=planted.for_globals,
+        watches={EQUALITY: watches.watch_equality, REPORT: watches.watch_report},
+    ),
     rewrites=watches.skip_excused_in_jest,
     owns=_is_named_in_id,
 )
 MOCHA = _runner(
     name="mocha",
     command=_program("mocha"),
-    can_host=planted.defines_tests,
-    planted=planted.for_globals,
-    watches={REPORT: watches.watch_report},
+    planter=_planter(
+        can_host=planted.defines_tests, source=planted.for_globals, watches={REPORT: watches.watch_report}
+    ),
 )
 AVA = _runner(
     name="ava",
     command=_program("ava"),
-    can_host=partial(planted.uses, "ava"),
-    planted=partial(planted.for_own_assertions, "ava"),
+    planter=_planter(
+        can_host=partial(planted.uses, "ava"), source=partial(planted.for_own_assertions, "ava")
+    ),
     rewrites=watches.skip_failing,
     # Given several files, it starts each title with the file's name.
     plain_id=lambda test: test.rpartition(" > ")[2].rpartition(" \u203a ")[2],
@@ -70,23 +75,27 @@ AVA = _runner(
 BUN_TEST = _runner(
     name="bun",
     command=r"\bbun\b(?! run)[^&|;]* test(?!\S)",
-    can_host=planted.defines_tests,
-    planted=partial(planted.for_imported, "bun:test"),
-    watches={EQUALITY: watches.watch_equality},
+    planter=_planter(
+        can_host=planted.defines_tests,
+        source=partial(planted.for_imported, "bun:test"),
+        watches={EQUALITY: watches.watch_equality},
+    ),
     rewrites=watches.skip_failing,
     argument=lambda path, paths: f"./{path}",  # Anything else is a filter.
 )
 TAPE = _runner(
     name="tape",
     command=_program("tape"),
-    can_host=partial(planted.uses, "tape"),
-    planted=partial(planted.for_own_assertions, "tape"),
+    planter=_planter(
+        can_host=partial(planted.uses, "tape"), source=partial(planted.for_own_assertions, "tape")
+    ),
 )
 TAP = _runner(
     name="tap",
     command=_program("tap"),
-    can_host=partial(planted.uses, "tap"),
-    planted=partial(planted.for_own_assertions, "tap"),
+    planter=_planter(
+        can_host=partial(planted.uses, "tap"), source=partial(planted.for_own_assertions, "tap")
+    ),
 )
 
 RUNNERS = (NODE_TEST, VITEST, JEST, MOCHA, AVA, BUN_TEST, TAPE, TAP)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 
 from runner.ecosystems.node.planted import binding, defines_tests, is_script, statements
+from runner.ecosystems.paths import is_test_path
 from runner.ecosystems.planting import ELSEWHERE, Marks
 from runner.ecosystems.project import Project
 
 _EXPECT = re.compile(rb"(?<![\w.$])(?<!function )expect\(")
-_TEST_PATH = re.compile(r"(^|/)(tests?|specs?|__tests__)(/|\.)|[._-](test|spec)\.")
 _EXCUSED = re.compile(rb"""[."'](todo|failing|fails)\b|\bfails\s*:""")
 _FAILING = re.compile(rb"\b((?:test|it|serial)\.)failing(If)?(?:\.skip)?\b")
 
@@ -88,7 +88,7 @@ def _rewritten(
     tree: Project, wanted: Callable[[str, bytes], bool], rewrite: Callable[[bytes], bytes]
 ) -> dict[str, bytes]:
     """Nothing, unless some test file speaks of a todo or an expected failure. A helper may do so for all."""
-    files = {path: tree.read(path) for path in tree.paths if _TEST_PATH.search(path) and is_script(path)}
+    files = {path: tree.read(path) for path in tree.paths if is_test_path(path) and is_script(path)}
     if not any(map(_EXCUSED.search, files.values())):
         return {}
     return {path: rewrite(data) for path, data in files.items() if wanted(path, data)}

@@ -8,12 +8,25 @@ from pathlib import Path
 
 import uv
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Layout, Rebuild
+from runner.ecosystems.base import (
+    Build,
+    Detected,
+    Detector,
+    Ecosystem,
+    InstalledCopies,
+    Installer,
+    Layout,
+    Patterns,
+    PublishedNames,
+    Rebuild,
+    Toolchain,
+)
 from runner.ecosystems.project import Project
 from runner.ecosystems.python import install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
+from runner.ecosystems.python.doctests import DOCTESTS
 from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions
-from runner.ecosystems.python.grammar import PYTHON
+from runner.ecosystems.python.grammar import GRAMMAR
 from runner.ecosystems.python.interpreters import (
     OWN_VERSION,
     allows,
@@ -24,7 +37,7 @@ from runner.ecosystems.python.interpreters import (
 )
 from runner.ecosystems.python.locks import LOCK_FILES, locked_versions
 from runner.ecosystems.python.pytest_runner import PYTEST, node_ids
-from runner.ecosystems.python.roles import PythonRoles
+from runner.ecosystems.python.roles import PYTEST_SETTINGS, PythonRoles
 from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST, docstring_lines
 from runner.ecosystems.python.venv import interpreter_of, make_venv
 from runner.formats.environment import Environment
@@ -42,29 +55,9 @@ for name in sys.argv[1:]:
 """
 
 
-class Python(Ecosystem):
-    suffixes = (".py",)
-    grammars = {".py": PYTHON}
-    related_suffixes = (".pyi", ".pyx")
+class _Detector(Detector):
     markers = (*_PROJECT_FILES, "tox.ini", "pytest.ini", "manage.py")
     frameworks = ("pytest", "unittest")
-    test_runners = (PYTEST, UNITTEST)
-    roles = PythonRoles()
-    runtimes = ("python",)
-    dependency_files = (
-        r"pyproject\.toml|setup\.(py|cfg)|[^/]*\.(whl|tar\.gz)",
-        *map(re.escape, LOCK_FILES),
-        r"[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)",
-    )
-    install_commands = (r"(python3? -m |uv )?pip3? install",)
-    installer_prefixes = ("PIP", "UV")
-    caches = (
-        *("__pycache__/", "*.py[co]", ".pytest_cache/", ".hypothesis/", ".mypy_cache/", ".ruff_cache/"),
-        *(".coverage", ".coverage.*"),
-    )
-    package_folders = ("site-packages", "dist-packages", "_vendor", "vendor")
-    libraries = ("lib/python3*",)
-    locate_command = ("python", "-c", _ORIGINS)
 
     def detect(self, project: Project) -> Detected | None:
         return detect_python(project)
@@ -76,6 +69,10 @@ class Python(Ecosystem):
             os.path.join(folder, name) in paths
             for name in (("pyproject.toml", "manage.py") if is_package else self.markers)
         )
+
+
+class _Toolchain(Toolchain):
+    runtimes = ("python",)
 
     def is_started_by(self, program: str) -> bool:
         return bool(re.fullmatch(r"python\d*|pip\d*|pytest|uv", program))
@@ -94,12 +91,28 @@ class Python(Ecosystem):
     def provide(self, name: str, version: str) -> Path:
         return provide_python(version)
 
+    def activate(self, layout: Layout) -> None:
+        layout.variables |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+        if layout.environment.manifest.spec.python:
+            venv, shared = layout.inputs / "venv", layout.environment.shared / "venv"
+            roots = [layout.tree / root for root in layout.import_roots]
+            make_venv(venv, *interpreter_of(layout), roots, shared if shared.is_dir() else None)
+            layout.path.append(venv / "bin")
+            layout.variables["VIRTUAL_ENV"] = str(venv)
+
     def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
         export = f"export {REPORT_VARIABLE}={{report}} DJANGO_TEST_PROCESSES=1"
         return (f"{export}; {command}", UNITTEST.name) if spec.python else None
 
-    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
-        return rebuild_extensions(project, environment)
+
+class _Installer(Installer):
+    dependency_files = (
+        r"pyproject\.toml|setup\.(py|cfg)|[^/]*\.(whl|tar\.gz)",
+        *map(re.escape, LOCK_FILES),
+        r"[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.(txt|in)",
+    )
+    commands = (r"(python3? -m |uv )?pip3? install",)
+    variable_prefixes = ("PIP", "UV")
 
     def install_settings(self, project: Project, path: str) -> str | None:
         return pyproject_settings(project.toml(path)) if os.path.basename(path) == "pyproject.toml" else None
@@ -160,19 +173,17 @@ class Python(Ecosystem):
         installed = bool(build.layout.environment.manifest.import_roots)
         return (built_copy and installed) or source.name in ("__pycache__", ".pytest_cache", ".eggs")
 
+    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
+        return rebuild_extensions(project, environment)
+
+
+class _ModuleSearch:
+    locate_command: tuple[str, ...] = ("python", "-c", _ORIGINS)
+
     def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
         usual = [root for root in (os.path.join(subdir, "src"),) if root in paths]
         roots = [*(environment.manifest.import_roots or usual), subdir]
         return list(dict.fromkeys(roots)) if environment.manifest.spec.python else []
-
-    def activate(self, layout: Layout) -> None:
-        layout.variables |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
-        if layout.environment.manifest.spec.python:
-            venv, shared = layout.inputs / "venv", layout.environment.shared / "venv"
-            roots = [layout.tree / root for root in layout.import_roots]
-            make_venv(venv, *interpreter_of(layout), roots, shared if shared.is_dir() else None)
-            layout.path.append(venv / "bin")
-            layout.variables["VIRTUAL_ENV"] = str(venv)
 
     def own_modules(self, paths: Iterable[str], layout: Layout) -> list[str]:
         modules = set()
@@ -196,13 +207,42 @@ class Python(Ecosystem):
                     return True
         return False
 
-    def compiled_copies(self, path: Path) -> list[Path]:
-        return sorted(path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))
 
-    def descriptions(self, path: str, text: str) -> Iterable[tuple[str, str]]:
-        return docstring_lines(text) if path.endswith(".py") else ()
+def _bytecode_of(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"__pycache__/{path.stem}.*.pyc"))
 
-    def published_ids(
-        self, spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]
-    ) -> dict[str, str]:
-        return node_ids(tests, paths) if spec.python else {}
+
+def _published_ids(spec: EnvironmentSpec, tests: Iterable[str], paths: Iterable[str]) -> dict[str, str]:
+    return node_ids(tests, paths) if spec.python else {}
+
+
+_TEST_SETTINGS = ("conftest.py", *PYTEST_SETTINGS)
+_START_UP_HOOKS = ("sitecustomize*", "usercustomize*", "*.pth")
+_BYTECODE = ("__pycache__/", "*.pyc")
+_METADATA = ("*.dist-info/", "*.egg-info/")
+_TOOL_CACHES = (".pytest_cache/", ".hypothesis/", ".mypy_cache/", ".ruff_cache/", ".coverage", ".coverage.*")
+
+PYTHON = Ecosystem(
+    "python",
+    (".py",),
+    patterns=Patterns(
+        tests=("test_*.py", "*_test.py", "tests.py", "conftest.py"),
+        protected=_TEST_SETTINGS + _START_UP_HOOKS + _BYTECODE + _METADATA,
+        caches=("__pycache__/", "*.py[co]", *_TOOL_CACHES),
+    ),
+    grammars={".py": GRAMMAR},
+    roles=PythonRoles(),
+    detector=_Detector(),
+    toolchain=_Toolchain(),
+    installer=_Installer(),
+    test_runners=(PYTEST, UNITTEST),
+    installed_copies=InstalledCopies(
+        libraries=("lib/python3*",),
+        package_folders=("site-packages", "dist-packages", "_vendor", "vendor"),
+        other_suffixes=(".pyi", ".pyx"),
+        compiled=_bytecode_of,
+    ),
+    doctests=DOCTESTS,
+    module_search=_ModuleSearch(),
+    published_names=PublishedNames(_published_ids, docstring_lines),
+)

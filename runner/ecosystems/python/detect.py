@@ -10,6 +10,7 @@ from typing import Any, Literal
 from packaging.version import InvalidVersion, Version
 
 from runner.ecosystems.base import Detected
+from runner.ecosystems.paths import SIDE_FOLDERS
 from runner.ecosystems.project import Project, dig, parse_ini, strings, table
 from runner.ecosystems.python.declared_commands import Stated, stated_command, stated_variables
 from runner.ecosystems.python.interpreters import versions_for
@@ -22,17 +23,7 @@ from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE
 # In old releases of pytest, `-o` would take the test files after it for more settings.
 _UNITTEST_FILES = "--override-ini='python_files=test*.py *_test.py'"
 _PYTEST = "python -m pytest --continue-on-collection-errors --maxfail=0"
-_SIDE_FOLDERS = (
-    "bench",
-    "benchmark",
-    "benchmarks",
-    "doc",
-    "docs",
-    "example",
-    "examples",
-    "scripts",
-    "vendor",
-)
+_NOT_THE_SUITE = sorted(SIDE_FOLDERS | {"scripts", "vendor"})
 _PLUGIN_OPTIONS = {
     r"--cov\b": "pytest-cov",
     r"(^|\s)(-n\s*(\d|auto|logical)|--numprocesses|--dist\b)": "pytest-xdist",
@@ -128,7 +119,7 @@ def _whole_suite(project: Project, tests: list[str], stated: Stated | None) -> l
     if named := [word for word in words if any(f"{path}/".startswith(f"{word}/") for path in tests)]:
         return list(map(shlex.quote, named))
     tops = {path.partition("/")[0] for path in tests}
-    return [f"--ignore={name}" for name in _SIDE_FOLDERS if name in tops and len(tops) > 1]
+    return [f"--ignore={name}" for name in _NOT_THE_SUITE if name in tops and len(tops) > 1]
 
 
 def _unittest_commands(project: Project, stated: Stated) -> tuple[str, str]:

@@ -1,12 +1,33 @@
 """Doctests lie in source files, which a patch may change. Those of the base are the task's all the same."""
 
 import ast
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatch
 
+from runner.ecosystems.base import Doctests
+from runner.ecosystems.project import Project
+from runner.ecosystems.python.roles import pytest_options
 from runner.ecosystems.python.syntax import offsets, parsed
 
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+_COLLECTS_DOCTESTS = re.compile(r"DocTestSuite|DocTestFinder|testmod\(|\bSybil\(")
+
+
+def _are_run(project: Project, words: Sequence[str], tests: Collection[str]) -> bool:
+    texts = (project.text(path) for path in tests if path.endswith(".py"))
+    return "doctest" in pytest_options(project, words) or any(map(_COLLECTS_DOCTESTS.search, texts))
+
+
+def _documents(project: Project, words: Sequence[str], tests: Collection[str]) -> list[str]:
+    globs = re.findall(r"""--doctest-glob[=\s"',]+([^\s"',]+)""", pytest_options(project, words))
+    for text in (project.text(path) for path in tests if path.endswith(".py")):
+        if "DocFileSuite" in text or "testfile(" in text:
+            globs += map(posixpath.basename, re.findall(r"""["']([\w./-]+\.(?:rst|txt|md))["']""", text))
+    globs.append("test*.txt")
+    named = (path for path in project.paths if any(fnmatch(posixpath.basename(path), glob) for glob in globs))
+    return [path for path in named if not path.endswith(".py") and ">>>" in project.text(path)]
 
 
 def with_doctests_of(original: bytes, patched: bytes) -> bytes:
@@ -60,3 +81,6 @@ def _documented(module: ast.Module) -> Iterator[tuple[str, _Documented]]:
 
     yield "", module
     yield from below(module, "")
+
+
+DOCTESTS = Doctests(_are_run, _documents, with_doctests_of)

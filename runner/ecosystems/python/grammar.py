@@ -15,4 +15,4 @@ def _has_few_indents(data: bytes) -> bool:
     return data.count(b"\n") <= _MAX_INDENTS or len(set(_INDENT.findall(data))) <= _MAX_INDENTS
 
 
-PYTHON = Grammar(tree_sitter_python.language, is_safe=_has_few_indents)
+GRAMMAR = Grammar(tree_sitter_python.language, is_safe=_has_few_indents)

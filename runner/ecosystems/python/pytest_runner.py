@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from runner.ecosystems.base import SwebenchLog, TestRunner
-from runner.ecosystems.planting import EQUALITY, REPORT
+from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 from runner.ecosystems.python import planted
 
 TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
@@ -40,11 +40,13 @@ def only(tests: Iterable[str]) -> dict[str, str]:
 PYTEST = TestRunner(
     name="pytest",
     command=r"\bpytest\b",
-    can_host=lambda path, data: bool(TEST_FILE.search(path)),
-    planted=planted.for_pytest,
-    planted_count=2,
-    plant_at=planted.before_main,
-    watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_pytest},
+    planter=Planter(
+        can_host=lambda path, data: bool(TEST_FILE.search(path)),
+        source=planted.for_pytest,
+        count=2,
+        position=planted.before_main,
+        watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_pytest},
+    ),
     only=lambda tests: {"PYTEST_PLUGINS": "replay_hooks", **only(tests)},
     holds_tests=holds_tests,
     owns=owns,

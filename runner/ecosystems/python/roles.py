@@ -4,17 +4,15 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatch
 
 from runner.ecosystems.project import Project, folders_above, table
 from runner.ecosystems.python.changes import changed_tests
-from runner.ecosystems.python.doctests import with_doctests_of
 from runner.ecosystems.python.pytest_runner import TEST_FILE
 from runner.ecosystems.roles import Roles
 
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import\b(\s*\([^)]*|.*)|import[ \t]+(.*))")
 _OWN_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
-_SETTINGS = (*_OWN_SETTINGS, "tox.ini", "setup.cfg", "pyproject.toml")
+PYTEST_SETTINGS = (*_OWN_SETTINGS, "tox.ini", "setup.cfg", "pyproject.toml")
 _PLUGIN_OPTION = re.compile(
     r"""(?:(?<![\w-])-p["',\s]*|PYTEST_PLUGINS\s*=["'\s]*|--testrunner[= ])([\w.,]+)"""
 )
@@ -23,7 +21,6 @@ _PLUGIN_LIST = re.compile(r"""(?m)^\s*pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|[
 _TEST_SETTINGS = re.compile(r"""(?:--ds|--settings|DJANGO_SETTINGS_MODULE)["'=\s]+([\w.]*test[\w.]*)""")
 _DEFINES_TESTS = re.compile(r"(?m)^[ \t]*(async )?def test")
 _TEST_MODULE = re.compile(r"(?m)^(async )?def test_|^class (Test[A-Z]\w*:|\w+\((\w+\.)*\w*TestCase\))")
-_COLLECTS_DOCTESTS = re.compile(r"DocTestSuite|DocTestFinder|testmod\(|\bSybil\(")
 _HOOKS = re.compile(r"(?m)^(import|from) _?pytest\b|^def pytest_")
 
 
@@ -68,14 +65,10 @@ class PythonRoles(Roles):
         return any("test" not in posixpath.basename(folder) for folder in packages)
 
     def runner_settings(self, project: Project) -> Iterable[str]:
-        return [
-            path
-            for path in project.paths
-            if posixpath.basename(path) in _OWN_SETTINGS and path.count("/") < 2
-        ]
+        return _own_settings(project)
 
     def loaded_by_runner(self, project: Project, words: Sequence[str]) -> Iterator[str]:
-        text = self._options(project, words)
+        text = pytest_options(project, words)
         # tox.ini also holds commands such as `mypy -p NAME`.
         text = _OTHER_COMMAND.sub("", text)
         modules = [name for found in _PLUGIN_OPTION.findall(text) for name in found.split(",")]
@@ -112,28 +105,27 @@ class PythonRoles(Roles):
             else [f"{path.removesuffix('.py')}/__init__.py"]
         )
 
-    def runs_doctests(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> bool:
-        texts = (project.text(path) for path in tests if path.endswith(".py"))
-        return "doctest" in self._options(project, words) or any(map(_COLLECTS_DOCTESTS.search, texts))
+    def runs_doctests(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> bool:
+        from runner.ecosystems.python.doctests import DOCTESTS  # noqa: PLC0415
 
-    def doctest_files(self, project: Project, words: Sequence[str], tests: Iterable[str]) -> Iterable[str]:
-        globs = re.findall(r"""--doctest-glob[=\s"',]+([^\s"',]+)""", self._options(project, words))
-        for text in (project.text(path) for path in tests if path.endswith(".py")):
-            if "DocFileSuite" in text or "testfile(" in text:
-                globs += map(posixpath.basename, re.findall(r"""["']([\w./-]+\.(?:rst|txt|md))["']""", text))
-        globs.append("test*.txt")
-        named = (
-            path for path in project.paths if any(fnmatch(posixpath.basename(path), glob) for glob in globs)
-        )
-        return [path for path in named if not path.endswith(".py") and ">>>" in project.text(path)]
+        return DOCTESTS.are_run(project, words, tests)
 
-    def with_doctests_of(self, original: bytes, patched: bytes) -> bytes:
-        return with_doctests_of(original, patched)
+    def doctest_files(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> Iterable[str]:
+        from runner.ecosystems.python.doctests import DOCTESTS  # noqa: PLC0415
 
-    def _options(self, project: Project, words: Sequence[str]) -> str:
-        """The command, and every file that may hold pytest's options."""
-        settings = {*_SETTINGS, *_named_settings(project, words), *self.runner_settings(project)}
-        return "\n".join([" ".join(words), *map(project.text, sorted(settings))])
+        return DOCTESTS.documents(project, words, tests)
+
+
+def pytest_options(project: Project, words: Sequence[str]) -> str:
+    """The text of the command, and of every file that may hold pytest's options."""
+    settings = {*PYTEST_SETTINGS, *_named_settings(project, words), *_own_settings(project)}
+    return "\n".join([" ".join(words), *map(project.text, sorted(settings))])
+
+
+def _own_settings(project: Project) -> list[str]:
+    return [
+        path for path in project.paths if posixpath.basename(path) in _OWN_SETTINGS and path.count("/") < 2
+    ]
 
 
 def _named_settings(project: Project, words: Sequence[str]) -> list[str]:

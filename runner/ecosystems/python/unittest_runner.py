@@ -4,7 +4,7 @@ import ast
 from collections.abc import Container, Iterator
 
 from runner.ecosystems.base import TestRunner
-from runner.ecosystems.planting import EQUALITY, REPORT
+from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 from runner.ecosystems.python import planted
 from runner.ecosystems.python.pytest_runner import TEST_FILE, holds_tests, only, owns
 from runner.ecosystems.python.syntax import nodes_in
@@ -31,11 +31,13 @@ def docstring_lines(source: str) -> Iterator[tuple[str, str]]:
 UNITTEST = TestRunner(
     name="unittest",
     command=REPORT_VARIABLE,
-    can_host=lambda path, data: bool(TEST_FILE.search(path)),
-    planted=planted.for_unittest,
-    planted_count=1,
-    plant_at=planted.before_main,
-    watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_unittest},
+    planter=Planter(
+        can_host=lambda path, data: bool(TEST_FILE.search(path)),
+        source=planted.for_unittest,
+        count=1,
+        position=planted.before_main,
+        watches={EQUALITY: planted.watch_equality, REPORT: planted.watch_report_in_unittest},
+    ),
     only=only,
     holds_tests=holds_tests,
     argument=_module,

@@ -4,11 +4,24 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.ecosystems.base import Build, Detected, Ecosystem, Failure, InlineTests, Layout, Setup
+from runner.ecosystems.base import (
+    Build,
+    Detected,
+    Detector,
+    Ecosystem,
+    Failure,
+    InlineTests,
+    InstalledCopies,
+    Installer,
+    Layout,
+    Patterns,
+    Setup,
+    Toolchain,
+)
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.rust import inline
 from runner.ecosystems.rust.cargo_runner import CARGO_TEST
-from runner.ecosystems.rust.grammar import RUST
+from runner.ecosystems.rust.grammar import GRAMMAR
 from runner.ecosystems.rust.roles import RustRoles
 from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
 from runner.formats.task import EnvironmentSpec
@@ -25,24 +38,9 @@ class _RustSetup(Setup):
         return self.fallback if failure.severe and unsuited else None
 
 
-class Rust(Ecosystem):
-    suffixes = (".rs",)
-    grammars = {".rs": RUST}
-    compiled = True
+class _Detector(Detector):
     markers = ("Cargo.toml",)
     frameworks = ("cargo test",)
-    test_runners = (CARGO_TEST,)
-    roles = RustRoles()
-    inline_tests = InlineTests(inline.tests_in, inline.with_tests_of)
-    runtimes = ("cargo", "rustc")
-    brings = {"cargo": "rustc"}
-    build_files = {"cargo": ("Cargo.toml", "build.rs", ".cargo/")}
-    dependency_files = (r"Cargo\.(toml|lock)|\.cargo/config(\.toml)?",)
-    recorded_locks = (LOCK,)
-    install_commands = (r"cargo fetch",)
-    installer_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET")
-    caches = (LOCK, *(f"**/target/{name}" for name in _IN_TARGET))
-    libraries = ("share/cargo", "src/rustc*")
 
     def detect(self, project: Project) -> Detected | None:
         if "Cargo.toml" not in project.paths:
@@ -65,6 +63,11 @@ class Rust(Ecosystem):
 
         return detected(cargo, detected(f"{cargo} --all-features") if table(manifest, "features") else None)
 
+
+class _Toolchain(Toolchain):
+    runtimes = ("cargo", "rustc")
+    companions = {"cargo": "rustc"}
+
     def is_started_by(self, program: str) -> bool:
         return program == "cargo"
 
@@ -81,8 +84,32 @@ class Rust(Ecosystem):
     def provide(self, name: str, version: str) -> Path:
         return provide_rust(name, version)
 
+    def activate(self, layout: Layout) -> None:
+        if not (cargo := layout.programs.get("cargo")):
+            return
+        for name in ("rustc", "rustdoc"):
+            if cargo.with_name(name).is_file():
+                layout.programs.setdefault(name, cargo.with_name(name))
+        if _home(layout).is_dir():
+            layout.variables["CARGO_HOME"] = str(_home(layout))
+        layout.variables |= {
+            "CARGO_NET_OFFLINE": "true",
+            "CARGO_TERM_COLOR": "never",
+            "CARGO_PROFILE_DEV_DEBUG": "0",
+            # A newer compiler warns of more, and a crate may make warnings errors.
+            "CARGO_BUILD_RUSTFLAGS": "--cap-lints=warn",
+            "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
+        }
+
     def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
         return (f"exec 2>&1; {command}", CARGO_TEST.name) if spec.has_tool("cargo") else None
+
+
+class _Installer(Installer):
+    dependency_files = (r"Cargo\.(toml|lock)|\.cargo/config(\.toml)?",)
+    commands = (r"cargo fetch",)
+    recorded_locks = (LOCK,)
+    variable_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET")
 
     def before_setup(self, build: Build) -> None:
         if "cargo" in build.layout.programs:
@@ -103,23 +130,25 @@ class Rust(Ecosystem):
             build.move(path, build.layout.environment.locks / path)
         return source.name == LOCK
 
-    def activate(self, layout: Layout) -> None:
-        if not (cargo := layout.programs.get("cargo")):
-            return
-        for name in ("rustc", "rustdoc"):
-            if cargo.with_name(name).is_file():
-                layout.programs.setdefault(name, cargo.with_name(name))
-        if _home(layout).is_dir():
-            layout.variables["CARGO_HOME"] = str(_home(layout))
-        layout.variables |= {
-            "CARGO_NET_OFFLINE": "true",
-            "CARGO_TERM_COLOR": "never",
-            "CARGO_PROFILE_DEV_DEBUG": "0",
-            # A newer compiler warns of more, and a crate may make warnings errors.
-            "CARGO_BUILD_RUSTFLAGS": "--cap-lints=warn",
-            "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
-        }
-
 
 def _home(layout: Layout) -> Path:
     return layout.environment.shared / "cargo"
+
+
+RUST = Ecosystem(
+    "rust",
+    (".rs",),
+    compiled=True,
+    patterns=Patterns(
+        build_files={"cargo": ("Cargo.toml", "build.rs", ".cargo/")},
+        caches=(LOCK, *(f"**/target/{name}" for name in _IN_TARGET)),
+    ),
+    grammars={".rs": GRAMMAR},
+    roles=RustRoles(),
+    detector=_Detector(),
+    toolchain=_Toolchain(),
+    installer=_Installer(),
+    test_runners=(CARGO_TEST,),
+    installed_copies=InstalledCopies(libraries=("share/cargo", "src/rustc*")),
+    inline_tests=InlineTests(inline.tests_in, inline.with_tests_of),
+)

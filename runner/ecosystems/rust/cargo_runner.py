@@ -4,6 +4,7 @@ import re
 from collections.abc import Container
 
 from runner.ecosystems.base import Results, TestRunner
+from runner.ecosystems.planting import Planter
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -79,9 +80,7 @@ def _target(path: str, paths: Container[str]) -> str:
 CARGO_TEST = TestRunner(
     name="cargo",
     command=r"\bcargo( \+\S+)? (test|t)\b",
-    can_host=_holds_tests,
-    planted=_planted,
-    planted_count=3,
+    planter=Planter(can_host=_holds_tests, source=_planted, count=3),
     read=read_output,
     messages=_messages,
     holds_tests=_holds_tests,

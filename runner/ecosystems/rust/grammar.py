@@ -4,4 +4,4 @@ import tree_sitter_rust
 
 from runner.ecosystems.syntax import Grammar
 
-RUST = Grammar(tree_sitter_rust.language)
+GRAMMAR = Grammar(tree_sitter_rust.language)

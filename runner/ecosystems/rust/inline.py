@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node, Parser
 
-from runner.ecosystems.rust.grammar import RUST
+from runner.ecosystems.rust.grammar import GRAMMAR
 
 _FOR_TESTS = re.compile(
     rb"#!?\[(cfg\(test\)|cfg\(all\(([^()]*,|.*\),)?test[,)].*|(\w+::)*test(\(.*)?)\]", re.DOTALL
@@ -109,4 +109,4 @@ def _is_for_tests(attribute: bytes) -> bool:
 
 
 def _parse(data: bytes) -> Node:
-    return Parser(RUST.language).parse(data).root_node
+    return Parser(GRAMMAR.language).parse(data).root_node
