@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from runner.formats.loading import printable
 
@@ -20,6 +21,14 @@ def one_line(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    """The first items and a count of the rest, as in `a, b, and 3 more`."""
+    shown = list(items[:limit])
+    if len(items) > limit:
+        shown.append(f"and {len(items) - limit:,} more")
+    return separator.join(shown)
 
 
 def fold(text: str) -> str:

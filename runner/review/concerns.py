@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from runner.formats.loading import printable
 from runner.formats.review import Concern, Dismissal, Review, Trial
-from runner.formats.text import counted
+from runner.formats.text import counted, listed
 from runner.review.changes import TaskCode
 from runner.review.needs import Need
 from runner.review.wording import gives_fix, is_vague
 
 _MAX_MENDED = 12
 """A longer list would describe the fix. The task stays doubtful instead."""
-_LISTED = 5
+MAX_LISTED = 5
 
 
 def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need], *, mend: bool) -> Review:
@@ -36,9 +36,13 @@ def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need
         concern.message = printable(concern.message)
     not_tried = list(earlier.not_run)
     if untried:
-        not_tried.append(f"Changing {counted(len(untried), 'name or text')} of the fix: {some(untried)}.")
+        not_tried.append(
+            f"Changing {counted(len(untried), 'name or text')} of the fix: {listed(untried, MAX_LISTED)}."
+        )
     if code.unread:
-        not_tried.append(f"Reading {counted(len(code.unread), 'file')} past the limits: {some(code.unread)}.")
+        not_tried.append(
+            f"Reading {counted(len(code.unread), 'file')} past the limits: {listed(code.unread, MAX_LISTED)}."
+        )
     return earlier.model_copy(
         update={
             "concerns": [each for each in found if (each.code, each.message) not in dismissed],
@@ -60,10 +64,6 @@ def dismiss(review: Review, codes: Sequence[str], reason: str) -> Review:
     gone = [Dismissal(code=each.code, message=each.message, reason=reason) for each in chosen]
     left = [each for each in review.concerns if each not in chosen]
     return review.model_copy(update={"concerns": left, "dismissed": [*review.dismissed, *gone]})
-
-
-def some(items: Sequence[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if items[_LISTED:] else "")
 
 
 def _unstated(need: Need, trial: Trial | None) -> Concern:

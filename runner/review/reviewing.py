@@ -11,12 +11,12 @@ from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
 from runner.formats.review import Review
-from runner.formats.text import counted
+from runner.formats.text import counted, listed
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic
 from runner.host.waiting import in_thread
 from runner.review.changes import TaskCode
-from runner.review.concerns import decide, some, weaknesses
+from runner.review.concerns import MAX_LISTED, decide, weaknesses
 from runner.review.mutants import mutants_of
 from runner.review.names import needed_names
 from runner.review.needs import Need
@@ -97,7 +97,7 @@ async def _with_trials(
             trials = Trials(workspace, task.spec.tests, task.required(), code, running.budget, work / "tests")
             found = await trials.run(needs, mutants)
     if unclear:
-        places = some([hunk.place for hunk in unclear])
+        places = listed([hunk.place for hunk in unclear], MAX_LISTED)
         found.not_tried.append(f"Dropping {counted(len(unclear), 'hunk')} that may be refactoring: {places}.")
     if not code.sources:
         found.not_tried.append("Any change to the reference, which has no source file in a known language.")
