@@ -1,11 +1,10 @@
 """The commands as coroutines. They print nothing, and raise `BadInput` where a command exits with 2."""
 
-import datetime
 import functools
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import Any, ParamSpec, TypeVar, Unpack
 
 import anyio
 from anyio.to_thread import run_sync
@@ -23,17 +22,25 @@ from runner.evidence.seal import Finding
 from runner.formats.calibration import Calibration
 from runner.formats.comparison import SWEEP
 from runner.formats.contract import Contract, LockOptions
-from runner.formats.loading import StrPath, optional_path, user_path, validate
+from runner.formats.keywords import (
+    CommitKeywords,
+    EditKeywords,
+    FreezeKeywords,
+    LockKeywords,
+    MineKeywords,
+    ReportKeywords,
+)
+from runner.formats.loading import StrPath, optional_path, user_path
 from runner.formats.mining import Mined
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
+from runner.formats.report_options import ReportOptions
 from runner.formats.sweep import CheckedPlan
+from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions
 from runner.freezing import edit as editing
 from runner.freezing import freeze as freezing
 from runner.freezing import mine as mining
 from runner.freezing.bundled import open_task
-from runner.freezing.options import FreezeOptions
-from runner.freezing.settings import mining_options
-from runner.host.programs import default_jobs
+from runner.freezing.settings import with_settings
 from runner.host.waiting import unless_interrupted
 from runner.reports import writing
 from runner.reports.model import Report
@@ -46,48 +53,6 @@ from runner.tasks.folder import Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class TaskKeywords(TypedDict, total=False):
-    setup: str | None
-    test: str | None
-    allow: Sequence[str]
-    protect: Sequence[str]
-    test_paths: Sequence[str]
-    tools: Sequence[str]
-    subdir: str
-    local_ports: bool
-    test_timeout_seconds: int
-    repeat: int
-    accept_leak: bool
-    python: str | None
-    as_of: str | None
-    whole_suite: bool
-    prompts: Mapping[str, str]
-    review: bool
-    review_seconds: int | None
-    mend: bool
-
-
-class CommitKeywords(TaskKeywords, total=False):
-    base: str | None
-    prompt: str | None
-
-
-class EditKeywords(TypedDict, total=False):
-    prompt: str | None
-    title: str | None
-    dismiss: Sequence[str]
-    reason: str | None
-    rewrite: bool
-    model: str | None
-    model_url: str | None
-    provider: str | None
-    api_key_env: str | None
-    review: bool
-    review_seconds: int | None
-    mend: bool
-    accept_leak: bool
 
 
 def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -104,65 +69,34 @@ def _public(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, A
 
 
 @_public
-async def freeze(
-    repository: StrPath,
-    commit: str,
-    out: StrPath,
-    *,
-    jobs: int | None = None,
-    **options: Unpack[CommitKeywords],
-) -> Task:
+async def freeze(repository: StrPath, commit: str, out: StrPath, **options: Unpack[FreezeKeywords]) -> Task:
     """Make a task from one commit. `prompt` is the text itself. Raises `Refused` if the commit is unfit."""
-    _require_positive(jobs=jobs)
-    chosen, _ = _mining_options(repository, options)
+    source = user_path(repository)
     return await freezing.freeze(
-        user_path(repository), commit, user_path(out), chosen, cores=jobs or default_jobs()
+        source, commit, user_path(out), with_settings(source, FreezeOptions.of(options))
     )
 
 
 @_public
-async def mine(
-    repository: StrPath,
-    out: StrPath,
-    *,
-    limit: int | None = None,
-    revisions: Sequence[str] | None = None,
-    commits: Sequence[str] = (),
-    retry: bool = False,
-    jobs: int | None = None,
-    **options: Unpack[TaskKeywords],
-) -> Mined:
+async def mine(repository: StrPath, out: StrPath, **options: Unpack[MineKeywords]) -> Mined:
     """Make a task in `out` from every commit that gives a valid one. Calling it again resumes."""
-    _require_positive(limit=limit, jobs=jobs)
-    selecting = {"revisions": revisions, "commits": commits or None, "limit": limit, "retry": retry}
-    chosen, selection = _mining_options(repository, {**options, **selecting})
-    return await mining.mine(user_path(repository), user_path(out), chosen, selection, jobs=jobs)
+    source = user_path(repository)
+    return await mining.mine(source, user_path(out), with_settings(source, MineOptions.of(options)))
 
 
 @_public
 async def edit(task: Task | StrPath, out: StrPath, **options: Unpack[EditKeywords]) -> Task:
     """Copy a task with another prompt or title, and review it again. `prompt` is the text itself."""
-    _require_lists(dismiss=options.get("dismiss"))
-    return await editing.edit(await open_task(task), user_path(out), editing.EditOptions(**options))
+    checked = EditOptions.of(options)
+    return await editing.edit(await open_task(task), user_path(out), checked)
 
 
 @_public
 async def lock(
-    task: Task | StrPath,
-    agent: str,
-    out: StrPath | None = None,
-    *,
-    command: str | None = None,
-    model: str | None = None,
-    model_url: str | None = None,
-    attempts: int = 1,
-    **options: object,
+    task: Task | StrPath, agent: str, out: StrPath | None = None, **options: Unpack[LockKeywords]
 ) -> Contract:
     """Pin a contract, and write it if `out` is given. `options` are the other keys of a template."""
-    given = {"agent": agent, "command": command, "model": model, "model_url": model_url, "attempts": attempts}
-    return await use_cases.lock(
-        task, validate(LockOptions, given | options, "the options"), optional_path(out)
-    )
+    return await use_cases.lock(task, LockOptions.of({"agent": agent, **options}), optional_path(out))
 
 
 @_public
@@ -267,15 +201,15 @@ async def compare(
     revisions: Sequence[str] | None = None,
     commits: Sequence[str] | None = None,
     observer: Observer = lambda event: None,
-    **options: Unpack[TaskKeywords],
+    **options: Unpack[CommitKeywords],
 ) -> Compared:
     """Mine tasks and plan a sweep of `agents` in `out`. With `dispatch`, run it and write its report."""
     _require_lists(agents=agents)
     _require_positive(tasks=tasks, attempts=attempts, jobs=jobs, per_server=per_server)
     _require_positive(timeout_seconds=timeout_seconds, max_requests=max_requests)
     source, folder = user_path(repository), user_path(out)
-    selecting = {"limit": tasks, "revisions": revisions, "commits": commits}
-    chosen, selection = _mining_options(source, {**options, **selecting})
+    selecting = {"limit": tasks, "revisions": revisions, "commits": commits, "jobs": jobs}
+    selection = with_settings(source, MineOptions.of({**options, **selecting}))
     shared = {
         "model_url": model_url,
         "api_key_env": api_key_env,
@@ -289,7 +223,7 @@ async def compare(
         source,
         folder,
         CompareOptions([os.fspath(each) for each in agents], shared, selection, attempts, sweeping),
-        lambda into, wanted: mining.mine(source, into, chosen, wanted, jobs=jobs),
+        lambda into, wanted: mining.mine(source, into, wanted),
     )
     if not dispatch:
         return compared
@@ -299,29 +233,10 @@ async def compare(
 
 
 @_public
-async def report(
-    paths: StrPath | Sequence[StrPath],
-    *,
-    html: StrPath | None = None,
-    markdown: StrPath | None = None,
-    csv: StrPath | None = None,
-    hidden_output: bool = False,
-    baseline: StrPath | None = None,
-    min_rate: float | None = None,
-    split_date: str | datetime.date | None = None,
-) -> Report:
+async def report(paths: StrPath | Sequence[StrPath], **options: Unpack[ReportKeywords]) -> Report:
     """Audit runs and compare the agents that made them. Each format that is given a file is written."""
     given = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    return await writing.report(
-        given,
-        optional_path(html),
-        optional_path(markdown),
-        optional_path(csv),
-        hidden_output,
-        baseline=optional_path(baseline),
-        min_rate=min_rate,
-        split_date=split_date,
-    )
+    return await writing.report(given, ReportOptions.of(options))
 
 
 @_public
@@ -338,13 +253,6 @@ async def rerun(
     return await rerunning.rerun(
         user_path(run), optional_path(out), task=task, accept_profiles=accept_profiles
     )
-
-
-def _mining_options(repository: StrPath, given: Mapping[str, Any]) -> tuple[FreezeOptions, mining.Selection]:
-    lists = ("allow", "protect", "test_paths", "tools", "revisions", "commits")
-    _require_lists(**{name: given.get(name) for name in lists})
-    _require_positive(repeat=given.get("repeat"), test_timeout_seconds=given.get("test_timeout_seconds"))
-    return mining_options(user_path(repository), given)
 
 
 async def _dispatch(

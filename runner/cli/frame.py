@@ -1,7 +1,6 @@
 """What every command shares: groups of options, recovery after a crash, signals, and errors as exit codes."""
 
 import contextlib
-import dataclasses
 import inspect
 import os
 import sqlite3
@@ -13,6 +12,7 @@ from typing import Any
 import typer
 
 from runner.attempt.recovery import recover_runs
+from runner.cli.flags import record_flags
 from runner.cli.signals import run_async, run_cancellable
 from runner.cli.views.output import print_json, print_progress
 from runner.errors import BadInput, Refused, Stop, sole_cause
@@ -27,23 +27,20 @@ OK, FAULT, BAD_INPUT, STOPPED, INTERRUPTED = 0, 1, 2, 3, 130
 def as_command(main: Callable[..., Any], verbose_type: object) -> Callable[..., None]:
     """Wrap a command's function, which returns its exit code or None, for Typer.
 
-    A parameter whose type is a dataclass stands for that class's fields. A coroutine is cancelled by a signal,
-    unless it takes `interrupt`: that event is then set instead.
+    A parameter whose type is a record of options stands for a flag for each of its fields. A coroutine is cancelled
+    by a signal, unless it takes `interrupt`: that event is then set instead.
     """
     own = inspect.signature(main).parameters
-    groups: dict[str, Any] = {
-        name: each.annotation for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    records = {name: flags for name, each in own.items() if (flags := record_flags(each.annotation))}
 
-    def command(context: typer.Context, verbose: bool, **arguments: Any) -> None:
+    def command(context: typer.Context, verbose: bool, **typed: Any) -> None:
         if verbose or context.find_root().params.get("verbose"):
             log_to_stderr()
-        for name, group in groups.items():
-            arguments[name] = group(**{field: arguments.pop(field) for field in fields[name]})
         try:
             for folder in recover_runs():
                 print_progress(f"Sealed an abandoned run: {folder}", "yellow")
+            arguments = {name: value for name, value in typed.items() if name in own}
+            arguments |= {name: flags.validated(typed) for name, flags in records.items()}
             if "interrupt" in own:
                 code = run_async(lambda interrupt: main(interrupt=interrupt, **arguments))
             elif inspect.iscoroutinefunction(main):
@@ -51,19 +48,16 @@ def as_command(main: Callable[..., Any], verbose_type: object) -> Callable[..., 
             else:
                 code = main(**arguments)
         except BaseException as raised:
-            code = _report(sole_cause(raised), arguments["as_json"])
+            code = _report(sole_cause(raised), typed["as_json"])
         raise typer.Exit(code or OK)
 
-    shown = [
-        Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context),
-        *(
-            field
-            for name in own
-            if name != "interrupt"
-            for field in fields.get(name, {name: own[name]}).values()
-        ),
-        Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=verbose_type),
-    ]
+    shown = [Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)]
+    for name, parameter in own.items():
+        if name in records:
+            shown += records[name].parameters()
+        elif name != "interrupt":
+            shown.append(parameter)
+    shown.append(Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=verbose_type))
     command.__annotations__ = {}
     signature = inspect.Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in shown])
     command.__signature__ = signature  # type: ignore[attr-defined]
@@ -71,7 +65,6 @@ def as_command(main: Callable[..., Any], verbose_type: object) -> Callable[..., 
 
 
 def _report(error: BaseException, as_json: bool) -> int:
-
     if isinstance(error, KeyboardInterrupt):
         status, code, message = INTERRUPTED, "interrupted", "interrupted"
     elif isinstance(error, BadInput):

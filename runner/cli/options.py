@@ -17,6 +17,7 @@ def flag(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text)
 
 
+Repository = Annotated[str, argument("REPO", "A Git repository, or a project's folder in one.")]
 TaskArgument = Annotated[str, argument("TASK", "A task folder, or a bundled task's name.")]
 ContractArgument = Annotated[str, argument("CONTRACT", "A file that `replay lock` wrote.")]
 RunOut = Annotated[

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
 from runner.formats.model import Budgets, ModelOptions, ModelPin
-from runner.formats.prices import CostLimit
+from runner.formats.options import Flag, SharedLoopback, json_or_text, switch
 from runner.formats.profile import Limits, Profile
 
 HOME = "~/"
@@ -47,37 +47,45 @@ Argument = Annotated[str, Field(max_length=30_000), AfterValidator(_argument)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
-class LockOptions(ModelOptions):
+class LockOptions(ModelOptions, Budgets):
     """Everything that `lock` takes but the task."""
 
-    agent: str
-    command: str | None = None
-    agent_options: dict[str, JsonValue] = Field(default_factory=dict)
-    """Settings that the agent defines for itself."""
-    files: dict[str, str] = Field(default_factory=dict)
-    """The file or folder to place at each path. An empty source hides what the repository has there."""
-    agent_args: list[Argument] = Field(default_factory=list)
-    env: dict[Variable, Argument] = Field(default_factory=dict)
-    interceptors: Annotated[list[str], Field(max_length=MAX_INTERCEPTORS)] = Field(default_factory=list)
-    """Each is `FILE:NAME`. They see what passes the gateway, in this order."""
-    tool: list[str] = Field(default_factory=list)
-    """Programs to pin, which the agent may then run."""
-    timeout_seconds: Positive = 1800
-    max_requests: Positive = 200
-    max_tokens: Positive | None = None
-    max_tool_calls: Positive | None = None
-    max_cost: CostLimit | None = None
-    attempts: Positive = 1
-    require_evidence: bool = False
-    pin_launcher: bool = False
-    """Also pin the program that started `replay`."""
-    candidate_profile: str | None = None
-    verify_profile: str | None = None
-    require_capability: list[str] = Field(default_factory=list)
-    accept_shared_loopback: bool = False
-    accept_leak: bool = False
-    """Lock though the agent's tools or this machine's libraries hold a copy of the fix."""
-    limits: Limits = Field(default_factory=Limits)
+    agent: Annotated[str, Flag("NAME", "The agent to run.")]
+    command: Annotated[str | None, Flag("CMD", "The shell command of `--agent command`.")] = None
+    agent_options: Annotated[
+        dict[str, JsonValue],
+        Flag("KEY=VALUE", "A setting of the agent's own.", "--agent-option", pairs=json_or_text),
+    ] = {}
+    files: Annotated[
+        dict[str, str],
+        Flag(
+            "DEST=SOURCE",
+            "Place it in the workspace, or under ~/. No source hides DEST.",
+            "--file",
+            pairs=str,
+        ),
+    ] = {}
+    agent_args: Annotated[list[Argument], Flag("ARG", "Add to the agent's command line.", "--agent-arg")] = []
+    env: Annotated[
+        dict[Variable, Argument], Flag("KEY=VALUE", "Set a variable for the agent.", pairs=str)
+    ] = {}
+    interceptors: Annotated[
+        list[str],
+        Field(max_length=MAX_INTERCEPTORS),
+        Flag("FILE:NAME", "Put agent-hooks policy code in the gateway's path.", "--interceptor"),
+    ] = []
+    tool: Annotated[list[str], Flag("NAME", "Pin a program for the agent to run.")] = []
+    attempts: Annotated[Positive, Flag("N", "How many authoritative runs it allows.")] = 1
+    require_evidence: Annotated[bool, switch("Making no claim fails.")] = False
+    pin_launcher: Annotated[bool, switch("Pin the program that starts replay.")] = False
+    candidate_profile: Annotated[str | None, Flag("FILE", "In place of the shipped one.")] = None
+    verify_profile: Annotated[str | None, Flag("FILE", "In place of the shipped one.")] = None
+    require_capability: Annotated[list[str], Flag("NAME", "Of the sandbox.")] = []
+    accept_shared_loopback: SharedLoopback = False
+    accept_leak: Annotated[bool, switch("Lock though the agent could read a copy of the fix.")] = False
+    limits: Annotated[Limits, Flag("KEY=N", "Such as memory_mb=2048.", "--limit", pairs=json_or_text)] = (
+        Field(default_factory=Limits)
+    )
 
 
 class ToolPin(Record):

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, get_args
 
 import tomli_w
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from runner.errors import BadInput
 
@@ -30,6 +31,15 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NUMBER_OR_SWITCH = (
+    "int_type",
+    "float_type",
+    "bool_type",
+    "greater_than",
+    "greater_than_equal",
+    "less_than_equal",
+)
+"""The faults whose message quotes the value. Any other value may be a secret."""
 # tomllib takes quadratic time over one long dotted key.
 _DEEP_KEY = re.compile(
     rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_NESTING}}}""", re.MULTILINE
@@ -118,7 +128,7 @@ def validate(model: type[M], data: object, source: object) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = [_explain(model, fault["loc"], fault["type"], fault["msg"]) for fault in error.errors()]
+        faults = [_explain(model, fault) for fault in error.errors()]
         more = f"; and {len(faults) - 8} more" if len(faults) > 8 else ""
         raise BadInput(f"{source}: {'; '.join(faults[:8])}{more}.") from None
 
@@ -174,12 +184,15 @@ def _check_nesting(data: object, source: object) -> None:
     raise _too_deep(source)
 
 
-def _explain(model: type[BaseModel], location: tuple[int | str, ...], kind: str, message: str) -> str:
+def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
+    location, kind, message = fault["loc"], fault["type"], fault["msg"]
     where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if kind == "missing":
         return f"`{where}` is missing"
     if kind != "extra_forbidden":
         message = message.removeprefix("Value error, ")
+        if kind in _NUMBER_OR_SWITCH:
+            message += f", not {fault['input']!r:.40}"
         return f"`{where}`: {message}" if where else message
     for part in location[:-1]:
         if field := model.model_fields.get(str(part)):

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
+from runner.errors import BadInput
 from runner.formats.base import Positive, Record
+from runner.formats.options import Flag, Options, json_or_text, switch
 from runner.formats.prices import CostLimit, Prices, Rates
 
 DEFAULT_MODEL = "qwen3:8b"
@@ -17,31 +19,48 @@ TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num
 Retries = Annotated[int, Field(ge=0, le=100, strict=True)]
 
 
-class ModelOptions(Record):
+def _dollars(text: str) -> float:
+    try:
+        return float(text.strip().removeprefix("$"))
+    except ValueError:
+        raise BadInput(
+            f"{text!r} is not a price; expected dollars per million tokens, such as 2.50."
+        ) from None
+
+
+class ServerOptions(Options):
+    """Where a model is served."""
+
+    model_url: Annotated[
+        str | None, Flag("URL", "The root of the model's server.", default="local Ollama")
+    ] = None
+    provider: Annotated[
+        str | None, Flag("KIND", "The kind of that server.", default="hosted with a key, else ollama")
+    ] = None
+    api_key_env: Annotated[str | None, Flag("NAME", "The variable with that server's key.")] = None
+
+
+class ModelOptions(ServerOptions):
     """The options of `lock` that choose a model."""
 
-    model: str | None = None
-    model_url: str | None = None
-    """The server's root. Local Ollama when absent."""
-    provider: str | None = None
-    """`hosted` when `api_key_env` is set, else `ollama`."""
-    api_key_env: str | None = None
-    """The environment variable from which the gateway takes the provider's key."""
-    models_dir: str | None = None
-    """Ollama's models folder, when it is not in a usual place."""
-    context_length: Positive | None = None
-    parameters: dict[str, JsonValue] = Field(default_factory=dict)
-    """Set on every request, over the agent's own: temperature, top_p, seed and so on."""
-    stall_seconds: Positive = STALL_SECONDS
-    """How long the server may be silent before a request counts as failed."""
-    retries: Retries | None = None
-    """How often a request that the provider failed is sent again. The provider's default when absent."""
-    retry_seconds: Positive = RETRY_SECONDS
-    """How long one attempt may spend on failed requests and the waits after them."""
-    prices: Rates | None = None
-    """In place of the price list's."""
-    unlisted_model: bool = False
-    """The provider serves the name, though its list of models lacks it."""
+    model: Annotated[
+        str | None, Flag("NAME", "The agent's model.", default=f"{DEFAULT_MODEL}, if the agent needs one")
+    ] = None
+    models_dir: Annotated[str | None, Flag("DIR", "Ollama's models folder.")] = None
+    context_length: Annotated[Positive | None, Flag("N", "The model's context, in tokens.")] = None
+    parameters: Annotated[
+        dict[str, JsonValue], Flag("KEY=VALUE", "Set on every request.", "--parameter", pairs=json_or_text)
+    ] = {}
+    stall_seconds: Annotated[Positive, Flag("N", "How long the server may be silent.")] = STALL_SECONDS
+    retries: Annotated[
+        Retries | None, Flag("N", "Of a request that the provider fails.", default="7; Ollama 0")
+    ] = None
+    retry_seconds: Annotated[Positive, Flag("N", "The time for retries in one attempt.")] = RETRY_SECONDS
+    prices: Annotated[
+        Rates | None,
+        Flag("KIND=D", "Dollars per million tokens: input, output, cache_read...", "--price", pairs=_dollars),
+    ] = None
+    unlisted_model: Annotated[bool, switch("The provider serves the name, but does not list it.")] = False
 
 
 class ModelPin(Record):
@@ -71,16 +90,19 @@ class ModelPin(Record):
     unlisted_model: bool = False
 
 
-class Budgets(Record):
+class BasicBudgets(Options):
+    """The budgets that every attempt has."""
+
+    timeout_seconds: Annotated[Positive, Flag("N", "The agent's time in one attempt.")] = 1800
+    max_requests: Annotated[Positive, Flag("N", "An attempt's budget of model requests.")] = 200
+
+
+class Budgets(BasicBudgets):
     """What one attempt may use. Passing one is a rejection that names it."""
 
-    timeout_seconds: Positive = 1800
-    max_requests: Positive = 200
-    max_tokens: Positive | None = None
-    """Input and output, summed over all requests."""
-    max_tool_calls: Positive | None = None
-    max_cost: CostLimit | None = None
-    """In dollars."""
+    max_tokens: Annotated[Positive | None, Flag("N", "An attempt's budget of tokens, in and out.")] = None
+    max_tool_calls: Annotated[Positive | None, Flag("N", "An attempt's budget of tool calls.")] = None
+    max_cost: Annotated[CostLimit | None, Flag("D", "An attempt's budget in dollars.")] = None
 
 
 class Usage(Record):

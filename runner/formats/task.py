@@ -20,6 +20,8 @@ CANARY = "private/canary"
 ORIGIN = "private/origin"
 """Where the source repository was, so that runs can hide it. No digest covers this file."""
 
+TEST_SECONDS = 600
+
 
 def _inside(value: str) -> str:
     path = PurePosixPath(value)
@@ -66,7 +68,7 @@ class Scope(Record):
 
 class Tests(Record):
     command: str
-    timeout_seconds: Positive = 600
+    timeout_seconds: Positive = TEST_SECONDS
     local_ports: bool = False
     """Whether the tests listen on loopback."""
     planted: str | None = None
@@ -87,6 +89,8 @@ class Tests(Record):
     """Like `command`, but it runs only the test files that take the place of `{tests}`."""
     selected: dict[Relative, str] = Field(default_factory=dict)
     """The only test files that run, each with its argument. Empty for the whole suite."""
+    narrow_suite: bool = False
+    """Whether the user chose to judge patches by the required tests alone, without the rest of the suite."""
     rebuild: str = ""
     """Runs before the tests, when a changed file matches `rebuild_when`."""
     rebuild_when: list[str] = Field(default_factory=list)

@@ -9,10 +9,11 @@ from pydantic import Field
 from runner.errors import BadInput
 from runner.evidence.archives import cached
 from runner.formats.base import PROTOCOL, Record, Stored
-from runner.formats.loading import StrPath, load_toml, user_path
+from runner.formats.loading import StrPath, load_toml, user_path, validate
 from runner.formats.task import ObjectId
+from runner.formats.task_options import FreezeOptions
 from runner.freezing.freeze import freeze
-from runner.freezing.options import FreezeOptions
+from runner.freezing.options import Preset
 from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, Changes, git
 from runner.host.digests import content_digest
@@ -106,15 +107,8 @@ async def _freeze(folder: Path, out: Path) -> None:
         found := (await run_sync(git, repository, "rev-parse", "main~1^{tree}")).decode().strip()
     ) != fixture.tree:
         raise BadInput(f"The history in {folder} gives the tree {found}; {FIXTURE_FILE} pins {fixture.tree}.")
-    options = FreezeOptions(
-        setup="",
-        test=fixture.test,
-        allow=fixture.allow,
-        protect=fixture.protect,
-        prompt=fixture.prompt,
-        name=folder.name,
-        bundled=True,
-        review=False,
-        repeat=1,
+    own = fixture.model_dump(include={"test", "allow", "protect", "prompt"})
+    options = validate(
+        FreezeOptions, own | {"setup": "", "review": False, "repeat": 1, "jobs": 1}, folder / FIXTURE_FILE
     )
-    await freeze(repository, "main", out, options)
+    await freeze(repository, "main", out, options, preset=Preset(folder.name, bundled=True))

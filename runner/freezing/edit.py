@@ -1,8 +1,6 @@
 """Makes a new task from a frozen one, with another prompt, title or review."""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -12,7 +10,7 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.loading import printable
 from runner.formats.model import ModelOptions
-from runner.formats.review import CONCERN_CODES
+from runner.formats.task_options import EditOptions
 from runner.freezing.prepare import ensure_environment
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
@@ -22,59 +20,10 @@ from runner.review.concerns import dismiss
 from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
 from runner.tasks.folder import Task, read_task
 
-REVIEW_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class EditOptions:
-    prompt: str | None = None
-    """The text itself."""
-    title: str | None = None
-    dismiss: Sequence[str] = ()
-    """The codes of concerns."""
-    reason: str | None = None
-    rewrite: bool = False
-    model: str | None = None
-    model_url: str | None = None
-    provider: str | None = None
-    api_key_env: str | None = None
-    review: bool = False
-    """Whether to run the review's tests again."""
-    review_seconds: int | None = None
-    mend: bool = True
-    accept_leak: bool = False
-
-    @property
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(
-            model=self.model, model_url=self.model_url, provider=self.provider, api_key_env=self.api_key_env
-        )
-
-    def check(self) -> None:
-        if self.prompt is not None and not self.prompt.strip():
-            raise BadInput("The prompt is empty.")
-        if self.title is not None and len(self.title.strip().splitlines()) != 1:
-            raise BadInput("The title must be one line.")
-        if unknown := [code for code in self.dismiss if code not in CONCERN_CODES]:
-            raise BadInput(f"--dismiss takes one of {', '.join(CONCERN_CODES)}, not {unknown[0]!r}.")
-        if bool(self.dismiss) != bool((self.reason or "").strip()):
-            raise BadInput("--dismiss and --reason go together: say why the concern does not hold.")
-        if self.rewrite and not self.model:
-            raise BadInput("--rewrite needs --model.")
-        if not self.rewrite and self.model_options != ModelOptions():
-            raise BadInput("A model is only used with --rewrite.")
-        if self.review_seconds is not None and not self.review:
-            raise BadInput("--review-seconds goes with --review.")
-        if self == EditOptions(accept_leak=self.accept_leak):
-            raise BadInput(
-                "Nothing to change. Give --prompt, --rewrite, --title, --dismiss, --review or --no-mend."
-            )
-
 
 async def edit(task: Task, out: Path, options: EditOptions, progress: Progress = no_progress) -> Task:
     """Write the new task to `out`, whole or not at all. No test runs unless `options.review` is set."""
     require_new(out)
-    options.check()
     if out.is_relative_to(task.path):
         raise BadInput(f"The output {out} lies inside the task. Name a folder outside it.")
     await run_sync(task.require_intact)
@@ -85,15 +34,14 @@ async def edit(task: Task, out: Path, options: EditOptions, progress: Progress =
         progress(f"Asking {options.model} to restate the prompt")
         from runner.review.rewriting import rewritten  # noqa: PLC0415 (It loads httpx, which is slow.)
 
-        prompt, pin = await rewritten(prompt, options.model_options)
+        prompt, pin = await rewritten(prompt, options.to(ModelOptions))
         author = pin.name
     if changed := prompt != own_prompt(task):
         spec.leaks.accepted = await run_sync(_accepted_leaks, task, prompt, options.accept_leak)
     running = None
     if options.review:
         environment = await ensure_environment(task, progress)
-        seconds = REVIEW_SECONDS if options.review_seconds is None else options.review_seconds
-        running = Running(environment, budget_for(seconds, 0))
+        running = Running(environment, budget_for(options.review_seconds, 0))
     progress("Reviewing the task")
     # A new title or a dismissal alone leaves the prompt, and with it the digest, as it is.
     mend = options.mend and bool(changed or options.prompt or running or (earlier and earlier.added))

@@ -17,8 +17,10 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.mining import SHALLOW
+from runner.formats.prompts import cleaned, prompt_for, title_of
 from runner.formats.task import Leaks, RequiredTests, Source, TaskSpec, Tree
-from runner.freezing.options import Commands, FreezeOptions, choose_commands
+from runner.formats.task_options import FreezeOptions
+from runner.freezing.options import NO_PRESET, Commands, Preset, choose_commands
 from runner.freezing.prepare import ensure_environment
 from runner.freezing.protection import default_scope, make_exceptions
 from runner.freezing.provision import Provisioner
@@ -31,11 +33,11 @@ from runner.git.history import Commit, History, Listing, open_history
 from runner.git.plumbing import SUBMODULE, Changes, tree_id
 from runner.host.digests import file_sha256
 from runner.host.files import new_folder, require_new
+from runner.host.programs import default_jobs
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in, find_leaks
 from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
 from runner.leaks.scan import QUOTED_FIX, quoted_in
-from runner.review.messages import cleaned, prompt_for, title_of
 from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
 from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SHIPPED_SECRET
@@ -78,35 +80,34 @@ async def freeze(
     out: Path,
     options: FreezeOptions,
     progress: Progress = no_progress,
-    cores: int = 1,
+    preset: Preset = NO_PRESET,
 ) -> Task:
-    """Write the task to `out`, whole or not at all. Up to `cores` runs of its tests go on at once."""
+    """Write the task to `out`, whole or not at all."""
     require_new(out)
-    options.check()
     try:
-        return await _freeze(repository, revision, out, options, progress, cores)
+        return await _freeze(repository, revision, out, options, progress, preset)
     except _DataMayBeTheFix as doubt:
         progress(f"Trying again with {', '.join(doubt.paths[:3])} as part of the fix")
         patterns = [*(f"!{literal_pattern(path)}" for path in doubt.paths), *options.test_paths]
         return await _freeze(
-            repository, revision, out, dataclasses.replace(options, test_paths=patterns), progress, cores
+            repository, revision, out, options.to(FreezeOptions, test_paths=patterns), progress, preset
         )
 
 
 async def _freeze(
-    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress, cores: int
+    repository: Path, revision: str, out: Path, options: FreezeOptions, progress: Progress, preset: Preset
 ) -> Task:
     started = time.monotonic()
     async with in_thread(scratch_journal()) as journal, in_thread(open_history(repository)) as history:
         if not (options.subdir or options.setup or options.test):
-            options = dataclasses.replace(options, subdir=history.folder_of(repository))
+            options = options.to(FreezeOptions, subdir=history.folder_of(repository))
         facts = await run_sync(_read, history, revision, options)
         if facts.commands.detected:
             progress(str(facts.commands))
         async with in_thread(new_folder(out)) as folder:
             journal.remove_later([folder])
             try:
-                await _fill(folder, history, facts, options, journal.work, progress, cores)
+                await _fill(folder, history, facts, options, journal.work, progress, preset)
             except Refused as refusal:
                 if refusal.code == "no-fail-to-pass" and facts.split.doubtful:
                     raise _DataMayBeTheFix(refusal, facts.split.doubtful) from None
@@ -181,7 +182,7 @@ async def _fill(
     options: FreezeOptions,
     work: Path,
     progress: Progress,
-    cores: int,
+    preset: Preset,
 ) -> None:
     commands, commit = facts.commands, facts.commit
     progress("Archiving the base tree")
@@ -190,8 +191,10 @@ async def _fill(
         raise Refused("no-project", f"The base tree has no folder {commands.subdir}.")
     scope = await run_sync(default_scope, options, commands, base, facts.split, facts.project)
     secrets = [history.root, folder]
-    started = time.time()
-    provisioner = Provisioner(options, commands, facts.project, base, tree.id, secrets, work, progress, cores)
+    started, cores = time.time(), options.jobs or default_jobs()
+    provisioner = Provisioner(
+        options, commands, facts.project, base, tree.id, secrets, work, progress, cores, preset
+    )
     best = await provisioner.best(facts.fix, facts.hidden, ScopeRules(scope, base))
     config, setup_overlay, tests = best.config, best.overlay, best.tests
     scope.protect += [pattern for pattern in type_settings(tests) if pattern not in scope.protect]
@@ -204,7 +207,7 @@ async def _fill(
         )
         fix = await validator.needed_part(facts.fix, rules)
         required = await validator.required_tests(fix, options.repeat, rules, started)
-        leaks = await _leaks(config, validator, fix, required, facts.prompt, options)
+        leaks = await _leaks(config, validator, fix, required, facts.prompt, options, preset)
     await run_sync(make_exceptions, scope, base, fix, facts.fix | facts.hidden, options.protect)
     patcher = base.patcher(work / "git")
     files = {
@@ -216,9 +219,9 @@ async def _fill(
         **({names.SETUP: await run_sync(patcher.diff, setup_overlay)} if setup_overlay else {}),
     }
     spec = TaskSpec(
-        name=options.name or f"{history.name}-{commit.id[:8]}",
+        name=preset.name or f"{history.name}-{commit.id[:8]}",
         title=title_of(cleaned([commit.message]) or facts.prompt),
-        bundled=options.bundled,
+        bundled=preset.bundled,
         subdir=commands.subdir,
         detected=commands.detected,
         notes=list(filter(None, (_absent_note(facts), _poor_note(best.trial), best.trial.advice))),
@@ -275,6 +278,7 @@ async def _leaks(
     required: RequiredTests,
     prompt: str,
     options: FreezeOptions,
+    preset: Preset,
 ) -> Leaks:
     validator.progress("Searching for copies of the fix")
     answers = await run_sync(answers_in, fix, config.base)
@@ -283,7 +287,7 @@ async def _leaks(
     masks, left = await mask_leaks(config, found, partial(validator.works_without, fix, required))
     lines = [describe_leak(config, leak) for leak in left]
     lines += config.environment.manifest.foretold
-    accept = options.accept_leak or (options.published_prompt and not lines)
+    accept = options.accept_leak or (preset.published_prompt and not lines)
     if quoted_in(prompt, answers):
         lines.append(QUOTED_FIX)
     return record_leaks(config, masks, lines, accept)

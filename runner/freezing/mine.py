@@ -4,8 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import anyio
@@ -14,8 +13,9 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput, Refused, Stop, sole_cause
 from runner.formats.loading import dump_json, load_json, printable
 from runner.formats.mining import MINED, Mined, MinedCommit
+from runner.formats.task_options import FreezeOptions, MineOptions
 from runner.freezing.freeze import freeze
-from runner.freezing.options import MACHINE_FAULTS, FreezeOptions
+from runner.freezing.options import MACHINE_FAULTS
 from runner.freezing.split import refuse_by_names
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
@@ -30,17 +30,6 @@ _SET_ASIDE = ".set-aside"
 _LEAST_SPARE = 3
 
 
-@dataclass(frozen=True)
-class Selection:
-    revisions: Sequence[str] = ("HEAD",)
-    """Where the walk starts, or a range."""
-    commits: Sequence[str] = ()
-    """Only these, in place of a walk."""
-    limit: int | None = None
-    """Keep so many tasks. A few more are frozen if some are doubtful, and those give way."""
-    retry: bool = False
-
-
 Observer = Callable[[int, int, MinedCommit | None], None]
 """Told how many commits are done, of how many that need a trial, and the one that has just ended."""
 
@@ -48,38 +37,36 @@ Observer = Callable[[int, int, MinedCommit | None], None]
 async def mine(
     repository: Path,
     out: Path,
-    options: FreezeOptions,
-    selection: Selection,
+    options: MineOptions,
     *,
-    jobs: int | None = None,
     observer: Observer = lambda done, total, ended: None,
     on_step: Callable[[Step, str], None] = lambda commit, step: None,
 ) -> Mined:
     """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks."""
-    options.check()
     async with in_thread(open_history(repository)) as history:
         name, folder = history.name, options.folder or history.folder_of(repository)
         shallow = history.is_shallow
-        steps = await run_sync(_select, history, selection, folder)
+        steps = await run_sync(_select, history, options, folder)
     with _opened(out, name, options) as record:
         record.shallow = shallow
-        miner = _Miner(repository, out, options, record, observer, on_step)
-        await miner.work_through(steps, selection, jobs or default_jobs())
+        miner = _Miner(repository, out, options.to(FreezeOptions, jobs=1), record, observer, on_step)
+        await miner.work_through(steps, options, options.jobs or default_jobs())
     return record.model_copy(update={"commits": miner.reached})
 
 
-def _select(history: History, selection: Selection, folder: str) -> list[Step]:
+def _select(history: History, selection: MineOptions, folder: str) -> list[Step]:
     if selection.commits:
         commits = {commit.id: commit for commit in map(history.commit, selection.commits)}
         return [Step(c.id, len(c.parents), c.message.partition("\n")[0], ()) for c in commits.values()]
-    for revision in selection.revisions:
+    revisions = selection.revisions or ["HEAD"]
+    for revision in revisions:
         for end in filter(None, revision.removeprefix("^").split("..")):
             history.commit(end)
-    return history.walk(selection.revisions, folder)
+    return history.walk(revisions, folder)
 
 
 @contextlib.contextmanager
-def _opened(out: Path, name: str, options: FreezeOptions) -> Iterator[Mined]:
+def _opened(out: Path, name: str, options: MineOptions) -> Iterator[Mined]:
     if not out.is_dir() or (not (out / MINED).exists() and set(os.listdir(out)) - {_LOCK}):
         require_new(out)
     out.mkdir(parents=True, exist_ok=True)
@@ -124,7 +111,7 @@ class _Miner:
         self._kept = self._running = self._done = self._total = 0
         self._ended, self._next_save = anyio.Event(), 0.0
 
-    async def work_through(self, steps: list[Step], selection: Selection, jobs: int) -> None:
+    async def work_through(self, steps: list[Step], selection: MineOptions, jobs: int) -> None:
         earlier = {
             each.commit: each
             for each in self._record.commits

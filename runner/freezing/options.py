@@ -1,97 +1,34 @@
 """The options of `freeze`, and the commands that follow from them and from detection."""
 
 import dataclasses
-import datetime
-import posixpath
-import re
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import ECOSYSTEMS
 from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.detection import TypedCommand, choose_ecosystem, project_folder, read_command
 from runner.ecosystems.project import Project
-from runner.errors import BadInput, Refused
-from runner.formats.base import digest_of
-from runner.review.messages import checked_prompts
-from runner.scoring.scope import compile_patterns
+from runner.errors import Refused
+from runner.formats.task_options import FreezeOptions
 from runner.scoring.selection import TESTS
 
 MACHINE_FAULTS = ("index-unreachable", "tool-missing")
 """Refusals that say nothing about the commit, which is therefore tried again."""
 
-_QUOTED = re.compile(r"""(["']).*?\1""", re.DOTALL)
-
 
 @dataclass(frozen=True)
-class FreezeOptions:
-    base: str | None = None
-    prompt: str | None = None
-    """The text itself. The commit message when absent."""
-    setup: str | None = None
-    """Detected when absent; empty for none."""
-    test: str | None = None
-    allow: Sequence[str] = ()
-    protect: Sequence[str] = ()
-    test_paths: Sequence[str] = ()
-    """Added to the default patterns for test files."""
-    tools: Sequence[str] = ()
-    subdir: str = ""
-    local_ports: bool = False
-    test_timeout_seconds: int = 600
-    repeat: int = 3
-    accept_leak: bool = False
+class Preset:
+    """What the runner's own callers know of a task beforehand. No user sets these."""
+
     name: str | None = None
     bundled: bool = False
-    python: str | None = None
-    """A version, or the path of an interpreter."""
-    as_of: str | None = None
-    """The date by which packages must have been released. The commit's when absent."""
-    whole_suite: bool = False
     test_files: Sequence[str] | None = None
     """Require only the tests of these files and of the changed ones, where the runner can choose files."""
-    prompts: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """By a commit's id or its start, in place of its message."""
     published_prompt: bool = False
     """The prompt is not ours to change, so one that quotes the fix is recorded as a leak and not refused."""
-    review: bool = True
-    review_seconds: int | None = None
-    """A share of the time that freezing takes when absent."""
-    mend: bool = True
 
-    def check(self) -> None:
-        compile_patterns([*self.allow, *self.protect, *self.test_paths])
-        for name, command in (("set-up", self.setup), ("test", self.test)):
-            try:
-                shlex.split(command or "", comments=True)
-            except ValueError as error:
-                raise BadInput(f"The {name} command is not valid shell: {error}.") from None
-            if "\N{NO-BREAK SPACE}" in _QUOTED.sub("", command or ""):
-                raise BadInput(
-                    f"The {name} command has a no-break space, as pasted text may. Type a plain one, or quote it."
-                )
-        try:
-            if self.as_of is not None and datetime.date.fromisoformat(self.as_of).isoformat() != self.as_of:
-                raise ValueError
-        except ValueError:
-            raise BadInput(f"--as-of takes a date such as 2021-03-31, not {self.as_of!r}.") from None
-        checked_prompts(self.prompts, "prompts")
-        if self.test is not None and not self.test.strip():
-            raise BadInput("The test command is empty.")
-        if self.prompt is not None and not self.prompt.strip():
-            raise BadInput("The prompt is empty.")
-        if self.folder.startswith("/") or ".." in self.folder.split("/"):
-            raise BadInput(f"--subdir must be a folder inside the repository, not {self.subdir}.")
 
-    @property
-    def digest(self) -> str:
-        return digest_of(dataclasses.asdict(self))
-
-    @property
-    def folder(self) -> str:
-        folder = posixpath.normpath(self.subdir)
-        return "" if folder == "." else folder
+NO_PRESET = Preset()
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from runner.ecosystems.imports import Imports, roles_of
 from runner.ecosystems.patterns import PROTECTED_PATTERNS
 from runner.ecosystems.project import Project
 from runner.formats.task import Scope
+from runner.formats.task_options import FreezeOptions
 from runner.formats.text import fold
 from runner.freezing.misnamed import top_folders
-from runner.freezing.options import Commands, FreezeOptions
+from runner.freezing.options import Commands
 from runner.freezing.split import Split
 from runner.git.plumbing import Changes
 from runner.scoring.manifests import WHOLE_FILE, edit_between

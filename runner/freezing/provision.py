@@ -17,8 +17,9 @@ from runner.environments.recipes import recipe_of
 from runner.environments.store import missing_runtimes, provide_runtimes, unbuilt_environment
 from runner.errors import BadInput, Refused
 from runner.formats.environment import Environment
-from runner.formats.task import Tests
-from runner.freezing.options import Commands, FreezeOptions
+from runner.formats.task import TEST_SECONDS, Tests
+from runner.formats.task_options import FreezeOptions
+from runner.freezing.options import Commands, Preset
 from runner.freezing.suite import Suite, errors_in
 from runner.freezing.trial import Trial, try_tests
 from runner.freezing.type_tests import with_type_check
@@ -63,6 +64,7 @@ class Provisioner:
     work: Path
     progress: Progress
     cores: int
+    preset: Preset
 
     async def best(self, fix: Changes, hidden: Changes, rules: ScopeRules) -> Provision:
         """The environment in which most tests pass. Raises Refused if none shows the fix.
@@ -125,8 +127,9 @@ class Provisioner:
         commands, environment = self.commands, config.environment
         tests = Tests(
             command=commands.test,
-            timeout_seconds=self.options.test_timeout_seconds,
+            timeout_seconds=self.options.test_timeout_seconds or TEST_SECONDS,
             local_ports=self.options.local_ports,
+            narrow_suite=self.options.narrow_suite,
             doctests=commands.doctests,
             runner=commands.runner,
             selecting_command=commands.selecting,
@@ -138,11 +141,13 @@ class Provisioner:
             open_workspace(config, shipped_profile("verify"), self.work / "verify")
         ) as workspace:
             suite = Suite(workspace, tests, hidden, self.work)
-            trial = await try_tests(suite, fix, rules, self.options, self.progress, self.cores)
+            trial = await try_tests(suite, fix, rules, self.options, self.preset, self.progress, self.cores)
 
             async def better(other: Tests) -> tuple[Suite, Trial]:
                 second = Suite(workspace, other, hidden, self.work)
-                again = await try_tests(second, fix, rules, self.options, self.progress, self.cores)
+                again = await try_tests(
+                    second, fix, rules, self.options, self.preset, self.progress, self.cores
+                )
                 return (second, again) if again.merit > trial.merit else (suite, trial)
 
             if other := await run_sync(self._other_settings, setup, tests, trial, environment):
@@ -150,7 +155,8 @@ class Provisioner:
             unshown = trial.refusal and trial.refusal.code == "no-fail-to-pass"
             if unshown and (other := await with_type_check(suite, fix, rules, self.progress)):
                 suite, trial = await better(other)
-        suite.shorten_limit_if_hung(trial.after)
+        if self.options.test_timeout_seconds is None:
+            suite.shorten_limit_if_hung(trial.after)
         locks = recorded_locks(environment) if environment.manifest.spec.setup else {}
         return Provision(config, overlay | locks, suite.tests, suite.left_out, trial)
 

@@ -11,9 +11,9 @@ from runner.ecosystems.imports import Imports
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.ecosystems.project import Project
 from runner.errors import Refused
+from runner.formats.task_options import FreezeOptions
 from runner.freezing.goldens import PROSE, golden_files, is_named_golden, may_be_golden
 from runner.freezing.misnamed import shipped_code, unnamed_tests
-from runner.freezing.options import FreezeOptions
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.scoring.scope import compile_patterns, literal_pattern
 

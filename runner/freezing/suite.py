@@ -14,7 +14,6 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.project import Project
 from runner.formats.task import Tests
-from runner.freezing.options import FreezeOptions
 from runner.freezing.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
 from runner.scoring.report import Report
@@ -95,7 +94,7 @@ class Suite:
 
     def shorten_limit_if_hung(self, fixed: SuiteRun) -> None:
         """Every patch that misses the fault hangs as the base did, and would wait out the whole default limit."""
-        if self.hung and self.tests.timeout_seconds == FreezeOptions.test_timeout_seconds:
+        if self.hung:
             self.tests.timeout_seconds = _patience(self.tests, fixed)
 
     def output(self) -> str:

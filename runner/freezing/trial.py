@@ -13,10 +13,11 @@ from anyio.to_thread import run_sync
 from runner.ecosystems import ecosystem_of
 from runner.errors import Refused, ungrouped
 from runner.formats.task import Tests
+from runner.formats.task_options import FreezeOptions
 from runner.formats.text import counted
 from runner.freezing.choosing import changed_test_files, related_test_files
 from runner.freezing.lanes import lanes_for, open_lane
-from runner.freezing.options import FreezeOptions
+from runner.freezing.options import Preset
 from runner.freezing.required import Outcomes, clock_pattern, passed_in
 from runner.freezing.suite import Suite, errors_in
 from runner.git.plumbing import Changes
@@ -72,12 +73,18 @@ class Trial:
 
 
 async def try_tests(
-    suite: Suite, fix: Changes, rules: ScopeRules, options: FreezeOptions, progress: Progress, cores: int
+    suite: Suite,
+    fix: Changes,
+    rules: ScopeRules,
+    options: FreezeOptions,
+    preset: Preset,
+    progress: Progress,
+    cores: int,
 ) -> Trial:
     """Run the changed tests with and without the fix. If they show it, choose the task's tests, and run those."""
     runnable = await run_sync(_runnable, suite, rules)
     changed = await run_sync(changed_test_files, suite.hidden, runnable, suite.tree)
-    changed = sorted({*changed, *(path for path in options.test_files or () if path in runnable)})
+    changed = sorted({*changed, *(path for path in preset.test_files or () if path in runnable)})
     progress("Running the changed tests" if changed else "Running the tests")
     trial = await _compare(suite, fix, suite.narrowed(changed))
     if changed and trial.refusal and (trial.after.report.problem or not set(changed) & suite.hidden.keys()):
@@ -85,7 +92,7 @@ async def try_tests(
         changed, wide = [], await _compare(suite, fix, _hurried(suite.tests, QUICK_SECONDS))
         trial = trial if wide.refusal else wide
     if changed and not trial.refusal:
-        trial = await _widen(suite, fix, trial, changed, runnable, options, progress, cores)
+        trial = await _widen(suite, fix, trial, changed, runnable, options, preset, progress, cores)
     advice = _port_advice(suite, trial) or _NETWORK_ADVICE * trial.needs_network
     if advice and (refusal := trial.refusal):
         trial = dataclasses.replace(trial, refusal=Refused(refusal.code, f"{refusal.message}\n{advice}"))
@@ -156,12 +163,13 @@ async def _widen(
     changed: list[str],
     runnable: list[str],
     options: FreezeOptions,
+    preset: Preset,
     progress: Progress,
     cores: int,
 ) -> Trial:
     """Set `suite.tests` to the whole suite if that is quick, and else to the changed and the related tests."""
     gained = _gained(suite, narrow.after, narrow.before or {})
-    given = options.test_files is not None
+    given = preset.test_files is not None
     if options.whole_suite or (not given and len(runnable) <= _MAX_QUICK_FILES):
         progress("Running the whole suite")
         settings = suite.tests if options.whole_suite else _hurried(suite.tests, QUICK_SECONDS)

@@ -1,6 +1,5 @@
 """Holds agents to an earlier sweep's results, or to a rate, so that CI can fail on a fall."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,17 +40,6 @@ class Side:
         digests = {row.task: row.task_digest for row in self.rows}
         counts = task_counts([row for row in self.rows if not row.replaced_by], late_stops=late_stops)
         return {digests[task]: each for task, each in counts.items()}
-
-
-def parse_rate(text: str | float) -> float:
-    typed = str(text).strip()
-    try:
-        rate = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
-    except ValueError:
-        rate = math.nan
-    if not 0 <= rate <= 1:
-        raise BadInput(f"--min-rate takes a rate from 0 to 1, such as 0.8 or 80%, not {typed[:40]!r}.")
-    return rate
 
 
 def sides(report: Report, sources: Sources) -> dict[str, Side]:

@@ -4,7 +4,6 @@ import datetime
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from runner.errors import BadInput
 from runner.evidence.sources import Sealed
 from runner.formats.review import TaskSummary
 from runner.formats.text import one_line
@@ -12,13 +11,6 @@ from runner.reports.figures import compare, rate_of, task_counts, too_few_tasks
 from runner.reports.model import AgentRate, RunRow, Subset, TaskRow
 
 _MAX_TITLE = 120
-
-
-def parse_day(text: str | datetime.date) -> str:
-    try:
-        return datetime.date.fromisoformat(str(text).strip()).isoformat()
-    except ValueError:
-        raise BadInput(f"--split-date takes a date such as 2024-06-30, not {str(text)[:40]!r}.") from None
 
 
 def task_rows(rows: Sequence[RunRow], runs: Mapping[str, Sealed]) -> list[TaskRow]:

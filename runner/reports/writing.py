@@ -1,6 +1,5 @@
 """Writes a report's files. An earlier report may be replaced, and nothing else."""
 
-import datetime
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -10,34 +9,18 @@ from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
 from runner.evidence.seal import refuse_sealed
 from runner.evidence.sources import Sources, gather
+from runner.formats.report_options import ReportOptions
 from runner.host.files import require_new, write_atomic
 from runner.host.waiting import in_thread
 from runner.reports import markdown, page, regression, spreadsheet
 from runner.reports.build import build_report
 from runner.reports.model import Report
-from runner.reports.tasks import parse_day
 
 
-async def report(
-    paths: Sequence[Path],
-    html: Path | None,
-    markdown_file: Path | None,
-    csv: Path | None,
-    hidden_output: bool,
-    *,
-    baseline: Path | None = None,
-    min_rate: str | float | None = None,
-    split_date: str | datetime.date | None = None,
-) -> Report:
+async def report(paths: Sequence[Path], options: ReportOptions) -> Report:
     """Audit the runs below `paths`, work out their figures, and write each format that has a file."""
-    minimum = None if min_rate is None else regression.parse_rate(min_rate)
-    day = None if split_date is None else parse_day(split_date)
-    if hidden_output and not html:
-        raise BadInput("--hidden-output belongs to --html; no other format holds any output.")
-    asked = {page.MARK: html, markdown.MARK: markdown_file, spreadsheet.MARK: csv}
+    asked = {page.MARK: options.html, markdown.MARK: options.markdown, spreadsheet.MARK: options.csv}
     targets = {mark: path for mark, path in asked.items() if path}
-    if len(set(targets.values())) < len(targets):
-        raise BadInput("Give each format a file of its own.")
     for mark, target in targets.items():
         _check_target(target, mark)
     async with in_thread(gather(paths)) as sources:
@@ -45,11 +28,11 @@ async def report(
             raise BadInput(
                 "There is no run to report on. A calibration's own runs are controls, and do not count."
             )
-        built = await run_sync(build_report, sources, Ledger(), day)
-        if baseline or minimum is not None:
-            await run_sync(_hold_to, built, sources, baseline, minimum)
+        built = await run_sync(build_report, sources, Ledger(), options.split_date)
+        if options.baseline or options.min_rate is not None:
+            await run_sync(_hold_to, built, sources, options.baseline, options.min_rate)
         renderers: dict[str, Callable[[], Iterable[str]]] = {
-            page.MARK: lambda: page.page_parts(built, sources, hidden_output=hidden_output),
+            page.MARK: lambda: page.page_parts(built, sources, hidden_output=options.hidden_output),
             markdown.MARK: lambda: [markdown.render_markdown(built)],
             spreadsheet.MARK: lambda: [spreadsheet.render_csv(built)],
         }

@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput
 from runner.evidence.archives import cached
 from runner.evidence.discovery import find_folders
-from runner.freezing.options import FreezeOptions
+from runner.formats.task_options import TaskOptions
 from runner.host.waiting import Progress
 from runner.swebench.instances import import_instances
 from runner.swebench.predictions import import_predictions
@@ -20,7 +20,7 @@ from runner.tasks.folder import Task, read_task
 async def import_file(
     file: Path,
     out: Path,
-    options: FreezeOptions,
+    options: TaskOptions,
     *,
     repositories: Sequence[Path],
     tasks: Sequence[Path],
@@ -41,7 +41,7 @@ async def import_file(
         if not repositories or tasks:
             raise BadInput(f"{file} holds instances, which take --repo and not --tasks.")
         return await import_instances(records, repositories, importer, options, progress)
-    if not tasks or repositories or options != FreezeOptions():
+    if not tasks or repositories or options.model_dump(exclude_defaults=True):
         raise BadInput(f"{file} holds predictions, which take --tasks and no option for making tasks.")
     found = [task for path in tasks for task in await run_sync(_tasks_in, path)]
     return await import_predictions(

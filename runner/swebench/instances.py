@@ -1,7 +1,6 @@
 """Turns instances into tasks: each becomes a commit in a private clone, which is frozen like any other."""
 
 import contextlib
-import dataclasses
 import os
 import time
 from collections.abc import Sequence
@@ -18,16 +17,17 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
+from runner.formats.prompts import title_of
 from runner.formats.task import Source
+from runner.formats.task_options import FreezeOptions, TaskOptions
 from runner.freezing.freeze import LEFT_OUT, freeze, review_frozen
-from runner.freezing.options import FreezeOptions
+from runner.freezing.options import Preset
 from runner.git.history import open_history
 from runner.git.patches import PatchError
 from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
-from runner.review.messages import title_of
 from runner.scoring.scope import compile_patterns, literal_pattern
 from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
 from runner.swebench.records import Instance, TaskRecipe, patch_bytes
@@ -45,11 +45,10 @@ async def import_instances(
     records: Sequence[Json],
     clones: Sequence[Path],
     importer: Importer,
-    given: FreezeOptions,
+    given: TaskOptions,
     progress: Progress,
 ) -> ImportLog:
     """Write each task to `ID` in the importer's folder. What `given` sets overrides an instance's own recipe."""
-    given.check()
     indexing = anyio.Lock()
 
     async def one(place: str, instance: Instance) -> Imported:
@@ -71,9 +70,9 @@ async def import_instances(
         try:
             async with indexing:
                 clone = await run_sync(_clone_with, opened, instance)
-                commit, options = await run_sync(_commit, clone.private, instance, given)
+                commit, options, preset = await run_sync(_commit, clone.private, instance, given)
             task = await freeze(
-                clone.private, commit, staging, dataclasses.replace(options, review=False), step
+                clone.private, commit, staging, options.to(FreezeOptions, review=False), step, preset
             )
             notes = await run_sync(_amend, task, instance, clone.origin, clone.name)
             # Only now is it known which tests are required.
@@ -123,7 +122,7 @@ def _clone(path: Path, private: Path) -> _Clone:
     return _Clone(origin, name, private)
 
 
-def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[str, FreezeOptions]:
+def _commit(private: Path, instance: Instance, given: TaskOptions) -> tuple[str, FreezeOptions, Preset]:
     """The fix with its tests as one commit, and options that split it as the instance does."""
     base, date = (
         git(private, "show", "-s", "--date=raw", "--format=%H %cd", instance.base_commit)
@@ -166,7 +165,7 @@ def _commit(private: Path, instance: Instance, given: FreezeOptions) -> tuple[st
         *(f"!{literal_pattern(path)}" for path in fix if is_test(path) or not instance.replay),
     ]
     paths = os.fsdecode(git(private, "ls-files", "-z")).split("\0")
-    return commit, _options(instance, given, patterns, paths)
+    return commit, _options(instance, given, patterns), _preset(instance, paths)
 
 
 def _joined(private: Path, path: str, fix: tuple[int, str], tests: tuple[int, str]) -> tuple[int, str]:
@@ -191,20 +190,19 @@ def _apply(private: Path, base: str, name: str, patch: str) -> dict[str, tuple[i
     return {path: (mode, object_id) for path, mode, object_id in raw_diff(raw)}
 
 
-def _options(
-    instance: Instance, given: FreezeOptions, test_paths: list[str], paths: list[str]
-) -> FreezeOptions:
-    recipe = (instance.replay or TaskRecipe()).model_dump(exclude={"setup_patch", "test_paths"})
-    if (listed := [*instance.FAIL_TO_PASS, *instance.PASS_TO_PASS]) and recipe["test_files"] is None:
-        recipe["test_files"] = listed_files(listed, paths)
-    chosen = {name: value for name, value in vars(given).items() if value != getattr(FreezeOptions(), name)}
-    return dataclasses.replace(
-        FreezeOptions(**recipe | chosen),
-        name=instance.instance_id,
-        prompt=printable(instance.problem_statement),
-        published_prompt=True,
-        test_paths=test_paths,
-    )
+def _options(instance: Instance, given: TaskOptions, test_paths: list[str]) -> FreezeOptions:
+    recipe = instance.replay or TaskRecipe()
+    kept = recipe.model_dump(include=set(FreezeOptions.model_fields), exclude_defaults=True)
+    own = {"prompt": printable(instance.problem_statement), "test_paths": test_paths, "jobs": 1}
+    return FreezeOptions.of(kept | given.given() | own)
+
+
+def _preset(instance: Instance, paths: list[str]) -> Preset:
+    recipe = instance.replay or TaskRecipe()
+    test_files = recipe.test_files
+    if (listed := [*instance.FAIL_TO_PASS, *instance.PASS_TO_PASS]) and test_files is None:
+        test_files = listed_files(listed, paths)
+    return Preset(instance.instance_id, recipe.bundled, test_files, published_prompt=True)
 
 
 def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from runner.formats.contract import LockOptions
 from runner.formats.loading import dump_json, dump_toml, load_json, load_toml, validate
 from runner.formats.mining import MINED, Mined
 from runner.formats.plan import Plan, PlanAgent
+from runner.formats.report_options import ReportOptions
 from runner.formats.sweep import CheckedPlan, Sweep, is_sweep, read_sweep
+from runner.formats.task_options import MineOptions
 from runner.formats.text import counted
 from runner.freezing.bundled import DEFAULT_TASK
-from runner.freezing.mine import Selection
 from runner.git.history import open_history
 from runner.host.files import require_new, write_atomic
 from runner.host.waiting import Progress, in_thread, no_progress
@@ -34,7 +35,7 @@ from runner.sweeps.progress import Summary
 from runner.sweeps.use_cases import Preview, SweepOptions, preview_sweep
 
 DEFAULT_TASKS = 10
-Miner = Callable[[Path, Selection], Awaitable[Mined]]
+Miner = Callable[[Path, MineOptions], Awaitable[Mined]]
 """Mines the repository into a folder."""
 
 
@@ -44,7 +45,7 @@ class CompareOptions:
     """Each is `NAME`, `NAME=MODEL` or a template's path."""
     shared: Mapping[str, Any]
     """Keys of a template, for `lineup.read_agents`."""
-    selection: Selection
+    selection: MineOptions
     """With no `limit`, as many tasks as before, or else the default."""
     attempts: int | None
     sweep: SweepOptions
@@ -92,7 +93,7 @@ async def plan_comparison(
         written.tasks = []
     plan.tasks = earlier.tasks if earlier else []
     if len(written.tasks) < wanted:
-        mined = await miner(out / TASKS, replace(options.selection, limit=wanted))
+        mined = await miner(out / TASKS, options.selection.to(MineOptions, limit=wanted))
         new = [path for path in _kept(mined) if path not in written.tasks][: wanted - len(written.tasks)]
         plan.tasks, written.tasks = list(dict.fromkeys(plan.tasks + new)), written.tasks + new
     elif not sealed:
@@ -116,7 +117,7 @@ async def report_comparison(compared: Compared, summary: Summary) -> Compared:
     """Write the page, however the sweep ended, if it has any run."""
     out, compared.summary = Path(compared.out), summary
     if summary.accepted + summary.rejected + summary.stopped:
-        compared.report = await report([out / SWEEP], out / REPORT, None, None, False)
+        compared.report = await report([out / SWEEP], ReportOptions(html=out / REPORT))
         compared.html = str(out / REPORT)
     return compared
 

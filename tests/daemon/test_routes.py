@@ -65,7 +65,7 @@ def test_only_the_owner_can_open_the_socket_and_a_home_has_one_daemon(daemon):
 @pytest.mark.slow
 def test_a_contract_is_submitted_once_for_each_key_and_followed_to_its_end(daemon, tiny, tmp_path):
     contract = contract_file(tiny, tmp_path, command())
-    job = replay("submit", contract.name, "--key", "once", "--json", cwd=tmp_path, expect=0).json
+    job = replay("submit", contract.name, "--idempotency-key", "once", "--json", cwd=tmp_path, expect=0).json
     lines = replay("logs", job["id"], "--follow", expect=0).out
     assert re.search(r"is queued.*ok verify.*accepted.*is done", lines, re.DOTALL)
 

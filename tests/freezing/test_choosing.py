@@ -7,10 +7,10 @@ import anyio
 import pytest
 
 from runner.ecosystems.project import Project
+from runner.formats.task_options import FreezeOptions
 from runner.freezing import lanes, suite, trial
 from runner.freezing.choosing import changed_test_files
 from runner.freezing.freeze import freeze
-from runner.freezing.options import FreezeOptions
 from support import harness
 from support.cli import replay
 from support.tasks import history, judged, refusal
@@ -111,9 +111,9 @@ def test_the_whole_suite_runs_four_times_and_only_changed_files_run_more(
 ):
     monkeypatch.setattr(lanes, "_MIN_SECONDS", -1)
     repo = history(tmp_path, BASE, FIX)
-    options = FreezeOptions(**OPTIONS | {"repeat": 3, "review": False})
+    options = FreezeOptions(**OPTIONS | {"repeat": 3, "review": False, "jobs": cores})
     with caplog.at_level(logging.DEBUG, "runner"):
-        task = anyio.run(lambda: freeze(repo.path, "HEAD", tmp_path / "task", options, cores=cores))
+        task = anyio.run(lambda: freeze(repo.path, "HEAD", tmp_path / "task", options))
     runs = [
         each.msg for each in caplog.records if "command-started" in each.msg and "-m unittest" in each.msg
     ]
@@ -138,7 +138,9 @@ def test_a_spare_core_finds_the_same_fail_to_pass_tests_in_unchanged_files(tmp_p
     old = {"tests/test_change.py": TEST.format("till", f"till.FLOAT == 2 or {unfixed}")}
     repo, options = history(tmp_path, BASE | old, FIX), FreezeOptions(**OPTIONS, review=False)
     alone, beside = (
-        anyio.run(freeze, repo.path, "HEAD", tmp_path / str(cores), options, print, cores).required()
+        anyio.run(
+            freeze, repo.path, "HEAD", tmp_path / str(cores), options.to(FreezeOptions, jobs=cores)
+        ).required()
         for cores in (1, 2)
     )
     assert alone == beside

@@ -6,7 +6,8 @@ import pytest
 
 from runner.ecosystems.project import Project
 from runner.errors import Refused
-from runner.freezing.options import Commands, FreezeOptions
+from runner.formats.task_options import FreezeOptions
+from runner.freezing.options import Commands
 from runner.freezing.protection import default_scope
 from runner.freezing.required import generated_by_fix, required_by
 from runner.freezing.split import refuse_by_names, split_paths

@@ -9,8 +9,9 @@ from scipy import stats
 import runner
 from runner.evidence.ledger import Ledger
 from runner.evidence.sources import gather
+from runner.formats.report_options import ReportOptions
 from runner.reports.build import build_report
-from runner.reports.regression import judge, parse_rate, sides
+from runner.reports.regression import judge, sides
 from runner.reports.statistics import ALPHA, TaskCounts, fall_p
 from support.cli import replay
 from support.reports import copy_run, copy_runs
@@ -87,7 +88,7 @@ def test_sweeps_with_no_agent_or_no_task_in_common_are_refused(run, tmp_path):
 @pytest.mark.parametrize("typed", ["80", "-0.1", "nan", "most", "", "0,8"])
 def test_a_rate_that_is_none_is_refused(typed):
     with pytest.raises(runner.BadInput, match="from 0 to 1"):
-        parse_rate(typed)
+        ReportOptions.of({"min_rate": typed})
 
 
 def test_the_p_value_is_fishers_on_one_task_and_exact_on_several():

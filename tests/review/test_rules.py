@@ -6,11 +6,11 @@ import pytest
 
 from runner.ecosystems.project import Project
 from runner.errors import BadInput
+from runner.formats.prompts import cleaned, prompt_for, read_prompts
 from runner.formats.review import Review, Trial
 from runner.git.plumbing import FILE, Blob
 from runner.review.changes import TaskCode
 from runner.review.concerns import decide
-from runner.review.messages import cleaned, prompt_for, read_prompts
 from runner.review.mutants import mutants_of
 from runner.review.reviewing import unstated_needs
 from runner.review.wording import gives_fix, is_vague

@@ -8,9 +8,10 @@ from runner.attempt.locking import GIVEN_PATCH, lock_contract, stub_contract
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
 from runner.formats.contract import LockOptions
+from runner.formats.task_options import FreezeOptions
 from runner.freezing import bundled
 from runner.freezing.freeze import freeze as freeze_commit
-from runner.freezing.options import FreezeOptions
+from runner.freezing.options import Preset
 from support.repos import Repo
 
 TINY_FIX = "echo 42 > answer.txt"
@@ -29,8 +30,9 @@ def open_task(name):
     return anyio.run(bundled.open_task, name)
 
 
-def freeze(repo, out, commit="HEAD", **options):
-    return anyio.run(freeze_commit, repo.path, commit, out, FreezeOptions(**options))
+def freeze(repo, out, commit="HEAD", name=None, **options):
+    checked = FreezeOptions.of({"jobs": 1, **options})
+    return anyio.run(lambda: freeze_commit(repo.path, commit, out, checked, preset=Preset(name)))
 
 
 def tiny_task(folder, files=None, **options):

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ from runner.ecosystems.python.pytest_runner import node_ids
 from runner.errors import BadInput, Refused
 from runner.evidence.sources import gather
 from runner.formats.task import RequiredTests
-from runner.freezing.options import FreezeOptions
+from runner.formats.task_options import TaskOptions
 from runner.host.digests import content_digest
 from runner.scoring.junit import read_junit
 from runner.swebench.export import export
@@ -59,7 +58,7 @@ def source(shared_home, tmp_path_factory):
 
 
 def imported(source, out, records, **options):
-    options = dataclasses.replace(FreezeOptions(repeat=1), **options)
+    options = TaskOptions.of({"repeat": 1, **options})
     return anyio.run(
         import_instances, records, [source[0].path], Importer(out, "", 1, False), options, lambda step: None
     )

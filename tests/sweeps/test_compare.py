@@ -13,7 +13,8 @@ import yaml
 
 import runner
 from runner.formats.contract import LockOptions
-from runner.freezing.settings import mining_options
+from runner.formats.task_options import MineOptions
+from runner.freezing.settings import with_settings
 from runner.sweeps.lineup import ranking_warnings, read_agents
 from support import harness
 from support.cli import REPLAY, replay
@@ -162,16 +163,16 @@ def test_agents_that_would_not_be_ranked_together_are_pointed_out():
 def test_replay_toml_gives_the_options_that_the_caller_does_not(tmp_path, head):
     text = f'{head}{SETTINGS}as_of = 2020-02-03\nlimit = 4\nrevisions = ["v1"]\n'
     (tmp_path / "replay.toml").write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
-    options, selection = mining_options(tmp_path, {"repeat": 3, "test": None, "commits": ["abc"]})
+    options = with_settings(tmp_path, MineOptions.of({"repeat": 3, "test": None, "commits": ["abc"]}))
     assert (options.setup, options.test, options.repeat, options.as_of) == ("", "sh run.sh", 3, "2020-02-03")
-    assert (selection.limit, selection.commits, selection.revisions) == (4, ["abc"], ("HEAD",))
+    assert (options.limit, options.commits, options.revisions) == (4, ["abc"], [])
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ('tests = "x"', "the nearest is `test`"),
-        ('tools = ["./run"]', r"`tools\[0\]`: must not be a path"),
+        ('tools = ["./run"]', "`tools`: must not be a path"),
         ('python = "~/python"', "`python`: must not be a path"),
         ("python = 3.10", "`python`"),
         ("repeat = 1\n[mine]\nrepeat = 2", "twice"),
@@ -180,7 +181,7 @@ def test_replay_toml_gives_the_options_that_the_caller_does_not(tmp_path, head):
 def test_a_mistake_in_replay_toml_is_named(tmp_path, text, cause):
     (tmp_path / "replay.toml").write_text(text)
     with pytest.raises(runner.BadInput, match=f"replay.toml.*{cause}"):
-        mining_options(tmp_path, {})
+        with_settings(tmp_path, MineOptions())
 
 
 def test_actionlint_accepts_the_example_workflow():

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,10 @@ import typer
 
 from runner.agents import AGENTS
 from runner.cli.commands.sweeps import dispatch_sweep
+from runner.cli.flags import Choices
 from runner.cli.frame import FAULT, OK
-from runner.cli.options import Json, PerServer, SharedLoopback, SweepCost, flag, option
+from runner.cli.options import Json, PerServer, Repository, SharedLoopback, SweepCost, flag, option
 from runner.cli.signals import run_cancellable
-from runner.cli.task_flags import CommitFlags, Commits, Repository, Revisions
 from runner.cli.views.mining import mining_progress, show_mined
 from runner.cli.views.output import print_json, print_progress, print_result
 from runner.cli.views.reports import show_report
@@ -21,9 +20,11 @@ from runner.cli.views.sweeps import show_plan, show_summary, sweep_exit_code
 from runner.formats.comparison import PLAN, SWEEP, TEMPLATES
 from runner.formats.loading import user_path
 from runner.formats.mining import Mined
+from runner.formats.model import BasicBudgets, ServerOptions
 from runner.formats.plan import PAUSE_AFTER, PER_SERVER
-from runner.freezing.mine import Selection, mine
-from runner.freezing.settings import mining_options
+from runner.formats.task_options import CommitOptions, MineOptions, WalkOptions
+from runner.freezing.mine import mine
+from runner.freezing.settings import with_settings
 from runner.providers import PROVIDERS
 from runner.sweeps.comparing import (
     DEFAULT_TASKS,
@@ -33,18 +34,6 @@ from runner.sweeps.comparing import (
     report_comparison,
 )
 from runner.sweeps.use_cases import SweepOptions
-
-
-@dataclass(frozen=True)
-class AgentFlags:
-    model_url: Annotated[
-        str | None, option("URL", "The server of the built-in agents' models. [default: local Ollama]")
-    ] = None
-    api_key_env: Annotated[str | None, option("NAME", "The variable with that server's key.")] = None
-    provider: Annotated[str | None, option("KIND", f"That server's: one of {', '.join(PROVIDERS)}.")] = None
-    timeout_seconds: Annotated[int | None, option("N", "Each attempt's time. [default: 1800]", min=1)] = None
-    max_requests: Annotated[int | None, option("N", "Its model requests. [default: 200]", min=1)] = None
-    accept_shared_loopback: SharedLoopback = False
 
 
 def compare_command(
@@ -61,26 +50,28 @@ def compare_command(
     jobs: Annotated[int | None, option("N", "Commits, and then attempts, at once.", min=1)] = None,
     per_server: PerServer = PER_SERVER,
     *,
-    agent_flags: AgentFlags,
-    revision: Revisions = None,
-    commit: Commits = None,
-    flags: CommitFlags,
+    server: Annotated[ServerOptions, Choices(provider=PROVIDERS)],
+    budgets: BasicBudgets,
+    accept_shared_loopback: SharedLoopback = False,
+    walk: WalkOptions,
+    freezing: CommitOptions,
     as_json: Json = False,
 ) -> int:
     source, folder = user_path(repository), user_path(out)
-    chosen = {"limit": tasks, "revisions": revision or None, "commits": commit or None}
-    freezing, selection = mining_options(source, flags.given() | chosen, print_progress)
+    mining = freezing.to(MineOptions, limit=tasks, jobs=jobs, **walk.given())
+    mining = with_settings(source, mining, print_progress)
     sweeping = SweepOptions(jobs, per_server, None, extend=True, max_cost=max_cost)
 
-    async def miner(into: Path, wanted: Selection) -> Mined:
+    async def miner(into: Path, wanted: MineOptions) -> Mined:
         with mining_progress() as (observer, on_step):
-            mined = await mine(source, into, freezing, wanted, jobs=jobs, observer=observer, on_step=on_step)
+            mined = await mine(source, into, wanted, observer=observer, on_step=on_step)
         if not as_json:
             show_mined(mined, into, as_json=False)
             print_result()
         return mined
 
-    options = CompareOptions(agent, vars(agent_flags), selection, attempts, sweeping)
+    shared = server.given() | budgets.given() | {"accept_shared_loopback": accept_shared_loopback}
+    options = CompareOptions(agent, shared, mining, attempts, sweeping)
     checked, compared = run_cancellable(
         lambda: plan_comparison(source, folder, options, miner, print_progress)
     )

@@ -23,7 +23,7 @@ def submit_command(
     extend: Extend = False,
     max_cost: SweepCost = None,
     key: Annotated[
-        str | None, option("KEY", "Using it again queues nothing new.", "--idempotency-key", "--key")
+        str | None, option("KEY", "Using it again queues nothing new.", "--idempotency-key")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
-from runner.cli.options import Json, argument, flag, option
+from runner.cli.options import Json, argument, option
 from runner.cli.views.output import print_json, print_progress, print_result
 from runner.cli.views.reports import show_report, show_reviews
 from runner.cli.views.runs import show_live_run, show_run
@@ -11,7 +11,8 @@ from runner.cli.views.sweeps import show_sweep
 from runner.cli.views.tasks import show_contract, show_task
 from runner.evidence.reviews import read_reviews, reviews_path
 from runner.formats.contract import Contract
-from runner.formats.loading import optional_path, user_path
+from runner.formats.loading import user_path
+from runner.formats.report_options import ReportOptions
 from runner.reports.describing import SweepStatus, describe
 from runner.reports.inspecting import LiveRun
 from runner.reports.packing import pack
@@ -42,35 +43,15 @@ async def show_command(
 
 async def report_command(
     paths: Annotated[list[str], argument("PATH...", "Runs, sweeps and calibrations: folders or archives.")],
-    html: Annotated[str | None, option("FILE", "One page that works offline.")] = None,
-    markdown: Annotated[str | None, option("FILE", "For a pull request.")] = None,
-    csv: Annotated[str | None, option("FILE", "One row for each run.")] = None,
-    hidden_output: Annotated[
-        bool, flag("Put the output of hidden tests in the page.", "--hidden-output")
-    ] = False,
-    baseline: Annotated[
-        str | None, option("OLD", "An earlier sweep. Exit with 1 on a fall that the data supports.")
-    ] = None,
-    min_rate: Annotated[str | None, option("R", "Exit with 1 if an agent is below it: 0.8 or 80%.")] = None,
-    split_date: Annotated[
-        str | None, option("DATE", "Also rank on the tasks before this day, and on those from it on.")
-    ] = None,
+    options: ReportOptions,
     as_json: Json = False,
 ) -> int:
-    files = (optional_path(html), optional_path(markdown), optional_path(csv))
-    built = await report(
-        [user_path(path) for path in paths],
-        *files,
-        hidden_output,
-        baseline=None if baseline is None else user_path(baseline),
-        min_rate=min_rate,
-        split_date=split_date,
-    )
+    built = await report([user_path(path) for path in paths], options)
     if as_json:
         print_json(built)
     else:
         show_report(built)
-    for file in filter(None, files):
+    for file in options.files:
         print_progress(f"Wrote {file}")
     status = built.regression and built.regression.status
     return FAULT if built.left_out or status == "failed" else STOPPED if status == "undecided" else OK

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Jobs, Json, NewFolder, SharedLoopback, argument, flag, option
-from runner.cli.task_flags import TaskFlags
 from runner.cli.views.output import print_json, print_progress, print_result, print_table, status, working
 from runner.formats.loading import user_path
+from runner.formats.task_options import TaskOptions
 from runner.formats.text import counted, one_line
 from runner.swebench.export import INSTANCES, export_paths
 from runner.swebench.importing import import_file
@@ -28,7 +28,7 @@ async def import_command(
     retry: Annotated[bool, flag("Try refused instances again.", "--retry")] = False,
     accept_shared_loopback: SharedLoopback = False,
     *,
-    flags: TaskFlags,
+    options: TaskOptions,
     as_json: Json = False,
 ) -> int:
     folder = user_path(out)
@@ -36,7 +36,7 @@ async def import_command(
         log = await import_file(
             user_path(file),
             folder,
-            flags.options(),
+            options,
             repositories=[user_path(path) for path in repo or ()],
             jobs=jobs,
             retry=retry,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
+from runner.formats.prompts import title_of
 from runner.formats.review import Review
-from runner.review.messages import title_of
 from runner.tasks.folder import Task
 from runner.tools.runtimes import is_runtime
 

@@ -83,19 +83,23 @@ def read_prompts(path: Path) -> dict[str, str]:
             raise BadInput(f"{path}: the prompt for {key!r} must be a text, or have a `title` or a `body`.")
         if prompts.setdefault(key.strip(), prompt) != prompt:
             raise BadInput(f"{path} has two prompts for {key}.")
-    return checked_prompts(prompts, path)
+    try:
+        return checked_prompts(prompts)
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}.") from None
 
 
-def checked_prompts(prompts: Mapping[str, str], source: object) -> dict[str, str]:
+def checked_prompts(prompts: Mapping[str, str]) -> dict[str, str]:
+    """The same prompts. Raises ValueError unless each has a text and names one commit of its own."""
     for key, prompt in prompts.items():
         if not _COMMIT.fullmatch(key.lower()):
-            raise BadInput(f"{source}: {key[:60]!r} is not a commit's id of 7 to 40 hexadecimal digits.")
+            raise ValueError(f"{key[:60]!r} is not a commit's id of 7 to 40 hexadecimal digits")
         if not prompt.strip() or "\0" in prompt:
-            raise BadInput(f"{source}: the prompt for {key} is empty, or holds a NUL.")
+            raise ValueError(f"the prompt for {key} is empty, or holds a NUL")
     keys = sorted(prompts, key=str.lower)
     for short, long in itertools.pairwise(keys):
         if long.lower().startswith(short.lower()):
-            raise BadInput(f"{source} has two prompts for one commit: {short} and {long}.")
+            raise ValueError(f"there are two prompts for one commit: {short} and {long}")
     return dict(prompts)
 
 

@@ -1,0 +1,111 @@
+"""The types of the API's keywords, for editors. Each mirrors a record of options, which has the defaults and help."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from runner.formats.loading import StrPath
+
+
+class CommitKeywords(TypedDict, total=False):
+    setup: str | None
+    test: str | None
+    tools: Sequence[str]
+    subdir: str
+    local_ports: bool
+    test_timeout_seconds: int | None
+    repeat: int
+    accept_leak: bool
+    python: str | None
+    as_of: str | datetime.date | None
+    whole_suite: bool
+    narrow_suite: bool
+    review: bool
+    review_seconds: int | None
+    mend: bool
+    allow: Sequence[str]
+    protect: Sequence[str]
+    test_paths: Sequence[str]
+    prompts: Mapping[str, str]
+
+
+class FreezeKeywords(CommitKeywords, total=False):
+    base: str | None
+    prompt: str | None
+    jobs: int | None
+
+
+class WalkKeywords(TypedDict, total=False):
+    revisions: Sequence[str] | None
+    commits: Sequence[str] | None
+
+
+class MineKeywords(CommitKeywords, WalkKeywords, total=False):
+    limit: int | None
+    retry: bool
+    jobs: int | None
+
+
+class ServerKeywords(TypedDict, total=False):
+    model_url: str | None
+    provider: str | None
+    api_key_env: str | None
+
+
+class EditKeywords(ServerKeywords, total=False):
+    prompt: str | None
+    title: str | None
+    dismiss: Sequence[str]
+    reason: str | None
+    review: bool
+    review_seconds: int | None
+    mend: bool
+    accept_leak: bool
+    rewrite: bool
+    model: str | None
+
+
+class BasicBudgetKeywords(TypedDict, total=False):
+    timeout_seconds: int | None
+    max_requests: int | None
+
+
+class LockKeywords(ServerKeywords, BasicBudgetKeywords, total=False):
+    command: str | None
+    agent_options: Mapping[str, object]
+    files: Mapping[str, str]
+    agent_args: Sequence[str]
+    env: Mapping[str, str]
+    interceptors: Sequence[str]
+    tool: Sequence[str]
+    attempts: int
+    require_evidence: bool
+    pin_launcher: bool
+    candidate_profile: str | None
+    verify_profile: str | None
+    require_capability: Sequence[str]
+    accept_shared_loopback: bool
+    accept_leak: bool
+    limits: Mapping[str, int]
+    model: str | None
+    models_dir: str | None
+    context_length: int | None
+    parameters: Mapping[str, object]
+    stall_seconds: int
+    retries: int | None
+    retry_seconds: int
+    prices: Mapping[str, float] | None
+    unlisted_model: bool
+    max_tokens: int | None
+    max_tool_calls: int | None
+    max_cost: float | None
+
+
+class ReportKeywords(TypedDict, total=False):
+    html: StrPath | None
+    markdown: StrPath | None
+    csv: StrPath | None
+    hidden_output: bool
+    baseline: StrPath | None
+    min_rate: float | str | None
+    split_date: str | datetime.date | None
