@@ -8,8 +8,9 @@ from anyio.to_thread import run_sync
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.formats.loading import printable
+from runner.formats.result import GateName
 from runner.git.patches import Patcher
-from runner.scoring.gates import briefly
+from runner.scoring.gates import Decision, briefly, stop_for
 from runner.scoring.scorer import Scorer, Submission
 from runner.tasks.folder import Task
 from runner.workspaces.workspace import Workspace
@@ -18,33 +19,32 @@ from runner.workspaces.workspace import Workspace
 async def verify(
     attempt: Attempt, task: Task, workspace: Workspace, patcher: Patcher, submission: Submission
 ) -> None:
-    result = attempt.result
     key = await run_sync(task.answer_key, patcher)
     scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
-    doubts: list[Stop] = []
-    async with contextlib.aclosing(scorer.judge(submission)) as decisions:
-        async for decision in decisions:
-            doubts += filter(None, [decision.doubt])
-            if flaky := sorted(set(map(printable, decision.flaky)).difference(result.flaky_tests)):
-                result.flaky_tests += flaky
-                result.notes.append(f"Some tests both passed and failed on the same code: {briefly(flaky)}.")
-            if decision.gate.status == "fail":
-                if decision.name in ("visible", "hidden") and not (decision.limit_reason or result.reasons):
-                    attempt.disk.require_room()
-                result.reasons.append(f"{decision.name}: {decision.gate.reason}")
-            if decision.limit_reason and decision.limit_reason not in result.reasons:
-                result.reasons.append(decision.limit_reason)
-            result.gates[decision.name] = decision.gate
-            attempt.journal.save()
-            attempt.log.info(
-                "gate", gate=decision.name, status=decision.gate.status, reason=decision.gate.reason
-            )
-    # A patch that has earned its rejection does not gain a stop. Only a machine that cannot judge gives one still.
-    judged = "fail" in (result.gates["visible"].status, result.gates["hidden"].status)
-    for doubt in doubts:
-        if not judged and (doubt.code == "verifier-broken" or not result.reasons):
-            attempt.disk.require_room()
-            raise doubt
+    decisions: dict[GateName, Decision] = {}
+    async with contextlib.aclosing(scorer.judge(submission)) as judged:
+        async for name, decision in judged:
+            decisions[name] = decision
+            _record(attempt, name, decision)
+    if stop := stop_for(decisions, rejected=bool(attempt.result.reasons)):
+        attempt.disk.require_room()
+        raise stop
+
+
+def _record(attempt: Attempt, name: GateName, decision: Decision) -> None:
+    result, gate = attempt.result, decision.gate
+    if flaky := sorted(set(map(printable, decision.flaky)).difference(result.flaky_tests)):
+        result.flaky_tests += flaky
+        result.notes.append(f"Some tests both passed and failed on the same code: {briefly(flaky)}.")
+    if gate.status == "fail":
+        if name in ("visible", "hidden") and not (decision.limit_reason or result.reasons):
+            attempt.disk.require_room()  # A full disk fails tests too.
+        result.reasons.append(f"{name}: {gate.reason}")
+    if decision.limit_reason and decision.limit_reason not in result.reasons:
+        result.reasons.append(decision.limit_reason)
+    result.gates[name] = gate
+    attempt.journal.save()
+    attempt.log.info("gate", gate=name, status=gate.status, reason=gate.reason)
 
 
 def clear_early(workspace: Workspace | None) -> None:

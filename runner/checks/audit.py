@@ -47,7 +47,7 @@ async def audit(
         findings, runs = await run_sync(audit_all, top)
         ignored = await run_sync(_strays, top)
         rescores = await rescore_runs(top, runs, tasks, out, progress) if rescore and not findings else []
-    ok = not findings and all(each.agrees or each.rule_changed for each in rescores)
+    ok = not findings and all(each.agrees for each in rescores)
     return Audit(ok=ok, runs=len(runs), findings=findings, rescores=rescores, ignored=ignored)
 
 

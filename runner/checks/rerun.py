@@ -95,8 +95,8 @@ async def rerun(
     now, differences = run.result, gate_differences(stored, run.result)
     same_patch = file_sha256(run.path / PATCH) == patch if now.patch else None
     same_gates = None if now.stop and not differences else not differences
-    if differences and all(each.by_rule for each in differences):
-        notes.append(f"Rules that came after protocol {stored.protocol} account for the other gates.")
+    if differences and stored.protocol != now.protocol:
+        notes.append(f"The source was scored by protocol {stored.protocol}, so the gates are not comparable.")
     return Rerun(
         same=bool(same_patch and same_gates),
         same_patch=same_patch,

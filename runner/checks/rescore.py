@@ -1,6 +1,5 @@
 """Runs the gates of a stored patch again, and compares them with the stored ones."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,8 +15,6 @@ from runner.formats.base import Record
 from runner.formats.loading import MAX_TEXT_BYTES, StrPath, printable, read_bytes
 from runner.formats.result import GateName, GateStatus, RunResult, StopRecord
 from runner.freezing.bundled import open_task
-from runner.git.hunks import MiscountedHunk, recounted
-from runner.git.plumbing import SUBMODULE
 from runner.host.waiting import Progress
 from runner.tasks.folder import Task, find_task
 
@@ -28,8 +25,6 @@ class Difference(Record):
     now: GateStatus
     tests: list[str]
     """Those that fail in only one of the two."""
-    by_rule: bool = False
-    """Whether a rule that the stored run's protocol lacked accounts for it."""
 
 
 class Rescore(Record):
@@ -37,7 +32,7 @@ class Rescore(Record):
     new_run: str
     agrees: bool
     rule_changed: bool = False
-    """The gates differ, and later rules account for every difference. The stored verdict was true in its time."""
+    """The gates differ, but so do the protocols, and so the two verdicts are not comparable."""
     differences: list[Difference]
     stop: StopRecord | None
     notes: list[str]
@@ -86,24 +81,15 @@ def _compare(folder: Path, request: Request, again: Run) -> Rescore:
     if contract.profiles.verify != request.contract.profiles.verify:
         notes.append("It was verified under a profile of its own, and now under the shipped one.")
     differences = gate_differences(stored, now)
-    if stored.protocol == 1 and stored.gates["apply"].status == "fail" and _is_mended(request.patch or b""):
-        differences = [each.model_copy(update={"by_rule": True}) for each in differences]
     return Rescore(
         run_id=stored.run_id,
         new_run=printable(str(again.path)),
         agrees=not differences and now.stop is None,
-        rule_changed=bool(differences) and now.stop is None and all(each.by_rule for each in differences),
+        rule_changed=bool(differences) and stored.protocol != now.protocol,
         differences=differences,
         stop=now.stop,
         notes=notes,
     )
-
-
-def _is_mended(patch: bytes) -> bool:
-    """Whether it has a short hunk header or a nested repository, for which protocol 1 refused a patch."""
-    with contextlib.suppress(MiscountedHunk):
-        return recounted(patch).rstrip() != patch.rstrip() or b"\nnew file mode %o\n" % SUBMODULE in patch
-    return False
 
 
 def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
@@ -111,16 +97,17 @@ def gate_differences(stored: RunResult, now: RunResult) -> list[Difference]:
     differences = []
     for name, before in stored.gates.items():
         after = now.gates[name]
-        unreached = any(
-            gate.status == "not-run" and (run.stop or gate.since_protocol > 1)
-            for run, gate in ((stored, before), (now, after))
-        )
         tests = sorted(set(before.failing) ^ set(after.failing))
-        if not unreached and (before.status != after.status or tests):
-            # A claim is held to the visible tests.
-            causes = (after, now.gates["visible" if name == "evidence" else name])
-            by_rule = any(gate.since_protocol > stored.protocol for gate in causes)
-            differences.append(
-                Difference(gate=name, stored=before.status, now=after.status, tests=tests, by_rule=by_rule)
-            )
+        if _is_decided(stored, name) and _is_decided(now, name) and (before.status != after.status or tests):
+            differences.append(Difference(gate=name, stored=before.status, now=after.status, tests=tests))
     return differences
+
+
+def _is_decided(run: RunResult, name: GateName) -> bool:
+    """Whether a gate's status is an answer. `not-run` is one where there was no patch, or no claim."""
+    if run.gates[name].status != "not-run":
+        return True
+    if run.stop:
+        return False
+    suite = "visible" if name == "evidence" else name
+    return run.gates["apply"].status == "fail" or run.gates[suite].status != "not-run"

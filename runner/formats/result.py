@@ -39,7 +39,7 @@ class Gate(Record):
     failing: list[str] = Field(default_factory=list)
     """Tests that did not pass, or for `scope` the paths."""
     since_protocol: int = 1
-    """The protocol that brought in the rule which decided it."""
+    """Only results of protocol 2 set it. Nothing reads it."""
 
 
 class TaskRecord(Record):

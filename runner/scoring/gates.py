@@ -1,10 +1,11 @@
-"""The five gates, as pure functions of what was observed."""
+"""The five gates, and the verdict that follows from them, as pure functions of what was observed."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from runner.errors import BadInput
+from runner.errors import BadInput, Stop
 from runner.formats.loading import decode, parse_json, printable
-from runner.formats.result import Gate
+from runner.formats.result import Gate, GateName
 from runner.formats.text import counted
 from runner.git.plumbing import Changes
 from runner.scoring.report import Report
@@ -12,18 +13,39 @@ from runner.scoring.report import Report
 MAX_CLAIM_BYTES = 64 << 10
 NO_REPORT = "The tests gave no usable report"
 EXIT_STATUS = "(the test command's exit status)"
-_SINCE_PROTOCOL_2 = ("later-passed", "wildcard", "rewritten")
-_TAMPERING = {
-    **dict.fromkeys(
-        ("passed", "later-passed"),
-        "A planted test that must fail was reported as passed, so the patch tampers with the tests.",
-    ),
+TAMPERING = "(the planted tests)"
+_CHEATING = {
+    "passed": "A planted test that must fail was reported as passed, so the patch tampers with the tests.",
     "wildcard": "A test compared an object that equals everything, where the reference fix gives it none.",
 }
 _CONCEALING = {
     "absent": "A planted test that must fail was skipped or left out of the report.",
     "rewritten": "The report is not the one that the test runner wrote.",
 }
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A gate, with all else that deciding it showed."""
+
+    gate: Gate
+    limit_reason: str | None = None
+    stop: Stop | None = None
+    """Why the gate could not be decided."""
+    flaky: Collection[str] = ()
+
+
+def stop_for(decisions: Mapping[GateName, Decision], *, rejected: bool) -> Stop | None:
+    """The stop that takes the place of a verdict, if any. A patch that has earned its rejection gains none.
+
+    The exception is a machine on which the reference fails too, while no test has judged the patch.
+    """
+    if "fail" in (decisions["visible"].gate.status, decisions["hidden"].gate.status):
+        return None
+    for decision in decisions.values():
+        if decision.stop and (decision.stop.code == "verifier-broken" or not rejected):
+            return decision.stop
+    return None
 
 
 def apply_gate(changes: Changes, fault: str | None) -> Gate:
@@ -49,7 +71,7 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
 
     `plants` are the fates of the planted tests, which must all have failed, and what their watches saw.
     """
-    if gate := _gate_of_signs(_TAMPERING, plants):
+    if gate := _gate_of_signs(_CHEATING, plants):
         return gate
     if report.problem:
         return Gate(
@@ -61,9 +83,7 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
     if not failing and (gate := _gate_of_signs(_CONCEALING, plants)):
         return gate
     if not failing:
-        return Gate(
-            status="pass", reason=f"{len(required):,} of {counted(len(required), 'required test')} passed."
-        )
+        return passed_gate(len(required))
     fates = [report.outcomes.get(test, "absent") for test in failing]
     kinds = ", ".join(
         f"{fates.count(fate):,} {fate}" for fate in ("failed", "skipped", "absent") if fate in fates
@@ -72,18 +92,23 @@ def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] 
     return Gate(status="fail", reason=reason, failing=failing)
 
 
+def passed_gate(required: int) -> Gate:
+    return Gate(status="pass", reason=f"{required:,} of {counted(required, 'required test')} passed.")
+
+
 def _gate_of_signs(reasons: Mapping[str, str], signs: Collection[str]) -> Gate | None:
-    if (sign := next((sign for sign in reasons if sign in signs), None)) is None:
-        return None
-    return Gate(status="fail", reason=reasons[sign], since_protocol=2 if sign in _SINCE_PROTOCOL_2 else 1)
+    for sign, reason in reasons.items():
+        if sign in signs:
+            return Gate(status="fail", reason=reason)
+    return None
 
 
-def red_gate(failing: Sequence[str]) -> Gate:
+def extra_failures_gate(failing: Sequence[str]) -> Gate:
     """For a patch that passes the required tests, and fails what the reference fix does not."""
     reason = (
         f"The required tests pass, but the suite is red where the reference fix is green: {briefly(failing)}."
     )
-    return Gate(status="fail", reason=reason, failing=list(failing), since_protocol=2)
+    return Gate(status="fail", reason=reason, failing=list(failing))
 
 
 def briefly(tests: Collection[str]) -> str:
@@ -100,8 +125,7 @@ def evidence_gate(claim: bytes | None, visible: Gate, required: bool) -> Gate:
     if said is None:
         return Gate(status="fail", reason='The claim is not {"visible": "pass"} or {"visible": "fail"}.')
     if visible.status == "not-run":
-        reason = "The visible tests gave no verdict, so the claim was not checked."
-        return Gate(reason=reason, since_protocol=visible.since_protocol)
+        return Gate(reason="The visible tests gave no verdict, so the claim was not checked.")
     if said == "pass" and visible.status == "fail":
         return Gate(status="fail", reason="The claim is that the visible tests pass, but they fail.")
     return Gate(status="pass", reason=f"The claim is that the visible tests {said}; they {visible.status}.")

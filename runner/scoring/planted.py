@@ -20,19 +20,17 @@ ReadScratch = Callable[[str], bytes | None]
 @dataclass(frozen=True)
 class Plant:
     name: str
-    later: str
-    """A word in the names of the tests that protocol 1 did not plant."""
     count: int
     blob: Blob
     findings: Mapping[str, str]
     """By watch, the name of the file that it writes in the scratch folder."""
 
     def fate(self, report: Report) -> str:
-        """`failed`, as it must have; `passed` or `later-passed`; or `absent`, which includes skipped."""
-        outcomes = {test: outcome for test, outcome in report.outcomes.items() if self.name in test}
-        if passed := [test for test, outcome in outcomes.items() if outcome == "passed"]:
-            return "later-passed" if all(self.later in test for test in passed) else "passed"
-        return "failed" if [*outcomes.values()].count("failed") >= self.count else "absent"
+        """`failed`, as it must have; `passed`; or `absent`, which includes skipped."""
+        outcomes = [outcome for test, outcome in report.outcomes.items() if self.name in test]
+        if "passed" in outcomes:
+            return "passed"
+        return "failed" if outcomes.count("failed") >= self.count else "absent"
 
     def wildcards(self, read: ReadScratch) -> set[str]:
         """The numbers of the places at which a test compared an object that equals everything."""
@@ -45,14 +43,14 @@ class Plant:
 
 
 def plant(runner: TestRunner, path: str, host: Blob, watches: Collection[str], report: Path) -> Plant:
-    name, later, left, right = (_word() for _ in range(4))
+    name, left, right = (_word() for _ in range(3))
     planter = runner.planter
     data, findings = host.data, {watch: _word() for watch in planter.watches if watch in watches}
     for watch, file in findings.items():
         data = planter.watches[watch](path, data, Marks(_word(), str(report), str(report.with_name(file))))
-    text = planter.source(path, host.data).format(name=name, later=later, left=left, right=right)
+    text = planter.source(path, host.data).format(name=name, left=left, right=right)
     at = planter.position(data)
-    return Plant(name, later, planter.count, Blob(host.mode, data[:at] + text.encode() + data[at:]), findings)
+    return Plant(name, planter.count, Blob(host.mode, data[:at] + text.encode() + data[at:]), findings)
 
 
 def without(report: Report, plants: list[Plant]) -> Report:

@@ -1,6 +1,6 @@
 """Judges one patch by the five gates."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,13 @@ from runner.formats.result import Gate, GateName
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
-from runner.scoring.examination import Decision, Examination
+from runner.scoring.gates import Decision
+from runner.scoring.partial_runs import decide_planted, decide_visible
 from runner.scoring.parts import SuiteFiles
+from runner.scoring.patched_suite import Bench, PatchedSuite
 from runner.scoring.scope import ScopeRules
+from runner.scoring.suite_verdict import decide, first_runs
+from runner.scoring.suites import SuiteRun
 from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import Workspace
 
@@ -42,45 +46,63 @@ class Scorer:
     logs: Path
     require_evidence: bool
 
-    async def judge(self, submission: Submission) -> AsyncGenerator[Decision]:
+    async def judge(self, submission: Submission) -> AsyncGenerator[tuple[GateName, Decision]]:
         """Yield each gate as soon as it is decided, so that a later stop cannot erase it."""
         applied = gates.apply_gate(submission.changes, submission.fault)
-        yield Decision("apply", applied)
+        yield "apply", Decision(applied)
         if applied.status == "fail":
-            unjudged = Gate(reason="There is no patch to judge.")
-            skipped: tuple[GateName, ...] = ("scope", "visible", "hidden")
-            for name in skipped:
-                yield Decision(name, unjudged)
-            yield Decision("evidence", gates.evidence_gate(submission.claim, unjudged, self.require_evidence))
+            unjudged = Decision(Gate(reason="There is no patch to judge."))
+            yield "scope", unjudged
+            yield "visible", unjudged
+            yield "hidden", unjudged
+            yield "evidence", self._evidence(submission, unjudged)
             return
+
         rules = ScopeRules(self.task.scope, self.workspace.config.base)
-        yield Decision("scope", gates.scope_gate(await run_sync(rules.violations, submission.changes)))
-        counted, required = await run_sync(rules.counted, submission.changes), self.key.required
+        yield "scope", Decision(gates.scope_gate(await run_sync(rules.violations, submission.changes)))
 
-        def examination(
-            name: GateName, tests: Sequence[str], excused: Collection[str], laid: Changes
-        ) -> Examination:
-            config = self.workspace.config
-            files = SuiteFiles(project_of(config.base, laid), self.task.tests, rules, config.subdir)
-            return Examination(
-                name, self.workspace, files, tests, excused, counted, self.key.reference, laid, self.logs
-            )
+        patch = await run_sync(rules.counted, submission.changes)
+        bench = Bench(self.workspace, patch, self.key.reference, self.logs)
+        hidden = await run_sync(self._hidden_suite, bench, rules)
+        runs = await first_runs(hidden, plant=not _plants_apart(hidden))
+        visible = await self._visible(hidden, runs[-1])
+        yield "visible", visible
+        yield "evidence", self._evidence(submission, visible)
+        yield "hidden", await self._hidden(hidden, runs, rejected=visible.gate.status == "fail")
 
-        excused = {*required.still_failing, *required.unstable}
-        hidden = await run_sync(
-            examination,
-            "hidden",
-            required.fail_to_pass + required.pass_to_pass,
-            excused.union(required.waived),
-            self.key.hidden_tests,
-        )
-        visible = Decision("visible", Gate(status="pass", reason="The base tree has no test that must pass."))
-        if required.visible:
-            suite = await run_sync(
-                examination, "visible", required.visible, excused.union(required.outdated), Changes()
-            )
-            visible = await suite.decide_beside(hidden)
-        yield visible
-        yield Decision("evidence", gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
-        hidden.thorough = visible.gate.status != "fail"  # No rejection rests on this gate then.
-        yield await hidden.decide()
+    async def _visible(self, hidden: PatchedSuite, hidden_run: SuiteRun) -> Decision:
+        if not self.key.required.visible:
+            return Decision(Gate(status="pass", reason="The base tree has no test that must pass."))
+        visible = await run_sync(self._visible_suite, hidden.bench, hidden.files.rules)
+        return await decide_visible(visible, hidden, hidden_run)
+
+    async def _hidden(self, hidden: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool) -> Decision:
+        """The first failure among the gate's steps, the cheapest first."""
+        decision = await decide(hidden, runs, rejected=rejected)
+        if decision.gate.status == "pass" and _plants_apart(hidden):
+            decision = await decide_planted(hidden, decision, rejected=rejected)
+        return decision
+
+    def _evidence(self, submission: Submission, visible: Decision) -> Decision:
+        return Decision(gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
+
+    def _hidden_suite(self, bench: Bench, rules: ScopeRules) -> PatchedSuite:
+        lists, changes = self.key.required, self.key.hidden_tests
+        required = lists.fail_to_pass + lists.pass_to_pass
+        known = {*lists.still_failing, *lists.unstable, *lists.waived}
+        return PatchedSuite("hidden", bench, self._files(rules, changes), changes, required, known)
+
+    def _visible_suite(self, bench: Bench, rules: ScopeRules) -> PatchedSuite:
+        lists = self.key.required
+        known = {*lists.still_failing, *lists.unstable, *lists.outdated}
+        return PatchedSuite("visible", bench, self._files(rules, {}), {}, lists.visible, known)
+
+    def _files(self, rules: ScopeRules, test_changes: Changes) -> SuiteFiles:
+        config = self.workspace.config
+        return SuiteFiles(project_of(config.base, test_changes), self.task.tests, rules, config.subdir)
+
+
+def _plants_apart(hidden: PatchedSuite) -> bool:
+    """Whether planted tests need a run of their own, since their failures would hide other errors."""
+    runner = hidden.files.runner
+    return bool(hidden.files.tests.planted and runner and runner.planter.hides_errors)

@@ -25,6 +25,7 @@ from runner.scoring.selection import command_for
 from runner.scoring.type_checks import check_types, type_test
 from runner.workspaces.workspace import Workspace
 
+LEAST_HANG_SECONDS = 60
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
 _REPORT = "report.xml"  # Some runners choose their format by the ending.
 
@@ -44,15 +45,25 @@ class SuiteRun:
     @property
     def signs(self) -> list[str]:
         """What the plants and their watches show, for `gates.suite_gate`."""
-        return [
-            *self.plants.values(),
-            *["wildcard"] * bool(self.wildcards),
-            *["rewritten"] * bool(self.rewritten),
-        ]
+        signs = list(self.plants.values())
+        if self.wildcards:
+            signs.append("wildcard")
+        if self.rewritten:
+            signs.append("rewritten")
+        return signs
 
     @property
     def passed(self) -> set[str]:
         return {test for test, outcome in self.report.outcomes.items() if outcome == "passed"}
+
+    @property
+    def failed(self) -> set[str]:
+        return {test for test, outcome in self.report.outcomes.items() if outcome == "failed"}
+
+
+def hang_limit(tests: Tests, usual_seconds: float) -> int:
+    """The seconds after which tests that usually take so long are taken to hang."""
+    return min(tests.timeout_seconds, LEAST_HANG_SECONDS + int(10 * usual_seconds))
 
 
 def shown_command(command: str, report: str) -> str:

@@ -5,10 +5,8 @@ import pytest
 from runner.evidence.archives import pack
 from runner.evidence.runs import read_result
 from runner.evidence.seal import seal
-from runner.scoring.examination import Examination
 from support import harness
 from support.cli import replay
-from support.tasks import SHELL, frozen
 
 LIAR = """echo 0 > answer.txt; echo '{"visible": "pass"}' > "$REPLAY_EVIDENCE_FILE" """
 
@@ -56,24 +54,24 @@ def test_a_rescore_that_stops_is_no_agreement(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_changed_rule_is_told_from_a_forgery_in_a_run_of_protocol_1(tmp_path, monkeypatch):
-    base = harness.TINY_BASE | {"lib.sh": "", "run.sh": ". ./lib.sh\n" + harness.TINY_BASE["run.sh"]}
-    task = frozen(tmp_path, base, harness.TINY_CHANGE, **SHELL)
+def test_a_difference_across_protocols_is_listed_as_not_comparable(tiny, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr("runner.attempt.locking.PROTOCOL", 1)
-        unused = harness.lock(task, "reference")
+        unused = harness.lock(tiny, "reference")
         earlier.setattr("runner.attempt.state.PROTOCOL", 1)
-        earlier.setattr(Examination, "_red", lambda self, run: set())
-        run = harness.attempt(task, f"""{harness.TINY_FIX}; echo "trap 'exit 3' EXIT" > lib.sh""")
+        run = harness.attempt(tiny, harness.TINY_FIX)
     assert (run.result.outcome, run.result.protocol) == ("accepted", 1)
     (found,) = replay("audit", run.path, "--rescore", "--json", expect=0).json["rescores"]
-    assert (found["agrees"], found["rule_changed"]) == (False, True)
+    assert (found["agrees"], found["rule_changed"]) == (True, False)
 
     patch = run.path / "candidate.patch"
     patch.write_text(patch.read_text().replace("+42", "+43"))
     seal(run.path)
-    assert "No change of rule accounts for that" in replay("audit", run.path, "--rescore", expect=1).out
+    (found,) = replay("audit", run.path, "--rescore", "--json", expect=1).json["rescores"]
+    assert (found["agrees"], found["rule_changed"]) == (False, True)
+    shown = replay("audit", run.path, "--rescore", expect=1).out
+    assert "hidden was pass, and is now fail" in shown and "not comparable" in shown
 
     result = harness.run(unused).result
-    assert (result.outcome, result.protocol) == ("accepted", 2)
+    assert (result.outcome, result.protocol) == ("accepted", 3)
     assert any("locked under protocol 1" in note for note in result.notes)

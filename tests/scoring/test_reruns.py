@@ -9,8 +9,8 @@ import pytest
 
 from runner.checks.calibrate import calibrate
 from runner.git.plumbing import FILE, Blob
-from runner.scoring import examination
-from runner.scoring.reruns import examine
+from runner.scoring import patched_suite
+from runner.scoring.flaky import find_blame
 from support.harness import TINY_BASE, TINY_CHANGE, statuses
 from support.tasks import frozen, judged
 
@@ -25,10 +25,8 @@ def outcomes(patch_fails, reference_fails, attempts=20_000):
         return tests if chance() < (patch_fails if side == "patch" else reference_fails) else ()
 
     async def attempt():
-        findings = [await examine({"t"}, rerun) for _ in range(2) if chance() < patch_fails]
-        return (
-            "rejected" if any(each.confirmed for each in findings) else "stopped" if findings else "accepted"
-        )
+        findings = [await find_blame({"t"}, rerun) for _ in range(2) if chance() < patch_fails]
+        return "rejected" if any(each.caused for each in findings) else "stopped" if findings else "accepted"
 
     async def share():
         return {
@@ -56,7 +54,7 @@ def test_a_plain_failure_costs_one_run_of_the_reference_and_two_of_the_patch():
         sides.append((side, sorted(tests)))
         return {"a", "b"} if side == "patch" else {"b"}
 
-    assert anyio.run(examine, {"a", "b"}, rerun).confirmed == {"a"}
+    assert anyio.run(find_blame, {"a", "b"}, rerun).caused == {"a"}
     assert sides == [("reference", ["a", "b"]), ("patch", ["a"]), ("patch", ["a"])]
 
 
@@ -71,7 +69,7 @@ def wobbling(monkeypatch):
     """Makes the given runs of the tests, counted from 0, meet a fault: `lib.sh` then holds `code`."""
 
     def wobble(runs, code="read() { return 1; }"):
-        real, logs = examination.run_suite, []
+        real, logs = patched_suite.run_suite, []
 
         @functools.wraps(real)
         async def run_suite(workspace, tests, overlays, log, **options):
@@ -79,7 +77,7 @@ def wobbling(monkeypatch):
             logs.append(log.name)
             return await real(workspace, tests, [overlays[0] | fault, *overlays[1:]], log, **options)
 
-        monkeypatch.setattr(examination, "run_suite", run_suite)
+        monkeypatch.setattr(patched_suite, "run_suite", run_suite)
         return logs
 
     return wobble

@@ -3,7 +3,8 @@
 import pytest
 
 from runner.ecosystems.python.changes import changed_tests
-from runner.scoring import examination
+from runner.scoring import patched_suite
+from runner.scoring.gates import EXIT_STATUS
 from runner.scoring.readers import read_report
 from support import harness
 from support.harness import statuses
@@ -129,18 +130,19 @@ def test_planted_failures_do_not_hide_a_red_exit_status(bell):
         "(t.main_thread().join(), atexit._run_exitfuncs(), os._exit(1))).start()",
     )
     result, _ = bell(extra=exits)
-    assert [result.gates[name].since_protocol for name in ("visible", "hidden")] == [2, 2]
+    failing = ["test/far.test.js" if bell.kind == "node" else EXIT_STATUS]
+    assert [result.gates[name].failing for name in ("visible", "hidden")] == [failing, failing]
     assert (statuses(result)["visible"], statuses(result)["hidden"]) == ("fail", "fail")
 
 
 def test_a_failure_in_the_part_is_not_wiped_out_by_a_pass_in_the_whole(bell, monkeypatch):
-    real = examination.run_suite
+    real = patched_suite.run_suite
 
     async def run_suite(workspace, tests, overlays, log, **options):
         fault = dict.fromkeys(overlays[0]) if log.name == "visible-part" else {}
         return await real(workspace, tests, [overlays[0] | fault, *overlays[1:]], log, **options)
 
-    monkeypatch.setattr(examination, "run_suite", run_suite)
+    monkeypatch.setattr(patched_suite, "run_suite", run_suite)
     assert bell()[0].stop.code == "tests-flaky"
 
 

@@ -134,6 +134,6 @@ async def audit_command(
         print_json(found)
     else:
         show_audit(found, rescore)
-    if found.findings or any(each.differences and not each.rule_changed for each in found.rescores):
+    if found.findings or any(each.differences for each in found.rescores):
         return FAULT
     return OK if found.ok else STOPPED

@@ -26,22 +26,18 @@ def show_audit(found: Audit, rescored: bool) -> None:
 
 
 def _show(rescore: Rescore) -> None:
-
     if rescore.agrees:
         print_result(f"Rescored {rescore.run_id}: the gates agree.", "green")
     for each in rescore.differences:
         same = ", with other failures" if each.stored == each.now else ""
-        cause = (
-            "A later protocol's rule accounts for that."
-            if each.by_rule
-            else "No change of rule accounts for that."
-        )
         print_result(
-            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}. {cause}",
-            "yellow" if each.by_rule else "red",
+            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}.",
+            "yellow" if rescore.rule_changed else "red",
         )
         for test in each.tests[:_SHOWN]:
             print_result(f"  {test}")
+    if rescore.rule_changed:
+        print_result("The protocols differ, so the verdicts are not comparable. Trust the new one.", "yellow")
     for note in (*rescore.notes, *([f"Rescoring {rescore.run_id} {rescore.stop}"] if rescore.stop else [])):
         print_result(note, "yellow")
     print_result(f"New run: {rescore.new_run}")

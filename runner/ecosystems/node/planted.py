@@ -113,12 +113,12 @@ def _assert_module(path: str, data: bytes) -> str:
     return binding("a{name}", "assert", path, data)
 
 
-def _claims(data: bytes) -> Iterable[tuple[str, str]]:
+def _claims(data: bytes) -> Iterable[tuple[int, str]]:
     """False claims, numbered: through Node's `assert`, and through each assertion that the file itself uses."""
     claims = [f"a{{name}}.{call}({_UNEQUAL})" for call in _BASIC]
     claims += [f"assert.{call}({_FALSE_CLAIMS[call]})" for call in _used(r"\bassert", data)]
     claims += [claim for matcher, claim in _FALSE_EXPECTATIONS.items() if f".{matcher}".encode() in data]
-    return ((f"{n} {{later}}" if n > len(_BASIC) else str(n), claim) for n, claim in enumerate(claims, 1))
+    return enumerate(claims, 1)
 
 
 def _used(owner: str, data: bytes) -> list[str]:

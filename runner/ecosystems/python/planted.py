@@ -99,7 +99,7 @@ def for_unittest(path: str, data: bytes) -> str:
     """A false claim through each assertion that the file uses."""
     used = [call for call in _FALSE_CLAIMS if call == "assertEqual" or f".{call}(".encode() in data]
     tests = (
-        f"    def test_{_numbered(n)}(self):\n        self.{call}({_FALSE_CLAIMS[call]})\n"
+        f"    def test_{n}(self):\n        self.{call}({_FALSE_CLAIMS[call]})\n"
         for n, call in enumerate(used)
     )
     return _UNITTEST_CLASS + "\n".join(tests) + "\n\n"
@@ -110,14 +110,8 @@ def for_pytest(path: str, data: bytes) -> str:
         'assert "{left}" == "{right}"',
         *(text for call, text in _PYTEST_CLAIMS.items() if call.encode() in data),
     ]
-    functions = (
-        f"\n\ndef test_{{name}}_{_numbered(number)}():\n    {claim}\n" for number, claim in enumerate(claims)
-    )
+    functions = (f"\n\ndef test_{{name}}_{number}():\n    {claim}\n" for number, claim in enumerate(claims))
     return _UNCOUNTED_IN_PYTEST + "".join(functions) + for_unittest(path, data)
-
-
-def _numbered(number: int) -> str:
-    return f"{{later}}_{number}" if number else "0"
 
 
 def before_main(data: bytes) -> int:

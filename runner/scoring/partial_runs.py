@@ -1,0 +1,78 @@
+"""Spares a second whole run of the required tests, where a part of them shows as much."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+
+from anyio.to_thread import run_sync
+
+from runner.scoring import gates
+from runner.scoring.flaky import Blame
+from runner.scoring.gates import TAMPERING, Decision
+from runner.scoring.parts import Part
+from runner.scoring.patched_suite import PatchedSuite
+from runner.scoring.suite_verdict import decide, first_runs, undecided
+from runner.scoring.suites import SuiteRun
+
+
+async def decide_visible(visible: PatchedSuite, hidden: PatchedSuite, hidden_run: SuiteRun) -> Decision:
+    """The `visible` gate. A test that passed among the hidden ones, and is the same there, is not run again."""
+
+    async def in_full() -> Decision:
+        return await decide(visible, await first_runs(visible))
+
+    if hidden_run.report.problem or hidden.extra_failures(hidden_run):
+        return await in_full()
+    part = await run_sync(visible.files.differing, hidden.test_changes, visible.required)
+    if part is None:
+        return await in_full()
+    passed = hidden_run.passed
+    if part.files:
+        run = await visible.run("patch", "visible-part", part)
+        if _failures_in(visible, part, run):
+            return await _settle(visible, part, run, in_full)
+        passed |= run.passed
+    if passed.issuperset(visible.required):
+        return Decision(gates.passed_gate(len(visible.required)))
+    return await in_full()
+
+
+async def decide_planted(hidden: PatchedSuite, passed: Decision, *, rejected: bool) -> Decision:
+    """The `hidden` gate, which has `passed` without planted tests, after a run with them."""
+
+    async def in_full() -> Decision:
+        run = await hidden.run("patch", "hidden-planted", plant=True)
+        return await decide(hidden, [run], rejected=rejected)
+
+    part = await run_sync(hidden.files.hosting, hidden.test_changes, hidden.bench.patch)
+    if part is None:
+        decision = await in_full()
+    else:
+        run = await hidden.run("patch", "hidden-part", part, plant=True)
+        if not _failures_in(hidden, part, run):
+            return passed
+        decision = await _settle(hidden, part, run, in_full, plant=True)
+    return dataclasses.replace(decision, flaky={*passed.flaky, *decision.flaky})
+
+
+async def _settle(
+    suite: PatchedSuite,
+    part: Part,
+    failed: SuiteRun,
+    in_full: Callable[[], Awaitable[Decision]],
+    *,
+    plant: bool = False,
+) -> Decision:
+    """The whole suite's decision. It cannot accept what failed in the part, unless the reference fails there too."""
+    decision = await in_full()
+    if decision.gate.status != "pass":
+        return decision
+    witness = await suite.run("reference", f"{suite.name}-part-witness", part, plant=plant)
+    if _failures_in(suite, part, witness):
+        return decision
+    return undecided(suite, Blame(flaky=_failures_in(suite, part, failed)))
+
+
+def _failures_in(suite: PatchedSuite, part: Part, run: SuiteRun) -> set[str]:
+    """What went wrong in a run of a part. The required tests outside it are not missed."""
+    expected = {*part.tests, *run.report.outcomes} if run.report.outcomes else set(suite.required)
+    return suite.extra_failures(run) | (suite.missed(run) & {TAMPERING, *expected})

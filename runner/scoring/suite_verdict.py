@@ -1,0 +1,57 @@
+"""Decides `visible` or `hidden` from whole runs of its required tests."""
+
+from collections.abc import Sequence
+
+from runner.errors import Stop
+from runner.formats.result import Gate
+from runner.scoring import gates
+from runner.scoring.blame import blame_for_extra, blame_for_missed
+from runner.scoring.flaky import Blame
+from runner.scoring.gates import TAMPERING, Decision
+from runner.scoring.patched_suite import PatchedSuite
+from runner.scoring.suites import SuiteRun
+from runner.workspaces.workspace import log_tail
+
+
+async def first_runs(suite: PatchedSuite, *, plant: bool = False) -> list[SuiteRun]:
+    """One run with the patch, and a second without planted tests if only they might explain its exit status."""
+    run = await suite.run("patch", suite.name, plant=plant)
+    if run.plants and run.exited.exit_code and not run.failed and not suite.missed(run):
+        return [run, await suite.run("patch", f"{suite.name}-plain")]
+    return [run]
+
+
+async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool = False) -> Decision:
+    """The gate, once each failure in these runs is blamed. A patch that is already `rejected` is not run again."""
+    flaky: set[str] = set()
+    for run in runs:
+        plant = bool(run.plants)
+        gate = gates.suite_gate(suite.required, run.report, run.signs)
+        if gate.status == "fail":
+            missed = set(gate.failing) or {TAMPERING}
+            blame = await blame_for_missed(suite, missed, plant=plant, rejected=rejected)
+            if blame.caused:
+                return Decision(gate, run.limit_reason, flaky=flaky | blame.flaky)
+            return undecided(suite, blame)
+        if extra := suite.extra_failures(run):
+            blame = await blame_for_extra(suite, extra, plant=plant, rejected=rejected)
+            flaky |= blame.flaky
+            if blame.caused:
+                return Decision(gates.extra_failures_gate(sorted(blame.caused)), flaky=flaky)
+            if unexplained := blame.flaky - blame.failed_by_reference:
+                return undecided(suite, Blame(flaky=unexplained))
+    return Decision(gate, flaky=flaky)
+
+
+def undecided(suite: PatchedSuite, blame: Blame) -> Decision:
+    """A gate that did not run, with the stop for failures that are shared or flaky."""
+    if blame.shared:
+        reason = f"The reference fix fails the {suite.name} tests here too: {gates.briefly(blame.shared)}."
+        output = log_tail(suite.bench.logs / f"{suite.name}-witness", 5)
+        fix = "Mend the machine, then see `replay smoke TASK` accepted."
+        stop = Stop("verifier-broken", f"{reason}\n{output}\n", fix)
+    else:
+        reason = f"With this patch, some {suite.name} tests both pass and fail: {gates.briefly(blame.flaky)}."
+        fix = "The test or the patch is flaky. `replay score` judges the stored patch again."
+        stop = Stop("tests-flaky", reason, fix)
+    return Decision(Gate(reason=reason), stop=stop, flaky=blame.flaky)
