@@ -77,8 +77,6 @@ class Agent(Protocol):
     options: type[Record] = Record
     """What `--agent-option` may set. The contract pins each value that is given."""
     takes_args: bool = True
-    own_files: tuple[str, ...] = ()
-    """What its program adds to a workspace unasked; a folder's path ends in `/`. If new, it is no part of a patch."""
 
     def opening_tokens(self, options: Mapping[str, object]) -> int | None:
         """Roughly what it sends before the model has said anything."""

@@ -8,11 +8,6 @@ from runner.agents.base import Agent, AgentContext, Invocation
 
 class Opencode(Agent):
     tools = ("opencode",)
-    # It prepares every `.opencode` folder that it finds for plugins.
-    own_files = tuple(
-        f".opencode/{name}"
-        for name in (".gitignore", "bun.lock", "node_modules/", "package.json", "package-lock.json")
-    )
 
     def opening_tokens(self, options: Mapping[str, object]) -> int:
         return 8000

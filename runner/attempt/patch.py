@@ -1,6 +1,7 @@
 """The `patch` stage: what the candidate changed, as a stored patch."""
 
-from runner.agents import AGENTS
+import functools
+
 from runner.attempt.candidate import CLAIM_FILE
 from runner.attempt.conditions import Workspaces
 from runner.attempt.placing import workspace_changes
@@ -9,13 +10,14 @@ from runner.evidence.runs import EVIDENCE, PATCH
 from runner.formats.loading import printable
 from runner.formats.result import PatchRecord
 from runner.git.patches import Patcher, PatchError, PatchTooLarge
-from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import MB
 from runner.scoring.gates import MAX_CLAIM_BYTES
+from runner.scoring.scope import compile_patterns
 from runner.scoring.scorer import Submission
 from runner.tasks.folder import Task
 from runner.workspaces.edits import Edits, ignore_rules, read_edits, require_writable
+from runner.workspaces.leftovers import Leftovers
 from runner.workspaces.workspace import Workspace
 
 _MAX_LISTED = 1000
@@ -23,41 +25,31 @@ _MAX_LISTED = 1000
 
 def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> Submission:
     """Read the patch from the agent's files, or as given, and store it. The stored patch is what is judged."""
-    request, record = attempt.request, PatchRecord()
+    request, workspace, base = attempt.request, workspaces.candidate, workspaces.verify.config.base
     max_bytes = attempt.contract.limits.patch_mb * MB
-    claim = (
-        workspaces.candidate.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES)
-        if workspaces.candidate
-        else request.claim
-    )
-    patch, fault = request.patch or b"", None
-    changes: Changes = {}
-    strays: list[str] = []
+    claim = workspace.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES) if workspace else request.claim
+    reference = functools.cache(lambda: set(patcher.apply(task.reference_patch())))
+    leftovers = Leftovers(base, compile_patterns(task.spec.scope.tests).match_file, reference)
+    patch, fault, edits = request.patch or b"", None, Edits()
     try:
-        if workspace := workspaces.candidate:
-            edits = _agents_edits(attempt, task, workspace, max_bytes)
-            record.dropped, strays = edits.dropped[:_MAX_LISTED], edits.strays
+        if workspace:
+            edits = _agents_edits(attempt, task, workspace, leftovers, max_bytes)
             patch = patcher.diff(edits.changes)
             if len(patch) > max_bytes:
                 raise PatchTooLarge
             if patcher.apply(patch) != edits.changes:
                 raise PatchError("The changes cannot be written as a patch that gives the same files.")
-            changes = edits.changes
-        elif len(patch) > max_bytes:
-            raise PatchTooLarge
         else:
-            changes = patcher.apply_given(patch, workspaces.verify.config.base, max_bytes)
-            strays = list(map(printable, patcher.strays))
-            require_writable(changes)
-            patch = patcher.diff(changes)
+            edits = _given_edits(patch, patcher, leftovers, max_bytes)
+            patch = patcher.diff(edits.changes)
     except PatchError as error:
-        if not (base := workspaces.verify.config.base).git_is_intact():
+        if not base.git_is_intact():
             raise base.damaged(".git") from None
-        fault, changes = str(error), {}
+        fault, edits.changes = str(error), {}
         if isinstance(error, PatchTooLarge):
             patch = b""
             attempt.result.reasons.append(f"patch_mb: the patch passed the limit of {max_bytes // MB}")
-    if strays:
+    if strays := edits.strays:
         more = f", and {len(strays) - 10:,} more" if strays[10:] else ""
         attempt.result.notes.append(
             f"A patch cannot hold a nested .git, a pipe or a socket. Left out: {', '.join(strays[:10])}{more}."
@@ -65,20 +57,33 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
     write_atomic(attempt.out / PATCH, patch)
     if claim is not None:
         write_atomic(attempt.out / EVIDENCE, claim)
-    record.paths = sorted(map(printable, changes))
-    attempt.result.patch = record
-    return Submission(changes, fault, claim)
+    paths = sorted(map(printable, edits.changes))
+    attempt.result.patch = PatchRecord(paths=paths, dropped=edits.dropped[:_MAX_LISTED])
+    return Submission(edits.changes, fault, claim)
 
 
-def _agents_edits(attempt: Attempt, task: Task, workspace: Workspace, max_bytes: int) -> Edits:
+def _given_edits(patch: bytes, patcher: Patcher, leftovers: Leftovers, max_bytes: int) -> Edits:
+    if len(patch) > max_bytes:
+        raise PatchTooLarge
+    changes = patcher.apply_given(patch, leftovers.base, max_bytes)
+    strays = list(map(printable, patcher.strays))
+    litter = leftovers.in_patch(changes)
+    changes = {path: blob for path, blob in changes.items() if path not in litter}
+    require_writable(changes)
+    return Edits(changes, list(map(printable, leftovers.summary(litter, changes))), strays)
+
+
+def _agents_edits(
+    attempt: Attempt, task: Task, workspace: Workspace, leftovers: Leftovers, max_bytes: int
+) -> Edits:
     """What changed in the workspace, less what set-up did and less the paths that the contract places or hides."""
-    base, agent = workspace.config.base, attempt.contract.agent
-    placed, by_rules = workspace_changes(agent, base), ignore_rules(base, task.spec.scope.exempt)
-
-    def ignored(path: str) -> bool:
-        return path in AGENTS[agent.name].own_files or by_rules(path)
-
-    edits = read_edits(workspace.tree, workspace.drift(), ignored, workspace.layer | placed, max_bytes)
+    base = workspace.config.base
+    placed, ignored = (
+        workspace_changes(attempt.contract.agent, base),
+        ignore_rules(base, task.spec.scope.exempt),
+    )
+    given = workspace.layer | placed
+    edits = read_edits(workspace.tree, workspace.drift(), ignored, given, max_bytes, leftovers)
     own = {path: blob for path, blob in edits.changes.items() if path not in placed}
     if lost := [path for path, blob in placed.items() if edits.changes.get(path, blob) != blob]:
         attempt.result.notes.append(

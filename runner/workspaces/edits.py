@@ -9,15 +9,12 @@ from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
 
-from runner.ecosystems import CACHE_PATTERNS
 from runner.formats.loading import printable
 from runner.git.patches import PatchError, PatchTooLarge
 from runner.git.plumbing import LINK, Changes, read_blob
 from runner.workspaces.bases import Base
+from runner.workspaces.leftovers import CACHES, Leftovers
 from runner.workspaces.trees import Drift, Tree, usable_folder
-
-CACHES = (".DS_Store", *CACHE_PATTERNS)
-"""What running tests leaves behind. It is never the agent's change, whatever the task's own rules say."""
 
 MAX_PATH_BYTES = 768
 MAX_DEPTH = 64
@@ -27,7 +24,7 @@ MAX_DEPTH = 64
 class Edits:
     changes: Changes = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
-    """New paths that the ignore rules leave out."""
+    """New paths that the ignore rules leave out, and what tools left behind."""
     strays: list[str] = field(default_factory=list)
     """Nested `.git`s, pipes and sockets, which no patch can hold and which are left out too."""
 
@@ -56,51 +53,102 @@ def ignore_rules(base: Base, kept: Collection[str] = ()) -> Callable[[str], bool
     return ignored
 
 
+@dataclass
+class _NewPaths:
+    """What a tree has gained. A folder is listed only if it was not entered, and its path then ends in `/`."""
+
+    files: dict[str, os.stat_result] = field(default_factory=dict)
+    ignored: set[str] = field(default_factory=set)
+    strays: set[str] = field(default_factory=set)
+    faults: dict[str, str] = field(default_factory=dict)
+    """What is wrong with each path that cannot be read."""
+
+
 def read_edits(
-    tree: Tree, drift: Drift, ignored: Callable[[str], bool], given: Collection[str], max_bytes: int | None
+    tree: Tree,
+    drift: Drift,
+    ignored: Callable[[str], bool],
+    given: Collection[str],
+    max_bytes: int | None,
+    leftovers: Leftovers | None = None,
 ) -> Edits:
     """The changes that `drift` stands for, less the paths that were `given` to the agent.
 
     Every process of the sandbox must be dead. Raises PatchError for what no patch can hold.
     """
     edits = Edits()
-    pending = [path for path in drift.added if not path.startswith(".git/")]
-    touched = []
+    added = [path for path in drift.added if not path.startswith(".git/")]
+    touched = {}
     for path, status in drift.changed.items():
         if path.startswith(".git/"):
             continue
         is_folder = not path or path.endswith("/")
         if status is not None and not is_folder and _is_file_or_link(status):
-            touched.append((path, status))
+            touched[path] = status
             continue
         edits.changes |= dict.fromkeys(tree.base.files(path) if is_folder else [path])
         if status is not None:
-            pending.append(path.rstrip("/"))
+            added.append(path.rstrip("/"))
+    new = _list_new(tree, added, ignored, given)
+    listed, litter = {*new.files, *new.ignored, *new.strays, *new.faults}, set()
+    if leftovers:
+        placed = {path for path in given if path not in tree.base}
+        litter = (
+            leftovers.among(listed | placed, functools.partial(_head, tree, listed), edits.changes) & listed
+        )
+    if faults := sorted(new.faults.keys() - litter):
+        raise PatchError(new.faults[faults[0]])
+    touched |= {path: status for path, status in new.files.items() if path not in litter}
+    _read_files(tree, touched, edits.changes, max_bytes)
+    dropped = new.ignored - litter
+    if leftovers:
+        regenerated = set(filter(leftovers.is_regenerated, edits.changes.keys() - listed))
+        edits.changes = {path: blob for path, blob in edits.changes.items() if path not in regenerated}
+        dropped.update(leftovers.summary(litter | regenerated, {*edits.changes, *given}))
+    edits.dropped = sorted(map(printable, dropped))
+    edits.strays = sorted(map(printable, new.strays - litter))
+    return edits
+
+
+def _list_new(
+    tree: Tree, topmost: list[str], ignored: Callable[[str], bool], given: Collection[str]
+) -> _NewPaths:
+    new, pending = _NewPaths(), list(topmost)
     while pending:
         path = pending.pop()
         if path in given:
             continue
         if not path or _too_long(path):
-            raise PatchError(
+            new.faults[path] = (
                 f"{printable(path)[:80] or 'The workspace'} is unreadable, too deep or too long."
             )
+            continue
         status = os.lstat(tree.path / path)
         is_folder = stat.S_ISDIR(status.st_mode)
-        if f"{path}/" not in tree.base.folders and ignored(path + "/" * is_folder):
+        name = f"{path}/" if is_folder else path
+        if f"{path}/" not in tree.base.folders and ignored(name):
             if not any(each.startswith(f"{path}/") for each in given):
-                edits.dropped.append(printable(path + "/" * is_folder))
+                new.ignored.add(name)
         elif os.path.basename(path).lower() == ".git" or not (is_folder or _is_file_or_link(status)):
-            edits.strays.append(printable(path + "/" * is_folder))
+            new.strays.add(name)
         elif not is_folder:
-            touched.append((path, status))
+            new.files[path] = status
         elif usable_folder(status):
-            pending += [f"{path}/{name}" for name in os.listdir(tree.path / path)]
+            pending += [f"{path}/{each}" for each in os.listdir(tree.path / path)]
         else:
-            raise PatchError(f"{printable(path)} is unreadable.")
-    _read_files(tree, touched, edits.changes, max_bytes)
-    edits.dropped.sort()
-    edits.strays.sort()
-    return edits
+            new.faults[name] = f"{printable(path)} is unreadable."
+    return new
+
+
+def _head(tree: Tree, listed: Collection[str], path: str, size: int) -> bytes:
+    """The first bytes of a regular file. Only a listed path is known to have no link among its folders."""
+    try:
+        if path not in listed or not stat.S_ISREG(os.lstat(tree.path / path).st_mode):
+            return b""
+        with (tree.path / path).open("rb") as file:
+            return file.read(size)
+    except OSError:
+        return b""
 
 
 def require_writable(changes: Changes) -> None:
@@ -138,10 +186,10 @@ def growth(tree: Tree, drift: Drift, others: Iterable[str]) -> tuple[int, int]:
 
 
 def _read_files(
-    tree: Tree, files: list[tuple[str, os.stat_result]], changes: Changes, max_bytes: int | None
+    tree: Tree, files: dict[str, os.stat_result], changes: Changes, max_bytes: int | None
 ) -> None:
     total = 0
-    for path, status in files:
+    for path, status in files.items():
         if not status.st_mode & stat.S_IRUSR:
             raise PatchError(f"{printable(path)} is unreadable.")
         parent, slash, name = path.rpartition("/")
