@@ -8,14 +8,6 @@ from runner.ecosystems.project import Project
 class Roles:
     """The defaults can tell nothing. Paths are relative to the project's folder."""
 
-    harmless_keys = (
-        r".*:(?:.*\.)?[\w-]*[dD]ependencies(?:Meta)?(?:\..*)?|.*:package\.(version|description|keywords)"
-    )
-    """A pattern for `FILE:dotted.key` in manifests, where the value has no say in how tests run.
-
-    A patch is free within a section that the real commit changed. A group names it; with none, it is the dependencies.
-    """
-
     def imports(self, path: str, project: Project) -> Iterable[str]:
         """The project's files that loading this one of its source files loads."""
         return ()

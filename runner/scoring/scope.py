@@ -8,20 +8,23 @@ from pathspec import GitIgnoreSpec
 
 from runner.ecosystems import shadows
 from runner.errors import BadInput
-from runner.formats.task import Scope
+from runner.formats.task import Scope, TaskSpec
 from runner.formats.text import fold
 from runner.git.plumbing import Changes
+from runner.scoring.inert import InertChanges
 from runner.scoring.manifests import beyond, edit_between
 from runner.workspaces.bases import Base
 
 
 class ScopeRules:
-    def __init__(self, scope: Scope, base: Base) -> None:
+    def __init__(self, scope: Scope, base: Base, task: TaskSpec | None = None) -> None:
+        """Given a whole task, they also allow the changes to protected paths that configure nothing in it."""
         self._scope = scope
         self._base = base
         self._allow = compile_patterns(unicodedata.normalize("NFC", pattern) for pattern in scope.allow)
         self._protect = compile_patterns(map(fold, scope.protect))
         self._tests = compile_patterns(scope.tests)
+        self._inert = InertChanges(task, base, self.is_test) if task else None
 
     def is_test(self, path: str) -> bool:
         return self._tests.match_file(path)
@@ -38,28 +41,48 @@ class ScopeRules:
         """What is wrong with each offending path."""
         faults = dict.fromkeys(self._collisions(changes), "differs from another path only in case or accents")
         faults |= {path: "is not allowed" for path in changes if not self.is_allowed(path)}
-        faults |= {path: "is protected" for path in changes if self.is_protected(path)}
-        for path in changes.keys() & self._scope.edits.keys():
-            if keys := self._beyond_the_commit(path, changes):
-                where = f", at {keys[0]}" if keys[0] else ""
-                faults[path] = f"is protected, and this edit is not the real commit's{where}"
-            elif faults.get(path) == "is protected":
-                del faults[path]
-                faults |= {} if self.is_allowed(path) else {path: "is not allowed"}
+        for path in changes:
+            if fault := self._protection_fault(path, changes):
+                faults[path] = fault
         return dict(sorted(faults.items()))
 
     def counted(self, changes: Changes) -> Changes:
-        """The changes that the tests see: test files and protected paths stay as the task has them."""
+        """The changes that the tests see: test files and the tests' configuration stay as the task has them."""
         colliding = self._collisions(changes)
         return {
             path: blob
             for path, blob in changes.items()
-            if not (self._is_fixed(path) or path in colliding or self._displaces(path))
-            and not (path in self._scope.edits and self._beyond_the_commit(path, changes))
+            if not (path in colliding or self._displaces(path)) and self._counts(path, changes)
         }
 
+    def _counts(self, path: str, changes: Changes) -> bool:
+        if self.is_test(path) or self._protection_fault(path, changes):
+            return False
+        if not self.is_protected(path):
+            return True
+        # The required tests were found without an edit of the commit's that the fix did not need.
+        return path not in self._scope.edits or bool(self._beyond_the_commit(path, changes))
+
+    def _protection_fault(self, path: str, changes: Changes) -> str | None:
+        followed = path in self._scope.edits
+        if not (followed or self.is_protected(path)) or (self._inert and self._inert.is_sample(path)):
+            return None
+        keys = self._beyond_the_commit(path, changes)
+        harmless = self._inert.harmless_keys(path, changes[path]) if self._inert else None
+        if not followed and harmless is None:
+            return "is protected"
+        if not (keys := [key for key in keys if key not in (harmless or ())]):
+            return None
+        where = f", at {keys[0]}" if keys[0] else ""
+        return (
+            f"is protected, and this edit is not the real commit's{where}"
+            if followed
+            else f"is protected{where}"
+        )
+
     def _beyond_the_commit(self, path: str, changes: Changes) -> list[str]:
-        return beyond(path, edit_between(path, self._base.read(path), changes[path]), self._scope.edits[path])
+        edit = edit_between(path, self._base.read(path), changes[path])
+        return beyond(path, edit, self._scope.edits.get(path, {}))
 
     def _is_fixed(self, path: str) -> bool:
         return self.is_test(path) or self.is_protected(path)

@@ -33,11 +33,6 @@ _HOOKS = re.compile(
 
 
 class NodeRoles(Roles):
-    harmless_keys = (
-        r"package\.json:(name|version|description|keywords|author|contributors|license|homepage|bugs|repository"
-        r"|funding|files|bin|engines|types|typings|typesVersions|sideEffects|main|module|browser|exports)(?:\..*)?"
-    )
-
     def imports(self, path: str, project: Project) -> Iterator[str]:
         for target in _IMPORT.findall(project.text(path)):
             yield from _resolved(target, posixpath.dirname(path), project)

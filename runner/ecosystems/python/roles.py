@@ -25,14 +25,6 @@ _HOOKS = re.compile(r"(?m)^(import|from) _?pytest\b|^def pytest_")
 
 
 class PythonRoles(Roles):
-    harmless_keys = (
-        r"(?:pyproject\.toml|setup\.cfg):(?!.*pytest11)"
-        r"(?:dependency-groups|options\.(?:install_requires|extras_require)|build-system\.requires"
-        r"|(?:project|metadata|tool\.poetry)\.(?![\w-]*dependencies|group)([\w-]+)"
-        r"|(?:tool\.setuptools|options)\.(packages|py[-_]modules|package[-_]data|entry_points|python_requires)"
-        r"|(?:project|tool\.poetry)\.(?:[\w.]+\.)?[\w-]*dependencies)(?:\..*)?"
-    )
-
     def imports(self, path: str, project: Project) -> Iterator[str]:
         for source, names, plain in _IMPORT.findall(project.text(path)):
             listed = re.findall(r"([\w.]+)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", names or plain))
