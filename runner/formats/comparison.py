@@ -8,9 +8,15 @@ sweep/
 report.html
 """
 
-from pydantic import Field
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
 
+from pydantic import Field, JsonValue
+
+from runner.errors import BadInput
 from runner.formats.base import Stored
+from runner.formats.loading import load_json
 
 TASKS = "tasks"
 TEMPLATES = "templates"
@@ -29,3 +35,51 @@ class Written(Stored):
     """Relative to the plan. One that the plan lacks was taken out by the user."""
     agents: dict[str, str] = Field(default_factory=dict)
     """By id, the digest of the options that the command gave."""
+    attempts: int | None = None
+    """What `--attempts` last put in the plan."""
+    retired: list[str] = Field(default_factory=list)
+    """The agents that `compare` has retired in the plan. Any other was retired by the user."""
+    source: str | None = None
+    """The repository's path."""
+    options: dict[str, JsonValue] | None = None
+    """Those of the last command that ran attempts, which a command that names no agent takes over."""
+    commits_left: int | None = None
+    """The commits that might yet give a task, when the history was last read."""
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How a comparison can gain tasks."""
+
+    folder: Path
+    written: Written
+
+    @property
+    def most_tasks(self) -> int | None:
+        """An upper bound on the further tasks that the history can supply, if it is known."""
+        return self.written.commits_left
+
+    def command(self, more: int) -> str:
+        """The command that goes on for up to so many further tasks."""
+        words = [
+            "replay",
+            "compare",
+            self.written.source or self.written.repository,
+            "--out",
+            str(self.folder),
+        ]
+        return shlex.join([*words, "--until-decided", "--tasks", str(len(self.written.tasks) + more)])
+
+
+def is_comparison(folder: Path) -> bool:
+    return (folder / WRITTEN).is_file()
+
+
+def growth_of(sweep: Path) -> Growth | None:
+    """How the comparison that holds a sweep can grow. None if there is none, or its record cannot be read."""
+    if sweep.name != SWEEP or not is_comparison(sweep.parent):
+        return None
+    try:
+        return Growth(sweep.parent, load_json(Written, sweep.parent / WRITTEN))
+    except BadInput:
+        return None
