@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StrictBool
 
 from runner.formats.base import Positive, Record, Stored
 from runner.formats.contract import LockOptions
@@ -40,6 +40,8 @@ class PlanAgent(Record):
     """The name of a file in the templates folder, without `.toml`."""
     prompt: Annotated[str, Field(strict=True, max_length=MAX_PROMPT_CHARACTERS)] | None = None
     """Added to each task's prompt as it is."""
+    retired: StrictBool = False
+    """It keeps the runs that it has made in the sweep, and makes no more."""
 
 
 class Plan(Stored):

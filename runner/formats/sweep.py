@@ -40,12 +40,16 @@ class PlannedTask(Record):
     digest: Sha256
     test_timeout_seconds: Positive
     summary: TaskSummary | None = None
+    same_fix_as: Sha256 | None = None
+    """The digest of another task of the plan, if this is a copy of its fix. A report counts them as one."""
 
 
 class PlannedAgent(PlanAgent):
     options: LockOptions
     template_digest: Sha256
     """Covers the options and the content of the profiles that they name."""
+    tasks: list[Name] | None = None
+    """The keys of its tasks, if it has only some of the plan's."""
 
 
 class CheckedPlan(Record):
@@ -58,7 +62,17 @@ class CheckedPlan(Record):
 
     @property
     def planned(self) -> int:
-        return len(self.tasks) * len(self.agents) * self.attempts
+        return sum(map(self.planned_for, self.agents))
+
+    def planned_for(self, agent: PlannedAgent) -> int:
+        return len(self.tasks_of(agent)) * self.attempts_for(agent)
+
+    def tasks_of(self, agent: PlannedAgent) -> list[PlannedTask]:
+        return [task for task in self.tasks if agent.tasks is None or task.key in agent.tasks]
+
+    def attempts_for(self, agent: PlannedAgent) -> int:
+        """The attempts at each task. A retired agent keeps the number that it had."""
+        return agent.options.attempts if agent.retired else self.attempts
 
 
 class Cell(Record):
@@ -92,7 +106,7 @@ class Cell(Record):
 
 
 class Sweep(CheckedPlan, Stored):
-    """What was planned: attempts 1 to `attempts` of each agent on each task."""
+    """What was planned: attempts 1 to `attempts` of each agent on each of its tasks."""
 
     cells: list[Cell]
     earlier_sizes: list[Positive] = Field(default_factory=list)
@@ -126,6 +140,11 @@ def plan_folders(sweep: Path) -> list[Path]:
 def read_sweep(folder: Path) -> Sweep:
     """The plan as it stands after its last extension."""
     return load_json(Sweep, plan_folders(folder)[-1] / SWEEP_FILE)
+
+
+def sweep_in(folder: Path) -> Sweep | None:
+    """The sweep that a folder holds, if it holds one."""
+    return read_sweep(folder) if is_sweep(folder) else None
 
 
 def read_calibrations(folder: Path, sweep: Sweep) -> dict[str, TaskCalibration]:

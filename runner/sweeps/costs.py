@@ -36,6 +36,7 @@ def attempt_worst_cases(plan: CheckedPlan, folder: Path) -> dict[str, float | No
     return {
         agent.id: _worst_case(agent.options, prices[agent.id]) if agent.id in prices else 0.0
         for agent in plan.agents
+        if not agent.retired
     }
 
 
@@ -43,7 +44,8 @@ def worst_case_usd(plan: CheckedPlan, by_agent: Mapping[str, float | None]) -> f
     known = [cost for cost in by_agent.values() if cost is not None]
     if len(known) < len(by_agent):
         return None
-    return round(sum(known) * len(plan.tasks) * plan.attempts + max(known) * plan.replacements, 9)
+    planned = sum((by_agent.get(agent.id) or 0) * plan.planned_for(agent) for agent in plan.agents)
+    return round(planned + max(known, default=0) * plan.replacements, 9)
 
 
 def _prices(plan: CheckedPlan, folder: Path) -> dict[str, Prices | None]:
@@ -53,7 +55,7 @@ def _prices(plan: CheckedPlan, folder: Path) -> dict[str, Prices | None]:
     return {
         agent.id: model.prices if (model := pinned.get(agent.id)) else prices_of(agent.options)
         for agent in plan.agents
-        if model_url(agent.options)
+        if model_url(agent.options) and not agent.retired
     }
 
 
@@ -64,7 +66,7 @@ def _worst_case(options: LockOptions, prices: Prices | None) -> float | None:
     if not context and options.model and options.model_url and not options.prices:
         context = listed_context(options.model, parse_address(options.model_url).url)
     tokens = [options.max_tokens, context and context * options.max_requests]
-    bounds = [most_cost(prices, each) for each in tokens if each] + (
-        [options.max_cost] if options.max_cost else []
-    )
+    bounds = [most_cost(prices, each) for each in tokens if each]
+    if options.max_cost:
+        bounds.append(options.max_cost)
     return min(bounds, default=None if most_cost(prices, 1) else 0.0)

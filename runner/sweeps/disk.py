@@ -32,11 +32,12 @@ def disk_need(plan: CheckedPlan, out: Path, jobs: int) -> DiskNeed:
     # A task has its base, and two trees for each of its attempts that run at once.
     at_once = min(jobs, len(plan.agents) * plan.attempts)
     wanted, in_use = sum(sizes) * (1 + 2 * at_once), 3 * jobs * max(sizes, default=0)
-    each = sum(_RUN_BYTES + _RECORDING_BYTES * bool(model_url(agent.options)) for agent in plan.agents)
+    runs_bytes = plan.planned * _RUN_BYTES
+    runs_bytes += sum(plan.planned_for(a) * _RECORDING_BYTES for a in plan.agents if model_url(a.options))
     return DiskNeed(
         cache_bytes=min(wanted, max(cache_limit(), in_use)),
         cache_fits=wanted <= cache_limit(),
         cache_free_bytes=shutil.disk_usage(cache_dir()).free,
-        runs_bytes=each * len(plan.tasks) * plan.attempts,
+        runs_bytes=runs_bytes,
         runs_free_bytes=shutil.disk_usage(next(path for path in (out, *out.parents) if path.exists())).free,
     )

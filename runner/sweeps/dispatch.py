@@ -12,12 +12,13 @@ from anyio.to_thread import run_sync
 from runner.formats.base import digest_of
 from runner.formats.loading import load_json
 from runner.formats.plan import PAUSE_AFTER
-from runner.formats.sweep import CALIBRATION, STATUS_FILE, CheckedPlan, PlannedTask, TaskCalibration
+from runner.formats.sweep import CALIBRATION, STATUS_FILE, Cell, CheckedPlan, PlannedTask, TaskCalibration
 from runner.host.waiting import unless_interrupted
 from runner.sweeps.backlog import Backlog, PendingAttempt
 from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import OpenSweep, lock_plan, open_sweep
 from runner.sweeps.progress import Streaks, Summary, TimeEstimate
+from runner.sweeps.spending import AttemptAccount, Spending
 from runner.workers.pool import Pool, Worker, server_key
 from runner.workers.requests import Fault, Reply, WorkRequest
 
@@ -45,7 +46,7 @@ async def run_sweep(
 ) -> Summary:
     """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish.
 
-    With `extend`, the plan may have grown. No attempt starts once the folder's runs have cost `max_cost`.
+    With `extend`, the plan may have grown. No request is forwarded once the folder's runs have cost `max_cost`.
     """
     if max_cost is not None:
         await run_sync(require_prices, checked, folder, max_cost)
@@ -73,13 +74,18 @@ class _Dispatcher:
     ) -> None:
         self._watcher = watcher
         self._sweep, self._backlog, self._pool, self._interrupt = sweep, backlog, pool, interrupt
-        self._listener, self._pause_after, self._max_cost = listener, pause_after, max_cost
+        self._listener, self._pause_after = listener, pause_after
+        self._spending = Spending(max_cost, backlog.summary)
         self._summary, self._estimate, self._streaks = backlog.summary, TimeEstimate(), Streaks()
         self._server = functools.cache(server_key)
         self._admitted: dict[str, bool] = {}
         """By home. False while its checks run, and if they failed."""
         self._refused: dict[str, Fault] = {}
-        self._uncalibrated = deque(task for task in sweep.tasks.values() if not self._is_calibrated(task))
+        uncalibrated = [task for task in sweep.tasks.values() if not self._is_calibrated(task)]
+        self._cells = backlog.cells()
+        """Those that had work left when this run of the sweep began."""
+        wanted = {cell.task for cell in self._cells}
+        self._uncalibrated = deque(task for task in uncalibrated if task.key in wanted)
         self._calibrations_left = len(self._uncalibrated)
         self._running = 0
 
@@ -121,15 +127,23 @@ class _Dispatcher:
             return None
         elif self._uncalibrated:
             step = functools.partial(self._calibrate, worker, self._uncalibrated.popleft())
-        elif not self._calibrations_left and (
-            pending := self._backlog.pop(lambda url: self._pool.has_capacity(self._server(url, worker.host)))
-        ):
+        elif not self._calibrations_left and (pending := self._next_attempt(worker)):
             server = self._server(self._backlog.url(pending.cell), worker.host)
-            step = functools.partial(self._attempt, worker, pending, server)
+            step = functools.partial(
+                self._attempt, worker, pending, server, self._spending.open_account(pending.cell.agent)
+            )
         else:
             return None
         self._pool.take(worker, server)
         return step
+
+    def _next_attempt(self, worker: Worker) -> PendingAttempt | None:
+        def may_start(cell: Cell) -> bool:
+            server = self._server(self._backlog.url(cell), worker.host)
+            return self._pool.has_capacity(server) and self._spending.has_room_for(cell.agent)
+
+        # Under a cap, a quick server must not spend the money on tasks that a slow one will never reach.
+        return self._backlog.pop(may_start, in_step=self._spending.cap is not None)
 
     async def _perform(self, worker: Worker, step: _Step) -> None:
         try:
@@ -141,7 +155,7 @@ class _Dispatcher:
     async def _admit(self, worker: Worker) -> None:
         """Build the environments, and rehearse each distinct contract: a fault found here spends nothing."""
         work_by_key: dict[str, WorkRequest] = {}
-        cells, contracts = self._sweep.plan.cells, self._sweep.contracts
+        cells, contracts = self._cells, self._sweep.contracts
         # A worker's own copy of the fix is borne only where every result will record a leak anyway.
         unleaked = {cell.task for cell in cells if not contracts[cell.name].accepted_leaks}
         for cell in cells:
@@ -191,8 +205,11 @@ class _Dispatcher:
             self._backlog.skip(task.key)
         return True
 
-    async def _attempt(self, worker: Worker, pending: PendingAttempt, server: str | None) -> None:
+    async def _attempt(
+        self, worker: Worker, pending: PendingAttempt, server: str | None, account: AttemptAccount
+    ) -> None:
         cell, work = pending.cell, self._sweep.attempt(pending.cell, pending.attempt, pending.replacement)
+        work.capped = self._spending.cap is not None
         which = {
             "task": cell.task,
             "agent": cell.agent,
@@ -203,15 +220,15 @@ class _Dispatcher:
         self._estimate.begin()
         self._emit("attempt-started", **which)
         observer = functools.partial(self._watcher, worker.name) if self._watcher else None
-        reply = await worker.execute(work, self._interrupt, observer)
-        self._watch(["sweep", f"agent {cell.agent}", worker.name, *([server] if server else [])], reply)
+        reply = await worker.execute(work, self._interrupt, observer, account)
+        self._spending.close_account(account)
+        if not reply.cut_short:
+            self._watch(["sweep", f"agent {cell.agent}", worker.name, *filter(None, [server])], reply)
         if reply.outcome is None:
-            self._backlog.put_back(pending)
+            self._backlog.put(pending)
             self._emit("attempt-returned", **which, **reply.model_dump())
         else:
-            self._summary.add(cell.agent, reply)
-            if reply.replaceable:
-                self._backlog.replace(pending)
+            self._backlog.end(pending, reply)
             self._watch_cost()
             self._summary.seconds_left = self._estimate.end(self._summary.remaining)
             self._emit("attempt-ended", **which, **reply.model_dump(), run=str(work.out))
@@ -223,8 +240,8 @@ class _Dispatcher:
             self._pause(Fault(code=fault.code, message=f"{streak} stops in a row. The last: {fault.message}"))
 
     def _watch_cost(self) -> None:
-        spent, cap = self._summary.cost_usd or 0, self._max_cost
-        if cap is not None and spent >= cap:
+        if self._spending.is_at_cap:
+            spent, cap = self._spending.total, self._spending.cap
             message = f"The sweep has cost ${spent:g}, and --max-cost is ${cap:g}. Raise it to go on."
             self._pause(Fault(code="max-cost", message=message))
 

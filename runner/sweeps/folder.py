@@ -9,7 +9,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.attempt.locking import lock_contracts, read_contract
+from runner.attempt.locking import read_contract
 from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request
 from runner.errors import BadInput
@@ -33,7 +33,7 @@ from runner.formats.sweep import (
 from runner.host.files import new_folder, remove, require_new, try_lock
 from runner.host.folders import socket_dir
 from runner.sandbox.grants import literal_paths
-from runner.sweeps.extending import Locked, for_same_agent, further_attempts, latest_contracts
+from runner.sweeps.extending import Locked, further_attempts, latest_contracts, lock_agent
 from runner.sweeps.plans import differences
 from runner.tasks.folder import read_task, source_repository
 from runner.workers.requests import WorkRequest
@@ -132,21 +132,22 @@ async def lock_plan(folder: Path, checked: CheckedPlan, extend: bool = False) ->
             raise BadInput(f"The task {planned.path} has changed since the plan was read.")
     secrets, contracts = _secrets(folder, checked.tasks), {}
     for agent in checked.agents:
+        if agent.retired:
+            continue
+        own = {(task, name): contract for (task, name), contract in old.items() if name == agent.id}
+        new = {
+            each.key: tasks[each.key] for each in checked.tasks_of(agent) if (each.key, agent.id) not in own
+        }
         try:
-            new = [key for key in tasks if (key, agent.id) not in old]
-            earlier = next((contract for (_, name), contract in old.items() if name == agent.id), None)
-            locked = []
-            if new:
-                locked = await lock_contracts(
-                    [tasks[key] for key in new], agent.options, label=agent.id, prompt=agent.prompt
-                )
+            locked = await lock_agent(agent, list(new.values()), next(iter(own.values()), None))
             for key, contract in zip(new, locked, strict=True):
                 Request(contract, folder / RUNS / key).checked_out()
-                contracts[key, agent.id] = for_same_agent(contract, earlier) if earlier else contract
-            _require_hidden(earlier or locked[0], secrets)
+                contracts[key, agent.id] = contract
+            _require_hidden([*own.values(), *locked][0], secrets)
         except BadInput as error:
             raise BadInput(f"The agent {agent.id} (template {agent.template}): {error}") from None
-    return further_attempts(old, checked.attempts) | contracts
+        contracts |= further_attempts(own, checked.attempts)
+    return contracts
 
 
 def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:

@@ -29,6 +29,7 @@ from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
 from runner.providers import PROVIDERS, model_source
 from runner.providers.pinning import provider_of
+from runner.tasks.fixes import first_copies, read_fixes
 from runner.workers.pool import server_key
 
 _SUITES = 2
@@ -45,13 +46,17 @@ class PlanLimits:
     max_tasks: int = MAX_TASKS
 
 
-async def read_plan(path: Path, limits: PlanLimits) -> CheckedPlan:
+async def read_plan(path: Path, limits: PlanLimits, sealed: CheckedPlan | None = None) -> CheckedPlan:
+    """The plan with its tasks and templates. A retired agent is as the `sealed` sweep has it."""
     plan, templates = load_toml(Plan, path), approved_templates(limits.templates)
     if faults := refusals(plan, set(templates), limits):
         raise BadInput(f"{path}: {'; '.join(faults[:8])}.")
-    agents = [
-        await run_sync(_agent, agent, templates[agent.template], plan.attempts) for agent in plan.agents
-    ]
+    agents = []
+    for agent in plan.agents:
+        if agent.retired:
+            agents.append(_retired_agent(agent.id, sealed, path))
+        else:
+            agents.append(await run_sync(_agent, agent, templates[agent.template], plan.attempts))
     for index, agent in enumerate(agents):
         if takes_another_agents_name(agent.id, agent.options.agent):
             raise BadInput(
@@ -88,7 +93,7 @@ def refusals(plan: Plan, approved: set[str], limits: PlanLimits) -> list[str]:
         folded, where = agent.id.casefold(), f"agents[{index}]"
         if seen.setdefault(folded, index) != index:
             faults.append(f"`{where}.id`: {agent.id!r} repeats `agents[{seen[folded]}].id`")
-        if agent.template not in approved:
+        if agent.template not in approved and not agent.retired:
             known = ", ".join(sorted(approved)) or "none"
             faults.append(f"`{where}.template`: {agent.template[:80]!r} is not approved (approved: {known})")
     return faults
@@ -112,6 +117,11 @@ def differences(sealed: CheckedPlan, now: CheckedPlan, *, but_growth: bool = Fal
             changed.append(f"`agents[{index}].template`")
         if old.prompt != agent.prompt:
             changed.append(f"`agents[{index}].prompt`")
+        if old.retired != agent.retired and not but_growth:
+            changed.append(f"`agents[{index}].retired`")
+        had, has = ({task.key for task in tasks} for tasks in (sealed.tasks_of(old), now.tasks_of(agent)))
+        if agent.id in before and "`tasks`" not in changed and not (had <= has if but_growth else had == has):
+            changed.append(f"the tasks of `agents[{index}]`")
     return changed
 
 
@@ -126,8 +136,11 @@ def worst_case_seconds(checked: CheckedPlan, jobs: int, per_server: int) -> int:
     tests = [_SUITES * task.test_timeout_seconds for task in checked.tasks]
     work: Counter[str | None] = Counter()
     for agent in checked.agents:
-        one_round = sum(tests) + len(tests) * _agent_seconds(agent.options)
-        work[server_key(model_url(agent.options))] += checked.attempts * one_round
+        if agent.retired:
+            continue
+        for task in checked.tasks_of(agent):
+            seconds = _SUITES * task.test_timeout_seconds + _agent_seconds(agent.options)
+            work[server_key(model_url(agent.options))] += checked.attempts * seconds
     longest = max(tests) + max(_agent_seconds(agent.options) for agent in checked.agents)
     capped = (seconds / per_server for server, seconds in work.items() if server)
     return math.ceil(max(longest, work.total() / jobs, *capped)) + checked.replacements * longest
@@ -146,6 +159,15 @@ def _agent(agent: PlanAgent, path: Path, attempts: int) -> PlannedAgent:
     return PlannedAgent(**agent.model_dump(), options=options, template_digest=digest)
 
 
+def _retired_agent(name: str, sealed: CheckedPlan | None, plan: Path) -> PlannedAgent:
+    agent = next((each for each in sealed.agents if each.id == name), None) if sealed else None
+    if sealed is None or agent is None:
+        raise BadInput(
+            f"{plan}: {name} is `retired`, but it has not begun in this sweep. Take it out of the plan."
+        )
+    return agent.model_copy(update={"retired": True, "tasks": [task.key for task in sealed.tasks_of(agent)]})
+
+
 def read_template(path: Path) -> tuple[LockOptions, str]:
     """Its options, with every path made absolute, and a digest that also covers the files that it names."""
     template = load_toml(Template, path)
@@ -162,10 +184,12 @@ def read_template(path: Path) -> tuple[LockOptions, str]:
     for key in (*_PROFILE_KEYS, "models_dir"):
         if typed := getattr(options, key):
             setattr(options, key, str(place := user_path(typed, path.parent)))
-            covered += [digest_of(load_toml(Profile, place))] if key in _PROFILE_KEYS else []
+            if key in _PROFILE_KEYS:
+                covered.append(digest_of(load_toml(Profile, place)))
     try:
         check_options(options)
-        covered += [digest_of(read_files(options.files, path.parent))] if options.files else []
+        if options.files:
+            covered.append(digest_of(read_files(options.files, path.parent)))
         covered += [digest_of(read_interceptor(typed, path.parent)) for typed in options.interceptors]
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
@@ -194,6 +218,10 @@ async def _tasks(entries: list[str], plan: Path, most: int) -> list[PlannedTask]
                 raise _too_many_tasks(most)
         except BadInput as error:
             raise BadInput(f"{plan}: `tasks[{index}]`: {error}") from None
+    fixes = await run_sync(read_fixes, [Path(task.path) for task in tasks.values()])
+    for digest, first in (await run_sync(first_copies, fixes)).items():
+        if first != digest:
+            tasks[digest].same_fix_as = first
     return list(tasks.values())
 
 

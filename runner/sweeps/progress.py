@@ -27,11 +27,13 @@ class Summary(Counts):
     planned: int
     """With the replacements."""
     replaced: int = 0
-    """Stopped attempts that have, or are to have, a replacement."""
+    """Stopped attempts that have, or are to have, one of the plan's replacements."""
+    cut_short: int = 0
+    """Attempts that the cap stopped. Each is made again, and uses none of the plan's replacements."""
     spent_elsewhere: int = 0
     """The ledger has them, but this folder does not."""
     skipped: int = 0
-    """Attempts of tasks that failed calibration."""
+    """Attempts that are not to be made: their task failed calibration, their agent is retired, or none is needed."""
     remaining: int
     seconds_left: int | None = None
     stops: dict[str, int] = Field(default_factory=dict)
@@ -42,8 +44,11 @@ class Summary(Counts):
     cause: Fault | None = None
     """Why it paused."""
 
-    def add_replacement(self) -> None:
-        self.replaced += 1
+    def add_replacement(self, *, for_cap: bool) -> None:
+        if for_cap:
+            self.cut_short += 1
+        else:
+            self.replaced += 1
         self.planned += 1
         self.remaining += 1
 

@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 
 from runner.errors import BadInput
 from runner.evidence.events import Observer
+from runner.evidence.spending import Account
 from runner.workers.cluster_worker import dask
 from runner.workers.pool import Pool
 from runner.workers.remote_call import RemoteCall
@@ -30,8 +31,14 @@ class _ClusterWorker:
         self.home = f"{address} {next(self._arrivals)}"
         self._client, self._pool = client, pool
 
-    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
-        call = RemoteCall(self._client, self.name, work, interrupt.is_set)
+    async def execute(
+        self,
+        work: WorkRequest,
+        interrupt: anyio.Event,
+        observer: Observer | None,
+        account: Account | None = None,
+    ) -> Reply:
+        call = RemoteCall(self._client, self.name, work, interrupt.is_set, account)
         # The pool bounds these threads; the default limiter would cap a cluster at 40 workers.
         reply = await run_sync(call.run, limiter=anyio.CapacityLimiter(math.inf))
         if call.worker_lost and self in self._pool.workers:

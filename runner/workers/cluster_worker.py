@@ -14,6 +14,7 @@ from runner.errors import BadInput, Stop
 from runner.evidence.archives import pack, unpack
 from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Entry
+from runner.formats.model import Usage
 from runner.formats.result import LedgerRecord, Outcome
 from runner.host.files import locked, remove
 from runner.host.folders import cache_dir
@@ -42,23 +43,31 @@ class Channel:
 
 
 class _Coordinator:
-    """The one ledger, as a worker sees it."""
+    """The one ledger and the sweep's account, as a worker sees them."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, capped: bool) -> None:
+        self._channel, self._capped = channel, capped
 
-    def ask(self, entry: Entry | None) -> dict[str, Any]:
-        self._channel.up.put({"claim": entry and entry.model_dump()})
+    def ask(self, question: dict[str, Any]) -> dict[str, Any]:
         try:
+            self._channel.up.put(question)
             answer: dict[str, Any] = self._channel.down.get(timeout=_ANSWER_SECONDS)
-        except TimeoutError:
-            raise Stop("interrupted", "The coordinator did not answer the claim.", "Resume it.") from None
-        if "refusal" in answer:
+        except OSError:  # TimeoutError is one.
+            raise Stop("interrupted", "The coordinator did not answer.", "Resume the sweep.") from None
+        if answer.get("refusal"):
             raise Stop(*answer["refusal"])
         return answer
 
+    async def admit(self) -> None:
+        if self._capped:
+            await run_sync(self.ask, {"admit": True}, abandon_on_cancel=True)
+
+    def record(self, usage: Usage) -> None:
+        with contextlib.suppress(OSError):
+            self._channel.up.put({"usage": usage.model_dump()})
+
     def claim(self, entry: Entry) -> LedgerRecord:
-        return LedgerRecord(**self.ask(entry)["record"])
+        return LedgerRecord(**self.ask({"claim": entry.model_dump()})["record"])
 
     def finish(self, run_id: str, outcome: Outcome) -> None:
         """The coordinator records the outcome itself, once it has verified the run."""
@@ -124,13 +133,13 @@ async def _execute(work: WorkRequest, channel: Channel, worker: Any, name: str) 
             await anyio.sleep(_POLL_SECONDS)
         interrupt.set()
 
-    coordinator, interrupt = _Coordinator(channel), anyio.Event()
+    coordinator, interrupt = _Coordinator(channel, work.capped), anyio.Event()
     if work.kind == "attempt" and work.contract and work.contract.model is None:
         # The ledger has no part in such a run, but it too must not be run again.
-        await run_sync(coordinator.ask, None)
+        await run_sync(coordinator.ask, {"claim": None})
     async with anyio.create_task_group() as group:
         group.start_soon(watch)
-        reply = await execute(work, interrupt, coordinator.observe, coordinator)
+        reply = await execute(work, interrupt, coordinator.observe, ledger=coordinator, account=coordinator)
         group.cancel_scope.cancel()
     return reply
 

@@ -12,10 +12,12 @@ from anyio.abc import Process, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from runner.evidence.events import Observer
+from runner.evidence.spending import Account
+from runner.formats.model import Usage
 from runner.host.log import is_logging
 from runner.workers import local_worker
 from runner.workers.pool import Pool
-from runner.workers.requests import Reply, WorkRequest, recovered_reply
+from runner.workers.requests import Reply, WorkRequest, recovered_reply, refusal_of
 
 _MAX_LINE_BYTES = 16 << 20
 _GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
@@ -28,6 +30,7 @@ class LocalWorker:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._sending = anyio.Lock()
 
     async def start(self) -> None:
         ours, theirs = socket.socketpair()
@@ -57,16 +60,22 @@ class LocalWorker:
                 self._process.kill()
             await self._process.aclose()
 
-    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+    async def execute(
+        self,
+        work: WorkRequest,
+        interrupt: anyio.Event,
+        observer: Observer | None,
+        account: Account | None = None,
+    ) -> Reply:
         if self._process.returncode is not None:
             await self.close()
             await self.start()
         reply = None
         async with anyio.create_task_group() as group:
             with contextlib.suppress(*_GONE):
-                await self._channel.send(work.model_dump_json().encode() + b"\n")
+                await self._send("work", work.model_dump(mode="json"))
                 group.start_soon(self._relay, interrupt)
-                reply = await self._listen(observer)
+                reply = await self._listen(observer, account)
             group.cancel_scope.cancel()
         if reply is None:
             await self.close()
@@ -76,15 +85,23 @@ class LocalWorker:
     async def _relay(self, interrupt: anyio.Event) -> None:
         await interrupt.wait()
         with contextlib.suppress(*_GONE):
-            await self._channel.send(local_worker.INTERRUPT + b"\n")
+            await self._send("interrupt", None)
 
-    async def _listen(self, observer: Observer | None) -> Reply:
+    async def _send(self, kind: str, value: object) -> None:
+        async with self._sending:
+            await self._channel.send(json.dumps([kind, value]).encode() + b"\n")
+
+    async def _listen(self, observer: Observer | None, account: Account | None) -> Reply:
         while True:
-            message = json.loads(await self._lines.receive_until(b"\n", _MAX_LINE_BYTES))
-            if "reply" in message:
-                return Reply.model_validate(message["reply"])
-            if observer:
-                observer(message["event"])
+            kind, value = json.loads(await self._lines.receive_until(b"\n", _MAX_LINE_BYTES))
+            if kind == "reply":
+                return Reply.model_validate(value)
+            if kind == "admit":
+                await self._send("refusal", await refusal_of(account))
+            elif kind == "usage" and account:
+                account.record(Usage.model_validate(value))
+            elif kind == "event" and observer:
+                observer(value)
 
 
 @contextlib.asynccontextmanager

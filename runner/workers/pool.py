@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from runner.evidence.events import Observer
+from runner.evidence.spending import Account
 from runner.providers.access import is_loopback
 from runner.providers.addresses import parse_address
 from runner.workers.requests import Reply, WorkRequest
@@ -22,7 +23,13 @@ class Worker(Protocol):
     """Workers with one home share environments and tools, so that one check serves them all."""
     host: str
 
-    async def execute(self, work: WorkRequest, interrupt: anyio.Event, observer: Observer | None) -> Reply:
+    async def execute(
+        self,
+        work: WorkRequest,
+        interrupt: anyio.Event,
+        observer: Observer | None,
+        account: Account | None = None,
+    ) -> Reply:
         """Run the request. If the worker is lost, an attempt that it had begun still ends as a sealed run."""
 
 

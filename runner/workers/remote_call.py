@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from anyio import from_thread
+
 from runner.attempt.recovery import seal_lost
 from runner.errors import STAGES, BadInput, Stage, Stop
 from runner.evidence.archives import pack, unpack
@@ -14,12 +16,14 @@ from runner.evidence.journal import scratch_journal
 from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.runs import audit_run, read_result
 from runner.evidence.seal import audit_seal
+from runner.evidence.spending import Account, forget_usage, note_usage
 from runner.formats.loading import load_json
+from runner.formats.model import Usage
 from runner.formats.result import LedgerRecord
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import partial_name, require_new
 from runner.workers import cluster_worker
-from runner.workers.requests import Reply, WorkRequest
+from runner.workers.requests import Reply, WorkRequest, refusal_of
 
 _FIRST_POLL_SECONDS, _POLL_SECONDS = 0.01, 0.25
 
@@ -29,9 +33,17 @@ class WorkerLost(Exception):
 
 
 class RemoteCall:
-    def __init__(self, client: Any, address: str, work: WorkRequest, interrupted: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        client: Any,
+        address: str,
+        work: WorkRequest,
+        interrupted: Callable[[], bool],
+        account: Account | None,
+    ) -> None:
         self.worker_lost = False
         self._client, self._address, self._work, self._interrupted = client, address, work, interrupted
+        self._account = account
         self._asked = self._granted = self._agent_started = False
         self._record: LedgerRecord | None = None
         self._stage: Stage = "contract"
@@ -98,13 +110,13 @@ class RemoteCall:
             while True:
                 ended.wait(pause)
                 pause = min(pause * 1.5, _POLL_SECONDS)
-                for message in channel.up.get(batch=True) if channel else ():
-                    self._on_message(message, channel)
+                self._read_messages(channel)
                 if future.done():
                     with contextlib.suppress(TimeoutError):  # The result was lost with its worker.
                         return future.result(timeout=_POLL_SECONDS)
                 ended.clear()
                 if self._address not in self._client.nthreads():
+                    self._read_messages(channel)  # Its last report of what it had spent.
                     raise WorkerLost("it left the cluster")
                 if self._interrupted():
                     if not (channel and self._granted):
@@ -113,11 +125,20 @@ class RemoteCall:
         finally:
             future.release()
 
+    def _read_messages(self, channel: cluster_worker.Channel | None) -> None:
+        if channel:
+            for message in channel.up.get(batch=True):
+                self._on_message(message, channel)
+
     def _on_message(self, message: dict[str, Any], channel: Any) -> None:
         if event := message.get("event"):
             # A rerun starts from the first stage again, before its claim gives it away.
             self._stage = max(self._stage, event.get("stage", self._stage), key=STAGES.index)
             self._agent_started |= event["event"] == "agent-started"
+        elif "usage" in message:
+            self._record_usage(Usage.model_validate(message["usage"]))
+        elif "admit" in message:
+            channel.down.put({"refusal": from_thread.run(refusal_of, self._account)})
         elif self._asked:
             # A worker came back at the same address, and Dask gave it the lost task.
             channel.down.put(
@@ -127,6 +148,12 @@ class RemoteCall:
         else:
             self._asked = True
             channel.down.put(self._claim(message["claim"]))
+
+    def _record_usage(self, usage: Usage) -> None:
+        assert self._work.out is not None
+        note_usage(self._work.out, usage)
+        if self._account:
+            from_thread.run_sync(self._account.record, usage)
 
     def _claim(self, fields: dict[str, Any] | None) -> dict[str, Any]:
         try:
@@ -151,6 +178,7 @@ class RemoteCall:
             reply = verified(partial, work, self._record, granted=self._granted)
             require_new(work.out)
             partial.rename(work.out)
+        forget_usage(work.out)
         return reply
 
 

@@ -19,6 +19,7 @@ from runner.evidence.events import Observer
 from runner.evidence.ledger import Claims
 from runner.evidence.runs import read_result
 from runner.evidence.seal import seal
+from runner.evidence.spending import CAP_STOP, Account, known_cost
 from runner.formats.base import Record
 from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, printable
@@ -55,9 +56,11 @@ class WorkRequest(Record):
     secrets: list[Path] = Field(default_factory=list)
     accept_shared_loopback: bool = False
     accept_leak: bool = False
+    capped: bool = False
+    """Whether each model request needs the leave of the sweep, which has a cap."""
     run_id: str = Field(default_factory=new_run_id)
 
-    def request(self, ledger: Claims | None = None) -> Request:
+    def request(self, ledger: Claims | None = None, account: Account | None = None) -> Request:
         assert self.contract is not None
         return Request(
             self.contract,
@@ -67,6 +70,7 @@ class WorkRequest(Record):
             self.task,
             secrets=self.secrets,
             ledger=ledger,
+            account=account,
             run_id=self.run_id,
         )
 
@@ -94,12 +98,17 @@ class Reply(Record):
     replaceable: bool = False
     """It stopped through no fault of the agent's."""
     cost_usd: float | None = None
-    """Estimated where the provider counted no tokens."""
+    """Estimated where the provider counted no tokens, or a request was in flight when the runner died."""
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the sweep's cap stopped it."""
+        return self.fault is not None and self.fault.code == CAP_STOP
 
     @classmethod
     def of(cls, result: RunResult) -> "Reply":
         fault = Fault(code=result.stop.code, message=str(result.stop)) if result.stop else None
-        cost = result.usage.estimated_cost_usd if result.usage.cost_usd is None else result.usage.cost_usd
+        cost = known_cost(result.usage)
         return cls(outcome=result.outcome, fault=fault, replaceable=is_replaceable(result), cost_usd=cost)
 
     @classmethod
@@ -108,6 +117,16 @@ class Reply(Record):
 
 
 _INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
+
+
+async def refusal_of(account: Account | None) -> list[str] | None:
+    """The arguments of the Stop with which an account refuses a request, or None if it admits it."""
+    try:
+        if account:
+            await account.admit()
+    except Stop as stop:
+        return list(stop.args)
+    return None
 
 
 def fault_of(raised: Exception) -> Reply:
@@ -121,20 +140,22 @@ def fault_of(raised: Exception) -> Reply:
 
 
 async def execute(
-    work: WorkRequest, interrupt: anyio.Event, observer: Observer | None = None, ledger: Claims | None = None
+    work: WorkRequest,
+    interrupt: anyio.Event,
+    observer: Observer | None = None,
+    ledger: Claims | None = None,
+    account: Account | None = None,
 ) -> Reply:
-
     try:
         if work.kind != "attempt":
             return next(iter(await unless_interrupted(lambda: _make_ready(work), interrupt)), _INTERRUPTED)
-        run = await run_attempt(work.request(ledger), observer=observer, interrupt=interrupt)
+        run = await run_attempt(work.request(ledger, account), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)
     return Reply.of(run.result)
 
 
 async def _make_ready(work: WorkRequest) -> Reply:
-
     task = read_task(work.task)
     if task.spec.digest != work.task_digest:
         raise Stop("input-digest-mismatch", f"{work.task} is no longer the planned task.", "Restore it.")
@@ -151,7 +172,6 @@ async def _make_ready(work: WorkRequest) -> Reply:
 
 
 async def _calibrate(task: Task, work: WorkRequest) -> None:
-
     assert work.out is not None
     async with in_thread(new_folder(work.out)) as folder:
         controls = folder / "controls"

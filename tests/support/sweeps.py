@@ -17,6 +17,7 @@ curl -fsS -o /dev/null "$REPLAY_MODEL_URL/v1/chat/completions" -H "Authorization
  -d '{"model": "'"$REPLAY_MODEL"'", "messages": [{"role": "user", "content": "'$ticket'"}]}'
 """
 """One request, which holds a random ticket. The agent prints it first, so a request can be traced to its run."""
+A_DOLLAR_A_REQUEST = {"input": 10_000, "output": 0}
 
 
 def write_toml(path, data):

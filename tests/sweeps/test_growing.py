@@ -14,11 +14,9 @@ from runner.workers.local import local_pool
 from support import harness
 from support.needs import need
 from support.scripted_model import fail, say
-from support.sweeps import ASK, Planned, asking, write_toml
+from support.sweeps import A_DOLLAR_A_REQUEST, ASK, Planned, asking, write_toml
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.xdist_group("growing")]
-
-A_DOLLAR_A_REQUEST = {"input": 10_000, "output": 0}
 
 
 @pytest.fixture(scope="module")

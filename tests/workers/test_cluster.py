@@ -13,6 +13,8 @@ from support.cluster import FIXER, Cluster, install_fixer
 from support.needs import need
 from support.scripted_model import ScriptedModel, say
 from support.sweeps import (
+    A_DOLLAR_A_REQUEST,
+    ASK,
     Planned,
     asking,
     assert_all_end,
@@ -130,6 +132,35 @@ def test_ending_the_coordinator_ends_the_agent_and_its_attempt_stays_spent(
         assert len(model.inferences) == 2
     assert planned.endings() == ["accepted", "interrupted"]
     assert (planned.runs()[0] / "agent.stdout").exists() == (ending == signal.SIGINT)
+
+
+@pytest.mark.parametrize("lost", ["worker", "coordinator"])
+def test_a_cap_holds_on_a_cluster_and_counts_what_a_lost_attempt_spent(
+    cluster, tiny, tmp_path, fresh_home, lost
+):
+    with ScriptedModel() as model:
+        model.script = lambda request: say(fault="stall" if len(model.inferences) == 3 else None)
+        planned = Planned(tmp_path, [tiny], {"dear": asking(model, ASK * 5, prices=A_DOLLAR_A_REQUEST)}, 2)
+        words = (*on(cluster, planned), "--jobs", 1, "--max-cost", 4)
+        sweep = start(*words, env=cluster.tls)
+        wait_until(model.stalled.is_set)
+        [name] = [name for name in cluster.workers if cluster.agents_of(name)]
+        if lost == "worker":
+            assert_all_end(cluster.kill_worker(name))
+            cluster.start_worker(name)
+        else:
+            wait_until(
+                lambda: any('"requests": 3' in note.read_text() for note in planned.out.glob("runs/.*.json"))
+            )
+            agents = cluster.agents_of(name)
+            sweep.kill()
+            sweep.communicate()
+            assert_all_end(agents)
+            sweep = start(*words, env=cluster.tls)
+        code, summary = finish(sweep)
+    assert (code, summary["cost_usd"], len(model.inferences)) == (3, 4, 5)
+    assert set(planned.endings()) == {"sweep-cap", "worker-lost" if lost == "worker" else "interrupted"}
+    assert not list(planned.out.glob("runs/.*"))
 
 
 def test_a_client_with_no_certificate_is_refused(cluster, tiny, tmp_path):

@@ -73,6 +73,10 @@ def show_counts(summary: Mapping[str, Any]) -> None:
         print_result(f"Cost so far: {dollars(cost)}")
     if replaced := summary.get("replaced"):
         print_result(f"Stopped attempts that have a replacement: {replaced:,}. Both are kept.", "yellow")
+    if cut := summary.get("cut_short"):
+        print_result(
+            f"Attempts that the cap cut short: {cut:,}. They count for nothing, and are made again.", "yellow"
+        )
     if summary["stops"]:
         print_result(
             f"Stops: {', '.join(f'{count} {code}' for code, count in summary['stops'].items())}", "yellow"
@@ -126,7 +130,16 @@ def show_plan(preview: Preview) -> None:
         options, url = agent.options, model_url(agent.options)
         model = f"{options.model or DEFAULT_MODEL} at {url}" if url else "none"
         added = f"{len(agent.prompt):,} characters" if agent.prompt else "none"
-        rows.append((agent.id, agent.template, options.agent, model, clock(options.timeout_seconds), added))
+        rows.append(
+            (
+                f"{agent.id} (retired)" if agent.retired else agent.id,
+                agent.template,
+                options.agent,
+                model,
+                clock(options.timeout_seconds),
+                added,
+            )
+        )
     print_table(("id", "template", "agent", "model", "time limit", "added prompt"), rows)
     print_result()
     print_result(f"Attempts: {preview.planned:,} ({preview.attempts:,} for each agent on each task).")
@@ -149,7 +162,7 @@ def _show_disk(disk: DiskNeed) -> None:
     print_result(
         f"Disk: about {decimal(disk.runs_bytes)} for the runs ({decimal(disk.runs_free_bytes)} free), "
         f"and up to {decimal(disk.cache_bytes)} in the cache ({decimal(disk.cache_free_bytes)} free).",
-        "red" * short,
+        "red" if short else "",
     )
     if not disk.cache_fits:
         print_result(f"The cache cannot keep every task's trees. A higher {LIMIT_VARIABLE} would save time.")
