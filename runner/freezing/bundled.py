@@ -12,8 +12,8 @@ from runner.formats.base import PROTOCOL, Record, Stored
 from runner.formats.loading import StrPath, load_toml, user_path, validate
 from runner.formats.task import ObjectId
 from runner.formats.task_options import FreezeOptions
+from runner.freezing.context import Preset
 from runner.freezing.freeze import freeze
-from runner.freezing.options import Preset
 from runner.git import plumbing
 from runner.git.plumbing import FILE, Blob, Changes, git
 from runner.host.digests import content_digest

@@ -14,9 +14,9 @@ from runner.errors import BadInput, Refused, Stop, sole_cause
 from runner.formats.loading import dump_json, load_json, printable
 from runner.formats.mining import MINED, Mined, MinedCommit
 from runner.formats.task_options import FreezeOptions, MineOptions
+from runner.freezing.classify.split import refuse_by_names
 from runner.freezing.freeze import freeze
-from runner.freezing.options import MACHINE_FAULTS
-from runner.freezing.split import refuse_by_names
+from runner.freezing.refusals import MACHINE_FAULTS
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
 from runner.host.files import require_new, try_lock, write_atomic

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import ECOSYSTEMS, inline_tests_of
+from runner.ecosystems import RECORDED_LOCKS, inline_tests_of
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.journal import scratch_journal
@@ -20,8 +20,9 @@ from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import title_of
 from runner.formats.task import Source
 from runner.formats.task_options import FreezeOptions, TaskOptions
-from runner.freezing.freeze import LEFT_OUT, freeze, review_frozen
-from runner.freezing.options import Preset
+from runner.freezing.commit import LEFT_OUT
+from runner.freezing.context import Preset
+from runner.freezing.freeze import freeze, review_frozen
 from runner.git.history import open_history
 from runner.git.patches import PatchError
 from runner.git.plumbing import GitError, git, raw_diff
@@ -136,8 +137,7 @@ def _commit(private: Path, instance: Instance, given: TaskOptions) -> tuple[str,
         fix[path] = _joined(private, path, fix[path], tests.pop(path))
     setup = _apply(private, base, "setup_patch", instance.replay.setup_patch if instance.replay else "")
     # The lock was made by set-up, and is no part of the fix.
-    locks = tuple(name for each in ECOSYSTEMS for name in each.recorded_locks)
-    setup = {path: entry for path, entry in setup.items() if not path.endswith(locks)}
+    setup = {path: entry for path, entry in setup.items() if not path.endswith(RECORDED_LOCKS)}
     # Removals go first, since a file may take the place of a folder.
     entries = sorted((setup | tests | fix).items(), key=lambda entry: entry[1])
     listing = b"".join(

@@ -8,9 +8,10 @@ import pytest
 
 from runner.ecosystems.project import Project
 from runner.formats.task_options import FreezeOptions
-from runner.freezing import lanes, suite, trial
-from runner.freezing.choosing import changed_test_files
+from runner.freezing.classify.related_tests import changed_test_files
 from runner.freezing.freeze import freeze
+from runner.freezing.validate import first_runs, suite
+from runner.scoring import suites
 from support import harness
 from support.cli import replay
 from support.tasks import history, judged, refusal
@@ -57,7 +58,7 @@ def test_a_quick_suite_is_required_whole(tmp_path):
 def test_a_slow_suite_is_narrowed_to_the_changed_and_related_files_unless_it_is_demanded(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(trial, "QUICK_SECONDS", 3)
+    monkeypatch.setattr(first_runs, "QUICK_SECONDS", 3)
     repo = history(
         tmp_path, BASE | {"tests/test_door.py": TEST.format("door", "not __import__('time').sleep(3.5)")}, FIX
     )
@@ -109,7 +110,7 @@ def test_an_environment_in_which_many_tests_fail_is_said_to_be_poor(tmp_path):
 def test_the_whole_suite_runs_four_times_and_only_changed_files_run_more(
     tmp_path, caplog, monkeypatch, cores
 ):
-    monkeypatch.setattr(lanes, "_MIN_SECONDS", -1)
+    monkeypatch.setattr(suite, "_MIN_LANE_SECONDS", -1)
     repo = history(tmp_path, BASE, FIX)
     options = FreezeOptions(**OPTIONS | {"repeat": 3, "review": False, "jobs": cores})
     with caplog.at_level(logging.DEBUG, "runner"):
@@ -134,7 +135,7 @@ def test_the_whole_suite_runs_four_times_and_only_changed_files_run_more(
 @pytest.mark.slow
 @pytest.mark.parametrize("unfixed", ["False", "__import__('os')._exit(9)"])
 def test_a_spare_core_finds_the_same_fail_to_pass_tests_in_unchanged_files(tmp_path, monkeypatch, unfixed):
-    monkeypatch.setattr(lanes, "_MIN_SECONDS", -1)
+    monkeypatch.setattr(suite, "_MIN_LANE_SECONDS", -1)
     old = {"tests/test_change.py": TEST.format("till", f"till.FLOAT == 2 or {unfixed}")}
     repo, options = history(tmp_path, BASE | old, FIX), FreezeOptions(**OPTIONS, review=False)
     alone, beside = (
@@ -176,21 +177,21 @@ def test_an_id_that_holds_the_time_neither_shows_a_fix_nor_narrows_the_suite(tmp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("given", "shortened"), [({}, True), ({"test_timeout_seconds": 900}, False)])
+@pytest.mark.parametrize(("given", "shortened"), [({}, True), ({"test_timeout_seconds": 600}, False)])
 def test_where_the_base_hangs_a_wrong_patch_does_not_wait_out_the_default_limit(
     tmp_path, monkeypatch, given, shortened
 ):
-    monkeypatch.setattr(suite, "_PATIENCE_SECONDS", 5)
+    monkeypatch.setattr(suites, "LEAST_HANG_SECONDS", 5)
     hanging = TEST.format("till", "till.FLOAT > 1 or __import__('time').sleep(999)")
     repo = history(tmp_path, BASE, FIX | {"tests/test_float.py": hanging})
     task = harness.freeze(repo, tmp_path / "task", **OPTIONS, **given, review=False)
     assert task.required().fail_to_pass == ["tests.test_float.Case::test_it"]
-    assert task.spec.tests.timeout_seconds < 100 if shortened else task.spec.tests.timeout_seconds == 900
+    assert task.spec.tests.timeout_seconds < 100 if shortened else task.spec.tests.timeout_seconds == 600
 
 
 @pytest.mark.slow
 def test_the_limit_is_shortened_too_where_only_an_unchanged_test_hangs_the_base(tmp_path, monkeypatch):
-    monkeypatch.setattr(suite, "_PATIENCE_SECONDS", 5)
+    monkeypatch.setattr(suites, "LEAST_HANG_SECONDS", 5)
     hanging = TEST.format("till", "till.FLOAT > 1 or __import__('time').sleep(999)")
     repo = history(tmp_path, BASE | {"tests/test_waiting.py": hanging}, FIX)
     task = harness.freeze(repo, tmp_path / "task", **OPTIONS, review=False)

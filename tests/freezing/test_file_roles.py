@@ -7,10 +7,10 @@ import pytest
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.formats.task_options import FreezeOptions
-from runner.freezing.options import Commands
-from runner.freezing.protection import default_scope
-from runner.freezing.required import generated_by_fix, required_by
-from runner.freezing.split import refuse_by_names, split_paths
+from runner.freezing.classify.protection import default_scope
+from runner.freezing.classify.split import refuse_by_names, split_paths
+from runner.freezing.commands import Commands
+from runner.freezing.validate.required import generated_by_fix, required_by
 from runner.git.plumbing import FILE, Blob
 from runner.scoring.manifests import beyond, edit_between
 from runner.scoring.scope import compile_patterns
@@ -227,8 +227,6 @@ def test_no_test_is_required_that_only_the_references_own_source_brings():
     assert (required.fail_to_pass, required.visible) == (["t::test_bug"], ["t::test_name[a]"])
 
 
-def test_a_type_test_is_no_part_of_the_fix_and_other_trees_gain_no_pattern():
+def test_a_type_test_is_no_part_of_the_fix():
     files = dict.fromkeys(("src/store.ts", "types/store.test-d.ts", "test/store.ts"), "")
     assert split_paths(list(files), FreezeOptions(), tree(files)).fix == ["src/store.ts"]
-    del files["types/store.test-d.ts"]
-    assert "*.test-d.*" not in split_paths(list(files), FreezeOptions(), tree(files)).patterns

@@ -6,7 +6,7 @@ import pytest
 
 from runner.errors import Refused
 from runner.freezing.prepare import prepare
-from runner.freezing.required import clock_pattern, required_by
+from runner.freezing.validate.required import clock_pattern, required_by
 from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE, TINY_FIX, statuses

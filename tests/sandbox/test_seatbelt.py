@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from runner.errors import Refused, Stop
-from runner.freezing import provision
+from runner.freezing import environment
 from runner.host import programs
 from runner.sandbox import reaper
 from runner.sandbox.backend import Launch
@@ -317,7 +317,7 @@ def test_apples_git_launcher_is_resolved_with_xcrun(tmp_path, monkeypatch):
     ],
 )
 def test_tests_that_are_refused_a_port_are_answered_with_the_flag(tmp_path, stand_in, monkeypatch, error):
-    monkeypatch.setattr(provision, "native_backend", lambda: stand_in)
+    monkeypatch.setattr(environment, "native_backend", lambda: stand_in)
     serving = {"tests/serve.sh": f"printf '# {error}\\n' >&2; false\n"}
     assert "--local-ports" in harness.tiny_task(tmp_path / "some", serving).spec.notes[0]
     assert not harness.tiny_task(tmp_path / "told", serving, local_ports=True).spec.notes

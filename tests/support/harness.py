@@ -10,8 +10,8 @@ from runner.attempt.supervisor import run_attempt
 from runner.formats.contract import LockOptions
 from runner.formats.task_options import FreezeOptions
 from runner.freezing import bundled
+from runner.freezing.context import Preset
 from runner.freezing.freeze import freeze as freeze_commit
-from runner.freezing.options import Preset
 from support.repos import Repo
 
 TINY_FIX = "echo 42 > answer.txt"

@@ -5,16 +5,23 @@ import posixpath
 import shlex
 from collections.abc import Collection, Sequence
 
-from runner.ecosystems import ECOSYSTEMS, ecosystem_of
-from runner.ecosystems.imports import Imports, roles_of
+from runner.ecosystems import (
+    build_files,
+    ecosystem_of,
+    is_compiled,
+    loaded_by_runner,
+    roles_of,
+    scripts_called,
+)
+from runner.ecosystems.imports import Imports
 from runner.ecosystems.patterns import PROTECTED_PATTERNS
 from runner.ecosystems.project import Project
 from runner.formats.task import Scope
 from runner.formats.task_options import FreezeOptions
 from runner.formats.text import fold
-from runner.freezing.misnamed import top_folders
-from runner.freezing.options import Commands
-from runner.freezing.split import Split
+from runner.freezing.classify.source_or_test import top_folders
+from runner.freezing.classify.split import Split
+from runner.freezing.commands import Commands
 from runner.git.plumbing import Changes
 from runner.scoring.manifests import WHOLE_FILE, edit_between
 from runner.scoring.scope import ScopeRules, compile_patterns, literal_pattern
@@ -25,15 +32,14 @@ from runner.workspaces.edits import ignore_rules
 def default_scope(
     options: FreezeOptions, commands: Commands, base: Base, split: Split, tree: Project
 ) -> Scope:
-    """It protects each script or build file that the test command runs, and all that the test runner loads."""
+    """The scope that protects the scripts and build files of the test command, and all that its runner loads."""
     is_test, project = compile_patterns(split.patterns).match_file, tree.within(commands.subdir)
     words = _words(commands.test)
-    called = [word for each in ECOSYSTEMS for word in _words(each.roles.scripts_called(project, words))]
+    called = [word for script in scripts_called(project, words) for word in _words(script)]
     paths = (os.path.normpath(os.path.join(commands.subdir, word)) for word in words)
-    scripts = [f"/{path}" for path in paths if base.read(path) and not (is_test(path) or _is_compiled(path))]
-    built_by = [name for word in words for each in ECOSYSTEMS for name in each.build_files.get(word, ())]
-    protect = [*PROTECTED_PATTERNS, *scripts, *built_by]
-    named = [path for each in ECOSYSTEMS for path in each.roles.loaded_by_runner(project, [*words, *called])]
+    scripts = [f"/{path}" for path in paths if base.read(path) and not (is_test(path) or is_compiled(path))]
+    protect = [*PROTECTED_PATTERNS, *scripts, *build_files(words)]
+    named = loaded_by_runner(project, [*words, *called])
     loaded = _with_their_own_imports(
         {posixpath.normpath(posixpath.join(commands.subdir, path)) for path in named},
         Imports(tree),
@@ -54,21 +60,30 @@ def default_scope(
     )
 
 
-def make_exceptions(scope: Scope, base: Base, fix: Changes, commit: Changes, given: Sequence[str]) -> None:
-    """Open to a patch what the reference `fix` needs, and the edits that the whole `commit` made to protected files.
+def allowed_edits(
+    scope: Scope, base: Base, fix: Changes, commit: Changes, user_patterns: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    """How the real commit edited each protected file, which a patch may then do too.
 
-    What the user `given` protects stays closed, unless the fix needs it.
+    A file that the user protects gets no such edit, unless the reference needs it.
     """
-    rules, ignored = ScopeRules(scope, base), ignore_rules(base)
-    is_given = compile_patterns(map(fold, given)).match_file
-    for path in sorted(filter(rules.is_protected, commit)):
+    by_user = compile_patterns(map(fold, user_patterns)).match_file
+    edits = {}
+    for path in sorted(filter(ScopeRules(scope, base).is_protected, commit)):
         edit = edit_between(path, base.read(path), commit[path])
-        # No patch could match a needed file of code byte for byte, so that is open to any edit.
-        if (WHOLE_FILE not in edit) if path in fix else (edit and not is_given(fold(path))):
-            scope.edits[path] = edit
-    scope.exempt = sorted(
-        path for path in fix if rules.is_protected(path) or (path not in base and ignored(path))
-    )
+        if path in fix:
+            # No patch could match a needed file of code byte for byte, so that is open to any edit.
+            if WHOLE_FILE not in edit:
+                edits[path] = edit
+        elif edit and not by_user(fold(path)):
+            edits[path] = edit
+    return edits
+
+
+def exempt_paths(scope: Scope, base: Base, fix: Changes) -> list[str]:
+    """The paths of the reference that are protected, or new and ignored by Git, and must be open all the same."""
+    rules, ignored = ScopeRules(scope, base), ignore_rules(base)
+    return sorted(path for path in fix if rules.is_protected(path) or (path not in base and ignored(path)))
 
 
 def _with_their_own_imports(
@@ -97,7 +112,3 @@ def _words(command: str) -> list[str]:
         return list(lexer)
     except ValueError:
         return command.split()
-
-
-def _is_compiled(path: str) -> bool:
-    return any(each.compiled and path.endswith(each.suffixes) for each in ECOSYSTEMS)

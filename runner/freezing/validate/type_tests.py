@@ -6,18 +6,17 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import type_checker_of
 from runner.formats.task import Tests
-from runner.freezing.suite import Suite
+from runner.freezing.context import FreezeContext
+from runner.freezing.validate.suite import Suite
 from runner.git.plumbing import Changes
-from runner.host.waiting import Progress
-from runner.scoring.scope import ScopeRules
 from runner.scoring.type_checks import check_types
 
 
-async def with_type_check(suite: Suite, fix: Changes, rules: ScopeRules, progress: Progress) -> Tests | None:
+async def with_type_check(context: FreezeContext, suite: Suite, fix: Changes) -> Tests | None:
     """Settings that also check each test file whose types are right with the fix, if one of them needs it."""
-    if not (tests := await run_sync(_checking_all, suite, rules)):
+    if not (tests := await run_sync(_checking_all, suite)):
         return None
-    progress("Checking the types of the tests")
+    context.progress("Checking the types of the tests")
     before = await check_types(suite.workspace, tests, [suite.hidden], suite.logs / "types")
     if not (wrong := {path for path in suite.hidden if before.get(path) == "failed"}):
         return None
@@ -30,19 +29,17 @@ async def with_type_check(suite: Suite, fix: Changes, rules: ScopeRules, progres
 
 def type_settings(tests: Tests) -> list[str]:
     """What a task must protect for the sake of its type check."""
-    return sorted(
-        {each for path in tests.type_checked if (c := type_checker_of(path)) for each in c.settings}
-    )
+    checkers = filter(None, map(type_checker_of, tests.type_checked))
+    return sorted({pattern for checker in checkers for pattern in checker.settings})
 
 
-def _checking_all(suite: Suite, rules: ScopeRules) -> Tests | None:
-    files = [path for path in suite.tree.paths if rules.is_test(path) or path in suite.hidden]
-    return _checking(suite, sorted(filter(type_checker_of, files)))
+def _checking_all(suite: Suite) -> Tests | None:
+    return _checking(suite, list(filter(type_checker_of, suite.test_files())))
 
 
 def _checking(suite: Suite, files: list[str]) -> Tests | None:
-    """The compiler is run only with the settings of the changed files."""
-    subdir, changed = suite.workspace.config.subdir, [path for path in files if path in suite.hidden]
+    """Settings that check these files, by the compiler's configuration for the changed ones among them."""
+    subdir, changed = suite.subdir, [path for path in files if path in suite.hidden]
     inside = [posixpath.relpath(path, subdir or ".") for path in changed]
     checker = type_checker_of(changed[0]) if changed else None
     if not (command := checker and checker.command(suite.tree.within(subdir), inside)):

@@ -6,6 +6,7 @@ from collections.abc import Set
 
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
+from runner.freezing.refusals import FixNotShown
 from runner.scoring.report import Outcome
 
 Outcomes = dict[str, Outcome]
@@ -32,12 +33,9 @@ def required_by(
     fail_to_pass = sorted(passing - passed_in(before[0]))
     if not fail_to_pass:
         if from_fix and not passed_in(after[0]) - passed_in(before[0]) - from_fix:
-            raise Refused(
-                "no-fail-to-pass", f"The only new tests lie in the fix itself, such as {min(from_fix)}."
-            )
+            raise FixNotShown(f"The only new tests lie in the fix itself, such as {min(from_fix)}.")
         if not any(all(test in run for run in after) for test in passed_in(after[0]) - passed_in(before[0])):
-            raise Refused(
-                "no-fail-to-pass",
+            raise FixNotShown(
                 "No test fails before the fix and passes after it. Some ids change each run.",
             )
         some = "; ".join(sorted(unstable)[:3])

@@ -6,14 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from runner.ecosystems import ECOSYSTEMS, ecosystem_of, inline_tests_of
+from runner.ecosystems import (
+    doctest_files,
+    ecosystem_of,
+    inline_tests_of,
+    runner_settings,
+    runs_doctests,
+)
 from runner.ecosystems.imports import Imports
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.formats.task_options import FreezeOptions
-from runner.freezing.goldens import PROSE, golden_files, is_named_golden, may_be_golden
-from runner.freezing.misnamed import shipped_code, unnamed_tests
+from runner.freezing.classify.goldens import PROSE, golden_files, is_named_golden, may_be_golden
+from runner.freezing.classify.source_or_test import shipped_code, unnamed_tests
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.scoring.scope import compile_patterns, literal_pattern
 
@@ -27,13 +33,13 @@ class Split(NamedTuple):
     patterns: list[str]
     """For all the task's test files, changed or not."""
     doctests: bool
-    doubtful: list[str]
+    data_files: list[str]
     """Those of `tests` that are data which only the tests read. They may be what is under test."""
 
 
 def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
     """Refuse a commit whose paths alone leave no hope of both a test and a fix."""
-    is_test = compile_patterns([*_named_patterns(options, paths), *options.test_paths]).match_file
+    is_test = compile_patterns([*_named_patterns(options), *options.test_paths]).match_file
     if all(map(is_test, paths)):
         if all(_PLAINLY_A_TEST.search(path) or not ecosystem_of(path) for path in paths):
             raise _lacking(tests=False)
@@ -47,45 +53,35 @@ def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
 
 
 def split_paths(paths: Sequence[str], options: FreezeOptions, tree: Project) -> Split:
-    """`tree` is the commit's, with the files that it removes. A commit that lacks tests or a fix is refused."""
-    patterns, imports = _named_patterns(options, tree.paths), Imports(tree)
-    given = compile_patterns(options.test_paths)
+    """The changed paths as tests and fix. Raises Refused if either is lacking.
 
-    def add(more: Iterable[str]) -> None:
-        patterns.extend(each for each in more if each not in options.test_paths)
+    `tree` is the commit's, with the files that it removes.
+    """
+    imports, given = Imports(tree), options.test_paths
+    patterns = _named_patterns(options)
+    shipped = shipped_code(imports, compile_patterns(patterns).match_file)
+    patterns += [each for each in map(_excluding, shipped) if each not in given]
+    named = _matching(tree.paths, patterns, given)
 
-    def is_test(path: str) -> bool:
-        said = given.check_file(path).include
-        return current.match_file(path) if said is None else said
-
-    current = compile_patterns(patterns)
-    shipped = shipped_code(imports, current.match_file)
-    add(f"!{literal_pattern(path)}" + "**" * path.endswith("/") for path in shipped)
-    current = compile_patterns(patterns)
-    tests = set(filter(is_test, tree.paths))
-    found = set(unnamed_tests(imports, lambda path: path in tests))
-    found |= (goldens := golden_files(imports, lambda path: path in tests or path in found, paths))
+    found = set(unnamed_tests(imports, lambda path: path in named))
+    goldens = golden_files(imports, lambda path: path in named or path in found, paths)
+    found |= goldens
     project, words = tree.within(options.folder), (options.test or "").split()
-    inside = [posixpath.relpath(path, options.folder or ".") for path in tests | found]
-    doctests = any(each.roles.runs_doctests(project, words, inside) for each in ECOSYSTEMS)
-    for each in ECOSYSTEMS:
-        found.update(_rooted(options.folder, each.roles.doctest_files(project, words, inside)))
-        if tests.union(found).intersection(paths):
-            found.update(
-                set(paths).intersection(_rooted(options.folder, each.roles.runner_settings(project)))
-            )
-    if tests.union(found).issuperset(paths):  # What only seemed to belong to the tests is the fix.
+    inside = [posixpath.relpath(path, options.folder or ".") for path in named | found]
+    found.update(_rooted(options.folder, doctest_files(project, words, inside)))
+    if (named | found).intersection(paths):
+        found |= set(paths).intersection(_rooted(options.folder, runner_settings(project)))
+    if (named | found).issuperset(paths):  # What only seemed to belong to the tests is the fix.
         found.difference_update(paths)
-    add(_patterns_for(found - tests, [path for path in tree.paths if path not in tests]))
-    patterns += options.test_paths
-    final = compile_patterns(patterns).match_file
-    doubtful = [path for path in paths if path in goldens and final(path) and not is_named_golden(path)]
-    split = Split(
-        list(filter(final, paths)), [path for path in paths if not final(path)], patterns, doctests, doubtful
-    )
-    if not (split.fix and (split.tests or any(map(inline_tests_of, split.fix)))):
-        raise _lacking(tests=not split.tests)
-    return split
+    unnamed = _patterns_for(found - named, [path for path in tree.paths if path not in named])
+    patterns += [each for each in unnamed if each not in given] + given
+
+    is_test = compile_patterns(patterns).match_file
+    tests, fix = list(filter(is_test, paths)), [path for path in paths if not is_test(path)]
+    if not (fix and (tests or any(map(inline_tests_of, fix)))):
+        raise _lacking(tests=not tests)
+    data_files = [path for path in tests if path in goldens and not is_named_golden(path)]
+    return Split(tests, fix, patterns, runs_doctests(project, words, inside), data_files)
 
 
 def split_changes(changes: Changes, split: Split, before: Callable[[str], bytes]) -> tuple[Changes, Changes]:
@@ -105,12 +101,24 @@ def split_changes(changes: Changes, split: Split, before: Callable[[str], bytes]
     return fix, hidden
 
 
-def _named_patterns(options: FreezeOptions, paths: Collection[str]) -> list[str]:
-    """An ecosystem's own patterns count only where they match, so that other tasks keep their digests."""
+def _named_patterns(options: FreezeOptions) -> list[str]:
+    """The patterns that tell a test by its name. Those for the root also hold in the project's folder."""
     rooted = [f"/{options.folder}{each}" for each in TEST_PATTERNS if options.folder and each.startswith("/")]
-    added = [pattern for each in ECOSYSTEMS for pattern in each.test_patterns]
-    matching = [each for each in added if any(map(compile_patterns([each]).match_file, paths))]
-    return [*TEST_PATTERNS, *matching, *rooted]
+    return [*TEST_PATTERNS, *rooted]
+
+
+def _matching(paths: Iterable[str], patterns: Sequence[str], given: Sequence[str]) -> set[str]:
+    """The paths that the patterns match. Where the user's own patterns say anything of a path, they decide."""
+    default, own = compile_patterns(patterns), compile_patterns(given)
+    said = {path: own.check_file(path).include for path in paths}
+    return {
+        path for path, include in said.items() if include or (include is None and default.match_file(path))
+    }
+
+
+def _excluding(path: str) -> str:
+    """The pattern by which a file, or a folder with its final `/`, is no test."""
+    return f"!{literal_pattern(path)}**" if path.endswith("/") else f"!{literal_pattern(path)}"
 
 
 def _rooted(folder: str, paths: Iterable[str]) -> list[str]:

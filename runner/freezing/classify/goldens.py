@@ -9,7 +9,7 @@ from runner.ecosystems import ecosystem_of
 from runner.ecosystems.detection import is_dependency_file
 from runner.ecosystems.imports import Imports, roles_of
 from runner.ecosystems.project import Project, folders_above
-from runner.freezing.misnamed import TOOLING
+from runner.freezing.classify.source_or_test import TOOLING
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden|approved|verified)(\.|$)")
 """Endings that only a test's expected output has, and which its library finds without being told."""

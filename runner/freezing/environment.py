@@ -1,0 +1,171 @@
+"""Finds an environment in which a commit's tests show its fix, changing the set-up while that helps."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+
+from anyio.to_thread import run_sync
+
+from runner.ecosystems import import_roots
+from runner.ecosystems.base import Failure, Setup
+from runner.ecosystems.detection import environment_spec, is_dependency_file, with_given_tools
+from runner.environments.build import recorded_locks, shared_environment
+from runner.environments.recipes import recipe_of
+from runner.environments.store import missing_runtimes, provide_runtimes, unbuilt_environment
+from runner.errors import BadInput, Refused
+from runner.formats.loading import printable
+from runner.formats.task import Scope
+from runner.freezing.commit import ArchivedBase, FixCommit
+from runner.freezing.context import FreezeContext
+from runner.freezing.refusals import ReferenceFails, add_lines, errors_in
+from runner.freezing.validate.choose_tests import choose_tests
+from runner.freezing.validate.first_runs import FirstRuns
+from runner.freezing.validate.suite import Suite, open_suite
+from runner.git.plumbing import Changes
+from runner.host.log import log
+from runner.sandbox.backends import native_backend
+from runner.tools.pinning import find_tools
+from runner.tools.runtimes import is_runtime, program_name
+from runner.workspaces.bases import project_of
+from runner.workspaces.workspace import WorkspaceConfig
+
+_MAX_BUILDS = 12
+_MAX_TESTED = 4
+
+
+@dataclass(frozen=True)
+class Provision:
+    """An environment that was built, and what the tests did in it."""
+
+    config: WorkspaceConfig
+    overlay: Changes
+    """What a rebuild must lay over the base before it runs set-up."""
+    runs: FirstRuns
+
+    def open_suite(
+        self, context: FreezeContext, hidden: Changes, scope: Scope
+    ) -> contextlib.AbstractAsyncContextManager[Suite]:
+        """The chosen tests, ready to run again in this environment."""
+        tests = self.runs.tests.model_copy(update={"timeout_seconds": self.runs.time_limit(context)})
+        return open_suite(self.config, tests, hidden, scope, context.work, self.runs.observed)
+
+
+async def find_environment(
+    context: FreezeContext, commit: FixCommit, base: ArchivedBase, scope: Scope
+) -> Provision:
+    """The environment in which most tests pass. Raises Refused if none shows the fix.
+
+    Set-up sees the commit's own dependency files only if the base's do not serve, since they tell of the fix.
+    """
+    declared = {path: blob for path, blob in (commit.fix | commit.hidden).items() if is_dependency_file(path)}
+    setup = commit.commands.setup
+    overlay: Changes = {}
+    tested: list[Provision] = []
+    unbuilt: list[Refused] = []
+    for number in range(_MAX_BUILDS):
+        try:
+            config = await build_environment(context, commit, base, setup, overlay, number)
+        except Refused as refusal:
+            if (failure := _build_failure(refusal)) is None:
+                raise
+            unbuilt.append(refusal)
+        else:
+            runs = await choose_tests(context, commit, config, scope, setup)
+            locks = recorded_locks(config.environment) if config.environment.manifest.spec.setup else {}
+            tested.append(Provision(config, overlay | locks, runs))
+            failure = _test_failure(runs, has_more_files=declared != overlay)
+        if failure is None or len(tested) == _MAX_TESTED:
+            break
+        log.debug(
+            "environment-wanting", stage=failure.stage, setup=setup.command, output=failure.output[-3000:]
+        )
+        if declared != overlay and setup.command and failure.stage != "runtime":
+            overlay = declared
+        elif following := await run_sync(setup.mended, failure):
+            setup = following
+        else:
+            break
+    return _best(commit, tested, unbuilt)
+
+
+async def build_environment(
+    context: FreezeContext, commit: FixCommit, base: ArchivedBase, setup: Setup, overlay: Changes, number: int
+) -> WorkspaceConfig:
+    """How to open a workspace in the environment that one set-up gives. `number` counts the builds."""
+    commands, options = commit.commands, context.options
+    view = await run_sync(project_of, base.files, overlay)
+    tree = dataclasses.replace(commit.project, paths=view.paths, read=view.read)
+    given = tuple(filter(is_runtime, options.tools))
+    kept = [each for each in setup.runtimes if program_name(each) not in map(program_name, given)]
+    setup = dataclasses.replace(setup, runtimes=(*kept, *given))
+    spec = await run_sync(environment_spec, setup, commands.programs, tree.within(commands.subdir))
+    spec.tools = with_given_tools(spec.tools, options.tools)
+    if missing := missing_runtimes(spec):
+        context.progress(f"Setting up {', '.join(missing)}")
+        await run_sync(provide_runtimes, spec)
+    try:
+        toolchain = await run_sync(find_tools, ["git", *spec.tools])
+    except BadInput as error:
+        raise Refused("tool-missing", str(error)) from None
+    environment, secrets = unbuilt_environment(spec), [commit.history.root, context.folder]
+    config = WorkspaceConfig(native_backend(), base.files, environment, toolchain, secrets, commands.subdir)
+    if setup.command:
+        only_installs = commands.typed_setup is None or commands.typed_setup.only_installs
+        recipe = await run_sync(recipe_of, spec, tree, base.tree.id, commands.subdir, overlay, only_installs)
+        environment = await shared_environment(
+            config, context.work / f"build-{number}", recipe, context.progress
+        )
+    roots = import_roots(environment, commands.subdir, base.files)
+    return dataclasses.replace(
+        config, environment=environment, import_roots=roots, local_ports=options.local_ports
+    )
+
+
+def _build_failure(refusal: Refused) -> Failure | None:
+    """What another set-up would have to avoid, or None if no other can help."""
+    output = refusal.output or refusal.message
+    if refusal.code == "tool-missing":
+        return Failure("runtime", output)
+    if refusal.code == "setup-failed":
+        return Failure("setup", output)
+    return None
+
+
+def _test_failure(runs: FirstRuns, *, has_more_files: bool) -> Failure | None:
+    """What another set-up might improve, or None. `has_more_files` says that set-up has not seen the commit's own."""
+    report = runs.after.report
+    all_pass = not report.problem and runs.after.passed == report.outcomes.keys()
+    if not runs.failed and (runs.refusal is None or (all_pass and not has_more_files)):
+        return None
+    return Failure("tests", runs.output, severe=bool(runs.refusal) or (runs.poor and not runs.needs_network))
+
+
+def _best(commit: FixCommit, tested: list[Provision], unbuilt: list[Refused]) -> Provision:
+    """The best environment if it shows the fix. Otherwise raises the refusal that says most."""
+    failed_setups = [each for each in unbuilt if each.code == "setup-failed"]
+    if not tested:
+        if not failed_setups:
+            raise unbuilt[0]
+        add_lines(failed_setups[0], *_advice(commit))
+        raise failed_setups[0]
+    best = max(tested, key=lambda each: each.runs.merit)
+    if (refusal := best.runs.refusal) is None:
+        return best
+    if isinstance(refusal, ReferenceFails):
+        if failed_setups:  # What set-up gave up in order to succeed may be what the tests lack.
+            add_lines(refusal, "Another set-up was tried, and failed:", errors_in(failed_setups[-1].output))
+        add_lines(refusal, *_advice(commit))
+    raise refusal
+
+
+def _advice(commit: FixCommit) -> list[str]:
+    """What the user can do about a set-up or tests that fail."""
+    lines = [commit.absent_note]
+    if commit.submodules:
+        paths = printable(", ".join(commit.submodules))
+        lines.append(
+            f"The clone lacks the submodules at {paths}. Run: git submodule update --init --recursive"
+        )
+    if commit.commands.detected:
+        lines += [str(commit.commands), "Override these with --setup and --test."]
+    return lines

@@ -1,0 +1,41 @@
+"""The refusals after which freezing tries another way, and the output that a refusal quotes."""
+
+import re
+from collections import Counter
+
+from runner.errors import Refused
+
+MACHINE_FAULTS = ("index-unreachable", "tool-missing")
+"""Refusals that say nothing about the commit, which is therefore tried again."""
+
+ERROR_LINE = re.compile(
+    r"^\W*(?:E +)?((?:[\w.]*(?:Error|Exception)|error|ERROR|panic)\b.*:.+|fixture .+ not found)", re.MULTILINE
+)
+
+
+class FixNotShown(Refused):
+    """The tests run, but none fails without the fix and passes with it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("no-fail-to-pass", message)
+        self.args = (message,)  # From which pickle makes it again.
+
+
+class ReferenceFails(Refused):
+    """The changed tests do not pass with the commit's own fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("reference-fails", message)
+        self.args = (message,)
+
+
+def add_lines(refusal: Refused, *lines: str) -> None:
+    """Put each line that is not empty at the end of a refusal's message."""
+    refusal.message = "\n".join([refusal.message, *filter(None, lines)])
+
+
+def errors_in(output: str) -> str:
+    """The commonest errors in a run's output, or else its last lines, to quote in a refusal."""
+    lines = [line for line, _ in Counter(ERROR_LINE.findall(output)).most_common(5)]
+    lines = lines or output.strip().splitlines()[-15:]
+    return "\n".join(f"  {line[:300]}" for line in lines) or "  (it printed nothing)"

@@ -1,0 +1,252 @@
+"""The first runs of a test command: do the changed tests show the fix, and which files should the task run?"""
+
+import dataclasses
+import posixpath
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import anyio
+from anyio.to_thread import run_sync
+
+from runner.ecosystems import ecosystem_of
+from runner.errors import Refused, ungrouped
+from runner.formats.task import Tests
+from runner.formats.text import counted
+from runner.freezing.classify.related_tests import changed_test_files, related_test_files
+from runner.freezing.context import FreezeContext
+from runner.freezing.refusals import FixNotShown, ReferenceFails, add_lines, errors_in
+from runner.freezing.validate.required import Outcomes, clock_pattern, passed_in
+from runner.freezing.validate.suite import Observed, Suite
+from runner.git.plumbing import Changes
+from runner.scoring.suites import SuiteRun, hang_limit
+
+QUICK_SECONDS = 60
+"""A suite that takes longer is narrowed to the tests that matter."""
+_MAX_QUICK_FILES = 400
+"""A suite with more test files is taken to be slow without being tried."""
+_POOR_SHARE = 0.2
+_SOCKET_CALL = r"\b(?:bind|listen|connect)"
+_REFUSED = r"(?:EPERM|operation not permitted)"
+_REFUSED_PORT = re.compile(rf"(?is){_SOCKET_CALL}.{{0,200}}{_REFUSED}|{_REFUSED}.{{0,200}}{_SOCKET_CALL}")
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|Name or service not known|Temporary failure in name resolution|nodename nor servname"
+    r"|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH)\b|dial tcp: lookup"
+    r"|Connection refused|ECONNREFUSED|Is the server running|Can't connect to (?:local )?\w+ server"
+)
+
+
+@dataclass(frozen=True)
+class FirstRuns:
+    tests: Tests
+    """The command, with the files that were chosen for it."""
+    observed: Observed
+    runnable: Sequence[str]
+    """The files that the command can be told to run."""
+    after: SuiteRun
+    """The chosen tests with the fix."""
+    output: str
+    before: Outcomes | None = None
+    """The same tests without the fix, if they have been run."""
+    refusal: Refused | None = None
+    advice: str = ""
+    """What would let more of the tests pass."""
+
+    @property
+    def failed(self) -> int:
+        """How many tests fail with the fix."""
+        return len(self.after.failed)
+
+    @property
+    def poor(self) -> bool:
+        """Whether so many tests fail with the fix that the environment must lack something."""
+        return self.failed >= 3 and self.failed > _POOR_SHARE * (self.failed + len(self.after.passed))
+
+    @property
+    def needs_network(self) -> bool:
+        return bool(self.failed and _NO_NETWORK.search(self.output))
+
+    @property
+    def merit(self) -> tuple[bool, int]:
+        """A key by which the better of two commands or environments is the greater."""
+        return self.refusal is None, len(self.after.passed)
+
+    def time_limit(self, context: FreezeContext) -> int:
+        """The seconds for one run. The default is shortened where the base hangs, as most wrong patches will."""
+        if self.observed.hung and context.options.test_timeout_seconds is None:
+            return hang_limit(self.tests, self.after.exited.seconds)
+        return self.tests.timeout_seconds
+
+
+async def run_first(context: FreezeContext, suite: Suite, fix: Changes) -> FirstRuns:
+    """The runs of the files that the task should take, or those that failed to show the fix, with a refusal."""
+    chooser = _FileChooser(context, suite, fix, await run_sync(_runnable, suite))
+    runs = await chooser.choose()
+    advice = _advice(suite, runs)
+    if runs.refusal:
+        add_lines(runs.refusal, advice)
+    return dataclasses.replace(runs, advice=advice)
+
+
+@dataclass(frozen=True)
+class _FileChooser:
+    context: FreezeContext
+    suite: Suite
+    fix: Changes
+    runnable: list[str]
+
+    async def choose(self) -> FirstRuns:
+        suite, listed = self.suite, self.context.preset.test_files or ()
+        found = await run_sync(changed_test_files, suite.hidden, self.runnable, suite.tree)
+        changed = sorted(set(found) | set(listed).intersection(self.runnable))
+        if not changed:
+            self.context.progress("Running the tests")
+            return await self._compare([])
+        self.context.progress("Running the changed tests")
+        narrow = await self._compare(changed)
+        if narrow.refusal is None:
+            return await self._whole_suite(narrow, changed) or await self._with_related(narrow, changed)
+        if narrow.after.report.problem or suite.hidden.keys().isdisjoint(changed):
+            # The runner may not take these arguments, or the changed data may serve other files.
+            wide = await self._compare([], QUICK_SECONDS)
+            if wide.refusal is None:
+                return wide
+        return narrow
+
+    async def _compare(self, files: list[str], seconds: float | None = None) -> FirstRuns:
+        """The runs of some files, or with none of all, with and without the fix."""
+        suite, tests = self.suite, self.suite.narrowed(files)
+        settings = _within(tests, seconds)
+        runs = self._runs(tests, await suite.run(self.fix, suite.hidden, settings))
+        if not runs.after.passed:
+            return dataclasses.replace(runs, refusal=_none_passes(runs))
+        before = await suite.run_unfixed(runs.after, settings)
+        if self._gained(runs.after, before):
+            return dataclasses.replace(runs, before=before)
+        failed = runs.after.failed
+        if failed and (new := failed - (await suite.run(self.fix, {}, settings)).failed):
+            return dataclasses.replace(runs, refusal=_changed_tests_fail(runs, min(new)))
+        return dataclasses.replace(runs, refusal=_nothing_gained(runs))
+
+    async def _whole_suite(self, narrow: FirstRuns, changed: list[str]) -> FirstRuns | None:
+        """The run of the whole suite, if the user demands it or it is quick and still shows the fix."""
+        suite, demanded = self.suite, self.context.options.whole_suite
+        if not demanded and (
+            self.context.preset.test_files is not None or len(self.runnable) > _MAX_QUICK_FILES
+        ):
+            return None
+        self.context.progress("Running the whole suite")
+        settings = _within(suite.tests, None if demanded else QUICK_SECONDS)
+        lanes = suite.lane_count(narrow.after.exited.seconds, self.context.cores)
+        before = None
+
+        async def run_unfixed() -> None:
+            nonlocal before
+            # A suite that is merely slow is ended at this limit too, which must not count as a hang.
+            async with suite.open_lane(1, Observed(list(suite.observed.left_out))) as lane:
+                report, culprit = await lane.try_unfixed(settings)
+            if not (culprit or report.problem or report.partial):
+                before = report.outcomes
+
+        with ungrouped():
+            async with anyio.create_task_group() as group:
+                if lanes > 1 and self.runnable != changed:
+                    group.start_soon(run_unfixed)
+                whole = await suite.run(self.fix, suite.hidden, settings)
+                if not (shown := self._still_shows(whole, narrow)):
+                    group.cancel_scope.cancel()
+        if shown:
+            return self._runs(
+                suite.tests, whole, narrow.before if whole.report == narrow.after.report else before
+            )
+        return await self._compare([]) if demanded else None
+
+    async def _with_related(self, narrow: FirstRuns, changed: list[str]) -> FirstRuns:
+        """The run of the changed files, with as many related ones as are quick and still show the fix."""
+        suite = self.suite
+        if self.context.preset.test_files is not None:
+            return narrow
+        related = await run_sync(related_test_files, self.fix, changed, self.runnable, suite.tree)
+        while related:
+            self.context.progress(f"Running {counted(len(related), 'related test file')}")
+            tests = suite.narrowed([*changed, *related])
+            settings = _within(tests, QUICK_SECONDS + narrow.after.exited.seconds)
+            wider = await suite.run(self.fix, suite.hidden, settings)
+            if self._still_shows(wider, narrow):
+                return self._runs(tests, wider)
+            related = related[: len(related) // 4]
+        return narrow
+
+    def _runs(self, tests: Tests, after: SuiteRun, before: Outcomes | None = None) -> FirstRuns:
+        return FirstRuns(tests, self.suite.observed, self.runnable, after, self.suite.output(), before)
+
+    def _gained(self, after: SuiteRun, before: Outcomes) -> set[str]:
+        """What passes only with the fix. An id that holds the present time is new in every run, and shows nothing."""
+        clock = clock_pattern(self.suite.observed.since, time.time())
+        return {test for test in after.passed - passed_in(before) if not clock.search(test)}
+
+    def _still_shows(self, wider: SuiteRun, narrow: FirstRuns) -> bool:
+        """Whether the tests that need the fix, and passed in a few files, pass in a run of more."""
+        plain = self.suite.runner.plain_id if self.suite.runner else str
+        gained = self._gained(narrow.after, narrow.before or {})
+        return set(map(plain, gained)) <= set(map(plain, wider.passed))
+
+
+def _runnable(suite: Suite) -> list[str]:
+    if not suite.tests.selecting_command:
+        return []
+    prefix, runner = f"{suite.subdir}/" if suite.subdir else "", suite.runner
+    tests = [path for path in suite.test_files() if path.startswith(prefix)]
+    if runner is None:
+        # Only the user knows what the command takes, so the changed files are passed as they are.
+        return [path for path in tests if path in suite.hidden]
+    return [
+        path
+        for path in filter(ecosystem_of, tests)
+        if runner.holds_tests(posixpath.relpath(path, suite.subdir or "."), suite.tree.read(path))
+    ]
+
+
+def _advice(suite: Suite, runs: FirstRuns) -> str:
+    config = suite.workspace.config
+    # Some sandboxes must give up a capability to let tests listen, and so wait to be told.
+    must_be_told = config.backend.capabilities(True) != config.backend.capabilities(config.local_ports)
+    if must_be_told and _REFUSED_PORT.search(runs.output):
+        return (
+            "The sandbox refused the tests a network port. If they start a server, freeze with --local-ports."
+        )
+    if runs.needs_network:
+        return (
+            "Some failing tests seem to need a server. As tests have no network, their command must start it."
+        )
+    return ""
+
+
+def _none_passes(runs: FirstRuns) -> Refused:
+    problem = runs.after.report.problem
+    what = f"gave no usable report: {problem}" if problem else "all fail or are skipped"
+    return ReferenceFails(f"With the fix, the tests {what}.\n{errors_in(runs.output)}")
+
+
+def _changed_tests_fail(runs: FirstRuns, test: str) -> Refused:
+    return ReferenceFails(
+        f"The changed tests fail with the fix too, such as {test}, so the environment may lack something.\n"
+        + errors_in(runs.output)
+    )
+
+
+def _nothing_gained(runs: FirstRuns) -> Refused:
+    outcomes = list(runs.after.report.outcomes.values())
+    counts = ", ".join(f"{outcomes.count(each):,} {each}" for each in ("passed", "failed", "skipped"))
+    refusal = FixNotShown(f"No test fails before the fix and passes after it. With the fix: {counts}.")
+    if runs.failed:
+        add_lines(refusal, errors_in(runs.output))
+    return refusal
+
+
+def _within(tests: Tests, seconds: float | None) -> Tests:
+    """The same settings with a time limit of at most so many seconds, if any are given."""
+    if seconds is None:
+        return tests
+    return tests.model_copy(update={"timeout_seconds": min(tests.timeout_seconds, int(seconds))})
