@@ -45,7 +45,9 @@ async def write_task(context: FreezeContext, commit: FixCommit, learned: Learned
 
 def scope_in(provision: Provision, scope: Scope) -> Scope:
     """The scope with what depends on the environment: a type check's settings, and where imports are found."""
-    protect = list(dict.fromkeys([*scope.protect, *type_settings(provision.runs.tests)]))
+    protect = scope.protect + [
+        each for each in type_settings(provision.runs.tests) if each not in scope.protect
+    ]
     return scope.model_copy(
         update={
             "protect": protect,

@@ -55,7 +55,8 @@ def default_scope(
     protect += sorted(literal_pattern(path) for path in loaded if not covered(path))
     return Scope(
         allow=list(options.allow),
-        protect=list(dict.fromkeys([*protect, *options.protect])),
+        # A stock pattern that stands twice tells scoring that the user closed those files on purpose.
+        protect=[*dict.fromkeys(protect), *options.protect],
         tests=split.patterns,
     )
 
