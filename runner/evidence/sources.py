@@ -14,11 +14,18 @@ from runner.evidence.reviews import Review, read_reviews
 from runner.evidence.runs import CONTRACT, audit_run, read_result
 from runner.evidence.seal import Finding, audit_seal
 from runner.formats.base import Record
-from runner.formats.calibration import CALIBRATION, Calibration
+from runner.formats.calibration import CALIBRATION, CALIBRATION_SUM, Calibration
 from runner.formats.contract import Contract
 from runner.formats.loading import load_json, load_toml, printable
 from runner.formats.result import RunResult
-from runner.formats.sweep import Sweep, plan_folders, read_calibrations, read_sweep
+from runner.formats.sweep import (
+    STATUS_FILE,
+    Sweep,
+    TaskCalibration,
+    plan_folders,
+    read_calibrations,
+    read_sweep,
+)
 from runner.host.waiting import check_cancelled
 
 
@@ -131,9 +138,15 @@ def _add_sweep(sources: Sources, copies: Interner, folder: Path) -> None:
 
 
 def _add_calibration(sources: Sources, folder: Path) -> None:
-    """`calibration.json` names tasks; the runs beside it say which digests those were."""
+    """Notes which tasks passed, from what `calibrate` wrote or from a sweep's calibration of one task."""
+    if (folder / STATUS_FILE).exists() and not (folder / CALIBRATION_SUM).exists():
+        _require_intact(audit_seal(folder))
+        status = load_json(TaskCalibration, folder / STATUS_FILE)
+        _note_calibration(sources, status.task_digest, status.status == "passed")
+        return
     _require_intact(audit_calibration(folder))
     calibration = load_json(Calibration, folder / CALIBRATION)
+    # The table names tasks; the runs beside it say which digests those were.
     findings = []
     for case in (case for case in calibration.cases if case.outcome != "not-run"):
         result, _ = read_audited(folder / run_path(case))

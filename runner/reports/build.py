@@ -10,12 +10,14 @@ from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.loading import printable
 from runner.formats.result import Authority
-from runner.formats.text import counted, one_line
+from runner.formats.text import counted, listed, one_line
+from runner.reports.comparisons import Agents, compare, too_few_tasks
+from runner.reports.decision import Supply, decide, no_choice, overall_decision
 from runner.reports.differences import settings_table
-from runner.reports.figures import agent_row, compare, task_counts, too_few_tasks, total_cost
-from runner.reports.missing import missing_attempts, unnamed_runs
+from runner.reports.figures import agent_row, run_row, total_cost
+from runner.reports.missing import missing_attempts, related_entries, unnamed_runs
 from runner.reports.model import Group, Report, RunRow, TaskRow
-from runner.reports.sharing import shareable_stop
+from runner.reports.repositories import repository_of
 from runner.reports.tasks import subsets, task_rows
 
 _CAVEATS = (
@@ -35,7 +37,7 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
     for run in runs:
         conditions = tuple(conditions_of(run.contract, run.result.protocol).items())
         sorted_runs[run.result.authority, not unranked[run.result.task.digest], conditions].append(run)
-    groups = []
+    groups, supply = [], Supply()
     notes = list(names.notes)
     for authority in get_args(Authority):
         keys = sorted(
@@ -48,7 +50,7 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
             )
         for key in keys:
             shown = {name: value for name, value in key[2] if name in differences}
-            groups.append(_group(sorted_runs[key], shown, unranked, names, split_date))
+            groups.append(_group(sorted_runs[key], shown, unranked, names, split_date, supply))
     entries: Sequence[Entry] = ledger.entries() if ledger.path.exists() else ()
     notes += _ledger_notes(runs, ledger.id if entries else None)
     notes += [
@@ -56,48 +58,36 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
         for digest in dict.fromkeys(contract.task.digest for contract in planned)
         if digest not in unranked and sources.calibrated.get(digest) is False
     ]
-    notes += [
-        f"A sweep was planned with {counted(sweep.earlier_sizes[0], 'attempt')} and later extended to "
-        f"{sweep.planned:,}. Extending until one agent wins makes a false winner likelier than p says."
-        for sweep, _ in sources.sweeps
-        if sweep.earlier_sizes and sweep.earlier_sizes[0] != sweep.planned
-    ]
+    one_of_each_task = {run.result.task.digest: run for run in runs}.values()
+    repositories = {name for run in one_of_each_task if (name := repository_of(run.result, run.contract))}
+    related, untraced = related_entries(sources, entries, repositories)
+    if untraced:
+        notes.append(
+            f"The ledger has {counted(untraced, 'more run')} of these models on other tasks, whose repository "
+            "can no longer be told."
+        )
+    missing = missing_attempts(sources, related, names)
     cost, unknown = total_cost([row for group in groups for row in group.runs])
     return Report(
+        decision=overall_decision(groups),
+        repositories=sorted(map(one_line, repositories)),
         cost_usd=cost,
         runs_without_cost=unknown,
         groups=groups,
-        missing=missing_attempts(sources, entries, names),
+        missing=missing,
         left_out=sources.left_out,
         notes=[*notes, *_CAVEATS],
     )
 
 
-def run_row(run: Sealed, names: Names) -> RunRow:
-    result = run.result
-    failed = [name for name, gate in result.gates.items() if gate.status == "fail"]
-    reasons = map(one_line, result.reason_names())
-    return RunRow(
-        run_id=result.run_id,
-        path=printable(str(run.shown)),
-        task=names.tasks[run.contract.task.digest],
-        task_digest=run.contract.task.digest,
-        agent=names.agent(run.contract),
-        model=result.agent.model,
-        attempt=result.attempt,
-        started_at=result.started_at,
-        outcome=result.outcome,
-        gates={name: gate.status for name, gate in result.gates.items()},
-        failures=list(dict.fromkeys([*failed, *reasons])),
-        stop=shareable_stop(result),
-        seconds=result.agent.seconds,
-        input_tokens=result.usage.input_tokens,
-        output_tokens=result.usage.output_tokens,
-        cost_usd=result.usage.cost_usd,
-        retries=result.usage.retries,
-        replacement=run.contract.replacement,
-        reviews=list(run.reviews),
+def _run_row(run: Sealed, names: Names) -> RunRow:
+    row = run_row(run.result, names.agent(run.contract), names.tasks[run.contract.task.digest])
+    row.path, row.replacement, row.reviews = (
+        printable(str(run.shown)),
+        run.contract.replacement,
+        list(run.reviews),
     )
+    return row
 
 
 def _unranked(runs: Sequence[Sealed], calibrated: dict[str, bool]) -> dict[str, str]:
@@ -113,9 +103,10 @@ def _group(
     unranked: dict[str, str],
     names: Names,
     split_date: str | None,
+    supply: Supply,
 ) -> Group:
     rows = sorted(
-        (run_row(run, names) for run in runs),
+        (_run_row(run, names) for run in runs),
         key=lambda row: (row.task, row.agent, row.attempt, row.replacement, row.started_at),
     )
     _link_replacements(rows, runs)
@@ -124,19 +115,22 @@ def _group(
     by_agent: dict[str, list[RunRow]] = defaultdict(list)
     for row in rows:
         by_agent[row.agent].append(row)
-    k = statistics.median_low(Counter((row.agent, row.task) for row in rows if not row.stop).values() or [1])
-    agents = [agent_row(by_agent[agent], k) for agent in sorted(by_agent)]
-    uneven = _uneven(by_agent)
-    # An order is a ranking, so the order is by name unless the rates can be compared.
-    if ranked and not uneven:
-        agents.sort(key=lambda row: -(row.rate or 0))
+    k = statistics.median_low(Counter((row.agent, row.fix) for row in rows if not row.stop).values() or [1])
+    compared = Agents(by_agent)
+    # An order is a ranking, so tasks that rank nobody give the order of names.
+    agents = [agent_row(by_agent[agent], k) for agent in (compared.ranked if ranked else sorted(by_agent))]
     contracts = {names.agent(run.contract): run.contract for run in runs}
     facts = {row.agent: agent_facts(contracts[row.agent]) for row in agents}
-    comparisons = compare({row.agent: by_agent[row.agent] for row in agents}) if ranked else []
+    comparisons = compare(compared) if ranked else []
     for pair in comparisons:
         pair.differences = list(map(one_line, named_differences([facts[pair.first], facts[pair.second]])))
     described = task_rows(rows, {run.result.run_id: run for run in runs})
+    if ranked:
+        decision = decide(compared, supply)
+    else:
+        decision = no_choice(f"these tasks rank nobody ({_reasons(tasks)})", dict(sorted(by_agent.items())))
     return Group(
+        decision=decision,
         authority=runs[0].result.authority,
         ranked=ranked,
         conditions=conditions,
@@ -145,12 +139,10 @@ def _group(
         agents=agents,
         differences=settings_table(facts),
         comparisons=comparisons,
-        too_few_tasks=too_few_tasks(len(tasks), len(agents)) if ranked else None,
+        too_few_tasks=too_few_tasks(len({row.fix for row in rows}), len(agents)) if ranked else None,
         task_rows=described,
-        subsets=list(
-            subsets(described, {row.agent: by_agent[row.agent] for row in agents}, split_date, ranked)
-        ),
-        notes=_group_notes(runs, tasks, uneven) + _undated(described, split_date),
+        subsets=list(subsets(described, by_agent, split_date, comparisons)),
+        notes=_group_notes(runs, tasks, _uneven(by_agent)) + _twins(rows) + _undated(described, split_date),
         runs=rows,
     )
 
@@ -166,26 +158,34 @@ def _link_replacements(rows: Sequence[RunRow], runs: Sequence[Sealed]) -> None:
 
 def _uneven(by_agent: dict[str, list[RunRow]]) -> list[str]:
     """For each agent, the tasks on which only others were judged."""
-    judged = {agent: task_counts(runs).keys() for agent, runs in sorted(by_agent.items())}
+    judged = {agent: {run.task for run in runs if not run.stop} for agent, runs in sorted(by_agent.items())}
     every = set().union(*judged.values())
-    lacking = {agent: sorted(every - tasks) for agent, tasks in judged.items() if every - tasks}
-    return [
-        f"{agent} lacks {', '.join(tasks[:3])}" + (f" and {len(tasks) - 3:,} more" if tasks[3:] else "")
-        for agent, tasks in lacking.items()
-    ]
+    return [f"{agent} lacks {listed(sorted(every - own), 3)}" for agent, own in judged.items() if every - own]
+
+
+def _twins(rows: Sequence[RunRow]) -> list[str]:
+    by_fix = defaultdict(set)
+    for row in rows:
+        by_fix[row.fix].add(row.task)
+    twins = [" = ".join(sorted(tasks)) for tasks in by_fix.values() if len(tasks) > 1]
+    return (
+        [f"Tasks that were made from the same fix count as one: {listed(twins, 5, '; ')}."] if twins else []
+    )
+
+
+def _reasons(tasks: dict[str, str]) -> str:
+    return ", ".join(f"{count} {reason}" for reason, count in Counter(tasks.values()).items())
 
 
 def _group_notes(runs: Sequence[Sealed], tasks: dict[str, str], uneven: Sequence[str]) -> list[str]:
     notes = []
-    reasons = Counter(reason for reason in tasks.values() if reason)
-    if reasons:
-        listed = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
-        hint = " Add the folder that `replay calibrate` writes." if "uncalibrated" in reasons else ""
-        notes.append(f"These tasks rank nobody ({listed}).{hint}")
+    if any(tasks.values()):
+        hint = " Add the folder that `replay calibrate` writes." if "uncalibrated" in tasks.values() else ""
+        notes.append(f"These tasks rank nobody ({_reasons(tasks)}).{hint}")
     if uneven:
         notes.append(
-            f"The agents were not judged on the same tasks ({'; '.join(uneven)}), "
-            "so their rates cannot be compared with each other."
+            f"The agents were not judged on the same tasks ({'; '.join(uneven)}), so their rates cannot be "
+            "compared with each other. Their order and the findings rest on the tasks that each two share."
         )
     if replacing := sum(run.contract.replacement > 0 for run in runs):
         notes.append(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.tables import Table, blocks
+from runner.reports.tables import Table, blocks, report_title
 
 MARK = "<!-- replay report -->"
 
@@ -20,12 +20,16 @@ def escape(text: str) -> str:
 
 
 def render_markdown(report: Report) -> str:
-    parts = [MARK, "## Replay report"]
+    parts = [MARK, f"## {escape(report_title(report))}"]
     for block in blocks(report):
         if isinstance(block, Table):
             rule = "|" + " --- |" * len(block.headers)
             header = f"| {' | '.join(block.headers)} |"
             parts.append("\n".join([header, rule, *map(_row, block.rows)]))
+        elif block.role == "decision":
+            parts.append(escape(block.text))
+        elif block.role == "command":
+            parts.append(f"    {one_line(block.text)}")
         else:
             parts.append(("### " if block.role == "heading" else "- ") + escape(block.text))
     return re.sub(r"(?m)^(- .*\n)\n(?=- )", r"\1", "\n\n".join(parts)) + "\n"

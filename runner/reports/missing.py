@@ -1,34 +1,55 @@
 """The attempts that are known to exist, or were planned, and that a report was not given."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from runner.attempt.naming import Names
+from runner.attempt.naming import Names, name_all
 from runner.evidence.ledger import Entry
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.contract import Contract
 from runner.formats.result import Authority, EarlierRun
 from runner.formats.text import one_line
 from runner.reports.model import Missing
+from runner.reports.repositories import repository_in_ledger
 
 _MAX_PLANNED = 1000
 
 
+def related_entries(
+    sources: Sources, ledger: Sequence[Entry], repositories: Collection[str]
+) -> tuple[list[Entry], int]:
+    """The ledger's runs of the report's models on its repositories, and the number whose repository is unknown.
+
+    They count whatever their task, since omitting a task is cherry-picking too.
+    """
+    contracts = [run.contract for run in sources.runs.values()] + _planned_contracts(sources)
+    models = {contract.model.name for contract in contracts if contract.model}
+    tasks = {contract.task.digest for contract in contracts}
+    by_task = defaultdict(list)
+    for entry in ledger:
+        if entry.model in models:
+            by_task[entry.task_digest].append(entry)
+    related, unknown = [], 0
+    for task, entries in by_task.items():
+        if task in tasks or (repository := repository_in_ledger(entries)) in repositories:
+            related += entries
+        elif repository is None or not repositories:
+            unknown += len(entries)
+    return related, unknown
+
+
 def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) -> list[Missing]:
-    """The missing attempts. The ledger's count whatever their task, since omitting a task is cherry-picking too."""
+    """The attempts that the ledger's entries, the results or a plan name, and that are not among the sources."""
     runs = sources.runs.values()
     contracts = {run.result.contract_digest: run.contract for run in runs}
-    planned = {c.digest: c for _, cells in sources.sweeps for c in cells.values()}
+    planned = {contract.digest: contract for contract in _planned_contracts(sources)}
     contracts |= planned
-    models = {contract.model.name for contract in contracts.values() if contract.model}
     known: dict[str, tuple[EarlierRun | Entry, str, str]] = {
         earlier.run_id: (earlier, run.result.task.digest, run.result.agent.model or "")
         for run in runs
         for earlier in (run.result.ledger.earlier_runs if run.result.ledger else ())
     }
-    known |= {
-        entry.run_id: (entry, entry.task_digest, entry.model) for entry in ledger if entry.model in models
-    }
+    known |= {entry.run_id: (entry, entry.task_digest, entry.model) for entry in ledger}
     missing = []
     made = {(run.result.contract_digest, run.result.attempt, run.result.authority) for run in runs}
     for run_id, (entry, task, model) in known.items():
@@ -51,6 +72,25 @@ def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) ->
         if digest in spending or (digest in planned and sources.calibrated.get(contract.task.digest, True)):
             missing += _unmade(contract, digest, made, names, "sweep" if digest in planned else "contract")
     return missing
+
+
+def unmade_in_sweeps(sources: Sources) -> Counter[str]:
+    """By agent, the attempts that its sweep planned and has no sound run of, for whatever reason."""
+    runs = sources.runs.values()
+    names = name_all([*(run.contract for run in runs), *_planned_contracts(sources)])
+    made = {(run.result.contract_digest, run.result.attempt) for run in runs}
+    unmade: Counter[str] = Counter()
+    for sweep, contracts in sources.sweeps:
+        for cell in sweep.cells:
+            contract = contracts[cell.name]
+            if sources.calibrated.get(contract.task.digest, True):
+                attempts = sweep.attempts_of(cell)
+                unmade[names.agent(contract)] += sum((cell.contract_digest, n) not in made for n in attempts)
+    return +unmade
+
+
+def _planned_contracts(sources: Sources) -> list[Contract]:
+    return [contract for _, cells in sources.sweeps for contract in cells.values()]
 
 
 def unnamed_runs(runs: Sequence[Sealed], local: str | None) -> int:

@@ -17,6 +17,7 @@ class Rate(Record):
     accepted: int
     judged: int
     rate: float | None
+    """The mean of the tasks' rates, so that each weighs the same however many attempts it had."""
     interval: Interval | None
     """95%, widened because attempts of one task are alike."""
 
@@ -62,6 +63,8 @@ class AgentRow(AgentRate):
     runs_without_cost: int
     cost_per_accepted_usd: float | None
     """`cost_usd` over the accepted patches. None if there is none, or a run's cost is unknown."""
+    means: dict[str, float]
+    """By measure, for an attempt that started, with each task weighing the same."""
     retries: int
     replaced: int
     """Stopped attempts whose replacement is in the report."""
@@ -70,8 +73,23 @@ class AgentRow(AgentRate):
     failure_types: dict[str, int]
 
 
+class MeasureComparison(Record):
+    """Two agents on one measure, on the tasks where both have it."""
+
+    tasks: int
+    first_mean: float
+    second_mean: float
+    kind: Literal["difference", "ratio"]
+    estimate: float
+    """The first agent's rate less the second's, or its amount over the second's on a typical task."""
+    interval: tuple[float, float | None]
+    """All of a table's intervals hold together, at every look, with 95% confidence. None is no upper limit."""
+    p_adjusted: float
+    winner: str | None
+
+
 class Comparison(Record):
-    """Two agents on the tasks that both were judged on. `first` has the higher mean."""
+    """Two agents on the tasks that both were judged on. All but `measures` is about acceptance, where `first` leads."""
 
     first: str
     second: str
@@ -81,7 +99,6 @@ class Comparison(Record):
     losses: int
     difference: float | None
     interval: Interval | None
-    """Student's 95% interval of the difference. It is not adjusted, and decides nothing."""
     p: float
     p_adjusted: float
     p_adjusted_with_late_stops: float
@@ -89,6 +106,34 @@ class Comparison(Record):
     verdict: str
     differences: list[str] = Field(default_factory=list)
     """What the two contracts pin differently."""
+    measures: dict[str, MeasureComparison] = Field(default_factory=dict)
+
+
+class NextStep(Record):
+    tasks: int
+    """The further tasks that have about an even chance of settling it."""
+    cost_usd: float | None
+    command: str
+    tasks_available: int | None
+    """The most that the history could still supply. None if that is not known."""
+    history_suffices: bool | None
+
+
+class Decision(Record):
+    status: Literal["better", "cheaper", "undecided"]
+    agent: str | None
+    """The one to choose."""
+    sentence: str
+    tasks: int = 0
+    """Those on which the two closest agents were both judged."""
+    margin: float | None = None
+    """For `cheaper`: how far behind on acceptance the agent may be, as measured."""
+    worse_by_at_most: float | None = None
+    """For `cheaper`: how far behind it might truly be."""
+    gap_at_most: float | None = None
+    """For `undecided`: every larger gap in acceptance between the leader and a rival is ruled out."""
+    next: NextStep | None = None
+    """For `undecided`, unless more tasks would not help."""
 
 
 class RunRow(Record):
@@ -96,6 +141,8 @@ class RunRow(Record):
     path: str
     task: str
     task_digest: str
+    fix: str
+    """Equal for twins: tasks that were made from the same fix, and so count as one."""
     agent: str
     model: str | None
     attempt: int
@@ -108,12 +155,18 @@ class RunRow(Record):
     input_tokens: int
     output_tokens: int
     cost_usd: float | None = None
+    estimated_cost_usd: float | None = None
+    """Set where the cost is unknown only because an answer came with no token counts."""
     retries: int = 0
     replacement: int = 0
     """Above 0 if it replaces a stopped attempt of the same number."""
     replaced_by: str | None = None
     """The id of the run that replaces it."""
     reviews: list[Review]
+
+    def counts(self, *, late_stops: bool) -> bool:
+        """Whether it was judged or, if late stops count, stopped after the agent had started."""
+        return self.stop is None or (late_stops and self.stop.late)
 
 
 class TaskRow(Record):
@@ -143,6 +196,8 @@ class Group(Record):
 
     authority: Authority
     ranked: bool
+    decision: Decision
+    """Among its own agents."""
     conditions: dict[str, str]
     """Only those in which it differs from another group of its authority."""
     tasks: dict[str, str]
@@ -161,7 +216,7 @@ class Group(Record):
     runs: list[RunRow]
 
 
-ChangeStatus = Literal["fell", "rose", "no-fall", "too-little-data", "stopped"]
+ChangeStatus = Literal["fell", "rose", "no-fall", "too-little-data", "stopped", "incomplete"]
 
 
 class ChangedTask(Record):
@@ -176,7 +231,7 @@ class Change(Record):
 
     agent: str
     status: ChangeStatus
-    """`stopped`: nothing was judged, or it fell only if late stops count as rejections."""
+    """`stopped`: it fell only if late stops count as rejections. `incomplete`: a side lacks most of its attempts."""
     verdict: str
     before: Rate
     now: Rate
@@ -191,7 +246,7 @@ class Change(Record):
 
 class RateCheck(AgentRate):
     minimum: float
-    status: Literal["met", "below", "stopped"]
+    status: Literal["met", "below", "stopped", "incomplete"]
     """`stopped`: nothing was judged, or it is below only if late stops count as rejections."""
     verdict: str
 
@@ -203,7 +258,7 @@ class Regression(Record):
     rates: list[RateCheck] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     status: Literal["passed", "failed", "undecided"] = "passed"
-    """`undecided`: nothing failed, but stops leave some agent in doubt."""
+    """`undecided`: nothing failed, but stops or missing attempts leave some agent in doubt."""
 
 
 class Missing(Record):
@@ -220,6 +275,8 @@ class Missing(Record):
 
 
 class Report(Stored):
+    decision: Decision
+    repositories: list[str] = Field(default_factory=list)
     groups: list[Group]
     missing: list[Missing] = Field(default_factory=list)
     left_out: list[LeftOut] = Field(default_factory=list)

@@ -18,8 +18,9 @@ from runner.evidence.activity import STAGE_SUMMARIES
 from runner.evidence.sources import Sources
 from runner.formats.text import counted, one_line
 from runner.host.waiting import check_cancelled
-from runner.reports import tables
+from runner.reports import tables, wording
 from runner.reports.details import run_details, task_details
+from runner.reports.measures import price_of
 from runner.reports.model import Group, Report, RunRow, TaskRow
 from runner.reports.plotting import cost_plot
 
@@ -29,10 +30,6 @@ _PAGE_BUDGET = 12 << 20
 _RUN_BUDGETS = (4 << 10, 512 << 10)
 _SHARED = ("prompt", "identities", "probes", "diff")
 """Parts that many runs have in common, and which are stored once."""
-
-
-def render_page(report: Report, sources: Sources, *, hidden_output: bool = False) -> str:
-    return "".join(page_parts(report, sources, hidden_output=hidden_output))
 
 
 def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False) -> Iterator[str]:
@@ -51,7 +48,9 @@ def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False)
     yield MARK
     yield from environment.from_string(_asset("page.html")).generate(
         report=report,
-        words=tables,
+        tables=tables,
+        words=wording,
+        price_of=price_of,
         counted=counted,
         cells=_cells,
         cost_plot=cost_plot,

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from runner.formats.text import dollars
+from runner.reports.measures import COST, TOKENS
 from runner.reports.model import AgentRow, Group
-from runner.reports.tables import amount
+from runner.reports.wording import amount
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,8 @@ class Plot:
 def cost_plot(group: Group) -> Plot | None:
     """In dollars if every agent's cost is known, and otherwise in tokens. None if nothing was used."""
     rows = [row for row in group.agents if row.rate is not None]
-    priced = any(row.cost_usd for row in rows) and not any(row.runs_without_cost for row in rows)
-    costs = [
-        ((row.cost_usd or 0) if priced else row.input_tokens + row.output_tokens) / row.runs for row in rows
-    ]
+    priced = all(COST.name in row.means for row in rows) and any(row.means[COST.name] for row in rows)
+    costs = [row.means.get((COST if priced else TOKENS).name, 0) for row in rows]
     if not any(costs):
         return None
     power = 10.0 ** math.floor(math.log10(max(costs)))

@@ -6,12 +6,22 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
-from runner.formats.text import counted, dollars, one_line
-from runner.reports.model import AgentRow, Comparison, Group, Rate, Regression, Report, Subset, TaskRow
-from runner.reports.statistics import Interval
+from runner.formats.text import counted, dollars, listed, one_line
+from runner.reports.measures import MEASURES, price_of
+from runner.reports.model import (
+    AgentRow,
+    Comparison,
+    Decision,
+    Group,
+    MeasureComparison,
+    Regression,
+    Report,
+    Subset,
+    TaskRow,
+)
+from runner.reports.wording import NONE, amount, duration, fraction, joined, p_value, percent, span
 
 MAX_ROWS = 20
-NONE = "-"
 _TITLES = {
     "authoritative": "Authoritative runs",
     "exploratory": "Exploratory runs",
@@ -41,20 +51,25 @@ class Table:
 @dataclass(frozen=True)
 class Line:
     text: str
-    role: Literal["heading", "finding", "warning", "note"]
+    role: Literal["decision", "command", "heading", "finding", "warning", "note"]
 
 
 def blocks(report: Report) -> Iterator[Line | Table]:
     """The whole report in order, for a format that is read from top to bottom."""
+    yield from _decision_lines(report.decision)
     if report.regression:
         yield from regression_blocks(report.regression)
     for group in report.groups:
         yield Line(f"{title(group)}: {extent(group)}", "heading")
+        if len(report.groups) > 1:
+            yield Line(group.decision.sentence, "finding")
         yield agents_table(group)
         yield from (Line(note, "warning") for note in group.notes)
         others = (costs_table, differences_table, stops_table, replacements_table, reviews_table)
         yield from (table for make in others if (table := make(group)).rows)
         yield from _findings(group)
+        if (table := measures_table(group)).rows:
+            yield from _shortened(table)
         for subset in group.subsets:
             yield Line(subset_title(subset), "heading")
             if subset.tasks:
@@ -74,6 +89,16 @@ def blocks(report: Report) -> Iterator[Line | Table]:
             yield from _shortened(table)
     yield Line("Before you rely on this", "heading")
     yield from (Line(note, "note") for note in report.notes)
+
+
+def _decision_lines(decision: Decision) -> Iterator[Line]:
+    yield Line(decision.sentence, "decision")
+    if decision.next and decision.next.tasks_available != 0:
+        yield Line(decision.next.command, "command")
+
+
+def report_title(report: Report) -> str:
+    return f"Replay report: {joined(report.repositories, 3)}" if report.repositories else "Replay report"
 
 
 def _shortened(table: Table) -> Iterator[Line | Table]:
@@ -163,6 +188,7 @@ def agents_table(group: Group) -> Table:
         "agent",
         "accepted",
         "95% interval",
+        "an attempt",
         f"pass@{group.k}",
         "failures",
         "stops",
@@ -174,6 +200,7 @@ def agents_table(group: Group) -> Table:
             row.agent,
             fraction(row),
             span(row.interval),
+            price_of(row.means) or NONE,
             passes(row, group.k),
             listed_counts(row.failures),
             f"{sum(stop.count for stop in row.stops):,}",
@@ -183,6 +210,40 @@ def agents_table(group: Group) -> Table:
         for row in group.agents
     ]
     return Table(headers, rows)
+
+
+def measures_table(group: Group) -> Table:
+    """Each two agents on each measure."""
+    rows = []
+    for pair in group.comparisons:
+        for measure in MEASURES:
+            if (found := pair.measures.get(measure.name)) is None:
+                continue
+            loser = pair.second if found.winner == pair.first else pair.first
+            rows.append(
+                (
+                    f"{pair.first} against {pair.second}",
+                    measure.name,
+                    f"{measure.show(found.first_mean)} against {measure.show(found.second_mean)}",
+                    *_gap(found),
+                    f"{found.winner} {measure.claim} {loser}" if found.winner else "none",
+                )
+            )
+    return Table(("agents", "measure", "means", "gap", "95% interval", "finding"), rows)
+
+
+def _gap(found: MeasureComparison) -> tuple[str, str]:
+    """The estimate and its interval."""
+    low, high = found.interval
+    if found.kind == "difference" and high is not None:
+        return f"{100 * found.estimate:+.0f} points", f"{100 * low:+.0f} to {100 * high:+.0f}"
+    if high is None:
+        return f"{_times(found.estimate)} times", f"{_times(low)} or more" if low else "any"
+    return f"{_times(found.estimate)} times", f"{_times(low)} to {_times(high)}"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}" if ratio >= 100 or not ratio else f"{ratio:.{2 if ratio > 0.01 else 5}f}"
 
 
 def costs_table(group: Group) -> Table:
@@ -289,25 +350,8 @@ def evidence(comparison: Comparison) -> str:
         f"{comparison.wins:,} of {counted(comparison.tasks, 'task')}, behind on {comparison.losses:,}; "
         f"adjusted p {p_value(comparison.p_adjusted)}."
         + (f" {unpaired} left out." if comparison.unpaired_tasks else "")
-        + (f" They differ in {_some(comparison.differences)}." if comparison.differences else "")
+        + (f" They differ in {listed(comparison.differences, 6)}." if comparison.differences else "")
     )
-
-
-def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
-
-
-def fraction(rate: Rate) -> str:
-    return f"{rate.accepted:,}/{rate.judged:,}" + ("" if rate.rate is None else f" ({percent(rate.rate)})")
-
-
-def percent(value: float) -> str:
-    """A percentage that is 0% or 100% only when the value is exactly that."""
-    return f"{value:.0%}" if value in (0, 1) else f"{min(0.99, max(0.01, value)):.0%}"
-
-
-def span(interval: Interval | None) -> str:
-    return f"{percent(interval.low)} to {percent(interval.high)}" if interval else NONE
 
 
 def passes(row: AgentRow, k: int) -> str:
@@ -321,22 +365,6 @@ def passes(row: AgentRow, k: int) -> str:
 
 def listed_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{one_line(name)} {count:,}" for name, count in counts.items()) or NONE
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return NONE
-    if seconds < 120:
-        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
-    return f"{seconds / 60:.1f} min"
-
-
-def amount(value: float | None) -> str:
-    return NONE if value is None else f"{value:,.1f}".removesuffix(".0")
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if names[6:] else "")
 
 
 def _strictly(row: AgentRow) -> str:

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from runner.evidence.sources import Sealed
 from runner.formats.review import TaskSummary
 from runner.formats.text import one_line
-from runner.reports.figures import compare, rate_of, task_counts, too_few_tasks
-from runner.reports.model import AgentRate, RunRow, Subset, TaskRow
+from runner.reports.comparisons import Agents, compare, too_few_tasks
+from runner.reports.figures import rate_of, task_counts
+from runner.reports.model import AgentRate, Comparison, RunRow, Subset, TaskRow
 
 _MAX_TITLE = 120
 
 
 def task_rows(rows: Sequence[RunRow], runs: Mapping[str, Sealed]) -> list[TaskRow]:
-    """`rows` are one group's. `runs` is by id."""
+    """A row for each task of one group's runs, which are looked up by id."""
     by_task: dict[str, list[RunRow]] = defaultdict(list)
     for row in rows:
         by_task[row.task].append(row)
@@ -23,8 +24,12 @@ def task_rows(rows: Sequence[RunRow], runs: Mapping[str, Sealed]) -> list[TaskRo
 
 
 def subsets(
-    tasks: Sequence[TaskRow], by_agent: Mapping[str, Sequence[RunRow]], split_date: str | None, ranked: bool
+    tasks: Sequence[TaskRow],
+    by_agent: Mapping[str, Sequence[RunRow]],
+    split_date: str | None,
+    whole: Sequence[Comparison],
 ) -> Iterator[Subset]:
+    """The agents on each part of the tasks. They are ranked there only if all the tasks gave comparisons."""
     parts = {}
     if any(task.concerns for task in tasks):
         parts["without doubtful tasks"] = {task.task for task in tasks if not task.concerns}
@@ -34,16 +39,16 @@ def subsets(
         parts[f"tasks from {split_date} on"] = {task for task, date in dates.items() if date >= split_date}
     for name, chosen in parts.items():
         runs = {agent: [run for run in own if run.task in chosen] for agent, own in by_agent.items()}
-        counts = {agent: task_counts(own) for agent, own in runs.items()}
-        rates = [AgentRate(**dict(rate_of(list(own.values()))), agent=agent) for agent, own in counts.items()]
-        if ranked and len({frozenset(own) for own in counts.values()}) == 1:
-            rates.sort(key=lambda rate: -(rate.rate or 0))
+        agents, size = Agents(runs), len({run.fix for own in runs.values() for run in own})
         yield Subset(
             name=name,
-            tasks=len(chosen),
-            agents=rates,
-            comparisons=compare(runs) if ranked and chosen else [],
-            too_few_tasks=too_few_tasks(len(chosen), len(runs)) if ranked and chosen else None,
+            tasks=size,
+            agents=[
+                AgentRate(**dict(rate_of(list(task_counts(runs[agent]).values()))), agent=agent)
+                for agent in (agents.ranked if whole else sorted(runs))
+            ],
+            comparisons=compare(agents, whole) if whole and size else [],
+            too_few_tasks=too_few_tasks(size, len(runs)) if whole and size else None,
         )
 
 
@@ -57,7 +62,7 @@ def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) 
     return TaskRow(
         task=rows[0].task,
         digest=rows[0].task_digest,
-        title=one_line(title[:_MAX_TITLE] + "..." * (len(title) > _MAX_TITLE)),
+        title=one_line(title if len(title) <= _MAX_TITLE else f"{title[:_MAX_TITLE]}..."),
         date=_day(summary.date),
         concerns=summary.concerns and list(dict.fromkeys(summary.concerns)),
         solved_by=None if not telling else "every" if solvers == agents else "some" if solvers else "none",

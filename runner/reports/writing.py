@@ -15,6 +15,7 @@ from runner.host.waiting import in_thread
 from runner.reports import markdown, page, regression, spreadsheet
 from runner.reports.build import build_report
 from runner.reports.model import Report
+from runner.reports.tables import regression_title
 
 
 async def report(paths: Sequence[Path], options: ReportOptions) -> Report:
@@ -50,10 +51,12 @@ def _hold_to(built: Report, sources: Sources, baseline: Path | None, minimum: fl
                 raise BadInput(
                     f"Some runs are both in the report and in the baseline {baseline}. Name two sweeps."
                 )
-            before = regression.sides(build_report(old, Ledger()), old)
+            before = regression.runs_by_agent(build_report(old, Ledger()), old)
         built.left_out = [*built.left_out, *old.left_out]
         built.missing = [each for each in built.missing if each.run_id not in old.runs]
-    built.regression = regression.judge(regression.sides(built, sources), before, minimum)
+    built.regression = regression.judge(regression.runs_by_agent(built, sources), before, minimum)
+    # Whoever asked for the check acts on it first.
+    built.decision.sentence = f"{regression_title(built.regression)}. {built.decision.sentence}"
 
 
 def _check_target(path: Path, mark: str) -> None:

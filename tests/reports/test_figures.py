@@ -24,14 +24,14 @@ def test_stops_stand_beside_the_rate_and_late_ones_give_a_second(run, tmp_path):
     ]
     assert [(each.k, each.tasks) for each in row.pass_at_k] == [(1, 3), (2, 2), (3, 1)]
     assert [each.rate for each in row.pass_at_k] == pytest.approx([5 / 9, 0.5, 1])
-    assert "| a | candidate | model-unavailable | 1 | 1 | 3/7 (43%)" in render_markdown(report_on(tmp_path))
+    assert "| a | candidate | model-unavailable | 1 | 1 | 3/7 (39%)" in render_markdown(report_on(tmp_path))
 
 
 def test_an_agent_with_only_stops_has_no_rate(run, tmp_path):
     copy_runs(run, tmp_path, "a", "e e")
     copy_runs(run, tmp_path, "b", "+ +")
     (group,) = report_on(tmp_path).groups
-    assert [(row.agent, row.rate) for row in group.agents] == [("a", None), ("b", 1)]
+    assert [(row.agent, row.rate) for row in group.agents] == [("b", 1), ("a", None)]
     assert "cannot be compared" in group.comparisons[0].verdict
 
 
@@ -45,11 +45,11 @@ def test_authorities_are_never_pooled(run, tmp_path):
 @pytest.mark.parametrize(
     ("first", "second", "winner", "words"),
     [
-        ("+ " * 6, "- " * 6, "a", "a is better than b"),
-        ("- " * 6, "+ " * 6, "b", "b is better than a"),
-        ("+ " * 5, "- " * 5, None, "cannot tell a and b apart."),
+        ("+ " * 8, "- " * 8, "a", "a is better than b"),
+        ("- " * 8, "+ " * 8, "b", "b is better than a"),
+        ("+ " * 7, "- " * 7, None, "cannot tell a and b apart."),
         ("++++++++ " * 2, "-------- " * 2, None, "cannot tell a and b apart."),
-        ("+lll " * 6, "+- " * 6, None, "when late stops count as rejections"),
+        ("+lll " * 15, "+- " * 15, None, "when late stops count as rejections"),
     ],
 )
 def test_a_winner_needs_enough_tasks_and_cannot_win_by_stopping(run, tmp_path, first, second, winner, words):
@@ -68,7 +68,7 @@ def test_agents_are_compared_only_on_the_tasks_that_both_ran(run, tmp_path):
     assert (comparison.first, comparison.tasks, comparison.unpaired_tasks) == ("a", 2, 4)
     assert comparison.difference == 0.5
     assert [row.agent for row in group.agents] == ["a", "b"]
-    assert "(b lacks task-2, task-3, task-4 and 1 more)" in group.notes[0]
+    assert "(b lacks task-2, task-3, task-4, and 1 more)" in group.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,10 @@ from playwright.sync_api import expect
 
 from runner.evidence.reviews import Review, add_review
 from runner.formats.result import Gate, StopRecord
-from runner.reports.page import render_page
 from support import harness
 from support.browser import chromium, visit
 from support.cli import replay
-from support.reports import copy_run, copy_runs, report_on
+from support.reports import copy_run, copy_runs, render_page, report_on
 from support.scripted_model import ScriptedModel, say
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -7,10 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from runner.formats.model import Usage
-from runner.reports.page import render_page
 from support import harness
 from support.browser import chromium, visit
-from support.reports import copy_run, copy_runs, report_on
+from support.reports import copy_run, copy_runs, render_page, report_on
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -1,25 +1,22 @@
-import itertools
-import math
 import random
 import re
 
 import pytest
-from scipy import stats
 
 import runner
 from runner.evidence.ledger import Ledger
 from runner.evidence.sources import gather
 from runner.formats.report_options import ReportOptions
 from runner.reports.build import build_report
-from runner.reports.regression import judge, sides
-from runner.reports.statistics import ALPHA, TaskCounts, fall_p
+from runner.reports.regression import fall_p, judge, runs_by_agent
+from runner.reports.statistics import ALPHA
 from support.cli import replay
 from support.reports import copy_run, copy_runs
 
 
 def sides_of(folder):
     with gather([folder]) as sources:
-        return sides(build_report(sources, Ledger(folder / "no-ledger")), sources)
+        return runs_by_agent(build_report(sources, Ledger(folder / "no-ledger")), sources)
 
 
 def judged(run, folder, before, now, minimum=None):
@@ -34,7 +31,7 @@ def test_the_command_fails_on_a_real_fall_names_its_tasks_and_passes_on_noise(ru
         contract.agent.prompt = "Be brief."
 
     copy_runs(run, tmp_path / "old", "a", "++ ++ ++ -+")
-    copy_runs(run, tmp_path / "fall", "a", "-- -- -- +-", edit=upgraded)
+    copy_runs(run, tmp_path / "fall", "a", "-- -- -- -+", edit=upgraded)
     copy_runs(run, tmp_path / "noise", "a", "+- ++ -+ ++")
     files = ("--markdown", "r.md", "--html", "r.html")
     fell = replay("report", "fall", "--baseline", "old", *files, cwd=tmp_path, expect=1).out
@@ -55,11 +52,13 @@ def test_the_command_fails_on_a_real_fall_names_its_tasks_and_passes_on_noise(ru
         ("++++++", "------", "fell", "failed"),
         ("+ + +", "- - -", "too-little-data", "passed"),
         ("+++ ---", "--- +++", "too-little-data", "passed"),
-        ("++++ ----", "---- ++++", "no-fall", "passed"),
+        ("++++++ ------", "------ ++++++", "no-fall", "passed"),
         ("--- ---", "+++ +++", "rose", "passed"),
         ("+++ +++", "lll +ll", "stopped", "undecided"),
+        ("+++ +++ +++", "+ee +ee +ee", "stopped", "undecided"),
+        ("+ " * 8 + "+" * 20, "+ " * 8 + "-" * 20, "no-fall", "passed"),
         ("+++ +++", "eee eee", "stopped", "undecided"),
-        ("+++ +++", "++l +++", "no-fall", "passed"),
+        ("+++ +++ +++", "++l +++ +++", "no-fall", "passed"),
     ],
 )
 def test_a_change_is_named_for_what_the_data_supports(run, tmp_path, before, now, status, overall):
@@ -91,28 +90,18 @@ def test_a_rate_that_is_none_is_refused(typed):
         ReportOptions.of({"min_rate": typed})
 
 
-def test_the_p_value_is_fishers_on_one_task_and_exact_on_several():
-    for a, m, b, n in ((6, 6, 0, 6), (3, 5, 2, 7), (0, 4, 4, 4), (700, 1000, 650, 1000)):
-        expected = stats.fisher_exact([[a, m - a], [b, n - b]], "greater").pvalue
-        assert fall_p([(TaskCounts(a, m), TaskCounts(b, n))]) == pytest.approx(expected)
-    tasks = [((2, 3), (1, 2)), ((1, 1), (0, 3)), ((3, 4), (1, 4))]
-    laws = [stats.hypergeom(m + n, a + b, n).pmf(range(5)) for (a, m), (b, n) in tasks]
-    low = (counts for counts in itertools.product(range(5), repeat=3) if sum(counts) <= 2)
-    expected = sum(math.prod(law[k] for law, k in zip(laws, counts, strict=True)) for counts in low)
-    assert fall_p((TaskCounts(*a), TaskCounts(*b)) for a, b in tasks) == pytest.approx(expected)
-
-
-def test_an_unchanged_agent_seldom_falls_and_a_worse_one_mostly_does():
+def test_an_unchanged_agent_seldom_falls_at_any_look_and_a_worse_one_mostly_does():
     chance = random.Random(17)
 
-    def share_that_fall(kept):
+    def falls(kept, tasks):
         def draw(rate):
-            return TaskCounts(sum(chance.random() < rate for _ in range(3)), 3)
+            return [chance.random() < rate for _ in range(3)]
 
-        sweeps = ([chance.random() for _ in range(20)] for _ in range(400))
-        return sum(fall_p([(draw(r), draw(r * kept)) for r in rates]) < ALPHA for rates in sweeps) / 400
+        pairs = [(draw(rate), draw(rate * kept)) for rate in (chance.random() for _ in range(tasks))]
+        return any(fall_p(pairs[:look]) < ALPHA for look in range(1, tasks + 1))
 
-    assert share_that_fall(1) <= ALPHA and share_that_fall(0.4) > 0.8
+    assert sum(falls(1, 30) for _ in range(200)) / 200 <= ALPHA
+    assert sum(falls(0.4, 20) for _ in range(200)) / 200 > 0.8
 
 
 def test_exploratory_runs_do_not_lift_an_agent_that_has_authoritative_ones(run, tmp_path):

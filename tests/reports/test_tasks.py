@@ -8,9 +8,8 @@ from runner.evidence.ledger import Ledger
 from runner.formats.review import TaskSummary
 from runner.reports.build import build_report
 from runner.reports.markdown import render_markdown
-from runner.reports.page import render_page
 from runner.reports.spreadsheet import render_csv
-from support.reports import copy_runs, report_on
+from support.reports import copy_runs, render_page, report_on
 
 SUMMARIES = {
     "task-0": TaskSummary(title="Leaky", date="2020-05-01T23:00:00-08:00", concerns=["prompt-gives-fix"]),
@@ -73,5 +72,5 @@ def test_a_date_splits_the_ranking_and_undated_tasks_are_on_neither_side(folder)
     assert scores(after) == {"copier": (0, 2), "thinker": (1, 1)}
     assert "neither side of 2021-01-01: 2." in group.notes[-1]
     assert runner.report(folder, split_date="1999-01-01").groups[0].subsets[1].tasks == 0
-    with pytest.raises(runner.BadInput, match="--split-date"):
+    with pytest.raises(runner.BadInput, match="must be a date"):
         runner.report(folder, split_date="01/02/2021")

@@ -14,6 +14,7 @@ from runner.formats.model import ModelPin
 from runner.formats.result import Gate, StopRecord
 from runner.formats.review import TaskSummary
 from runner.reports.build import build_report
+from runner.reports.page import page_parts
 
 _numbers = itertools.count()
 
@@ -64,6 +65,10 @@ def copy_runs(run, folder, agent, fates, **options):
         for task, word in enumerate(fates.split())
         for attempt, fate in enumerate(word, 1)
     ]
+
+
+def render_page(report, sources, **options):
+    return "".join(page_parts(report, sources, **options))
 
 
 def report_on(folder, calibrated=True, render=None):

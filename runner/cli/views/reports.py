@@ -6,9 +6,17 @@ from runner.cli.views.output import print_result, print_table
 from runner.evidence.reviews import Review
 from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.tables import Table, amount, blocks
+from runner.reports.tables import Table, blocks
+from runner.reports.wording import amount
 
-_STYLES = {"heading": "bold", "finding": "", "warning": "yellow", "note": "dim"}
+_STYLES = {
+    "decision": "bold",
+    "command": "cyan",
+    "heading": "bold",
+    "finding": "",
+    "warning": "yellow",
+    "note": "dim",
+}
 
 
 def show_report(report: Report) -> None:
