@@ -38,6 +38,7 @@ CONCERNS = {
     "weak-tests": "Part of the fix is not tested.",
     "prompt-gives-fix": "The prompt gives the fix away.",
     "vague-prompt": "The prompt says too little to act on.",
+    "unfinished-suite": "The whole suite cannot finish even with the reference, so a patch may break tests unnoticed.",
 }
 SOLVED = {"every": "solved by every agent", "none": "solved by no agent"}
 
