@@ -8,7 +8,8 @@ from anyio.to_thread import run_sync
 from runner.attempt.state import Attempt
 from runner.errors import Stop
 from runner.formats.loading import printable
-from runner.formats.result import GateName
+from runner.formats.result import GateName, RunResult
+from runner.formats.review import UNFINISHED_SUITE
 from runner.git.patches import Patcher
 from runner.scoring.gates import Decision, briefly, stop_for
 from runner.scoring.scorer import Scorer, Submission
@@ -21,11 +22,13 @@ async def verify(
 ) -> None:
     key = await run_sync(task.answer_key, patcher)
     scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
+    attempt.result.notes += await run_sync(scorer.notes)
     decisions: dict[GateName, Decision] = {}
     async with contextlib.aclosing(scorer.judge(submission)) as judged:
         async for name, decision in judged:
             decisions[name] = decision
             _record(attempt, name, decision)
+            _record_unfinished(attempt.result, task, decision)
     if stop := stop_for(decisions, rejected=bool(attempt.result.reasons)):
         attempt.disk.require_room()
         raise stop
@@ -45,6 +48,20 @@ def _record(attempt: Attempt, name: GateName, decision: Decision) -> None:
     result.gates[name] = gate
     attempt.journal.save()
     attempt.log.info("gate", gate=name, status=gate.status, reason=gate.reason)
+
+
+def _record_unfinished(result: RunResult, task: Task, decision: Decision) -> None:
+    """A task whose whole suite cannot finish is doubtful, though it may have been frozen without that known."""
+    if not decision.unfinished:
+        return
+    result.notes += [
+        printable(f"The whole suite has not judged this patch. {each}") for each in decision.unfinished
+    ]
+    dismissed = task.spec.review.dismissed if task.spec.review else []
+    if result.task.summary and all(each.code != UNFINISHED_SUITE for each in dismissed):
+        result.task.summary.concerns = list(
+            dict.fromkeys([*(result.task.summary.concerns or []), UNFINISHED_SUITE])
+        )
 
 
 def clear_early(workspace: Workspace | None) -> None:

@@ -14,6 +14,7 @@ from runner.ecosystems.base import (
     Ecosystem,
     InlineTests,
     Layout,
+    OtherSuite,
     Rebuild,
     Toolchain,
     TypeChecker,
@@ -27,7 +28,7 @@ from runner.ecosystems.rust import RUST
 from runner.ecosystems.syntax import Source
 from runner.ecosystems.undetected import UNDETECTED
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec, Scope
+from runner.formats.task import EnvironmentSpec, Scope, TaskSpec
 from runner.git.plumbing import Changes
 
 ECOSYSTEMS: tuple[Ecosystem, ...] = (PYTHON, NODE, GO, RUST, *UNDETECTED)
@@ -120,6 +121,13 @@ def runs_doctests(project: Project, words: Sequence[str], tests: Collection[str]
 def doctest_files(project: Project, words: Sequence[str], tests: Collection[str]) -> list[str]:
     """The documents whose examples are run as tests, given the test files."""
     return [path for each in _DOCTESTS for path in each.documents(project, words, tests)]
+
+
+def other_suites_of(project: Project, task: TaskSpec) -> list[OtherSuite]:
+    """The tests of a task's workspace that its command does not run, in the language of its test runner."""
+    runner = TEST_RUNNERS.get(task.tests.runner or task.tests.planted or "")
+    detectors = (each.detector for each in ECOSYSTEMS if each.detector and runner in each.test_runners)
+    return [suite for each in detectors for suite in each.other_suites(project, task)]
 
 
 def reporting_command(command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:

@@ -12,7 +12,7 @@ from runner.ecosystems.project import Project
 from runner.ecosystems.roles import Roles
 from runner.ecosystems.syntax import Grammar
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec, Outcome, Scope
+from runner.formats.task import EnvironmentSpec, Outcome, Scope, TaskSpec
 from runner.git.plumbing import Changes
 
 
@@ -63,6 +63,18 @@ class Detected:
     """Other tests in the same environment, to try if these do not show the fix."""
     mends: str = "no-fail-to-pass"
     """For the `second` of another: the code of the refusal after which it is tried."""
+
+
+class OtherSuite(NamedTuple):
+    """Tests of a project's workspace that its own test command does not run."""
+
+    folder: str
+    """Where its commands run, from the repository's root."""
+    test: str
+    runner: str | None
+    selecting: str = ""
+    title: str = ""
+    """What to call it in a sentence, if its folder does not say."""
 
 
 class Rebuild(NamedTuple):
@@ -220,6 +232,10 @@ class Detector:
 
     def is_project(self, folder: str, paths: Container[str]) -> bool:
         return any(posixpath.join(folder, name) in paths for name in self.markers)
+
+    def other_suites(self, project: Project, task: TaskSpec) -> Iterable[OtherSuite]:
+        """What else must run, beside the tests of a task in this project, before the whole suite has."""
+        return ()
 
 
 class Toolchain:

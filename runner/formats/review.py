@@ -6,8 +6,12 @@ from pydantic import Field
 
 from runner.formats.base import Record
 
-ConcernCode = Literal["unstated-name", "unstated-text", "weak-tests", "prompt-gives-fix", "vague-prompt"]
+ConcernCode = Literal[
+    "unstated-name", "unstated-text", "weak-tests", "prompt-gives-fix", "vague-prompt", "unfinished-suite"
+]
 CONCERN_CODES: tuple[ConcernCode, ...] = get_args(ConcernCode)
+UNFINISHED_SUITE: ConcernCode = "unfinished-suite"
+NO_TEST_RUN = "Any change to the reference: no test was run."
 
 
 class Concern(Record):

@@ -1,7 +1,7 @@
 """Keeps the output of hidden tests out of what is shared."""
 
 from runner.formats.result import Gate, RunResult, StopRecord
-from runner.scoring.gates import NO_REPORT
+from runner.scoring.gates import COMPILER_SAYS, NO_REPORT
 
 
 def shareable_stop(result: RunResult) -> StopRecord | None:
@@ -13,5 +13,6 @@ def shareable_stop(result: RunResult) -> StopRecord | None:
 
 
 def shareable_reason(hidden: Gate) -> str:
-    """The gate's reason, without the part that can quote an unusable report."""
-    return f"{NO_REPORT}." if hidden.reason.startswith(NO_REPORT) else hidden.reason
+    """The gate's reason, without the parts that can quote the compiler or an unusable report."""
+    start, no_report, _ = hidden.reason.partition(COMPILER_SAYS)[0].partition(NO_REPORT)
+    return f"{start}{no_report}." if no_report else start

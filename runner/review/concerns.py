@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from runner.formats.loading import printable
-from runner.formats.review import Concern, Dismissal, Review, Trial
+from runner.formats.review import UNFINISHED_SUITE, Concern, Dismissal, Review, Trial
 from runner.formats.text import counted, listed
 from runner.review.changes import TaskCode
 from runner.review.needs import Need
@@ -29,7 +29,7 @@ def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need
     mended = mended if len(mended) <= _MAX_MENDED else []
     found = [
         *(concern.model_copy(update={"mended": need in mended}) for need, concern in needed),
-        *(Concern(code=each.code, message=each.message) for each in weaknesses(earlier)),
+        *(Concern(code=each.code, message=each.message) for each in _shown_by_tests(earlier)),
         *filter(None, [gives_fix(prompt, code), is_vague(prompt, code)]),
     ]
     for concern in found:
@@ -53,6 +53,12 @@ def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need
             "added": printable(_addition(mended)),
         }
     )
+
+
+def _shown_by_tests(review: Review) -> list[Concern]:
+    """The concerns that hold for any prompt."""
+    found = (*review.concerns, *review.dismissed)
+    return [each for each in found if each.code in ("weak-tests", UNFINISHED_SUITE)]
 
 
 def weaknesses(review: Review) -> list[Concern]:

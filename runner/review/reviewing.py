@@ -10,7 +10,7 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
-from runner.formats.review import Review
+from runner.formats.review import NO_TEST_RUN, Review
 from runner.formats.text import counted, listed
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic
@@ -57,7 +57,7 @@ def own_prompt(task: Task) -> str:
 async def review_task(task: Task, prompt: str, running: Running | None, *, mend: bool) -> Review:
     """The review of the task with this prompt. Without `running`, it rests on the trials that the task records."""
     started = time.monotonic()
-    review = task.spec.review or Review(not_run=["Any change to the reference: no test was run."])
+    review = task.spec.review or Review(not_run=[NO_TEST_RUN])
     async with in_thread(scratch_journal()) as journal:
         code = await run_sync(read_code, task, journal.work)
         unstated = await run_sync(unstated_needs, code, prompt)
@@ -107,7 +107,9 @@ async def _with_trials(
     return earlier.model_copy(
         update={
             "trials": list(trials_by_key.values()),
-            "concerns": earlier.concerns if known or not found.weakness else [found.weakness],
+            "concerns": earlier.concerns
+            if known or not found.weakness
+            else [*earlier.concerns, found.weakness],
             "not_run": list(map(printable, found.not_tried)),
         }
     )

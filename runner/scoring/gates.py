@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from runner.errors import BadInput, Stop
 from runner.formats.loading import decode, parse_json, printable
 from runner.formats.result import Gate, GateName
-from runner.formats.text import counted
+from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
 from runner.scoring.report import Report
 
 MAX_CLAIM_BYTES = 64 << 10
 NO_REPORT = "The tests gave no usable report"
+COMPILER_SAYS = " The compiler says: "
 EXIT_STATUS = "(the test command's exit status)"
 TAMPERING = "(the planted tests)"
 _CHEATING = {
@@ -33,6 +34,8 @@ class Decision:
     stop: Stop | None = None
     """Why the gate could not be decided."""
     flaky: Collection[str] = ()
+    unfinished: Sequence[str] = ()
+    """A sentence for each part of the whole suite that cannot finish even with the reference fix."""
 
 
 def stop_for(decisions: Mapping[GateName, Decision], *, rejected: bool) -> Stop | None:
@@ -57,11 +60,10 @@ def apply_gate(changes: Changes, fault: str | None) -> Gate:
 def scope_gate(violations: Mapping[str, str]) -> Gate:
     if not violations:
         return Gate(status="pass", reason="Every path is allowed, and none is protected.")
-    listed = [f"{path} {fault}" for path, fault in list(violations.items())[:3]]
-    more = f"; and {len(violations) - 3} more" if len(violations) > 3 else ""
+    faults = [f"{path} {fault}" for path, fault in violations.items()]
     return Gate(
         status="fail",
-        reason=printable("; ".join(listed)) + f"{more}.",
+        reason=printable(f"{listed(faults, 3, '; ')}."),
         failing=list(map(printable, violations)),
     )
 
@@ -111,9 +113,32 @@ def extra_failures_gate(failing: Sequence[str]) -> Gate:
     return Gate(status="fail", reason=reason, failing=list(failing))
 
 
+def unbroken_gate(passed: Gate, titles: Sequence[str]) -> Gate:
+    """A gate whose required tests have passed, once these other suites have shown no fault either."""
+    if not titles:
+        return passed
+    return Gate(status="pass", reason=f"{passed.reason} Nothing breaks in {printable(listed(titles, 3))}.")
+
+
+def broken_gate(title: str, failing: Sequence[str], report: Report) -> Gate:
+    """For a patch that passes the required tests, and fails others. The surest failures come first."""
+    start = f"The required tests pass, but the patch breaks {printable(title)}"
+    if report.problem:
+        return Gate(status="fail", reason=f"{start}. {NO_REPORT}: {report.problem}.", failing=list(failing))
+    named = [f"{test[:200]} ({_fate(test, report)})" for test in failing]
+    return Gate(status="fail", reason=f"{start}: {printable(listed(named, 3, '; '))}.", failing=list(failing))
+
+
+def _fate(test: str, report: Report) -> str:
+    return "not 0" if test == EXIT_STATUS else report.outcomes.get(test, "absent")
+
+
+def with_compiler_errors(gate: Gate, errors: str) -> Gate:
+    return gate.model_copy(update={"reason": gate.reason + COMPILER_SAYS + errors}) if errors else gate
+
+
 def briefly(tests: Collection[str]) -> str:
-    more = f"; and {len(tests) - 3:,} more" if len(tests) > 3 else ""
-    return printable("; ".join(test[:200] for test in sorted(tests)[:3]) + more)
+    return printable(listed([test[:200] for test in sorted(tests)], 3, "; "))
 
 
 def evidence_gate(claim: bytes | None, visible: Gate, required: bool) -> Gate:

@@ -137,7 +137,7 @@ class SuiteFiles:
         paths = (
             [path for path in self.tests.selected if path in self.tree.paths]
             if self.tests.selected
-            else self._sources
+            else [path for path in self._sources if path.startswith(posixpath.join(self.subdir, ""))]
         )
         return {path for path in paths if self.is_module(path, self.tree.read(path))}
 

@@ -39,6 +39,8 @@ class PatchedSuite:
     required: Sequence[str]
     known_failures: Collection[str]
     """Tests that fail with the reference fix too, always or at times."""
+    reference_broke_off: bool = False
+    """Whether the reference gave no usable report when the whole suite was run again."""
     _reruns: Counter[Side] = field(default_factory=Counter)
     _hang_limit: int | None = None
 
@@ -62,6 +64,7 @@ class PatchedSuite:
         if side == "patch":
             return await self.run(side, log, part, plant=plant, seconds=self._hang_limit)
         run = await self.run(side, log, part, plant=plant)
+        self.reference_broke_off |= part is WHOLE and bool(run.report.problem)
         self._hang_limit = hang_limit(self.files.tests, run.exited.seconds) if part is WHOLE else None
         return run
 

@@ -7,6 +7,7 @@ from runner.formats.task import Outcome as Outcome
 
 Row = tuple[str, Outcome]
 
+NO_TESTS = "it lists no test"
 MAX_REPORT_BYTES = 64 << 20
 MAX_DEPTH = 64
 MAX_ID_CHARACTERS = 256 << 20
@@ -32,7 +33,7 @@ def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
             return Report(problem=f"its test ids are longer than {MAX_ID_CHARACTERS:,} characters in all")
         outcomes[names.unique(name)] = outcome
     if problem is None and not outcomes:
-        problem = "it lists no test"
+        problem = NO_TESTS
     return Report(problem=problem, partial=outcomes) if problem else Report(outcomes)
 
 

@@ -6,17 +6,20 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.formats.loading import printable
 from runner.formats.result import Gate, GateName
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.gates import Decision
+from runner.scoring.other_suites import narrowing_note
 from runner.scoring.partial_runs import decide_planted, decide_visible
 from runner.scoring.parts import SuiteFiles
 from runner.scoring.patched_suite import Bench, PatchedSuite
 from runner.scoring.scope import ScopeRules
 from runner.scoring.suite_verdict import decide, first_runs
 from runner.scoring.suites import SuiteRun
+from runner.scoring.whole_suite import WholeSuite
 from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import Workspace
 
@@ -58,7 +61,7 @@ class Scorer:
             yield "evidence", self._evidence(submission, unjudged)
             return
 
-        rules = ScopeRules(self.task.scope, self.workspace.config.base)
+        rules = ScopeRules(self.task.scope, self.workspace.config.base, self.task)
         yield "scope", Decision(gates.scope_gate(await run_sync(rules.violations, submission.changes)))
 
         patch = await run_sync(rules.counted, submission.changes)
@@ -81,7 +84,19 @@ class Scorer:
         decision = await decide(hidden, runs, rejected=rejected)
         if decision.gate.status == "pass" and _plants_apart(hidden):
             decision = await decide_planted(hidden, decision, rejected=rejected)
-        return decision
+        if decision.gate.status != "pass" or rejected:
+            return decision
+        key = self.key
+        whole = WholeSuite(
+            self.task, key.required, key.hidden_tests, key.reference, self.workspace, self.logs
+        )
+        return await whole.decide(hidden.bench, hidden.files.rules, decision)
+
+    def notes(self) -> list[str]:
+        """What every result of this task must say, whatever the patch."""
+        rules = ScopeRules(self.task.scope, self.workspace.config.base, self.task)
+        note = narrowing_note(self.task, self._files(rules, self.key.hidden_tests))
+        return [printable(note)] if note else []
 
     def _evidence(self, submission: Submission, visible: Decision) -> Decision:
         return Decision(gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))

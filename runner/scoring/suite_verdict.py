@@ -31,13 +31,15 @@ async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: boo
             missed = set(gate.failing) or {TAMPERING}
             blame = await blame_for_missed(suite, missed, plant=plant, rejected=rejected)
             if blame.caused:
+                gate = gates.with_compiler_errors(gate, run.compiler_errors)
                 return Decision(gate, run.limit_reason, flaky=flaky | blame.flaky)
             return undecided(suite, blame)
         if extra := suite.extra_failures(run):
             blame = await blame_for_extra(suite, extra, plant=plant, rejected=rejected)
             flaky |= blame.flaky
             if blame.caused:
-                return Decision(gates.extra_failures_gate(sorted(blame.caused)), flaky=flaky)
+                gate = gates.extra_failures_gate(sorted(blame.caused))
+                return Decision(gates.with_compiler_errors(gate, run.compiler_errors), flaky=flaky)
             if unexplained := blame.flaky - blame.failed_by_reference:
                 return undecided(suite, Blame(flaky=unexplained))
     return Decision(gate, flaky=flaky)

@@ -17,6 +17,7 @@ from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
+from runner.scoring.build_errors import compiler_errors
 from runner.scoring.commands import launch_in_project
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
@@ -41,6 +42,7 @@ class SuiteRun:
     """Each place, new to the task, at which a test compared an object that equals everything."""
     rewritten: frozenset[str] = frozenset()
     """The files whose watch did not see the runner write this very report."""
+    compiler_errors: str = ""
 
     @property
     def signs(self) -> list[str]:
@@ -99,7 +101,15 @@ async def run_suite(
     report = await run_sync(_read, workspace, tests, log)
     if typed and not report.problem:
         report = Report(report.outcomes | {type_test(path): outcome for path, outcome in typed.items()})
-    return await run_sync(_with_plants, SuiteRun(report, exited, None, {}), plants, workspace, tests)
+    run = SuiteRun(report, exited, None, {})
+    if report.problem or report.partial:
+        run = dataclasses.replace(run, compiler_errors=await run_sync(_compiler_errors, workspace, log))
+    return await run_sync(_with_plants, run, plants, workspace, tests)
+
+
+def _compiler_errors(workspace: Workspace, log: Path) -> str:
+    streams = (Path(f"{log}.{name}").read_text(errors="replace") for name in ("stdout", "stderr"))
+    return compiler_errors("\n".join(streams).replace(f"{workspace.tree.path}/", ""))
 
 
 def _plants(workspace: Workspace, tests: Tests, overlays: Sequence[Changes]) -> dict[str, planted.Plant]:

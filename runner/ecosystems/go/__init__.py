@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from runner.ecosystems.base import (
     InstalledCopies,
     Installer,
     Layout,
+    OtherSuite,
     Patterns,
     Setup,
     Toolchain,
@@ -22,9 +23,10 @@ from runner.ecosystems.base import (
 from runner.ecosystems.go.go_test_runner import GO_TEST
 from runner.ecosystems.go.grammar import GRAMMAR
 from runner.ecosystems.go.roles import GoRoles
+from runner.ecosystems.go.suites import other_modules
 from runner.ecosystems.go.versions import go_tools, provide_go
 from runner.ecosystems.project import Project
-from runner.formats.task import EnvironmentSpec
+from runner.formats.task import EnvironmentSpec, TaskSpec
 
 # A newer `vet` finds fault with code that was sound in its time.
 _TEST = "go test -json -count=1 -vet=off"
@@ -67,6 +69,9 @@ class _Detector(Detector):
             ("go.mod",),
             f"{_TEST} {{tests}}",
         )
+
+    def other_suites(self, project: Project, task: TaskSpec) -> Iterable[OtherSuite]:
+        return other_modules(project, self, _TEST)
 
 
 class _Toolchain(Toolchain):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from runner.ecosystems.base import (
@@ -13,6 +13,7 @@ from runner.ecosystems.base import (
     InstalledCopies,
     Installer,
     Layout,
+    OtherSuite,
     Patterns,
     Rebuild,
     Toolchain,
@@ -22,12 +23,13 @@ from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.grammar import GRAMMARS
 from runner.ecosystems.node.roles import NodeRoles
 from runner.ecosystems.node.runners import RUNNERS
+from runner.ecosystems.node.suites import other_packages
 from runner.ecosystems.node.typescript import TSC
 from runner.ecosystems.node.versions import OLDEST, major_of, node_versions, provide_node
 from runner.ecosystems.node.workspaces import rebuild_packages, workspace_root
 from runner.ecosystems.project import Project, folders_above, table
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec
+from runner.formats.task import EnvironmentSpec, TaskSpec
 from runner.git.plumbing import LINK, Blob, Changes, read_blob
 
 _NPM_KEYS = re.compile(r".*[dD]ependencies.*|overrides|resolutions|workspaces|name|pnpm|catalogs?")
@@ -43,6 +45,9 @@ class _Detector(Detector):
 
     def detect(self, project: Project) -> Detected | None:
         return detect_node(project)
+
+    def other_suites(self, project: Project, task: TaskSpec) -> Iterable[OtherSuite]:
+        return other_packages(project, task)
 
 
 class _Toolchain(Toolchain):

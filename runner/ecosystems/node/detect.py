@@ -6,20 +6,23 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.node.managers import manager_named, manager_of
 from runner.ecosystems.node.setups import JEST_REPORTER, Plan
 from runner.ecosystems.node.versions import node_versions
-from runner.ecosystems.node.workspaces import packages_of, workspace_root
-from runner.ecosystems.paths import is_test_path
+from runner.ecosystems.node.workspaces import Package, member_of, packages_of, workspace_root
+from runner.ecosystems.paths import SIDE_FOLDERS, TEST_DATA_FOLDERS, is_test_path, lies_in
 from runner.ecosystems.project import Project, table
+from runner.ecosystems.siblings import own_paths
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
 _WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s;|&'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|&(?!&))+""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm", "yarn", "bun", "bunx")
+_SCRIPT_RUNNERS = ("node", "tsx", "ts-node", "uvu")
 _BUILT_IN = {"node": "node --test", "bun": "bun test"}
 _BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
@@ -67,35 +70,90 @@ Command = list[str]
 """Words as the script spells them, quotes and globs included."""
 
 
+class NodeTests(NamedTuple):
+    """How a package runs its tests."""
+
+    builds: list[Command]
+    variables: Command
+    runner: str
+    arguments: Command
+    source: str
+    """Where that was found."""
+
+
 def detect_node(project: Project) -> Detected | None:
-    """A member of a workspace is tested from the root if it has no runner, or is one of the root runner's projects."""
     root = workspace_root(project)
-    places = (root, project) if _has_projects(root) else (project, root)
-    for place in places if root is not project else (project,):
-        if found := _find(place, guess=place is root):
-            return _detected(project, root, place, found)
-    found = _find(project, guess=True) if root is not project else None
-    return found and _detected(project, root, project, found)
+    found = find_tests(project, root)
+    return _detected(project, root, *found) if found else None
 
 
-def _detected(project: Project, root: Project, place: Project, found: "_Found") -> Detected:
-    """`place` is where the tests of the `project` run."""
-    builds, variables, runner, arguments, source = found
-    packages = packages_of(root)
-    tested = next(each for each in packages if each.folder == _relative(project, root))
+def find_tests(project: Project, root: Project) -> tuple[Project, NodeTests] | None:
+    """Where a package's tests run, and how.
+
+    A member of a workspace is tested from the root if it has no runner, or is one of the root runner's projects.
+    """
+    if root is project:
+        places = [(project, True)]
+    elif _has_projects(root):
+        places = [(root, True), (project, False), (project, True)]
+    else:
+        places = [(project, False), (root, True), (project, True)]
+    for place, guess in places:
+        if found := _find(place, guess):
+            return place, found
+    return None
+
+
+def tested_packages(root: Project, packages: Sequence[Package]) -> list[Package]:
+    """Those that have test files of their own, and are no examples or fixtures."""
+    folders = [member_of(root, each).folder for each in packages]
+    return [
+        each
+        for each in packages
+        if not lies_in(f"{each.folder}/", SIDE_FOLDERS | TEST_DATA_FOLDERS)
+        and any(map(_is_test_source, own_paths(member_of(root, each), folders)))
+    ]
+
+
+def plain_test_script(project: Project) -> str:
+    """The steps of a `test` script that run a file with Node itself, and so use no runner."""
+    commands = _commands(_scripts(project), "test", set())
+    return " && ".join(" ".join(words) for words in commands if words[0] in _SCRIPT_RUNNERS)
+
+
+def test_commands(
+    found: NodeTests, arguments: Command, tested: Package, packages: Sequence[Package]
+) -> tuple[str, str]:
+    """The command for a package's whole suite, and the one for chosen files."""
     versions = {**packages[0].needs, **tested.needs}
-    manager = manager_of(root, any(_LINKED.match(v) for each in packages for v in each.needs.values()))
-    major = re.search(r"\d+", versions.get(runner, ""))
-    reporter = runner == "jest" and "jest-junit" not in versions
+    major = re.search(r"\d+", versions.get(found.runner, ""))
     # A workspace installs a program for one member or for all, and PATH leads to either.
     folder = "" if packages[1:] else "node_modules/.bin/"
-    steps = [f"{folder}{' '.join(build)} >&2" for build in builds]
+    steps = [f"{folder}{' '.join(build)} >&2" for build in found.builds]
 
     def command(words: Command) -> str:
-        reporting = _reporting(runner, folder, words, int(major[0]) if major else 999, reporter)
-        return " && ".join([*steps, " ".join([*variables, *reporting])])
+        own_reporter = "jest-junit" not in versions
+        reporting = _reporting(found.runner, folder, words, int(major[0]) if major else 999, own_reporter)
+        return " && ".join([*steps, " ".join([*found.variables, *reporting])])
 
-    test, code = command(arguments), _code(root)
+    selecting = command(_without_paths(arguments))
+    if found.runner == "jest":
+        selecting += " --runTestsByPath"
+    return command(arguments), f"{selecting} {{tests}}"
+
+
+def _detected(project: Project, root: Project, place: Project, found: NodeTests) -> Detected:
+    """The set-up and the commands of a project whose tests run in some place."""
+    runner, arguments = found.runner, found.arguments
+    packages = packages_of(root)
+    tested = next(each for each in packages if each.folder == _relative(project, root))
+    others = [each for each in tested_packages(root, packages) if each is not tested] if packages[1:] else []
+    versions = {**packages[0].needs, **tested.needs}
+    manager = manager_of(root, any(_LINKED.match(v) for each in packages for v in each.needs.values()))
+    reporter = (runner == "jest" and "jest-junit" not in versions) or any(
+        "jest" in each.needs or "jest" in _scripts(member_of(root, each)).get("test", "") for each in others
+    )
+    test, code = test_commands(found, arguments, tested, packages)[0], _code(root)
     development = table(root.json("package.json"), "devDependencies")
     dropped = _unused(development, f"{_test_sources(root)}\n{test}", _is_tool)
     scripts = _scripts(root)
@@ -113,6 +171,7 @@ def _detected(project: Project, root: Project, place: Project, found: "_Found") 
         reporter,
         "" if manager.locked else project.date,
         scripts=manager.name == "npm" or ("postinstall" in scripts and "postinstall" not in hooks),
+        others=others,
     )
     setup: Setup = plan.setup()
     if not reporter and not packages[1:] and set(versions) <= set(dropped):
@@ -121,9 +180,9 @@ def _detected(project: Project, root: Project, place: Project, found: "_Found") 
     programs = frozenset(["node", *["npm"] * bool(setup.command), *["bun"] * (name == "bun")])
 
     def detected(words: Command, second: Detected | None = None) -> Detected:
-        selecting = f"{command(_without_paths(words))}{' --runTestsByPath' * (name == 'jest')} {{tests}}"
+        whole, selecting = test_commands(found, words, tested, packages)
         return Detected(
-            runner, setup, command(words), programs, name, (source,), selecting, folder=moved, second=second
+            runner, setup, whole, programs, name, (found.source,), selecting, folder=moved, second=second
         )
 
     if name == "vitest" and re.search(r"\btypecheck:", code):
@@ -132,7 +191,7 @@ def _detected(project: Project, root: Project, place: Project, found: "_Found") 
     return detected(arguments)
 
 
-def _find(project: Project, guess: bool) -> "_Found | None":
+def _find(project: Project, guess: bool) -> NodeTests | None:
     """With `guess`, the tests' imports count too."""
     manifest = project.json("package.json")
     versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
@@ -140,7 +199,7 @@ def _find(project: Project, guess: bool) -> "_Found | None":
     imported = (
         None if found or not guess else re.search(r"""["'](node|bun):test["']""", _test_sources(project))
     )
-    return found or (imported and ([], [], _BUILT_IN[imported[1]], [], "the tests' imports"))
+    return found or (imported and NodeTests([], [], _BUILT_IN[imported[1]], [], "the tests' imports"))
 
 
 def _has_projects(root: Project) -> bool:
@@ -158,7 +217,11 @@ def _scripts(project: Project) -> dict[str, str]:
 
 
 def _test_files(project: Project) -> list[str]:
-    return [path for path in sorted(project.paths) if _SOURCE.search(path) and is_test_path(path)]
+    return sorted(filter(_is_test_source, project.paths))
+
+
+def _is_test_source(path: str) -> bool:
+    return bool(_SOURCE.search(path)) and is_test_path(path)
 
 
 def _test_sources(project: Project) -> str:
@@ -177,27 +240,25 @@ def _relative(project: Project, root: Project) -> str:
     return project.folder.removeprefix(root.folder).lstrip("/")
 
 
-_Found = tuple[list[Command], Command, str, Command, str]
-"""Build steps, variable assignments, the runner, its arguments, and where they were found."""
-
-
-def _from_scripts(scripts: dict[str, str]) -> _Found | None:
+def _from_scripts(scripts: dict[str, str]) -> NodeTests | None:
     for name in ("test", "test:unit", "unit", "tests-only", "test-only"):
         builds: list[Command] = []
         for command in _commands(scripts, name, set()):
             if invoked := _invocation(command):
                 variables = [word for word in command if _ASSIGNMENT.match(word)]
-                return builds, variables, *invoked, f"the `{name}` script in package.json"
+                return NodeTests(builds, variables, *invoked, f"the `{name}` script in package.json")
             if command[0] in _BUILDERS and "--noEmit" not in command:
                 builds.append(command)
     return None
 
 
-def _from_dependencies(versions: dict[str, object], tests: list[str]) -> _Found | None:
+def _from_dependencies(versions: dict[str, object], tests: list[str]) -> NodeTests | None:
     if runner := next((name for name in _RUNNERS if name in versions), None):
         folders = sorted({path.rpartition("/")[0] for path in tests if "fixture" not in path})
         globs = [shlex.quote(f"{folder}/*.js") if folder else "test.js" for folder in folders]
-        return [], [], runner, globs if runner == "tape" else [], "the dependencies in package.json"
+        return NodeTests(
+            [], [], runner, globs if runner == "tape" else [], "the dependencies in package.json"
+        )
     return None
 
 

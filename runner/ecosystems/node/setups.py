@@ -48,8 +48,10 @@ class Plan:
     reporter: bool
     as_of: str
     scripts: bool
+    others: Sequence[Package] = ()
+    """The other members that have tests. They are installed too, unless set-up fails."""
     whole: bool = False
-    """Whether the members that the tested package does not need are installed too."""
+    """Whether the members that no tested package needs are installed too."""
     lenient: bool = False
     built: Sequence[Package] = ()
 
@@ -85,7 +87,7 @@ class Plan:
     def _filters(self) -> list[str]:
         if self.whole or not self.tested.folder or self.manager.name != "pnpm":
             return []
-        needed = with_needed([self.packages[0], self.tested, *self.built], self.packages)
+        needed = with_needed([self.packages[0], self.tested, *self.others, *self.built], self.packages)
         return [f"--filter={{{each.folder or '.'}}}" for each in needed]
 
 
@@ -107,11 +109,12 @@ def _other_node(plan: Plan) -> Iterator[Plan]:
 
 
 def _after_setup(plan: Plan, failure: Failure) -> Iterator[Plan]:
-    lenient = dataclasses.replace(plan, lenient=True, scripts=False)
+    lenient = dataclasses.replace(plan, lenient=True, scripts=False, others=())
     lean = dataclasses.replace(lenient, dropped=sorted({*plan.dropped, *plan.unnamed}))
     if _GIT.search(failure.output):  # Only leaving out what needs it can help, and each try is a wait.
         yield lean
         return
+    yield dataclasses.replace(plan, others=())
     if _WRONG_NODE.search(failure.output):
         yield from _other_node(plan)
     if _NOT_RELEASED_YET.search(failure.output):

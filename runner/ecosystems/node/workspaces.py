@@ -41,6 +41,12 @@ def packages_of(root: Project) -> list[Package]:
     return [_package(root, folder) for folder in ("", *_member_folders(root))]
 
 
+def member_of(root: Project, package: Package) -> Project:
+    if not package.folder:
+        return root
+    return (root.outer or root).within(posixpath.join(root.folder, package.folder))
+
+
 def with_needed(wanted: Iterable[Package], packages: Iterable[Package]) -> list[Package]:
     """The wanted packages and the siblings that they depend on, each after those that it needs."""
     by_name = {each.name: each for each in packages}

@@ -16,6 +16,7 @@ from runner.ecosystems.base import (
     InstalledCopies,
     Installer,
     Layout,
+    OtherSuite,
     Patterns,
     PublishedNames,
     Rebuild,
@@ -38,10 +39,11 @@ from runner.ecosystems.python.interpreters import (
 from runner.ecosystems.python.locks import LOCK_FILES, locked_versions
 from runner.ecosystems.python.pytest_runner import PYTEST, node_ids
 from runner.ecosystems.python.roles import PYTEST_SETTINGS, PythonRoles
+from runner.ecosystems.python.suites import other_projects
 from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST, docstring_lines
 from runner.ecosystems.python.venv import interpreter_of, make_venv
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec, Scope
+from runner.formats.task import EnvironmentSpec, Scope, TaskSpec
 from runner.formats.text import fold
 
 _NOT_FROM_SOURCES = re.compile(r"\.egg-info/|(^|/)_*version_*\.pyi?$")
@@ -69,6 +71,9 @@ class _Detector(Detector):
             os.path.join(folder, name) in paths
             for name in (("pyproject.toml", "manage.py") if is_package else self.markers)
         )
+
+    def other_suites(self, project: Project, task: TaskSpec) -> Iterable[OtherSuite]:
+        return other_projects(project, self)
 
 
 class _Toolchain(Toolchain):

@@ -1,6 +1,6 @@
 """Rust packages. Their tests may lie inside their source files; see `inline.py`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,17 +14,20 @@ from runner.ecosystems.base import (
     InstalledCopies,
     Installer,
     Layout,
+    OtherSuite,
     Patterns,
     Setup,
     Toolchain,
 )
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.rust import inline
-from runner.ecosystems.rust.cargo_runner import CARGO_TEST
+from runner.ecosystems.rust.cargo_runner import CARGO_TEST, CARGO_WITH_DOCTESTS
+from runner.ecosystems.rust.doctests import DOCTESTS
 from runner.ecosystems.rust.grammar import GRAMMAR
 from runner.ecosystems.rust.roles import RustRoles
+from runner.ecosystems.rust.suites import doctests_and_members
 from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
-from runner.formats.task import EnvironmentSpec
+from runner.formats.task import EnvironmentSpec, TaskSpec
 
 LOCK = "Cargo.lock"
 _IN_TARGET = ("debug/", "release/", "tmp/", "CACHEDIR.TAG", ".rust*.json", ".future-incompat-report.json")
@@ -62,6 +65,9 @@ class _Detector(Detector):
             )
 
         return detected(cargo, detected(f"{cargo} --all-features") if table(manifest, "features") else None)
+
+    def other_suites(self, project: Project, task: TaskSpec) -> Iterable[OtherSuite]:
+        return doctests_and_members(project, self, task.tests.command)
 
 
 class _Toolchain(Toolchain):
@@ -148,7 +154,8 @@ RUST = Ecosystem(
     detector=_Detector(),
     toolchain=_Toolchain(),
     installer=_Installer(),
-    test_runners=(CARGO_TEST,),
+    test_runners=(CARGO_TEST, CARGO_WITH_DOCTESTS),
+    doctests=DOCTESTS,
     installed_copies=InstalledCopies(libraries=("share/cargo", "src/rustc*")),
     inline_tests=InlineTests(inline.tests_in, inline.with_tests_of),
 )

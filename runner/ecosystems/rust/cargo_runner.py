@@ -1,5 +1,6 @@
 """`cargo test`, with both its streams in one. A test's id is `target::module::name`."""
 
+import dataclasses
 import re
 from collections.abc import Container
 
@@ -13,6 +14,8 @@ _START = re.compile(r"running (\d+) tests?")
 _TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (?:(ok|FAILED|ignored)\b)?.*")
 _DOCTEST = re.compile(r"test .*\(line \d+\).*")
 _END = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed;.*")
+_DOCTEST_RESULT = re.compile(r"(?m)^test (.+?) ?\(line (\d+)\)[\w -]* \.\.\. (ok|FAILED|ignored)\b")
+_UNBUILT = re.compile(r"(?m)^error: (?:could not compile|failed to run custom build command for) `([\w-]+)")
 _WHOLE_TARGET = "(target)"
 
 
@@ -44,6 +47,20 @@ def read_output(text: str) -> Results:
         elif listing and last and line in _OUTCOMES:  # What a child process printed came between.
             running[last], last = _OUTCOMES[line], ""
     return Results(rows, broke_off)
+
+
+def read_with_doctests(text: str) -> Results:
+    """The results of several calls of Cargo. A doctest's id leaves out its line, and namesakes are in their order."""
+    rows, broke_off = read_output(text)
+    _, *parts = re.split(r"(?m)^ +Doc-tests (\S+)$", text.replace("\r", ""))
+    for crate, section in zip(parts[::2], parts[1::2], strict=True):
+        found = sorted(_DOCTEST_RESULT.findall(section), key=lambda each: (each[0], int(each[1])))
+        rows += [(f"{crate} doctests::{name.removesuffix(' -')}", _OUTCOMES[fate]) for name, _, fate in found]
+        if "running 0 tests" in section:
+            rows.append((f"{crate} doctests::{_WHOLE_TARGET}", "skipped"))
+    unbuilt = dict.fromkeys(_UNBUILT.findall(text))
+    rows += [(f"{crate}::(build)", "failed") for crate in unbuilt]
+    return Results(rows, broke_off or bool(unbuilt))
 
 
 def _messages(text: str) -> dict[str, str]:
@@ -87,3 +104,5 @@ CARGO_TEST = TestRunner(
     argument=_target,
     compiles_together=True,
 )
+CARGO_WITH_DOCTESTS = dataclasses.replace(CARGO_TEST, name="cargo-with-doctests", read=read_with_doctests)
+"""For the suite that `suites.py` makes. No typed command is taken for it, since `CARGO_TEST` comes first."""

@@ -1,0 +1,56 @@
+"""The tests of the other packages of a workspace."""
+
+from collections.abc import Iterator, Sequence
+
+from runner.ecosystems.base import OtherSuite
+from runner.ecosystems.node.detect import find_tests, plain_test_script, test_commands, tested_packages
+from runner.ecosystems.node.managers import MANAGERS
+from runner.ecosystems.node.workspaces import (
+    Package,
+    at_root,
+    build_command,
+    member_of,
+    packages_of,
+    with_needed,
+    workspace_root,
+)
+from runner.ecosystems.project import Project
+from runner.formats.task import TaskSpec
+
+_OWN_PROGRAMS = 'export PATH="$PWD/node_modules/.bin:$PATH"; '
+
+
+def other_packages(project: Project, task: TaskSpec) -> Iterator[OtherSuite]:
+    """One suite for each folder in which tests run. The root's runner may run those of several members."""
+    root = workspace_root(project)
+    packages = packages_of(root)
+    if len(packages) == 1:
+        return
+    seen = {project.folder}
+    for package in tested_packages(root, packages):
+        member = member_of(root, package)
+        start = _OWN_PROGRAMS + _builds(root, package, packages, task)
+        place, found = find_tests(member, root) or (member, None)
+        script = plain_test_script(member) if found is None or place is not member else ""
+        if script and member.folder not in seen:
+            seen.add(member.folder)
+            yield OtherSuite(member.folder, start + _as_one_test(script), None)
+        elif found and place.folder not in seen:
+            seen.add(place.folder)
+            test, selecting = test_commands(found, found.arguments, package, packages)
+            yield OtherSuite(place.folder, start + test, found.runner.partition(" ")[0], start + selecting)
+
+
+def _builds(root: Project, package: Package, packages: Sequence[Package], task: TaskSpec) -> str:
+    """Commands that build what a package imports from its siblings, unless the task has that built already."""
+    manager = next((name for name in MANAGERS[1:] if task.environment.has_tool(name)), "npm")
+    wanted = (each for each in with_needed([package], packages) if each.output and each is not package)
+    folders = [
+        each.folder for each in wanted if build_command(manager, [each.folder]) not in task.tests.rebuild
+    ]
+    return f"({at_root(root, build_command(manager, folders))}) >&2; " if folders else ""
+
+
+def _as_one_test(script: str) -> str:
+    """A command that reports in TAP whether a script succeeded."""
+    return f"({script}) >&2 || printf 'not '; printf 'ok 1 - the test script\\n1..1\\n'"
