@@ -13,11 +13,12 @@ from runner.environments.build import recorded_locks, shared_environment
 from runner.environments.recipes import recipe_of
 from runner.environments.store import missing_runtimes, provide_runtimes, unbuilt_environment
 from runner.errors import BadInput, Refused
+from runner.formats.command_output import explained
 from runner.formats.loading import printable
 from runner.formats.task import Scope
 from runner.freezing.commit import ArchivedBase, FixCommit
 from runner.freezing.context import FreezeContext
-from runner.freezing.refusals import ReferenceFails, add_lines, errors_in
+from runner.freezing.refusals import ReferenceFails, add_lines
 from runner.freezing.validate.choose_tests import choose_tests
 from runner.freezing.validate.first_runs import FirstRuns
 from runner.freezing.validate.suite import Suite, open_suite
@@ -153,7 +154,7 @@ def _best(commit: FixCommit, tested: list[Provision], unbuilt: list[Refused]) ->
         return best
     if isinstance(refusal, ReferenceFails):
         if failed_setups:  # What set-up gave up in order to succeed may be what the tests lack.
-            add_lines(refusal, "Another set-up was tried, and failed:", errors_in(failed_setups[-1].output))
+            add_lines(refusal, explained("Another set-up was tried, and failed", failed_setups[-1].output))
         add_lines(refusal, *_advice(commit))
     raise refusal
 

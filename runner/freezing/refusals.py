@@ -1,16 +1,9 @@
-"""The refusals after which freezing tries another way, and the output that a refusal quotes."""
-
-import re
-from collections import Counter
+"""The refusals after which freezing tries another way."""
 
 from runner.errors import Refused
 
 MACHINE_FAULTS = ("index-unreachable", "tool-missing")
 """Refusals that say nothing about the commit, which is therefore tried again."""
-
-ERROR_LINE = re.compile(
-    r"^\W*(?:E +)?((?:[\w.]*(?:Error|Exception)|error|ERROR|panic)\b.*:.+|fixture .+ not found)", re.MULTILINE
-)
 
 
 class FixNotShown(Refused):
@@ -32,10 +25,3 @@ class ReferenceFails(Refused):
 def add_lines(refusal: Refused, *lines: str) -> None:
     """Put each line that is not empty at the end of a refusal's message."""
     refusal.message = "\n".join([refusal.message, *filter(None, lines)])
-
-
-def errors_in(output: str) -> str:
-    """The commonest errors in a run's output, or else its last lines, to quote in a refusal."""
-    lines = [line for line, _ in Counter(ERROR_LINE.findall(output)).most_common(5)]
-    lines = lines or output.strip().splitlines()[-15:]
-    return "\n".join(f"  {line[:300]}" for line in lines) or "  (it printed nothing)"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from anyio.to_thread import run_sync
 
 from runner.formats import task as names
+from runner.formats.command_output import explained
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import cleaned, title_of
 from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tests
@@ -13,7 +14,6 @@ from runner.freezing.classify.protection import allowed_edits, exempt_paths
 from runner.freezing.commit import ArchivedBase, FixCommit
 from runner.freezing.context import FreezeContext
 from runner.freezing.environment import Provision
-from runner.freezing.refusals import errors_in
 from runner.freezing.validate.first_runs import FirstRuns
 from runner.freezing.validate.planting import Planting
 from runner.freezing.validate.type_tests import type_settings
@@ -128,5 +128,5 @@ def _poor_note(runs: FirstRuns) -> str:
         return ""
     return printable(
         f"The environment is poor: {runs.failed:,} tests fail with the fix too, and {len(runs.after.passed):,} pass. "
-        f"--setup, --python or --as-of may mend it.\n{errors_in(runs.output)}"
+        f"--setup, --python or --as-of may mend it.\n{explained('The failures', runs.output)}"
     )

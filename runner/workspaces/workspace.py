@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import PACKAGE_FOLDERS, activate, tree_files
 from runner.ecosystems.base import Layout
+from runner.formats.command_output import plain
 from runner.formats.environment import Environment
 from runner.formats.profile import Limits, Profile
 from runner.git.plumbing import Changes, read_blob
@@ -257,9 +258,8 @@ def _layer(environment: Environment) -> Changes:
 def log_end(log: Path) -> str:
     """Enough of what a command printed to find out why it failed."""
     logs = (Path(f"{log}.{name}") for name in ("stdout", "stderr"))
-    return "\n".join(
-        each.read_bytes()[-(1 << 18) :].decode(errors="replace") for each in logs if each.exists()
-    )
+    ends = (each.read_bytes()[-(1 << 18) :].decode(errors="replace") for each in logs if each.exists())
+    return plain("\n".join(ends))
 
 
 def log_tail(log: Path, lines: int = 15) -> str:
@@ -268,5 +268,5 @@ def log_tail(log: Path, lines: int = 15) -> str:
     for suffix in ("stdout", "stderr"):
         with Path(f"{log}.{suffix}").open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            parts += file.read().decode(errors="replace").strip().splitlines()[-lines:]
+            parts += plain(file.read().decode(errors="replace")).strip().splitlines()[-lines:]
     return "\n".join(f"  {line[:300]}" for line in parts) or "  (it printed nothing)"

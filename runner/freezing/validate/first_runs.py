@@ -12,11 +12,12 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import ecosystem_of
 from runner.errors import Refused, ungrouped
+from runner.formats.command_output import explained
 from runner.formats.task import Tests
 from runner.formats.text import counted
 from runner.freezing.classify.related_tests import changed_test_files, related_test_files
 from runner.freezing.context import FreezeContext
-from runner.freezing.refusals import FixNotShown, ReferenceFails, add_lines, errors_in
+from runner.freezing.refusals import FixNotShown, ReferenceFails, add_lines
 from runner.freezing.validate.required import Outcomes, clock_pattern, passed_in
 from runner.freezing.validate.suite import Observed, Suite
 from runner.git.plumbing import Changes
@@ -225,15 +226,14 @@ def _advice(suite: Suite, runs: FirstRuns) -> str:
 
 def _none_passes(runs: FirstRuns) -> Refused:
     problem = runs.after.report.problem
-    what = f"gave no usable report: {problem}" if problem else "all fail or are skipped"
-    return ReferenceFails(f"With the fix, the tests {what}.\n{errors_in(runs.output)}")
+    what = f"gave no usable report ({problem})" if problem else "all fail or are skipped"
+    return ReferenceFails(explained(f"With the fix, the tests {what}", runs.output))
 
 
 def _changed_tests_fail(runs: FirstRuns, test: str) -> Refused:
-    return ReferenceFails(
-        f"The changed tests fail with the fix too, such as {test}, so the environment may lack something.\n"
-        + errors_in(runs.output)
-    )
+    refusal = ReferenceFails(explained("The changed tests fail with the fix too", runs.output))
+    add_lines(refusal, f"One of them is {test}. The environment may lack something.")
+    return refusal
 
 
 def _nothing_gained(runs: FirstRuns) -> Refused:
@@ -241,7 +241,7 @@ def _nothing_gained(runs: FirstRuns) -> Refused:
     counts = ", ".join(f"{outcomes.count(each):,} {each}" for each in ("passed", "failed", "skipped"))
     refusal = FixNotShown(f"No test fails before the fix and passes after it. With the fix: {counts}.")
     if runs.failed:
-        add_lines(refusal, errors_in(runs.output))
+        add_lines(refusal, explained("Of those that failed", runs.output))
     return refusal
 
 

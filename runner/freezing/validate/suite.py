@@ -17,8 +17,8 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.project import Project
 from runner.errors import ungrouped
+from runner.formats.command_output import error_lines
 from runner.formats.task import Scope, Tests
-from runner.freezing.refusals import ERROR_LINE
 from runner.freezing.validate.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
 from runner.host.waiting import in_thread
@@ -124,7 +124,7 @@ class Suite:
     def output(self) -> str:
         """The end of what the last run printed, and of its report if only that could hold the errors."""
         printed, report = log_end(self.logs / "tests"), self.logs / "tests.report"
-        if ERROR_LINE.search(printed) or not report.exists():
+        if error_lines(printed) or not report.exists():
             return printed
         failures = re.findall(r"(?m)^.*(?:Error|<failure|not ok).*", report.read_text(errors="replace"))
         return "\n".join([printed, *(html.unescape(line[:2000]) for line in failures[:200])])
