@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import anyio
@@ -17,9 +17,10 @@ from runner.formats.task_options import FreezeOptions, MineOptions
 from runner.freezing.classify.split import refuse_by_names
 from runner.freezing.freeze import freeze
 from runner.freezing.refusals import MACHINE_FAULTS
+from runner.freezing.twins import SAME_FIX, KeptFixes, merges_last
 from runner.git.history import History, Step, open_history
 from runner.git.patches import PatchError
-from runner.host.files import require_new, try_lock, write_atomic
+from runner.host.files import remove, require_new, try_lock, write_atomic
 from runner.host.programs import default_jobs
 from runner.host.waiting import in_thread
 from runner.tasks.folder import read_task
@@ -39,19 +40,43 @@ async def mine(
     out: Path,
     options: MineOptions,
     *,
+    in_use: Collection[str] = (),
     observer: Observer = lambda done, total, ended: None,
     on_step: Callable[[Step, str], None] = lambda commit, step: None,
 ) -> Mined:
-    """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks."""
+    """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks.
+
+    The tasks whose folders are named in `in_use` are passed over, and the limit does not count them.
+    """
     async with in_thread(open_history(repository)) as history:
-        name, folder = history.name, options.folder or history.folder_of(repository)
-        shallow = history.is_shallow
-        steps = await run_sync(_select, history, options, folder)
-    with _opened(out, name, options) as record:
-        record.shallow = shallow
-        miner = _Miner(repository, out, options.to(FreezeOptions, jobs=1), record, observer, on_step)
-        await miner.work_through(steps, options, options.jobs or default_jobs())
+        steps = await run_sync(_select, history, options, options.folder or history.folder_of(repository))
+        steps = [step for step in steps if _task_name(history.name, step) not in in_use]
+        with _opened(out, history.name, options) as record:
+            record.shallow = history.is_shallow
+            fixes = await run_sync(KeptFixes, out)
+            miner = _Miner(repository, out, options, record, history, fixes, observer, on_step)
+            await miner.work_through(steps, in_use)
     return record.model_copy(update={"commits": miner.reached})
+
+
+def unused_commits(
+    repository: Path, out: Path, options: MineOptions, in_use: Collection[str]
+) -> tuple[list[Step], list[Step]]:
+    """The commits that may yet give a task beside those in use, and those of them that are newer. None is frozen."""
+    record = load_json(Mined, out / MINED) if (out / MINED).exists() else None
+    refused = _standing_refusals(record) if record and record.options == options.digest else {}
+    fixes, freezing = KeptFixes(out), options.to(FreezeOptions)
+    with open_history(repository) as history:
+        left = []
+        for step in _select(history, options, options.folder or history.folder_of(repository)):
+            name = _task_name(history.name, step)
+            if name in in_use or step.id in refused or _quick_refusal(step, freezing):
+                continue
+            if (out / name).exists() or not fixes.made_by(step, history):
+                left.append(step)
+        used = [each.commit for each in record.commits if each.task in in_use] if record else []
+        older = history.ancestry(used)
+    return left, [step for step in left if step.id not in older]
 
 
 def _select(history: History, selection: MineOptions, folder: str) -> list[Step]:
@@ -94,37 +119,41 @@ class _Miner:
         self,
         repository: Path,
         out: Path,
-        options: FreezeOptions,
+        options: MineOptions,
         record: Mined,
+        history: History,
+        fixes: KeptFixes,
         observer: Observer,
         on_step: Callable[[Step, str], None],
     ) -> None:
         self.reached: list[MinedCommit] = []
-        self._repository = repository
-        self._out = out
-        self._options = options
-        self._record = record
+        self._repository, self._history = repository, history
+        self._out, self._record, self._fixes = out, record, fixes
+        self._selection, self._options = options, options.to(FreezeOptions, jobs=1)
         self._observer, self._on_step = observer, on_step
         self._results: dict[str, MinedCommit] = {}
         self._doubtful: set[str] = set()
         """Commits whose tasks may give way. One that an earlier call kept never does: it may be in use."""
+        self._claimed: set[str] = set()
+        """The tasks of earlier calls that are in use, or that this walk has reached."""
+        self._new: dict[str, Step] = {}
+        """The commits that this call has set out to make a task of, in that order, by the task's name."""
         self._kept = self._running = self._done = self._total = 0
         self._ended, self._next_save = anyio.Event(), 0.0
 
-    async def work_through(self, steps: list[Step], selection: MineOptions, jobs: int) -> None:
-        earlier = {
-            each.commit: each
-            for each in self._record.commits
-            if not (each.task or each.code == "doubtful" or selection.retry or each.code in MACHINE_FAULTS)
-        }
+    async def work_through(self, steps: list[Step], in_use: Collection[str]) -> None:
+        earlier = {} if self._selection.retry else _standing_refusals(self._record)
         refused = await run_sync(
-            lambda: {step.id: found for step in steps if (found := self._quick_refusal(step))}
+            lambda: {step.id: found for step in steps if (found := _quick_refusal(step, self._options))}
         )
-        self._total, limit = len(steps) - len(refused), selection.limit or len(steps)
+        self._claimed.update(in_use)
+        self._total, limit = len(steps) - len(refused), self._selection.limit or len(steps)
+        jobs = self._selection.jobs or default_jobs()
+        ordered = merges_last(steps, self._history, refused.keys() | earlier.keys())
         self._observer(0, self._total, None)
         try:
             async with anyio.create_task_group() as group:
-                for step in steps:
+                for step in ordered:
                     # No trial starts that the limit might not need, so the same commits are kept every time.
                     while self._running and (self._running >= jobs or self._running >= self._wanted(limit)):
                         await self._ended.wait()
@@ -132,10 +161,11 @@ class _Miner:
                         break
                     if step.id in refused:
                         self._results[step.id] = refused[step.id]
-                    elif known := self._kept_already(step) or earlier.get(step.id):
+                    elif known := self._kept_already(step) or earlier.get(step.id) or self._known_copy(step):
                         self._add_result(known, fresh=False)
                     else:
                         self._running += 1
+                        self._new[self._folder(step).name] = step
                         group.start_soon(self._try, step)
         except BaseExceptionGroup as errors:
             raise sole_cause(errors) from None
@@ -162,17 +192,41 @@ class _Miner:
                 update={"concerns": concerns}
             )
 
-    def _quick_refusal(self, step: Step) -> MinedCommit | None:
-        """A refusal that the changed paths alone decide."""
-        try:
-            if step.changes:
-                refuse_by_names(step.paths, self._options)
-        except Refused as refusal:
-            return _refused(step, refusal.code, refusal.message)
+    def _folder(self, step: Step) -> Path:
+        return self._out / _task_name(self._record.repository, step)
+
+    def _known_copy(self, step: Step) -> MinedCommit | None:
+        """A refusal, if the commit's diff shows that a kept task has its fix."""
+        original = self._fixes.made_by(step, self._history)
+        return _same_fix(step, original) if original else None
+
+    def _settle_copies(self, step: Step) -> MinedCommit | None:
+        """A refusal, if this commit's task must give way to another of its fix. Those that give way to it are removed.
+
+        A task of an earlier call stays, and of two new ones the first in the walk, whichever was frozen sooner.
+        """
+        name, order = self._folder(step).name, list(self._new)
+        self._fixes.add(name)
+        copies = self._fixes.copies_of(name)
+        if name not in self._new:
+            if original := next((each for each in copies if each in self._claimed), None):
+                return _same_fix(step, original)
+            self._claimed.add(name)
+            return None
+        for other in copies:
+            if other not in self._new or order.index(other) < order.index(name):
+                self._discard(name)
+                return _same_fix(step, other)
+        for other in copies:
+            self._discard(other)
+            self._results[self._new[other].id] = _same_fix(self._new[other], name)
+            self._kept -= 1
         return None
 
-    def _folder(self, step: Step) -> Path:
-        return self._out / f"{self._record.repository}-{step.id[:8]}"
+    def _discard(self, name: str) -> None:
+        self._fixes.forget(name)
+        self._doubtful.discard(self._new[name].id)
+        remove(self._out / name)
 
     def _kept_already(self, step: Step) -> MinedCommit | None:
         """The result for a commit whose task folder exists. The folder counts, whatever was recorded."""
@@ -182,9 +236,12 @@ class _Miner:
                 return None
             aside.rename(folder)
             self._doubtful.add(step.id)
+            self._new[folder.name] = step
         task = read_task(folder)
         if task.spec.source.commit != step.id:
             return _refused(step, "name-taken", f"{folder.name} is the task of another commit.")
+        if copy := self._settle_copies(step):
+            return copy
         required = task.required()
         return MinedCommit(
             commit=step.id,
@@ -244,6 +301,33 @@ class _Miner:
         self._record.commits = list(commits.values())
         write_atomic(self._out / MINED, dump_json(self._record))
         self._next_save = started + 100 * (time.monotonic() - started)
+
+
+def _task_name(repository: str, step: Step) -> str:
+    return f"{repository}-{step.id[:8]}"
+
+
+def _standing_refusals(record: Mined) -> dict[str, MinedCommit]:
+    """The recorded refusals that another try would meet again, by commit."""
+    return {
+        each.commit: each
+        for each in record.commits
+        if not (each.task or each.code == "doubtful" or each.code in MACHINE_FAULTS)
+    }
+
+
+def _quick_refusal(step: Step, options: FreezeOptions) -> MinedCommit | None:
+    """A refusal that the changed paths alone decide."""
+    try:
+        if step.changes:
+            refuse_by_names(step.paths, options)
+    except Refused as refusal:
+        return _refused(step, refusal.code, refusal.message)
+    return None
+
+
+def _same_fix(step: Step, original: str) -> MinedCommit:
+    return _refused(step, SAME_FIX, f"It has the same fix as the task {original}.")
 
 
 def _refused(step: Step, code: str, message: str) -> MinedCommit:

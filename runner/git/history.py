@@ -95,6 +95,25 @@ class History:
         raw = self._run("log", "-z", "--no-merges", "--reverse", "--format=%B", f"{base}..{commit}", "--")
         return [text for part in raw.decode(errors="replace").split("\0") if (text := part.strip())]
 
+    def brought_in(self, merge: str) -> list[str]:
+        """The ids of the ordinary commits that a merge brought in, newest first."""
+        return (
+            self._run("rev-list", "--no-merges", "--date-order", f"{merge}^..{merge}", "--").decode().split()
+        )
+
+    def ancestry(self, commits: Sequence[str]) -> set[str]:
+        """The ids of these commits and of all their ancestors. One that the repository no longer has is passed over."""
+        return (
+            set(self._run("rev-list", "--ignore-missing", *commits, "--").decode().split())
+            if commits
+            else set()
+        )
+
+    def diff(self, commit: str) -> bytes:
+        """What a commit changes from its first parent, as a patch."""
+        options = ("-r", "-p", "--binary", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv")
+        return self._run("diff-tree", *options, f"{commit}^", commit, "--")
+
     def walk(self, revisions: Sequence[str], folder: str = "") -> list[Step]:
         """Newest first: each ordinary commit, and each merge into the main line that is not one of them again."""
         scope = ["--end-of-options", *revisions, "--"]

@@ -121,7 +121,7 @@ def is_same_fix(one: Fix, other: Fix) -> bool:
     if not same_test_fails:
         return same_subject and source >= _HALF and tests >= _MOST
     if same_subject:
-        return source >= _HALF or (source > 0 and tests >= _HALF)
+        return source > 0 and tests >= _HALF
     return min(source, tests) >= _HALF and max(source, tests) >= _MOST
 
 
@@ -140,7 +140,7 @@ def first_copies(fixes: Mapping[str, Fix]) -> dict[str, str]:
     """
     standing: list[str] = []
     first = {}
-    for key in sorted(fixes, key=lambda each: len(fixes[each].source.lines)):
+    for key in sorted(fixes, key=lambda each: len(fixes[each].source.lines) + len(fixes[each].tests.lines)):
         first[key] = next((other for other in standing if is_same_fix(fixes[key], fixes[other])), key)
         if first[key] == key:
             standing.append(key)

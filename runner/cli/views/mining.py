@@ -31,6 +31,7 @@ _REMEDIES = {
     "leak": "--accept-leak",
     "object-missing": "git fetch --unshallow",
     "doubtful": "A higher --limit, or better prompts with --prompts",
+    "same-fix": "None: one fix is one task",
     "no-prompt": "replay freeze --prompt",
 }
 
@@ -97,7 +98,7 @@ def _row(mined: MinedCommit) -> tuple[object, ...]:
     head = (mined.commit[:8], mined.subject[:60])
     if mined.task:
         detail = f"{mined.fail_to_pass:,} fail-to-pass, {mined.pass_to_pass:,} pass-to-pass"
-        remarks = ", ".join([*mined.concerns, *["prompt mended"] * mined.mended])
+        remarks = ", ".join([*mined.concerns, "prompt mended"] if mined.mended else mined.concerns)
         return *head, plain("kept", "yellow" if mined.concerns else "green"), f"{detail}\n{remarks}".strip()
     return (
         *head,

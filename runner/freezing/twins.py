@@ -1,0 +1,63 @@
+"""Keeps `mine` from making two tasks of one fix."""
+
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
+
+from runner.errors import Refused
+from runner.git.history import History, Step
+from runner.tasks.fixes import Fix, is_contained, is_same_fix, read_edits, read_fixes
+
+SAME_FIX = "same-fix"
+
+
+class KeptFixes:
+    """The fixes of the tasks in a folder, by the name of each task's own folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._fixes: dict[str, Fix] = {}
+        for task in sorted(folder.glob("[!.]*/")):
+            self.add(task.name)
+
+    def add(self, name: str) -> None:
+        for fix in read_fixes([self._folder / name]).values():
+            self._fixes[name] = fix
+
+    def forget(self, name: str) -> None:
+        self._fixes.pop(name, None)
+
+    def copies_of(self, name: str) -> list[str]:
+        """The other tasks that have this one's fix."""
+        if name not in self._fixes:
+            return []
+        own = self._fixes[name]
+        return [other for other, fix in self._fixes.items() if other != name and is_same_fix(own, fix)]
+
+    def made_by(self, step: Step, history: History) -> str | None:
+        """A task whose whole fix a commit makes again. This much can be told without freezing the commit."""
+        changed = {path.encode(errors="surrogateescape") for path in step.paths}
+        likely = {
+            name: fix for name, fix in self._fixes.items() if not changed or fix.source.paths <= changed
+        }
+        if not likely:
+            return None
+        try:
+            edits = read_edits(history.diff(step.id))
+        except Refused:
+            return None
+        return next((name for name, fix in likely.items() if is_contained(fix, edits)), None)
+
+
+def merges_last(steps: Sequence[Step], history: History, passed_over: Container[str]) -> Iterator[Step]:
+    """The steps, with each merge moved behind the commits that it brought in.
+
+    The first task of a fix is the one that is kept, and a merge may hold several fixes.
+    """
+    waiting = {step.id: step for step in steps}
+    for step in steps:
+        if step.parents > 1 and step.id in waiting and step.id not in passed_over:
+            for commit in history.brought_in(step.id):
+                if commit in waiting:
+                    yield waiting.pop(commit)
+        if step.id in waiting:
+            yield waiting.pop(step.id)
