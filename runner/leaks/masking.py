@@ -23,7 +23,7 @@ async def mask_leaks(
     packages: dict[Path, list[Leak]] = {}
     for leak in leaks:
         if leak not in left:
-            packages.setdefault(package_of(leak.path), []).append(leak)
+            packages.setdefault(leak.path if leak.unsearched else package_of(leak.path), []).append(leak)
     everything = [path for package in packages for path in with_compiled(package)]
     if not packages or await works_without(everything):
         return everything, left
@@ -51,6 +51,8 @@ def record_leaks(config: WorkspaceConfig, masks: Sequence[Path], left: Sequence[
 
 
 def describe_leak(config: WorkspaceConfig, leak: Leak) -> str:
+    if leak.unsearched:
+        return printable(f"{_stored(config, leak.path)} cannot be searched for the change: {leak.unsearched}")
     extent = "the change" if leak.whole else "part of the change"
     return printable(f"{_stored(config, leak.path)} holds {extent} to {leak.of}")
 

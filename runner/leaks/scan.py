@@ -4,16 +4,15 @@ import contextlib
 import os
 import re
 import stat
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.ecosystems import PACKAGE_FOLDERS, SUFFIX_FAMILIES, compiled_copies
+from runner.environments import archives
 from runner.leaks.code import code_lines, plain_lines, squeezed
 
-_MAX_FILE_BYTES = 8 << 20
+_MAX_ANSWER_BYTES = 8 << 20
 _MIN_LINE_BYTES = 16
 """A shorter line, spaces aside, could be anyone's."""
 _MIN_BYTES_IN_ANY_FILE = 160
@@ -21,7 +20,10 @@ _MIN_BYTES_IN_ANY_FILE = 160
 _MIN_SIMILARITY = 0.3
 _WINDOW = 3
 _PROSE = re.compile(r"(\.(md|rst|txt|lock|adoc)|(^|/)[A-Z_-]+|-lock\.json)$")
-_ARCHIVES = (".whl", ".zip", ".egg")
+_MAY_BE_PACKAGE = re.compile(
+    r"^[^.]+$|\.(whl|zip|egg|pyz|crate|conda|gem|body|pack|7z|tar(\.\w+)?|t[gx]z|tbz2?|tzst)$"
+)
+"""The names of the files in a toolchain that are opened to see whether they are archives."""
 
 Listings = dict[tuple[Path, frozenset[str]], dict[str, list[str]]]
 """The files of each toolchain by name, which scans that follow one another can share."""
@@ -47,10 +49,12 @@ class Leak:
     path: Path
     of: str
     whole: bool
+    unsearched: str = ""
+    """Why the file could not be searched. It then counts as a copy, since it may hold one."""
 
 
 def answer_of(path: str, before: bytes, after: bytes) -> Answer | None:
-    if _PROSE.search(path) or b"\0" in after or len(after) > _MAX_FILE_BYTES:
+    if _PROSE.search(path) or b"\0" in after or len(after) > _MAX_ANSWER_BYTES:
         return None
     old, new = code_lines(path, before), code_lines(path, after)
     known = b"".join(old)
@@ -110,27 +114,86 @@ def scan(
     listings: Listings | None = None,
 ) -> list[Leak]:
     """Find copies of the answers: in an environment by content, and in toolchains, which are large, by file name."""
-    by_suffix: dict[str, list[Answer]] = {}
-    by_name: dict[str, list[Answer]] = {}
-    for answer in answers:
-        suffix = _suffix(answer.path)
-        for kin in next((family for family in SUFFIX_FAMILIES if suffix in family), {suffix}):
-            by_suffix.setdefault(kin, []).append(answer)
-        by_name.setdefault(os.path.basename(answer.path), []).append(answer)
-    searches = [(path, by_suffix.get(_suffix(path), [])) for root in environment for path in _files(root)]
+    leaks: dict[str, Leak | None] = {}
+    search = _Search(answers, by_content=True)
+    for root in environment:
+        leaks |= {path: search.leak_in(path) for path in _files(root)}
+    search = _Search(answers, by_content=False)
     for root in toolchains:
         for name, paths in _listing(root, skip, {} if listings is None else listings).items():
-            if name in by_name or name.endswith(_ARCHIVES):
-                searches += [(path, by_name.get(name, [])) for path in paths]
-    leaks: dict[str, Leak] = {}
-    for path, wanted in searches:
-        for name, data, sought in _contents(path, wanted, by_name):
-            lines = plain_lines(data)
-            for answer in sought:
-                code = code_lines(answer.path, data) if may_be_a_copy(answer, lines) else lines
-                if path not in leaks and (share := share_held(answer, os.path.basename(name), code)):
-                    leaks[path] = Leak(Path(path), answer.path, whole=share == 1)
-    return [leaks[path] for path in sorted(leaks)]
+            if search.opens(name):
+                for path in paths:
+                    # Go comes with archives that are made to be slow to read, for its own tests.
+                    if not leaks.get(path) and (search.sought_in(name) or "/testdata/" not in path):
+                        leaks[path] = search.leak_in(path)
+    return [leak for path in sorted(leaks) if (leak := leaks[path])]
+
+
+class _Search:
+    """Compares answers with the files of their name or, `by_content`, with all files of their language."""
+
+    def __init__(self, answers: Sequence[Answer], *, by_content: bool) -> None:
+        self._answers = answers
+        self._by_content = by_content
+        self._by_name: dict[str, list[Answer]] = {}
+        self._by_suffix: dict[str, list[Answer]] = {}
+        for answer in answers:
+            self._by_name.setdefault(os.path.basename(answer.path), []).append(answer)
+            suffix = _suffix(answer.path)
+            for related in next((family for family in SUFFIX_FAMILIES if suffix in family), {suffix}):
+                self._by_suffix.setdefault(related, []).append(answer)
+
+    def sought_in(self, name: str) -> Sequence[Answer]:
+        """The answers that a file of this name could hold."""
+        if not self._by_content:
+            return self._by_name.get(os.path.basename(name), [])
+        # A cache such as pnpm's names each file by its hash, which tells nothing of its language.
+        return self._by_suffix.get(_suffix(name), []) if _suffix(name) else self._answers
+
+    def leak_in(self, path: str) -> Leak | None:
+        try:
+            for name, data in self._texts(path):
+                lines = plain_lines(data)
+                for answer in self.sought_in(name):
+                    code = code_lines(answer.path, data) if may_be_a_copy(answer, lines) else lines
+                    if share := share_held(answer, os.path.basename(name), code):
+                        return Leak(Path(path), answer.path, whole=share == 1)
+        except archives.PastLimit as reason:
+            return Leak(Path(path), "", whole=False, unsearched=str(reason))
+        except archives.Damaged:
+            # Interpreters and compilers come with broken archives for their own tests.
+            if self._by_content:
+                return Leak(Path(path), "", whole=False, unsearched="it is damaged or encrypted")
+        return None
+
+    @property
+    def names_in_history(self) -> Collection[str]:
+        return self._by_name
+
+    def opens(self, name: str) -> bool:
+        if self._by_content:
+            return True
+        name = name.rpartition("/")[2]
+        return name.removesuffix(".gz") in self._by_name or bool(_MAY_BE_PACKAGE.search(name))
+
+    def wants(self, name: str, head: bytes) -> bool:
+        return bool(self.sought_in(name)) and (bool(_suffix(name)) or b"\0" not in head)
+
+    def _texts(self, path: str) -> Iterator[archives.Member]:
+        """The file itself, or the files in it, that could hold an answer."""
+        # What the runner cannot open, the candidate cannot either.
+        with contextlib.suppress(PermissionError, FileNotFoundError):
+            status = os.lstat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return
+            with open(path, "rb", buffering=0) as file:
+                head = file.read(archives.HEAD_BYTES)
+            if archives.archive_kind(head):
+                yield from archives.read_members(path, self)
+            elif self.wants(path, head):
+                if status.st_size > archives.MAX_FILE_BYTES:
+                    raise archives.PastLimit(f"it has over {archives.MAX_FILE_BYTES >> 20} MiB")
+                yield path, Path(path).read_bytes()
 
 
 def package_of(path: Path) -> Path:
@@ -174,23 +237,3 @@ def _listing(root: Path, skip: frozenset[str], listings: Listings) -> dict[str, 
         for path in _files(*key):
             listings[key].setdefault(path.rpartition("/")[2], []).append(path)
     return listings[key]
-
-
-def _contents(
-    path: str, wanted: list[Answer], by_name: dict[str, list[Answer]]
-) -> Iterator[tuple[str, bytes, list[Answer]]]:
-    if not wanted and not path.endswith(_ARCHIVES):
-        return
-    # What the runner cannot open, the candidate cannot either.
-    with contextlib.suppress(OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
-        status = os.lstat(path)
-        if not stat.S_ISREG(status.st_mode):
-            return
-        if path.endswith(_ARCHIVES):
-            with zipfile.ZipFile(path) as archive:
-                for member in archive.infolist():
-                    sought = by_name.get(os.path.basename(member.filename))
-                    if sought and member.file_size <= _MAX_FILE_BYTES:
-                        yield member.filename, archive.read(member), sought
-        elif status.st_size <= _MAX_FILE_BYTES:
-            yield path, Path(path).read_bytes(), wanted
