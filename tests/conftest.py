@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import harness
+from support.indexes import own_settings, private_index  # noqa: F401 (They are fixtures.)
 from support.scripted_model import ScriptedModel
 
 settings.register_profile(

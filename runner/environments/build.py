@@ -11,14 +11,16 @@ from anyio.to_thread import run_sync
 from runner.ecosystems import after_setup, before_setup, collect
 from runner.ecosystems.base import Build
 from runner.ecosystems.detection import is_dependency_file
-from runner.environments.indexes import index_settings
+from runner.environments.indexes import index_settings, index_tokens
 from runner.environments.recipes import Recipe
+from runner.environments.scrub import scrub_environment
 from runner.environments.store import (
     MANIFEST,
     digest_of_files,
     folder_of,
     intact_environment,
 )
+from runner.environments.tokens import Tokens, token_in_command
 from runner.errors import BadInput, Refused
 from runner.formats.environment import BuildRecord, Environment
 from runner.formats.loading import dump_json, load_json
@@ -45,6 +47,11 @@ _ROUTINE = re.compile(r"^ *(warning: \S+ is missing an upload date|npm warn depr
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
     """Build what `config.environment` specifies in the scratch `folder`, and store it by its resolved versions."""
+    if token_in_command(config.environment.manifest.spec.setup):
+        raise BadInput(
+            "The set-up command holds an address with a login or a token, and a task keeps its commands as they "
+            "are. Put the address in your package manager's settings, or in a variable such as PIP_INDEX_URL."
+        )
     built = await _build(config, folder, recipe.overlay, None)
     shared = None if built.manifest.from_sources else recipe.by_dependencies
     built.manifest.spec.recipe = shared or recipe.by_tree
@@ -76,7 +83,11 @@ async def _build(
         part.mkdir(parents=True)
     config = dataclasses.replace(config, environment=building)
     async with in_thread(open_workspace(config, shipped_profile("setup"), folder / "w")) as workspace:
-        await run_sync(workspace.renew, overlay)
+        tokens = await run_sync(index_tokens)
+        filled = {
+            path: blob and Blob(blob.mode, tokens.filled_in(blob.data)) for path, blob in overlay.items()
+        }
+        await run_sync(workspace.renew, filled)
         variables, files = index_settings()
         launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
         original = {path: blob.data if (blob := config.base.read(path)) else b"" for path in overlay}
@@ -94,6 +105,7 @@ async def _build(
             dataclasses.replace(launch, env=build.variables, paths=paths), folder / "setup"
         )
         if exited.limit or exited.exit_code != 0:
+            await run_sync(_redact_logs, folder / "setup", tokens)
             how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
             tail = log_tail(folder / "setup", 8)
             code = (
@@ -102,7 +114,13 @@ async def _build(
             message = f"The set-up command {how}:\n{_ROUTINE.sub('', log_tail(folder / 'setup', 40))}"
             raise Refused(code, message, log_end(folder / "setup"))
         await run_sync(_collect, workspace, build, overlay)
+    await run_sync(scrub_environment, building, tokens)
     return building
+
+
+def _redact_logs(log: Path, tokens: Tokens) -> None:
+    for path in (log.with_suffix(".stdout"), log.with_suffix(".stderr")):
+        write_atomic(path, tokens.redacted(path.read_bytes()))
 
 
 def _collect(workspace: Workspace, build: Build, overlay: Changes) -> None:

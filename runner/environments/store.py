@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 from runner.ecosystems import toolchain_providing
+from runner.environments.indexes import index_tokens
+from runner.environments.scrub import holds_token, scrub_folder
 from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import digest_of
 from runner.formats.environment import BuildRecord, Environment
@@ -51,7 +53,16 @@ def provide_runtimes(spec: EnvironmentSpec) -> None:
         name, _, version = tool.partition("@")
         if (toolchain := toolchain_providing(name)) is None:
             raise Refused("tool-missing", f"{tool} is no runtime that this release can install.")
-        record_runtime(tool, toolchain.provide(name, version))
+        tokens = index_tokens()
+        try:
+            program = toolchain.provide(name, version)
+        except Refused as refusal:
+            # It is shortened only now, since half a token would not be recognised.
+            said = " ".join(tokens.redacted(refusal.output.encode()).decode().split())[-300:]
+            raise Refused(refusal.code, f"{refusal.message} {said}".strip()) from None
+        if tokens and program.is_relative_to(installed := cache_dir("runtimes", "installed")):
+            scrub_folder(installed / program.relative_to(installed).parts[0], tokens)
+        record_runtime(tool, program)
 
 
 def check_environment(spec: EnvironmentSpec) -> Environment:
@@ -67,6 +78,9 @@ def check_environment(spec: EnvironmentSpec) -> Environment:
             f"The files in {environment.folder} have the digest {found}, not {environment.manifest.content}."
         )
         raise Stop("input-digest-mismatch", message, fix)
+    was_left_as_built = spec.setup and not environment.manifest.scrubbed
+    if was_left_as_built and (tokens := index_tokens()) and holds_token(environment, tokens):
+        raise Stop("environment-missing", "The task's environment holds a token of your package index.", fix)
     return environment
 
 

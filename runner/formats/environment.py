@@ -26,6 +26,8 @@ class BuildRecord(Stored):
     """What the environment gives away of the commit's own dependency files."""
     from_sources: bool = False
     """Whether anything in it was made from the project's code, and so suits only that tree."""
+    scrubbed: bool = False
+    """Whether index tokens were taken out of it."""
 
 
 @dataclass(frozen=True)

@@ -62,9 +62,9 @@ def conda_prefix(package: str, version: str) -> Path:
             client, "create", "--yes", "--quiet", "--prefix", folder, *channel, f"{package}={version}"
         )
         if done.returncode != 0:
-            said = " ".join((done.stdout + done.stderr).decode(errors="replace").split())[-300:]
+            said = (done.stdout + done.stderr).decode(errors="replace")
             raise Refused(
-                "tool-missing", f"{package} {version} could not be installed from conda-forge: {said}"
+                "tool-missing", f"{package} {version} could not be installed from conda-forge:", said
             )
 
     return installed_once(f"{package}-{version}", install)

@@ -116,8 +116,8 @@ def provide_manager(name: str, version: str) -> Path:
             "npm", "install", *options, f"{package}@{version}", cwd=folder, env=os.environ | {"PATH": path}
         )
         if done.returncode != 0 or not (folder / "node_modules/.bin" / name).exists():
-            said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
-            raise Refused("tool-missing", f"{name} {version} could not be installed with npm: {said}")
+            said = done.stderr.decode(errors="replace")
+            raise Refused("tool-missing", f"{name} {version} could not be installed with npm:", said)
 
     return (installed_once(f"{name}-{version}", install) / "node_modules/.bin" / name).resolve()
 

@@ -1,0 +1,144 @@
+"""A private index on loopback that wants a token. It has one package, `mug` 1.0.0, for each package manager."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import os
+import re
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from support.tasks import write_wheel
+
+TOKEN = "mU7k2Qx9-made-up-4Rz81Lp"
+_UPLOADED = "2015-01-01T00:00:00Z"
+_SETTING = re.compile(
+    r"(PIP|UV|POETRY|NPM_CONFIG|COREPACK|YARN|CARGO_REGISTR\w+)_.*|GO(PROXY|FLAGS)|.*_PROXY", re.I
+)
+
+
+class PrivateIndex(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.host = f"127.0.0.1:{self.server_port}"
+        self.asked_in_public = []
+        """The paths asked for under `/public`, which stands for the public index and has no package."""
+        write_wheel(folder, "mug", "1.0.0", {"mug.py": "SIZE = 1\n"})
+        self._wheel = next(folder.glob("*.whl"))
+
+    def address(self, place=""):
+        """With the token in the `path`, as the `password`, or absent."""
+        forms = {"path": f"{self.host}/{TOKEN}", "password": f"ada:{TOKEN}@{self.host}", "": self.host}
+        return f"http://{forms[place]}"
+
+    def pages(self, root):
+        npm = _tarball(
+            {"package/package.json": '{"name": "mug", "version": "1.0.0"}', "package/index.js": ""}
+        )
+        dist = {"tarball": f"{root}/npm/files/mug.tgz", "shasum": hashlib.sha1(npm).hexdigest()}
+        listing = {"name": "mug", "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": _UPLOADED}}
+        listing["versions"] = {"1.0.0": {"name": "mug", "version": "1.0.0", "dist": dist}}
+        manifest = '[package]\nname = "mug"\nversion = "1.0.0"\n'
+        crate = _tarball(
+            {"mug-1.0.0/Cargo.toml": manifest, "mug-1.0.0/src/lib.rs": "pub const SIZE: u8 = 1;"}
+        )
+        release = {"name": "mug", "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
+        go_mod = "module corp.example/mug\n"
+        with zipfile.ZipFile(module := io.BytesIO(), "w") as archive:
+            for name, text in (("go.mod", go_mod), ("mug.go", "package mug\n\nconst Size = 1\n")):
+                archive.writestr(f"corp.example/mug@v1.0.0/{name}", text)
+        wheel = self._wheel.name
+        return {
+            "/npm/mug": json.dumps(listing),
+            "/npm/files/mug.tgz": npm,
+            "/simple/mug/": f'<a href="../../files/{wheel}" data-upload-time="{_UPLOADED}">{wheel}</a>',
+            f"/files/{wheel}": self._wheel.read_bytes(),
+            "/cargo/config.json": json.dumps(
+                {"dl": f"{root}/cargo/files", "auth-required": TOKEN not in root}
+            ),
+            "/cargo/3/m/mug": json.dumps(release | {"cksum": hashlib.sha256(crate).hexdigest()}),
+            "/cargo/files/mug/1.0.0/download": crate,
+            "/go/corp.example/mug/@v/v1.0.0.info": json.dumps({"Version": "v1.0.0", "Time": _UPLOADED}),
+            "/go/corp.example/mug/@v/v1.0.0.mod": go_mod,
+            "/go/corp.example/mug/@v/v1.0.0.zip": module.getvalue(),
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = self.path.removeprefix(f"/{TOKEN}")
+        logins = (TOKEN, f"Bearer {TOKEN}", f"Basic {base64.b64encode(f'ada:{TOKEN}'.encode()).decode()}")
+        page = self.server.pages(self.server.address("path" if path != self.path else "")).get(path)
+        if path.startswith("/public/"):
+            self.server.asked_in_public.append(path)
+            status = 404
+        elif path == self.path and self.headers["Authorization"] not in logins:
+            status = 401
+        else:
+            status = 404 if page is None else 200
+        body = page if status == 200 else "{}"
+        body = body.encode() if isinstance(body, str) else body
+        self.send_response(status)
+        self.send_header("Content-Type", "text/html" if body.startswith(b"<") else "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _tarball(files):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(path)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+@pytest.fixture
+def own_settings(tmp_path, monkeypatch):
+    """An empty home folder, and none of this machine's settings for package managers."""
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")))
+    for name in [*filter(_SETTING.fullmatch, os.environ), "XDG_CONFIG_HOME", "CARGO_HOME", "GOENV", "NETRC"]:
+        monkeypatch.delenv(name, raising=False)
+    (home := tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("npm_config_audit", "false")
+    return home
+
+
+@pytest.fixture
+def private_index(tmp_path, own_settings):
+    with PrivateIndex(tmp_path / "index") as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def files_with(word, *folders):
+    """The files that have a word in their name, in their bytes or as a link's target."""
+    found = []
+    for path in (path for folder in folders for path in folder.rglob("*")):
+        data = (
+            os.fsencode(os.readlink(path))
+            if path.is_symlink()
+            else path.read_bytes()
+            if path.is_file()
+            else b""
+        )
+        if word in path.name or word.encode() in data:
+            found.append(path)
+    return found
