@@ -27,6 +27,7 @@ from runner.git.history import open_history
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
+from runner.review.whole_suite import check_whole_suite
 from runner.tasks.folder import Task, read_task
 
 
@@ -79,6 +80,8 @@ async def _make_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
         await review_frozen(task, options, started, progress)
+        if not preset.published_prompt:  # A published instance is judged by its own list of tests.
+            await check_whole_suite(task, provision.config.environment, progress)
 
 
 async def review_frozen(task: Task, options: FreezeOptions, started: float, progress: Progress) -> None:
