@@ -32,6 +32,7 @@ from runner.formats.keywords import (
 )
 from runner.formats.loading import StrPath, optional_path, user_path
 from runner.formats.mining import Mined
+from runner.formats.options import JobsOptions
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
 from runner.formats.report_options import ReportOptions
 from runner.formats.sweep import CheckedPlan
@@ -148,7 +149,7 @@ async def calibrate(
 ) -> Calibration:
     """Check the scorer with patches whose verdicts are known. With no `tasks`, on the bundled ones."""
     _require_lists(tasks=tasks)
-    _require_positive(jobs=jobs)
+    jobs = JobsOptions.of({"jobs": jobs}).jobs
     return await calibrating.calibrate(
         tasks, user_path(out), jobs=jobs, accept_shared_loopback=accept_shared_loopback
     )

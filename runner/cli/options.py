@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from runner.formats.options import SHARED_LOOPBACK
+
 
 def argument(metavar: str, text: str) -> Any:
     return typer.Argument(metavar=metavar, help=text)
@@ -25,10 +27,7 @@ RunOut = Annotated[
 ]
 MovedTask = Annotated[str | None, option("TASK", "Where the task is, if it has moved.", "--task")]
 Explore = Annotated[bool, flag("Spend no attempt; the run is reported apart.", "--explore")]
-SharedLoopback = Annotated[
-    bool,
-    flag("On macOS, let tests that need a port use this machine's loopback.", "--accept-shared-loopback"),
-]
+SharedLoopback = Annotated[bool, flag(SHARED_LOOPBACK.help, "--accept-shared-loopback")]
 PerServer = Annotated[int, option("N", "Attempts at once on one model server.", min=1)]
 MaxAgents = Annotated[int, option("N", "Refuse a plan with more agents.", min=1)]
 MaxTasks = Annotated[int, option("N", "Refuse a plan with more tasks.", min=1)]
@@ -37,5 +36,4 @@ Extend = Annotated[bool, flag("Let the sweep gain the plan's new agents, tasks a
 SweepCost = Annotated[float | None, option("D", "Pause the sweep once it has cost this many dollars.")]
 AnyJob = Annotated[int | None, argument("[JOB]", "The number that `submit` printed. [default: all]")]
 Json = Annotated[bool, flag("Print one JSON document on stdout.", "--json")]
-Jobs = Annotated[int | None, option("N", "[default: the cores, at most 4]", min=1)]
 NewFolder = Annotated[str, option("DIR", "The new folder to write.")]

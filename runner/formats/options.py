@@ -85,4 +85,9 @@ Day = Annotated[str, BeforeValidator(_day)]
 """A date or its text, kept as YYYY-MM-DD."""
 Count = Annotated[int, Field(ge=0, strict=True)]
 Jobs = Annotated[Positive | None, Flag("N", "How many run at once.", default="the cores, at most 4")]
-SharedLoopback = Annotated[bool, switch("On macOS, let tests that need a port use this machine's loopback.")]
+SHARED_LOOPBACK = switch("On macOS, let tests that need a port use this machine's loopback.")
+SharedLoopback = Annotated[bool, SHARED_LOOPBACK]
+
+
+class JobsOptions(Options):
+    jobs: Jobs = None

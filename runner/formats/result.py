@@ -145,14 +145,9 @@ class RunResult(Stored):
 
     def remarks(self) -> list[str]:
         """What a reader needs beside the gates. Caches that were left out of the patch are not worth a word."""
-        dropped = [path for path in (self.patch.dropped if self.patch else []) if not _CACHE.search(path)]
-        return [
-            *(
-                text
-                for name, text in zip(self.reason_names(), self.reasons, strict=True)
-                if name not in self.gates
-            ),
-            *self.notes,
-            *(f"The task has an accepted leak: {leak}" for leak in self.task.accepted_leaks),
-            *([f"Ignored, and so not in the patch: {', '.join(dropped[:10])}"] if dropped else []),
-        ]
+        named = zip(self.reason_names(), self.reasons, strict=True)
+        remarks = [text for name, text in named if name not in self.gates] + self.notes
+        remarks += [f"The task has an accepted leak: {leak}" for leak in self.task.accepted_leaks]
+        if self.patch and (dropped := [path for path in self.patch.dropped if not _CACHE.search(path)]):
+            remarks.append(f"Ignored, and so not in the patch: {', '.join(dropped[:10])}")
+        return remarks

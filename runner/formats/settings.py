@@ -7,12 +7,12 @@ from pydantic import field_validator
 from runner.formats.base import Stored
 from runner.formats.options import Flag
 from runner.formats.task import Relative
-from runner.formats.task_options import ScopeOptions, Selection, TaskOptions
+from runner.formats.task_options import ScopeOptions, SelectionOptions, TaskOptions
 
 SETTINGS = "replay.toml"
 
 
-class Settings(TaskOptions, ScopeOptions, Selection, Stored):
+class Settings(TaskOptions, ScopeOptions, SelectionOptions, Stored):
     """Each key is the option of `mine` of that name. One that is given on the command line wins."""
 
     prompts: Annotated[Relative | None, Flag("FILE", "A file of prompts, relative to this one.")] = None

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
 from runner.formats.review import Review, TaskSummary
@@ -35,7 +35,7 @@ Outcome = Literal["passed", "failed", "skipped"]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 
-class Source(Record):
+class TaskSource(Record):
     repository: str
     """A name for people, not a path."""
     commit: str | None = None
@@ -43,14 +43,16 @@ class Source(Record):
     created_at: str | None = None
 
 
-class Tree(Record):
+class BaseTree(Record):
     id: ObjectId
     """Git's id of the base tree."""
     submodules: dict[Relative, ObjectId] = Field(default_factory=dict)
 
 
 class Scope(Record):
-    """Patterns are in gitignore syntax."""
+    """What a patch may change. Patterns are in gitignore syntax."""
+
+    model_config = ConfigDict(frozen=True)
 
     allow: list[str] = Field(default_factory=list)
     """Empty allows every path."""
@@ -67,6 +69,10 @@ class Scope(Record):
 
 
 class Tests(Record):
+    """How a task's tests are run."""
+
+    model_config = ConfigDict(frozen=True)
+
     command: str
     timeout_seconds: Positive = TEST_SECONDS
     local_ports: bool = False
@@ -145,8 +151,8 @@ class TaskSpec(Stored):
     """What the commands were drawn from, where they were not given."""
     notes: list[str] = Field(default_factory=list)
     """What `freeze` found wanting."""
-    source: Source
-    tree: Tree
+    source: TaskSource
+    tree: BaseTree
     scope: Scope
     tests: Tests
     environment: EnvironmentSpec
@@ -157,7 +163,7 @@ class TaskSpec(Stored):
 
     @property
     def digest(self) -> str:
-        """It leaves out the title and the review: they change no run, and a review depends on its time budget."""
+        """The digest of all but the title and the review: they change no run, and a review depends on its time."""
         return digest_of(self.model_copy(update={"title": "", "review": None}))
 
     @property
@@ -167,7 +173,7 @@ class TaskSpec(Stored):
 
     @property
     def scorer_digest(self) -> str:
-        """Of the task's own part in a verdict. The 1 is a constant, since stored contracts pin this digest."""
+        """The digest of the task's own part in a verdict. The 1 is a constant, since stored contracts pin it."""
         private = [self.files.get(name) for name in (REFERENCE, HIDDEN_TESTS, TEST_IDS)]
         return digest_of([1, digest_of(self.scope), digest_of(self.tests), private])
 

@@ -176,12 +176,12 @@ class WalkOptions(Options):
     commits: Annotated[list[Word], Flag("COMMIT", "Try only these commits.", "--commit")] = []
 
 
-class Selection(WalkOptions):
+class SelectionOptions(WalkOptions):
     limit: Annotated[Positive | None, Flag("N", "Stop at N tasks.")] = None
     """A few more are frozen if some are doubtful, and those give way."""
 
 
-class MineOptions(Selection, CommitOptions):
+class MineOptions(SelectionOptions, CommitOptions):
     retry: Annotated[StrictBool, switch("Try refused commits again.")] = False
     jobs: Jobs = None
 

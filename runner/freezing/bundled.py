@@ -27,7 +27,7 @@ DEFAULT_TASK = "cache-policy"
 FIXTURE_FILE = "fixture.toml"
 
 
-class Step(Record):
+class FixtureCommit(Record):
     folder: str
     message: str
 
@@ -38,7 +38,7 @@ class Fixture(Stored):
     protect: list[str] = Field(default_factory=list)
     tree: ObjectId
     prompt: str | None = None
-    history: list[Step]
+    history: list[FixtureCommit]
     """Each folder overlays the one before. The last is the fix, with its hidden tests."""
 
 
@@ -98,7 +98,6 @@ def _is_intact(task: Path) -> bool:
 
 
 async def _freeze(folder: Path, out: Path) -> None:
-
     fixture = load_toml(Fixture, folder / FIXTURE_FILE)
     repository = out.with_name(f"{folder.name}.git")
     remove(repository)

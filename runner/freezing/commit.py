@@ -12,7 +12,7 @@ from runner.errors import Refused
 from runner.formats.loading import printable
 from runner.formats.mining import SHALLOW
 from runner.formats.prompts import cleaned, prompt_for
-from runner.formats.task import BASE, Tree
+from runner.formats.task import BASE, BaseTree
 from runner.formats.task_options import FreezeOptions
 from runner.freezing.classify.split import Split, split_changes, split_paths
 from runner.freezing.commands import Commands, choose_commands
@@ -56,7 +56,7 @@ class FixCommit:
 
 @dataclass(frozen=True)
 class ArchivedBase:
-    tree: Tree
+    tree: BaseTree
     files: Base
 
 
@@ -95,7 +95,7 @@ async def archive_base(context: FreezeContext, commit: FixCommit) -> ArchivedBas
 
     def archive() -> ArchivedBase:
         commit.history.archive(commit.base_listing, path)
-        tree = Tree(id=tree_id(commit.base_listing), submodules=commit.submodules)
+        tree = BaseTree(id=tree_id(commit.base_listing), submodules=commit.submodules)
         return ArchivedBase(tree, open_base(path, file_sha256(path), tree.id, tree.submodules))
 
     base, subdir = await run_sync(archive), commit.commands.subdir

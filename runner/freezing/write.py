@@ -9,7 +9,7 @@ from runner.formats import task as names
 from runner.formats.command_output import explained
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import cleaned, title_of
-from runner.formats.task import Leaks, RequiredTests, Scope, Source, TaskSpec, Tests
+from runner.formats.task import Leaks, RequiredTests, Scope, TaskSource, TaskSpec, Tests
 from runner.freezing.classify.protection import allowed_edits, exempt_paths
 from runner.freezing.commit import ArchivedBase, FixCommit
 from runner.freezing.context import FreezeContext
@@ -86,7 +86,7 @@ def _spec(context: FreezeContext, commit: FixCommit, learned: Learned, files: di
         subdir=commit.commands.subdir,
         detected=commit.commands.detected,
         notes=[note for note in (commit.absent_note, _poor_note(runs), runs.advice) if note],
-        source=Source(
+        source=TaskSource(
             repository=repository,
             commit=commit.commit.id,
             base_commit=commit.parent.id,

@@ -18,7 +18,7 @@ from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import title_of
-from runner.formats.task import Source
+from runner.formats.task import TaskSource
 from runner.formats.task_options import FreezeOptions, TaskOptions
 from runner.freezing.commit import LEFT_OUT
 from runner.freezing.context import Preset
@@ -215,7 +215,7 @@ def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> lis
     (task.path / names.TEST_IDS).write_bytes(dump_json(chosen.required))
     spec.files[names.TEST_IDS] = file_sha256(task.path / names.TEST_IDS)
     spec.title = title_of(task.prompt())
-    spec.source = Source(
+    spec.source = TaskSource(
         repository=printable(instance.repo or clone_name),
         base_commit=spec.source.base_commit,
         created_at=printable(instance.created_at) if isinstance(instance.created_at, str) else None,

@@ -71,19 +71,20 @@ class Task:
         return open_base(self.path / names.BASE, self.spec.files[names.BASE], tree.id, tree.submodules)
 
     def local_config(self, environment: Environment, toolchain: Toolchain | None = None) -> WorkspaceConfig:
-        """Outside a run: this machine's sandbox, and by default the task's own tools as `PATH` has them."""
+        """A workspace's settings outside a run: this machine's sandbox, and by default the tools on `PATH`."""
         toolchain = toolchain or find_tools(["git", *self.spec.environment.tools])
         return self.config(native_backend(), environment, toolchain)
 
     def config(self, backend: Backend, environment: Environment, toolchain: Toolchain) -> WorkspaceConfig:
         source = source_repository(self.path)
+        private = [self.path, source] if source else [self.path]
         return WorkspaceConfig(
             backend=backend,
             base=self.base(),
             environment=environment,
             toolchain=toolchain,
             # Tests do not see a masked copy either, or a patch could simply import it.
-            secrets=[self.path, *([source] if source else []), *self.masked(environment)],
+            secrets=private + self.masked(environment),
             subdir=self.spec.subdir,
             import_roots=self.spec.scope.import_roots,
             local_ports=self.spec.tests.local_ports,

@@ -29,7 +29,7 @@ _WORDING = {
 
 
 def full_prompt(task: Task, contract: Contract) -> str:
-    """With the wrapper that the contract pins, or this release's if it pins none."""
+    """The task's prompt, the agent's own, and the wrapper that the contract pins or else this release's."""
     parts = [task.prompt().strip(), contract.agent.prompt, (contract.wrapper or wrapper_of(task)).text]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -45,10 +45,13 @@ def wrapper_of(task: Task) -> WrapperPin:
     if scope.exempt:
         rules.append(words["exempt"].format(_listed(scope.exempt)))
     where = words["folder"].format(spec.subdir) if spec.subdir else words["root"]
-    # The chosen files are not named, since they would show where the fix belongs.
-    some = shown_command(spec.tests.selecting_command, _REPORT).replace(TESTS, "TESTS")
-    more = words["slow"].format(some) * bool(spec.tests.selected)
-    more += words["rebuild"].format(spec.tests.rebuild) * bool(spec.tests.rebuild)
+    more = ""
+    if spec.tests.selected:
+        # The chosen files are not named, since they would show where the fix belongs.
+        some = shown_command(spec.tests.selecting_command, _REPORT).replace(TESTS, "TESTS")
+        more += words["slow"].format(some)
+    if spec.tests.rebuild:
+        more += words["rebuild"].format(spec.tests.rebuild)
     text = words["whole"].format(
         rules=" ".join(rules), where=where, command=shown_test_command(task), more=more
     )

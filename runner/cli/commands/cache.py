@@ -26,7 +26,9 @@ async def cache_command(
 ) -> int:
     if keep is not None and everything:
         raise BadInput("--all keeps nothing, so it cannot go with --keep.")
-    limit = parse_size(keep, "--keep") if keep is not None else 0 if clean or everything else None
+    limit = 0 if clean or everything else None
+    if keep is not None:
+        limit = parse_size(keep, "--keep")
     found = await run_sync(lambda: tend_cache(limit, downloaded=everything))
     if as_json:
         print_json(found)

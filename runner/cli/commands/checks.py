@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from runner.checks.audit import audit
+from runner.checks.audit import Audit, audit
 from runner.checks.calibrate import calibrate, calibration_sha256
 from runner.checks.doctor import run_doctor
 from runner.checks.matrix import load_profiles, run_matrix
+from runner.checks.rescore import Rescore
 from runner.cli.frame import FAULT, OK, STOPPED
-from runner.cli.options import Jobs, Json, NewFolder, SharedLoopback, argument, flag, option
-from runner.cli.views.audits import show_audit
+from runner.cli.options import Json, NewFolder, SharedLoopback, argument, flag, option
 from runner.cli.views.output import (
     plain,
     print_json,
@@ -23,8 +23,11 @@ from runner.evidence.runs import read_result
 from runner.formats.calibration import CALIBRATION
 from runner.formats.loading import optional_path, user_path
 from runner.formats.model import ModelOptions
+from runner.formats.options import JobsOptions
 from runner.formats.result import GATES
 from runner.sandbox.probes.catalogue import PROBES
+
+_SHOWN = 10
 
 
 async def doctor_command(
@@ -49,14 +52,19 @@ async def doctor_command(
 async def calibrate_command(
     out: NewFolder,
     tasks: Annotated[list[str] | None, argument("[TASK]...", "[default: the bundled tasks]")] = None,
-    jobs: Jobs = None,
+    *,
+    parallel: JobsOptions,
     accept_shared_loopback: SharedLoopback = False,
     as_json: Json = False,
 ) -> int:
     folder = user_path(out)
     with working() as progress:
         found = await calibrate(
-            tasks or (), folder, jobs=jobs, accept_shared_loopback=accept_shared_loopback, progress=progress
+            tasks or (),
+            folder,
+            jobs=parallel.jobs,
+            accept_shared_loopback=accept_shared_loopback,
+            progress=progress,
         )
     if as_json:
         print_json(found)
@@ -95,7 +103,7 @@ async def matrix_command(
     else:
         marks = {
             (cell.probe, cell.profile): status(cell.status)
-            + plain(" (allowed)" * (cell.expected == "allowed"), "dim")
+            + plain(" (allowed)" if cell.expected == "allowed" else "", "dim")
             for cell in grid.cells
         }
         names = [each.name for each in profiles]
@@ -133,7 +141,45 @@ async def audit_command(
     if as_json:
         print_json(found)
     else:
-        show_audit(found, rescore)
+        _show_audit(found, rescore)
     if found.findings or any(each.differences for each in found.rescores):
         return FAULT
     return OK if found.ok else STOPPED
+
+
+def _show_audit(found: Audit, rescored: bool) -> None:
+    for path in found.ignored[:_SHOWN]:
+        print_result(f"Ignored, as a file manager's or an editor's: {path}", "yellow")
+    if (more := len(found.ignored) - _SHOWN) > 0:
+        print_result(f"And {more:,} more, which --json lists.", "yellow")
+    if found.findings:
+        print_table(
+            ("problem", "file", ""), [(each.problem, each.path, each.detail) for each in found.findings]
+        )
+        if rescored:
+            print_result("Nothing was rescored.", "yellow")
+        return
+    extent = f" of {found.runs:,} runs" if found.runs > 1 else ""
+    print_result(f"Intact: every file{extent} matches its hash. {found.note}", "green")
+    for each in found.rescores:
+        _show_rescore(each)
+
+
+def _show_rescore(rescore: Rescore) -> None:
+    if rescore.agrees:
+        print_result(f"Rescored {rescore.run_id}: the gates agree.", "green")
+    for each in rescore.differences:
+        same = ", with other failures" if each.stored == each.now else ""
+        print_result(
+            f"Rescored {rescore.run_id}: {each.gate} was {each.stored}, and is now {each.now}{same}.",
+            "yellow" if rescore.rule_changed else "red",
+        )
+        for test in each.tests[:_SHOWN]:
+            print_result(f"  {test}")
+    if rescore.rule_changed:
+        print_result("The protocols differ, so the verdicts are not comparable. Trust the new one.", "yellow")
+    for note in rescore.notes:
+        print_result(note, "yellow")
+    if rescore.stop:
+        print_result(f"Rescoring {rescore.run_id} {rescore.stop}", "yellow")
+    print_result(f"New run: {rescore.new_run}")

@@ -1,24 +1,30 @@
 """The commands that show and share results."""
 
+import textwrap
+from pathlib import Path
 from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Json, argument, option
-from runner.cli.views.output import print_json, print_progress, print_result
+from runner.cli.views.activity import activity_words, usage_words
+from runner.cli.views.attempts import show_result
+from runner.cli.views.output import plain, print_json, print_progress, print_result, print_table, status
 from runner.cli.views.reports import show_report, show_reviews
-from runner.cli.views.runs import show_live_run, show_run
 from runner.cli.views.sweeps import show_sweep
 from runner.cli.views.tasks import show_contract, show_task
 from runner.evidence.reviews import read_reviews, reviews_path
 from runner.formats.contract import Contract
 from runner.formats.loading import user_path
 from runner.formats.report_options import ReportOptions
+from runner.formats.text import counted, one_line
 from runner.reports.describing import SweepStatus, describe
-from runner.reports.inspecting import LiveRun
+from runner.reports.inspecting import LiveRun, RunAccount, SealedRun
 from runner.reports.packing import pack
 from runner.reports.reviewing import review
 from runner.reports.writing import report
 from runner.tasks.folder import Task
+
+_SHOWN_FILES = 20
 
 
 async def show_command(
@@ -35,9 +41,9 @@ async def show_command(
     elif as_json:
         print_json(found)
     elif isinstance(found, LiveRun):
-        show_live_run(found, place)
+        _show_live_run(found, place)
     else:
-        show_run(found, place)
+        _show_run(found, place)
         show_reviews(read_reviews(place, found.run_id))
 
 
@@ -54,7 +60,9 @@ async def report_command(
     for file in options.files:
         print_progress(f"Wrote {file}")
     status = built.regression and built.regression.status
-    return FAULT if built.left_out or status == "failed" else STOPPED if status == "undecided" else OK
+    if built.left_out or status == "failed":
+        return FAULT
+    return STOPPED if status == "undecided" else OK
 
 
 async def review_command(
@@ -89,3 +97,43 @@ async def pack_command(
         print_json(packed)
     else:
         print_result(f"{packed.sha256}  {file}")
+
+
+def _show_run(run: SealedRun, folder: Path) -> None:
+    show_result(run, folder, {(each.suite, each.test): each.message for each in run.failing_tests})
+    if used := usage_words(run.usage):
+        print_result(f"Used: {', '.join(used)}")
+    if run.test_output:
+        _section("The end of the tests' output", run.test_output)
+    _show_account(run)
+    if run.outcome == "rejected":
+        print_result()
+        print_result(f"To look inside: replay shell {folder} --hidden-tests", "dim")
+
+
+def _show_live_run(run: LiveRun, folder: Path) -> None:
+    who = run.agent + (f" on {run.model}" if run.model else "")
+    print_result(plain("running", "bold") + plain(f"  {run.task}, {who}", "not bold"))
+    print_result(activity_words(run.activity))
+    for gate, verdict in run.activity.gates.items():
+        print_result(plain(f"{gate:<10} ") + status(verdict))
+    print_result(f"Run folder: {folder}")
+    _show_account(run)
+
+
+def _show_account(account: RunAccount) -> None:
+    if files := account.changed_files:
+        added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+        print_result()
+        print_result(f"Patch: {counted(len(files), 'file')}, +{added:,} -{removed:,}", "bold")
+        print_table(None, [(f"    {one_line(each.path)}", each.summary) for each in files[:_SHOWN_FILES]])
+        if files[_SHOWN_FILES:]:
+            print_result(f"    and {len(files) - _SHOWN_FILES:,} more", "dim")
+    if account.last_words:
+        _section("The agent's last words", account.last_words)
+
+
+def _section(title: str, text: str) -> None:
+    print_result()
+    print_result(f"{title}:", "bold")
+    print_result(textwrap.indent(text, "    "))

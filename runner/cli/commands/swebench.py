@@ -3,9 +3,10 @@
 from typing import Annotated
 
 from runner.cli.frame import FAULT, OK, STOPPED
-from runner.cli.options import Jobs, Json, NewFolder, SharedLoopback, argument, flag, option
+from runner.cli.options import Json, NewFolder, SharedLoopback, argument, flag, option
 from runner.cli.views.output import print_json, print_progress, print_result, print_table, status, working
 from runner.formats.loading import user_path
+from runner.formats.options import JobsOptions
 from runner.formats.task_options import TaskOptions
 from runner.formats.text import counted, one_line
 from runner.swebench.export import INSTANCES, export_paths
@@ -24,10 +25,10 @@ async def import_command(
         list[str] | None, option("DIR", "For predictions: a task, or a folder of tasks.")
     ] = None,
     instance: Annotated[list[str] | None, option("ID", "Only these.")] = None,
-    jobs: Jobs = None,
     retry: Annotated[bool, flag("Try refused instances again.", "--retry")] = False,
     accept_shared_loopback: SharedLoopback = False,
     *,
+    parallel: JobsOptions,
     options: TaskOptions,
     as_json: Json = False,
 ) -> int:
@@ -38,7 +39,7 @@ async def import_command(
             folder,
             options,
             repositories=[user_path(path) for path in repo or ()],
-            jobs=jobs,
+            jobs=parallel.jobs,
             retry=retry,
             tasks=[user_path(path) for path in tasks or ()],
             only=instance or (),
@@ -55,7 +56,6 @@ async def import_command(
 
 
 def _show(log: ImportLog, folder: str) -> None:
-
     rows = [
         (each.instance_id, status(each.outcome or "ok"), one_line(each.model or ""), "\n".join(each.notes))
         for each in log.imported

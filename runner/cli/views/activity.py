@@ -19,15 +19,15 @@ def clock(seconds: float) -> str:
 
 
 def usage_words(usage: Usage) -> list[str]:
-    """Empty before the first request."""
+    """The requests, tokens and cost in words, or nothing before the first request."""
     if not usage.requests:
         return []
     words = [counted(usage.requests, "request"), counted(usage.input_tokens + usage.output_tokens, "token")]
     if usage.cost_usd is not None:
-        return [*words, dollars(usage.cost_usd)]
-    return (
-        words if usage.estimated_cost_usd is None else [*words, f"about {dollars(usage.estimated_cost_usd)}"]
-    )
+        words.append(dollars(usage.cost_usd))
+    elif usage.estimated_cost_usd is not None:
+        words.append(f"about {dollars(usage.estimated_cost_usd)}")
+    return words
 
 
 def activity_words(activity: Activity) -> str:
@@ -35,14 +35,10 @@ def activity_words(activity: Activity) -> str:
     doing = STAGE_SUMMARIES.get(activity.stage, "")
     if (left := activity.seconds_left()) is not None:
         figures.append(f"{clock(left)} left")
-        doing = (
-            "waiting for the model"
-            if activity.waiting
-            else activity.last_call or activity.last_message or doing
-        )
-    return one_line(
-        f"{activity.stage:<10} {', '.join(figures)}{': ' * bool(figures)}{' '.join(doing.split())}"
-    )
+        latest = activity.last_call or activity.last_message or doing
+        doing = "waiting for the model" if activity.waiting else latest
+    lead = f"{', '.join(figures)}: " if figures else ""
+    return one_line(f"{activity.stage:<10} {lead}{' '.join(doing.split())}")
 
 
 class ActivityLine:

@@ -44,7 +44,9 @@ async def watch_attempt(request: Request, interrupt: anyio.Event, as_json: bool)
 
 
 def stop_exit_code(stop: StopRecord | None) -> int | None:
-    return None if stop is None else frame.INTERRUPTED if stop.code == "interrupted" else frame.STOPPED
+    if stop is None:
+        return None
+    return frame.INTERRUPTED if stop.code == "interrupted" else frame.STOPPED
 
 
 def show_result(

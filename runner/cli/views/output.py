@@ -57,7 +57,8 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]])
         box=box.SIMPLE_HEAD if headers else None, show_header=bool(headers), pad_edge=False, show_edge=False
     )
     rows = list(rows)
-    for header in headers or [""] * max(map(len, rows), default=0):
+    columns = max(map(len, rows), default=0)
+    for header in headers or [""] * columns:
         table.add_column(plain(header), overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))

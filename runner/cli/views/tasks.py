@@ -7,7 +7,8 @@ from pathlib import Path
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
 from runner.formats.prompts import title_of
-from runner.formats.review import Review
+from runner.formats.review import Concern, Review
+from runner.formats.text import listed
 from runner.tasks.folder import Task
 from runner.tools.runtimes import is_runtime
 
@@ -53,10 +54,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "notes": "\n".join(spec.notes),
         "leaks masked": _some(spec.leaks.masked),
         "leaks accepted": _some(spec.leaks.accepted),
-        "concerns": _some(
-            [f"{each.code}{' (mended)' * each.mended}: {each.message}" for each in review.concerns]
-        )
-        or (spec.review and "none"),
+        "concerns": _some(list(map(_concern_words, review.concerns))) or (spec.review and "none"),
         "dismissed": _some([f"{each.code}: {each.reason}" for each in review.dismissed]),
         "added to the prompt": review.added,
         "prompt restated by": review.rewritten_by,
@@ -80,9 +78,10 @@ def show_contract(contract: Contract, path: Path, as_json: bool) -> None:
         ("attempts", contract.attempts),
         ("budgets", ", ".join(f"{name} {value}" for name, value in contract.budgets if value)),
         *((name, f"{pin.sha256[:12]}  {pin.version}") for name, pin in pins.items() if pin),
-        *([("leaks accepted", _some(contract.accepted_leaks))] if contract.accepted_leaks else []),
-        ("digest", contract.digest),
     ]
+    if contract.accepted_leaks:
+        rows.append(("leaks accepted", _some(contract.accepted_leaks)))
+    rows.append(("digest", contract.digest))
     print_table(None, rows)
     print_result(f"Contract: {path}")
 
@@ -109,6 +108,10 @@ def _configuration(contract: Contract) -> list[tuple[str, str]]:
     return [row for row in rows.items() if row[1]]
 
 
+def _concern_words(concern: Concern) -> str:
+    mended = " (mended)" if concern.mended else ""
+    return f"{concern.code}{mended}: {concern.message}"
+
+
 def _some(items: list[str]) -> str:
-    more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
-    return "\n".join(items[:_SHOWN] + more)
+    return listed(items, _SHOWN, "\n")

@@ -57,9 +57,8 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
     groups: dict[str, list[str]] = defaultdict(list)
     for path in candidates:
         if not (is_dependency_file(path) or path.startswith(".")):
-            groups[path if (folder := posixpath.dirname(path)) in with_code or not folder else folder].append(
-                path
-            )
+            folder = posixpath.dirname(path)
+            groups[folder if folder and folder not in with_code else path].append(path)
     if not groups:
         return found
     tests = [path for path in tree.paths if is_test(path) and (ecosystem_of(path) or path.endswith("sh"))]
@@ -75,7 +74,8 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
         named = [path for path in paths if by_tests & folders or posixpath.basename(path) in by_tests]
         # Code that the tests import is what they test.
         imported = imports.reached(tests) if sources.intersection(named) else set()
-        found.update(() if imported.intersection(named) else named)
+        if imported.isdisjoint(named):
+            found.update(named)
     return found
 
 

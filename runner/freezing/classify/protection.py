@@ -90,7 +90,7 @@ def exempt_paths(scope: Scope, base: Base, fix: Changes) -> list[str]:
 def _with_their_own_imports(
     loaded: set[str], imports: Imports, tests: Collection[str], fix: Collection[str]
 ) -> set[str]:
-    """Add what these files import for the runner's sake. They may also import the product, which stays open."""
+    """The loaded files, with what they import for the runner's sake. The product stays open if they import it."""
 
     def hooks(path: str) -> bool:
         return roles_of(path).hooks_into_runner(imports.tree.text(path))

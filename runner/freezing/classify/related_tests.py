@@ -23,7 +23,7 @@ def changed_test_files(changed: Collection[str], runnable: Collection[str], tree
 def related_test_files(
     fix: Collection[str], changed: Collection[str], runnable: Collection[str], tree: Project
 ) -> list[str]:
-    """The likeliest first: named after a fixed file, then naming it and lying near it or near the changed tests."""
+    """A few unchanged test files that bear on the fix: first those named after it, then the nearest that name it."""
     names = {_name(path) for path in fix if ecosystem_of(path)}
     if not names:
         return []
@@ -67,10 +67,7 @@ def _users(path: str, runnable: Collection[str], tree: Project) -> list[str]:
     for part in (part.partition(".")[0] for part in reversed(path.split("/"))):
         if len(part) > 2 and part not in _PLAIN_NAMES:
             word = re.compile(rf"(?<![\w-]){re.escape(part.removeprefix('test-'))}(?![\w-])")
-            if (
-                0
-                < len(users := sorted(each for each in runnable if word.search(tree.text(each))))
-                <= MAX_RELATED
-            ):
+            users = sorted(each for each in runnable if word.search(tree.text(each)))
+            if 0 < len(users) <= MAX_RELATED:
                 return users
     return []

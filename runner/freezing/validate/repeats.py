@@ -77,10 +77,13 @@ class _Repeats:
             self._run_visible,
             functools.partial(self._run_planted, repeat > 1),
         ]
+        for _ in range(repeat - 3):
+            jobs.append(self._repeat_after)
         if repeat > 2:
-            jobs += [self._repeat_after] * (repeat - 3)
             jobs.append(self._repeat_changed)
-        return jobs + [self._repeat_before, self._repeat_visible] * (repeat - 1)
+        for _ in range(repeat - 1):
+            jobs += [self._repeat_before, self._repeat_visible]
+        return jobs
 
     @property
     def _gained(self) -> set[str]:
@@ -107,7 +110,7 @@ class _Repeats:
         self.after.append((await suite.run(self.fix, suite.hidden)).report.outcomes)
 
     async def _repeat_changed(self, suite: Suite) -> None:
-        """A test that the commit leaves alone has had this turn already, among the visible ones."""
+        """Run the changed tests with the fix. The others have had this turn already, among the visible ones."""
         await self._has_before.wait()
         await self._has_visible.wait()
         if files := await run_sync(self._changed_files, suite):
@@ -134,7 +137,7 @@ class _Repeats:
         self.before.append(self.before[0] | again if settings else again)
 
     async def _repeat_visible(self, suite: Suite) -> None:
-        """Only for the tests that the hidden ones replace."""
+        """Run again those tests of the base that the hidden ones replace."""
         await self._has_visible.wait()
         if not (own := passed_in(self.visible[0]) - self.first.after.passed):
             return
@@ -147,6 +150,7 @@ class _Repeats:
         self.visible.append(again)
 
     def _holding(self, suite: Suite, tests: Collection[str]) -> Tests | None:
+        """Settings that run only the files with these tests, if every id shows its file."""
         files = files_of(suite.tests, tests, self.first.runnable, suite.subdir)
         return suite.narrowed(files) if files else None
 

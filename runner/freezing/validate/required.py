@@ -20,24 +20,27 @@ def required_by(
     from_fix: Set[str] = frozenset(),
     likely_from_fix: Set[str] = frozenset(),
 ) -> RequiredTests:
-    """Tests that are `from_fix` are never required. Those that are only likely to be stay, if nothing else shows it."""
+    """The lists of a task's tests, from the outcomes of each repeat. Raises Refused if none shows the fix reliably.
+
+    A test that exists only through the fix is never required. One that is merely likely to stays required if no
+    other shows the fix, and so does one that is named after the code's output.
+    """
+    gained = passed_in(after[0]) - passed_in(before[0])
     unstable = _unstable(before) | _unstable(after) | _unstable(visible)
     unstable |= {test for test in passed_in(after[0]) | passed_in(visible[0]) if clock.search(test)}
     spelled = _named_after_output(before[0], after[0], unstable)
-    if passed_in(after[0]) - passed_in(before[0]) - unstable - spelled:
+    if gained - unstable - spelled:
         groups = set(map(_group, spelled))
         unstable |= spelled | {test for test in visible[0] if _group(test) in groups and test not in after[0]}
-    if passed_in(after[0]) - passed_in(before[0]) - unstable - from_fix - likely_from_fix:
+    if gained - unstable - from_fix - likely_from_fix:
         from_fix = from_fix | likely_from_fix
     passing = passed_in(after[0]) - unstable - from_fix
-    fail_to_pass = sorted(passing - passed_in(before[0]))
+    fail_to_pass = sorted(passing & gained)
     if not fail_to_pass:
-        if from_fix and not passed_in(after[0]) - passed_in(before[0]) - from_fix:
+        if from_fix and gained <= from_fix:
             raise FixNotShown(f"The only new tests lie in the fix itself, such as {min(from_fix)}.")
-        if not any(all(test in run for run in after) for test in passed_in(after[0]) - passed_in(before[0])):
-            raise FixNotShown(
-                "No test fails before the fix and passes after it. Some ids change each run.",
-            )
+        if not any(all(test in run for run in after) for test in gained):
+            raise FixNotShown("No test fails before the fix and passes after it. Some ids change each run.")
         some = "; ".join(sorted(unstable)[:3])
         raise Refused("unstable", f"No fail-to-pass test gives the same result every time. Unstable: {some}.")
     return RequiredTests(
@@ -64,9 +67,8 @@ def generated_by_fix(before: Outcomes, after: Outcomes, visible: Outcomes) -> se
     ran = {_container(test) for test in passed_in(before)} - ended
     parametrised = {_group(test) for test in before if " > " not in test} - {""}
     reached = list(after)
-    if (
-        last := next(reversed(before), "")
-    ) in failed and last in after:  # The run may have stopped at its failure.
+    last = next(reversed(before), "")
+    if last in failed and last in after:  # The run may have stopped at its failure.
         reached = reached[: reached.index(last)]
     return {
         test
