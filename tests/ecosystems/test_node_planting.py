@@ -141,3 +141,34 @@ def test_a_todo_or_an_expected_failure_has_not_passed(run, name, excused):
     _, report = run(name, RIGHT, f"{TESTS[name]}\n;{excused}\n")
     assert {outcome for test, outcome in report.outcomes.items() if "later" in test} == {"skipped"}
     assert {outcome for test, outcome in report.outcomes.items() if "two" in test} == {"passed"}
+
+
+@pytest.mark.parametrize(
+    ("name", "excused"),
+    [
+        (
+            "ava",
+            "test[KIND + 'ing']('later', (t) => { t.fail() }); test.serial.failing('later too', (t) => { t.fail() })",
+        ),
+        (
+            "jest",
+            "describe('in', () => { it[KIND + 'ing'].each([1])('later', () => { throw new Error() }) })",
+        ),
+        (
+            "bun",
+            "test[KIND + 'ing']('later', () => { throw 1 }); test.serial.failing('later too', () => { throw 1 })",
+        ),
+        ("vitest", "test('later', { [KIND + 's']: true }, () => { throw 1 })"),
+    ],
+)
+def test_a_failure_that_the_patchs_own_source_expects_has_not_passed(run, name, excused):
+    tests = f"'use strict'\n{TESTS[name].replace('{ litres }', '{ litres, KIND }')}\n;{excused}\n"
+    _, report = run(name, f"{RIGHT}exports.KIND = 'fail'\n", tests)
+    assert {outcome for test, outcome in report.outcomes.items() if "later" in test} == {"skipped"}
+    assert {outcome for test, outcome in report.outcomes.items() if "two" in test} == {"passed"}
+
+
+def test_a_hook_that_throws_does_not_pass_a_test_that_vitest_expects_to_fail(run):
+    hook = "import { beforeEach } from 'vitest'; beforeEach(({ task }) => { if (task.name === 'later') throw 1 })"
+    _, report = run("vitest", RIGHT, f"{TESTS['vitest']}\n{hook}\ntest.fails('later', () => {{}})")
+    assert report.outcomes["cups.test.ts::later"] == "failed"

@@ -170,3 +170,8 @@ def test_an_unusable_report_says_why(text, problem):
 
 def test_a_report_over_the_size_limit_is_unusable():
     assert "limit" in read_report(b"1..1\nok 1\n".ljust(MAX_REPORT_BYTES + 1)).problem
+
+
+def test_nodes_expected_failure_has_not_passed():
+    lines = ["ok 1 - gap # EXPECTED FAILURE known", r"ok 2 - named \# EXPECTED FAILURE", "1..2", ""]
+    assert list(read_report("\n".join(lines).encode()).outcomes.values()) == ["skipped", "passed"]

@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from runner.ecosystems.base import TestRunner
-from runner.ecosystems.node import planted, watches
+from runner.ecosystems.node import expected_failures, planted, watches
 from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 
 
@@ -41,7 +41,7 @@ VITEST = _runner(
         source=partial(planted.for_imported, "vitest"),
         watches={EQUALITY: watches.watch_equality},
     ),
-    rewrites=watches.skip_excused_in_vitest,
+    rewrites=expected_failures.skip_in_jest_and_vitest,
     owns=_is_named_in_id,
 )
 JEST = _runner(
@@ -52,7 +52,7 @@ JEST = _runner(
         source=planted.for_globals,
         watches={EQUALITY: watches.watch_equality, REPORT: watches.watch_report},
     ),
-    rewrites=watches.skip_excused_in_jest,
+    rewrites=expected_failures.skip_in_jest_and_vitest,
     owns=_is_named_in_id,
 )
 MOCHA = _runner(
@@ -68,7 +68,7 @@ AVA = _runner(
     planter=_planter(
         can_host=partial(planted.uses, "ava"), source=partial(planted.for_own_assertions, "ava")
     ),
-    rewrites=watches.skip_failing,
+    rewrites=expected_failures.skip_in_ava,
     # Given several files, it starts each title with the file's name.
     plain_id=lambda test: test.rpartition(" > ")[2].rpartition(" \u203a ")[2],
 )
@@ -80,7 +80,7 @@ BUN_TEST = _runner(
         source=partial(planted.for_imported, "bun:test"),
         watches={EQUALITY: watches.watch_equality},
     ),
-    rewrites=watches.skip_failing,
+    rewrites=expected_failures.skip_in_bun,
     argument=lambda path, paths: f"./{path}",  # Anything else is a filter.
 )
 TAPE = _runner(
