@@ -9,14 +9,13 @@ from functools import cached_property
 from runner.ecosystems import ecosystem_of
 from runner.ecosystems.paths import is_in_side_folder
 from runner.ecosystems.project import Project
+from runner.ecosystems.tokens import Token
 from runner.git.plumbing import LINK, Blob, Changes
-from runner.review.tokens import Token, lines_of, tokens_of
+from runner.review.versions import Version
 
 MAX_FILE_BYTES = 512 << 10
 MAX_FILES = 100
 
-_CONTROL = frozenset({"if", "elif", "else", "for", "while", "switch", "catch", "except", "with", "return"})
-_DEFINERS = frozenset({"def", "class", "function", "func", "fn", "struct", "enum", "trait", "interface"})
 
 Edit = tuple[int, int, str]
 """The start and end of a piece of a text, and what takes its place."""
@@ -29,50 +28,47 @@ class Hunk:
     new: range
     """Lines, from 0."""
 
+    @property
+    def old_span(self) -> range:
+        return self.file.old.span_of(self.old)
+
+    @property
+    def new_span(self) -> range:
+        return self.file.new.span_of(self.new)
+
     @cached_property
     def removed(self) -> list[Token]:
-        return [token for line in self.old for token in self.file.old_tokens.get(line, ())]
+        return self.file.old.tokens_in(self.old_span)
 
     @cached_property
     def added(self) -> list[Token]:
-        return [token for line in self.new for token in self.file.new_tokens.get(line, ())]
+        return self.file.new.tokens_in(self.new_span)
 
     @property
     def place(self) -> str:
         return f"{self.file.path}:{(self.added[0].line if self.added else self.new.start) + 1}"
 
     def undone(self) -> Edit:
-        start = sum(map(len, self.file.new_lines[: self.new.start]))
-        size = sum(len(self.file.new_lines[line]) for line in self.new)
-        return start, start + size, "".join(self.file.old_lines[line] for line in self.old)
+        return (
+            self.new_span.start,
+            self.new_span.stop,
+            self.file.old.text[self.old_span.start : self.old_span.stop],
+        )
 
 
 class ChangedFile:
     def __init__(self, path: str, old: bytes, new: Blob) -> None:
         self.path, self.mode = path, new.mode
-        self.old, self.new = (data.decode(errors="surrogateescape") for data in (old, new.data))
-        self.old_lines, self.new_lines = lines_of(self.old), lines_of(self.new)
-
-    @cached_property
-    def old_tokens(self) -> dict[int, list[Token]]:
-        return _by_line(tokens_of(self.path, self.old))
-
-    @cached_property
-    def new_tokens(self) -> dict[int, list[Token]]:
-        return _by_line(tokens_of(self.path, self.new))
-
-    @cached_property
-    def old_names(self) -> set[str]:
-        return {token.text for line in self.old_tokens.values() for token in line if token.kind != "string"}
+        self.old, self.new = Version(path, old), Version(path, new.data)
 
     @cached_property
     def hunks(self) -> list[Hunk]:
         """Changes with no word between them are one hunk."""
         found: list[Hunk] = []
-        for tag, a, b, c, d in difflib.SequenceMatcher(None, self.old_lines, self.new_lines).get_opcodes():
+        for tag, a, b, c, d in difflib.SequenceMatcher(None, self.old.lines, self.new.lines).get_opcodes():
             if tag == "equal":
                 continue
-            if found and not re.search(r"\w", "".join(self.new_lines[found[-1].new.stop : c])):
+            if found and not re.search(r"\w", "".join(self.new.lines[found[-1].new.stop : c])):
                 last = found.pop()
                 a, c = last.old.start, last.new.start
             found.append(Hunk(self, range(a, b), range(c, d)))
@@ -83,44 +79,11 @@ class ChangedFile:
         return [token for hunk in self.hunks for token in hunk.added]
 
     def edited(self, edits: Iterable[Edit]) -> Blob:
-        text, limit = self.new, len(self.new)
+        text, limit = self.new.text, len(self.new.text)
         for start, end, replacement in sorted(set(edits), reverse=True):
             if end <= limit:
                 text, limit = text[:start] + replacement + text[end:], start
         return Blob(self.mode, text.encode(errors="surrogateescape"))
-
-    def defined_on(self, line: int) -> Token | None:
-        """The name of the function or class whose definition starts on a line of the new file."""
-        tokens = self.new_tokens.get(line, [])
-        words = [token for token in tokens if token.kind in ("name", "keyword")]
-        if not words or words[0].text in _CONTROL:
-            return None
-        code = "".join(token.text for token in tokens)
-        for before, token in zip([None, *tokens], tokens, strict=False):
-            if token.kind != "name":
-                continue
-            after = self.new[token.end : tokens[-1].end]
-            if before and before.text in _DEFINERS:
-                return token
-            method = code.endswith("{") and re.match(r"\s*(<.*>)?\((?!.*(=>|function|func\b))", after)
-            assigned = re.match(r"\s*[=:]\s*(async\s*)?(function\b|\(.*\).*=>|\w+\s*=>)", after)
-            if assigned or (method and not (before and before.text.endswith((".", "=", "(")))):
-                return token
-        return None
-
-    def enclosing(self, line: int) -> list[Token]:
-        """The functions and classes around a line, innermost first, as its indentation shows them."""
-        found: list[Token] = []
-        depth = None
-        for number in range(min(line, len(self.new_lines) - 1), -1, -1):
-            tokens, text = self.new_tokens.get(number), self.new_lines[number]
-            indent = len(text) - len(text.lstrip())
-            if not tokens or (number != line and tokens[0].kind in ("string", "symbol")):
-                continue
-            if depth is None or indent < depth:
-                depth = indent
-                found += filter(None, [self.defined_on(number)])
-        return found
 
 
 class TaskCode:
@@ -177,10 +140,3 @@ class TaskCode:
             else:
                 files.append(ChangedFile(path, old, blob))
         return files
-
-
-def _by_line(tokens: list[Token]) -> dict[int, list[Token]]:
-    lines: dict[int, list[Token]] = {}
-    for token in tokens:
-        lines.setdefault(token.line, []).append(token)
-    return lines

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from runner.ecosystems.tokens import Token
 from runner.review.changes import ChangedFile
-from runner.review.tokens import Token
 
 # Braces straight after a word, as in TeX, hold text and not a value.
 PLACEHOLDER = r"%(?:\(\w+\))?[-+#0-9.]*[a-zA-Z]|\$\{[^{}\n]*\}|(?<![a-z]{2})\{[^{}\n]*\}|\{\d*\}"
@@ -42,14 +42,14 @@ class Literal:
     @property
     def is_key(self) -> bool:
         end = self.tokens[-1].end
-        return len(self.words) == 1 and self.file.new.startswith((":", "]"), end)
+        return len(self.words) == 1 and self.file.new.text.startswith((":", "]"), end)
 
     @cached_property
     def any_case(self) -> bool:
         """Whether the line of a test shows that it is compared without regard to case."""
         first, last = self.tokens[0], self.tokens[-1]
-        before = self.file.new[max(0, first.start - _NEARBY) : first.start].rpartition("\n")[2]
-        after = self.file.new[last.end : last.end + _NEARBY].partition("\n")[0]
+        before = self.file.new.text[max(0, first.start - _NEARBY) : first.start].rpartition("\n")[2]
+        after = self.file.new.text[last.end : last.end + _NEARBY].partition("\n")[0]
         return bool(_ANY_CASE.search(before + first.text + after))
 
     def has(self, position: int, word: Word) -> bool:
@@ -61,13 +61,13 @@ def literals_of(file: ChangedFile, pieces: re.Pattern[str]) -> Iterator[Literal]
     groups: list[list[Token]] = []
     for token in (each for each in file.added if each.kind == "string"):
         last = groups[-1][-1] if groups else None
-        between = file.new[last.end : token.start] if last else ""
+        between = file.new.text[last.end : token.start] if last else ""
         filled = last and last.text.endswith("{") and token.text.startswith("}") and "\n" not in between
         if last and (filled or not between.strip(" \t\r\n+\\")):
             groups[-1].append(token)
         else:
             groups.append([token])
     for tokens in groups:
-        found = pieces.finditer(file.new, tokens[0].start, tokens[-1].end)
+        found = pieces.finditer(file.new.text, tokens[0].start, tokens[-1].end)
         words = [Word(match["word"] or "", match.start()) for match in found if match.lastgroup]
         yield Literal(file, tokens, words)

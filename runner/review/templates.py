@@ -57,7 +57,7 @@ def needed_templates(code: TaskCode) -> list[Need]:
     literals = (each for file in code.tests for each in literals_of(file, TEST_PIECE)) if found else ()
     words = [(literal.file, word) for literal in literals for word in literal.words]
     # An example gives the form only in the changed files. Elsewhere it may end in the same way by chance.
-    nearby = "\n".join(file.old for file in (*code.sources, *code.tests))
+    nearby = "\n".join(file.old.text for file in (*code.sources, *code.tests))
     spelled = {
         template: places
         for template in found
@@ -84,7 +84,7 @@ def needed_templates(code: TaskCode) -> list[Need]:
 
 def _templates(literal: Literal) -> Iterator[tuple[_Template, int]]:
     """Each with the start of its longest part."""
-    for match in _JOINED.finditer(literal.file.new, literal.tokens[0].start, literal.tokens[-1].end):
+    for match in _JOINED.finditer(literal.file.new.text, literal.tokens[0].start, literal.tokens[-1].end):
         # Blanking the values keeps each part at its offset.
         text = re.sub(PLACEHOLDER, lambda gap: " " * len(gap[0]), match["joined"] or "")
         template = _Template(tuple(re.split(" +", text)))

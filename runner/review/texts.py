@@ -45,7 +45,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
         (each, list(_phrases(each, index))) for file in code.sources for each in literals_of(file, PIECE)
     ]
     given = code.in_base(dict(_search(literal, phrase) for literal, phrases in shared for phrase in phrases))
-    old_tests = "\n".join(file.old for file in code.tests)
+    old_tests = "\n".join(file.old.text for file in code.tests)
     groups: dict[str, list[tuple[Literal, list[_Phrase]]]] = {}
     for literal, phrases in shared:
         new = [
@@ -64,7 +64,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
                 code="unstated-text",
                 value=wording,
                 place=literal.place,
-                hint=f"{'a message with ' * sentence}the text `{wording}`",
+                hint=f"a message with the text `{wording}`" if sentence else f"the text `{wording}`",
                 plain=sentence and any(len(phrase.words) >= _SENTENCE_WORDS for phrase in phrases),
                 stated_in=partial(_stated, phrases, sentence),
                 variant=partial(_reworded, code, group),
@@ -123,7 +123,7 @@ def _pattern(words: list[Word]) -> str:
 
 def _text(literal: Literal) -> str:
     """As a reader would see it: without its quotes, and with `...` where a value is filled in."""
-    text = literal.file.new[literal.tokens[0].start : literal.tokens[-1].end]
+    text = literal.file.new.text[literal.tokens[0].start : literal.tokens[-1].end]
     text = re.sub(r"""(?<=.)["'`](?: *\+ *|[ \t+\\]*\r?\n[\s+\\]*)[rbfuRBFU]{0,2}["'`]""", "", text)
     text = re.sub(
         r"""^[rbfuRBFU]{0,2}(?:"{3}|'{3}|["'`])(.*?)(?:"{3}|'{3}|["'`])$""", r"\1", text, flags=re.DOTALL

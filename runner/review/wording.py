@@ -4,11 +4,13 @@ import difflib
 import re
 from collections.abc import Iterator
 
+from runner.ecosystems.tokens import Token
 from runner.formats.review import Concern
 from runner.formats.text import counted
 from runner.review.changes import Hunk, TaskCode
-from runner.review.tokens import ATOM, Token
 
+_ATOM = re.compile(r"\w+|[^\w\s]")
+"""A word or one other character. Code and prose are compared in these, since prose cannot be parsed."""
 _RUN = 4
 """So many atoms in a row make a quotation."""
 _QUOTED_SHARE = 0.5
@@ -49,7 +51,7 @@ def is_vague(prompt: str, code: TaskCode) -> Concern | None:
 
 
 def _atoms(tokens: list[Token]) -> list[tuple[str, Token]]:
-    return [(atom.replace("'", '"'), token) for token in tokens for atom in ATOM.findall(token.text)]
+    return [(atom.replace("'", '"'), token) for token in tokens for atom in _ATOM.findall(token.text)]
 
 
 def _inserted(hunk: Hunk) -> Iterator[int]:
@@ -67,24 +69,26 @@ def _runs(atoms: list[str]) -> list[tuple[str, ...]]:
 
 def _is_interface(hunk: Hunk, token: Token) -> bool:
     """A fair prompt may state a signature or a message, and an import says nothing."""
-    first = hunk.file.new_tokens[token.line][0].text
-    sentence = token.kind == "string" and len(re.findall(r"(?<!\S)\W?[a-zA-Z]+\W?(?!\S)", token.text)) >= 2
-    new_definition = (name := hunk.file.defined_on(token.line)) and name.text not in hunk.file.old_names
-    header = new_definition and hunk.file.new_tokens[token.line][-1].text[-1] in ":{("
-    return sentence or first in ("import", "from", "use", "raise", "throw") or bool(header)
+    file = hunk.file
+    if token.kind == "string" and len(re.findall(r"(?<!\S)\W?[a-zA-Z]+\W?(?!\S)", token.text)) >= 2:
+        return True
+    if file.new.is_in_import(token) or file.new.tokens_on(token.line)[0].text in ("raise", "throw"):
+        return True
+    return any(
+        each.name and each.name not in file.old.words and token.start in each.header
+        for each in file.new.enclosing(token.start)
+    )
 
 
 def _quotation(prompt: str, code: TaskCode) -> str | None:
     """Evidence that most of the new code stands in the prompt, in runs that the old code does not have."""
-    said = set(_runs(ATOM.findall(prompt.replace("'", '"'))))
+    said = set(_runs(_ATOM.findall(prompt.replace("'", '"'))))
     total, quoted = 0, []
     for hunk in code.hunks:
         file = hunk.file
         nearby = range(hunk.old.start - 3, hunk.old.stop + 3)
-        old = set(_runs([a for line in nearby for a, _ in _atoms(file.old_tokens.get(line, []))]))
-        before, after = (
-            _atoms(file.new_tokens.get(line, [])) for line in (hunk.new.start - 1, hunk.new.stop)
-        )
+        old = set(_runs([a for line in nearby for a, _ in _atoms(file.old.tokens_on(line))]))
+        before, after = (_atoms(file.new.tokens_on(line)) for line in (hunk.new.start - 1, hunk.new.stop))
         atoms = before + _atoms(hunk.added) + after
         covered = {
             start + offset
@@ -96,13 +100,14 @@ def _quotation(prompt: str, code: TaskCode) -> str | None:
             atom, token = atoms[position]
             if atom not in '()[]{},;:."' and not _is_interface(hunk, token):
                 total += 1
-                quoted += [(file, token.line)] if position in covered else []
+                if position in covered:
+                    quoted.append((file, token.line))
     if not quoted or len(quoted) < _QUOTED_SHARE * total:
         return None
     file, line = max(dict.fromkeys(quoted), key=quoted.count)
     return (
         f"The prompt holds {len(quoted) / total:.0%} of the fix's new code, "
-        f"such as `{file.new_lines[line].strip()[:120]}` at {file.path}:{line + 1}."
+        f"such as `{file.new.lines[line].strip()[:120]}` at {file.path}:{line + 1}."
     )
 
 
@@ -117,10 +122,10 @@ def _description(prompt: str, code: TaskCode) -> str | None:
         names = [token for token in hunk.added if token.kind == "name"]
         new |= {token.text for token in names if token.text not in old and not _is_interface(hunk, token)}
         for token in names:
-            file = hunk.file
-            assigned = re.match(rf"\s+((const|let|var) )?{token.text} :?= ", file.new_lines[token.line])
-            compound = re.search(r"[a-z](_[a-z]|[A-Z])", token.text)
-            if assigned and compound and token.text in words - code.test_words:
+            is_compound = re.search(r"[a-z](_[a-z]|[A-Z])", token.text)
+            if not is_compound or token.text not in words or token.text in code.test_words:
+                continue
+            if hunk.file.new.is_used_as(token, "variable") and hunk.file.new.enclosing(token.start):
                 inner.setdefault(token.text, hunk.place)
     if not inner or not new or not new <= words:
         return None

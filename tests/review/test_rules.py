@@ -355,3 +355,59 @@ def test_a_bad_file_of_prompts_is_refused_with_its_cause(tmp_path, data, said):
     (tmp_path / "a.json").write_text(json.dumps(data))
     with pytest.raises(BadInput, match=said):
         read_prompts(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "asked"),
+    [
+        (
+            "ts",
+            "class Cart {\n  tally(\n    kind: string, // Which.\n    limit: number,\n  ): void {}\n}\n",
+            "`tally(kind: string, limit: number)` of `Cart`",
+        ),
+        (
+            "ts",
+            "class Cart {\n  tally(keep: (n: number) => boolean) {\n    return 1;\n  }\n}\n",
+            "`tally(keep: (n: number) => boolean)` of `Cart`",
+        ),
+        ("go", "package a\n\ntype tally struct {\n\tn int\n}\n", "`tally`"),
+        ("go", "package a\n\nfunc (c *Cart) tally(n int) int {\n\treturn n\n}\n", "`tally(n int)` of `Cart`"),
+        ("go", "package a\n\ntype Cart struct {\n\ttally int\n}\n", "`tally` of `Cart`"),
+        ("rs", "impl Cart {\n    fn tally(&self) {}\n}\n", "`tally(&self)` of `Cart`"),
+        ("js", "function order({ tally = 1 }) {}\n", "a parameter `tally` of `order`"),
+        ("py", "class Cart:\n    tally = 1\n", "`tally` of `Cart`"),
+    ],
+)
+def test_a_definition_is_found_however_it_is_laid_out(suffix, source, asked):
+    path = f"shop.{suffix}"
+    code = code_of({path: ""}, {path: source}, {f"tests/a.{suffix}": "check(tally)\n"})
+    (need,) = unstated_needs(code, "Count the goods")
+    assert (need.hint, need.plain) == (f"{asked}, in `{path}`", True)
+
+
+def test_a_language_with_no_grammar_is_still_read_for_names_wording_and_hunks():
+    old = "class Shop {\n  void take() {\n    open();\n    close();\n  }\n}\n"
+    new = old.replace("open();", 'restock("the shelf is bare");')
+    code = code_of({"Shop.java": old}, {"Shop.java": new}, {"T.java": 'restock("the shelf is bare");\n'})
+    assert {need.value for need in unstated_needs(code, "")} == {"restock", "the shelf is bare"}
+    assert versions(old, old.replace("open();", "open(1);"), "java") == [old]
+    assert versions(old, old.replace("open();", 'open();\n    log.debug("open");'), "java") == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source"),
+    [
+        ("py", 'HELP = """\nif a or b:\n"""\n'),
+        ("py", "if (n := f()) or b:\n    g(n)\n"),
+        ("go", "func f() {\n\tif n := g(); n || b {\n\t}\n}\n"),
+        ("rs", "fn f() {\n    if let Some(n) = g() {\n    }\n}\n"),
+    ],
+)
+def test_a_condition_in_a_string_or_that_binds_a_name_is_not_made_false(suffix, source):
+    assert not any("1 > 2" in each for each in versions("", source, suffix))
+
+
+def test_one_new_alternative_on_a_line_of_its_own_is_made_false():
+    old = "if (\n  empty\n) {\n  f();\n}\n"
+    new = old.replace("empty\n", "empty\n  || size > limit\n")
+    assert new.replace("size > limit", " (1 > 2) ") in versions(old, new, "js")
