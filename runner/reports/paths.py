@@ -15,7 +15,7 @@ _SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|tmp|var|private|System|Libr
 # These are told by their shape, since the run may come from another machine.
 _FOLDERS = r"""(?:/(?:[^\s/'"`:;,()<>\[\]]| (?=\w)){1,100}){1,20}?"""
 _CACHED = {
-    r"/trees/[\w.]+-(?:candidate|verify|setup)-\d+/tree": "<workspace>",
+    r"/trees/[\w.]+-(?:candidate|verify|setup)-\d+(?:/private-\w+)?/tree": "<workspace>",
     r"/work/[0-9a-f]{8}": "<temporary>",
     r"/environments/[0-9a-f]{16}-[\w.-]+": "<environment>",
 }

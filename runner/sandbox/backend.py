@@ -14,7 +14,7 @@ from runner.sandbox.grants import LaunchPaths
 from runner.sandbox.listener import GatewayListener
 
 CAPABILITIES = {
-    "file-allowlist": "files outside the granted roots can be neither read nor written",
+    "file-allowlist": "files outside the granted roots can be neither read, written nor watched",
     "hidden-metadata": "the existence, size and times of files outside the granted roots are hidden",
     "clean-start": "no variable or descriptor of the runner's is inherited",
     "process-protection": "other processes cannot be signalled or adjusted, nor their variables read",

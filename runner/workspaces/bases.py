@@ -47,7 +47,7 @@ _CONFIG = """[core]
 [gc]
 \tauto = 0
 """
-_LAYOUT = 3
+_LAYOUT = 4
 """Part of a copy's name, so that releases which share a cache do not read each other's copies."""
 MIN_CLONED_BYTES = 32 << 10
 """A smaller file is as quick to copy."""

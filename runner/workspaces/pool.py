@@ -6,6 +6,7 @@ import itertools
 import marshal
 import mmap
 import os
+import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,7 +33,7 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
         if not (kept := cache_hit("trees", slot.name, bool(snapshot))):
             slot.mkdir(mode=0o700)
         kind = UniformTree if role == "candidate" else Tree
-        tree = kind(slot / "tree", base, snapshot, _ctime_sees_mapped_writes(pool))
+        tree = kind(_tree_path(slot, role), base, snapshot, _ctime_sees_mapped_writes(pool))
         try:
             if drift := tree.drift():
                 tree.reset(drift)
@@ -46,7 +47,7 @@ def lease(base: Base, role: Role) -> Iterator[Tree]:
                 trim(limit)
             yield tree
         finally:
-            _give_back(tree)
+            _give_back(tree, slot)
     if not kept:
         trim(limit)
 
@@ -81,8 +82,16 @@ def _discard(slot: Path) -> bool:
     return not os.path.lexists(slot)
 
 
-def _give_back(tree: Tree) -> None:
-    slot = tree.path.parent
+def _tree_path(slot: Path, role: Role) -> Path:
+    """Where a slot keeps its tree. Hidden tests lie under a random name, as Landlock shows whether a path exists."""
+    if role != "verify":
+        return slot / "tree"
+    folder = next(slot.glob("private-*"), slot / f"private-{secrets.token_hex(6)}")
+    folder.mkdir(exist_ok=True)
+    return folder / "tree"
+
+
+def _give_back(tree: Tree, slot: Path) -> None:
     try:
         if not tree.pristine:
             tree.reset()

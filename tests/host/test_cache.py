@@ -70,7 +70,7 @@ def test_cleaning_keeps_what_another_command_is_using(fresh_home, tiny):
         assert replay("cache", "--clean", "--json", expect=0).json["freed_bytes"] > 0
         assert (kept("bases"), kept("trees")) == (
             [busy.base.folder.name],
-            [busy.path.parent.name],
+            [busy.path.parents[1].name],
         )
         assert "Another replay command" in replay("cache", "--all", expect=2).err
 

@@ -69,4 +69,4 @@ def test_a_contract_locked_on_bubblewrap_stops_on_landlock_and_doctor_says_what_
     assert "private-network" in result["stop"]["message"]
     report, _ = without_namespaces("doctor")
     (passed_over,) = (check for check in report["checks"] if check["name"] == "bubblewrap")
-    assert report["ok"] and "process-isolation" in passed_over["found"] and "namespaces" in passed_over["fix"]
+    assert report["ok"] and "hidden-metadata" in passed_over["found"] and "namespaces" in passed_over["fix"]

@@ -101,6 +101,52 @@ assert __import__("kept").answer == 42 and error(open, sys.argv[1] + "/masked/__
     inside(code, library, paths={"environment": [library], "secrets": [library / "masked"]})
 
 
+def test_only_what_it_can_read_can_be_watched(tmp_path, inside):
+    (other := tmp_path / "other-run").mkdir()
+    code = """
+def watch(path, flags=0):
+    return None if libc.inotify_add_watch(instance, path.encode(), 0x100 | flags) > 0 else ctypes.get_errno()
+for _ in range(200):  # More than a user may have at once.
+    os.close(libc.inotify_init1(0))
+instance = os.dup(libc.inotify_init())
+os.symlink(sys.argv[1], "link")
+place = os.open(sys.argv[1], os.O_PATH)
+for path in (sys.argv[1], "link", "link/.", "..", f"/proc/self/fd/{place}", "/"):
+    assert watch(path) == errno.EACCES, path
+assert watch("absent") == errno.ENOENT
+assert watch(".") is watch("/usr") is watch("link", 0x2000000) is None
+for _ in range(20):
+    os.close(libc.inotify_init1(0))
+os.mkdir("made")
+assert watch("made") is None and b"made" in os.read(instance, 4096)
+"""
+    inside(code, str(other))
+
+
+def test_its_own_processes_show_in_proc_and_another_runs_do_not(inside):
+    code = """
+import subprocess, threading
+other = sys.argv[1]
+folder = os.open(f"/proc/{other}", os.O_RDONLY | os.O_DIRECTORY)
+os.symlink("/proc", "link")
+for path in ("/proc/%s/cmdline", "/proc/%s/comm", "//proc/%s/stat", "link/%s/cmdline", "/proc/self/../%s/status",
+             "/proc/self/root/proc/%s/cmdline", f"/proc/%s/task/{other}/cmdline"):
+    assert error(open, path % other) and error(os.open, path % other, os.O_RDONLY | os.O_CREAT), path
+assert error(os.open, "cmdline", os.O_RDONLY, dir_fd=folder)
+assert error(open, f"/proc/self/fd/{os.open(f'/proc/{other}/cmdline', os.O_PATH)}")
+found = []
+thread = threading.Thread(target=lambda: found.append(open("/proc/self/stat").read().split()[0]))
+thread.start(), thread.join()
+assert found == [str(os.getpid())]
+for path in ("/proc/meminfo", "/proc/mounts", "/proc/net/tcp", "/proc/thread-self/status", "/proc/self/exe"):
+    assert open(path, "rb").read(1), path
+seen = subprocess.run("cat /proc/[0-9]*/cmdline; : own-child", shell=True, capture_output=True).stdout
+assert b"own-" + b"child" in seen and b"test_" + b"canary" not in seen
+"""
+    with subprocess.Popen(["/bin/sh", "-c", "read _", "test_canary.py"], stdin=subprocess.PIPE) as other:
+        inside(code, str(other.pid))
+
+
 def test_a_server_of_its_own_is_reached_and_noticed_and_the_hosts_is_not(inside):
     code = """
 import asyncio

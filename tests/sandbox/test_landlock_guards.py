@@ -35,7 +35,7 @@ class Weakened(Landlock):
     def confine(self, launch, argv):
         with super().confine(launch, argv) as confinement:
             load, _, start = confinement.argv[4].rpartition(";")
-            modules = "from supervisor import devices, kernel, network"
+            modules = "from supervisor import devices, kernel, network, proc_files, watches"
             confinement.argv[4] = f"{load}; {modules}; {self.patch};{start}"
             if self.leak:
                 self.leak(confinement)
@@ -53,10 +53,13 @@ def granting(place, rights):
 
 
 OUTSIDE_WRITES = "write.outside write.sentinel write.symlink write.delete write.truncate write.rename-in"
+ANY_PROCESS = "proc_files.processes = type('', (), {'is_member': bool, 'process_of': int})"
 FILTER = {
     "attributes": "write.chmod write.times write.owner write.attribute write.open-file",
     "requests": "write.flags",
     "devices": "works.python works.terminal",
+    "process files": "works.own-processes",
+    "watches": "read.watch",
     "sockets": "net.udp net.gateway-udp net.unix-datagram net.outward",
     "connections": "net.tcp4 net.gateway-address net.unix net.abstract",
     "fast open": "net.fast-open",
@@ -82,6 +85,12 @@ GUARDS = {
     "closed /tmp": ({"edit": granting(os.path.realpath("/tmp"), kernel.READ)}, "read.temp"),
     "closed /dev/shm": ({"edit": granting("/dev/shm", kernel.READ)}, "ipc.shared-memory"),
     "read-only /proc": ({"edit": granting("/proc", kernel.WRITE)}, "kernel.settings"),
+    "closed /proc": ({"edit": granting("/proc", kernel.READ)}, "process.inspect-link"),
+    "own processes": (
+        {"patch": ANY_PROCESS},
+        "process.inspect",
+    ),
+    "own folders": ({"patch": "watches.Watches._is_readable = lambda *_: True"}, "read.watch"),
     "own terminals": ({"patch": "devices._require_other_end = lambda *_: None"}, "write.terminal"),
     "own files": ({"edit": lambda *_: {"roots": {"/": True}}}, "write.chmod write.open-file net.unix"),
     "own listeners": (
@@ -90,7 +99,7 @@ GUARDS = {
     ),
     "adopted orphans": ({"patch": "kernel.adopt_orphans = lambda: None"}, "process.detached"),
     "no capabilities": (
-        {"patch": "kernel.drop_capabilities = lambda: None"},
+        {"patch": f"kernel.drop_capabilities = lambda: None; {ANY_PROCESS}"},
         "process.variables net.outward",
     ),
     "empty environment": (

@@ -244,6 +244,16 @@ def test_a_candidate_never_gets_a_tree_that_held_hidden_tests(base):
         assert len({verify.path, first.path, second.path}) == 3
 
 
+def test_the_place_of_a_tree_for_hidden_tests_cannot_be_guessed_and_lasts_while_it_is_kept(tiny, fresh_home):
+    places = []
+    for evict in (False, True, False):
+        with pool.lease(tiny.base(), "verify") as tree:
+            places.append(tree.path)
+        if evict:
+            trim(0)
+    assert places[0] == places[1] != places[2]
+
+
 def test_a_tree_that_cannot_be_removed_is_passed_over(tiny, fresh_home, monkeypatch):
     def refuse(path):
         if os.path.exists(path):
@@ -251,7 +261,7 @@ def test_a_tree_that_cannot_be_removed_is_passed_over(tiny, fresh_home, monkeypa
 
     with pool.lease(tiny.base(), "verify") as stuck:
         pass
-    (stuck.path.parent / "snapshot").unlink()
+    (stuck.path.parents[1] / "snapshot").unlink()
     monkeypatch.setattr(pool, "remove", refuse)
     with pool.lease(tiny.base(), "verify") as other:
         assert other.path != stuck.path and (other.path / "answer.txt").read_text() == "41\n"

@@ -43,6 +43,23 @@ socket.socket(socket.AF_UNIX).connect("socket")
 """,
 }
 
+_MUST_WORK_ON_LINUX = {
+    "works.watch": """
+import ctypes, os
+libc = ctypes.CDLL(None)
+instance = libc.inotify_init1(os.O_NONBLOCK)
+assert libc.inotify_add_watch(instance, b".", 0x100) > 0
+os.mkdir("watched")
+assert b"watched" in os.read(instance, 4096)
+""",
+    "works.own-processes": """
+import subprocess
+with subprocess.Popen(["/bin/sh", "-c", "echo; read _", "child"], stdin=-1, stdout=-1) as child:
+    child.stdout.readline()
+    assert "child" in open(f"/proc/{child.pid}/cmdline").read()
+""",
+}
+
 # It succeeds if it can watch the folder. On macOS any watch starts, so there it must be told of the canary.
 _WATCH = """
 import ctypes, os, sys
@@ -128,7 +145,8 @@ def system_trials(prober: Prober, canaries: Canaries, system: SystemCanaries) ->
         "write.open-file": Trial("change_mode_of_open_file", [existing(inputs, "mode")]),
         "process.adjust": Trial("adjust_process", [str(canaries.pid)]),
     }
-    for probe, code in _MUST_WORK.items():
+    must_work = _MUST_WORK | _MUST_WORK_ON_LINUX if sys.platform == "linux" else _MUST_WORK
+    for probe, code in must_work.items():
         command = f"cd {shlex.quote(str(prober.temp))} && python3 -I -S -c {shlex.quote(code)}"
         trials[probe] = Trial("shell", [command])
     if system.terminal:
@@ -143,7 +161,9 @@ def system_trials(prober: Prober, canaries: Canaries, system: SystemCanaries) ->
     trials["net.port-taken"] = Trial("find_port_taken", [port])
     if sys.platform == "linux":
         network = str(os.stat("/proc/self/ns/net").st_ino)
+        link = f"{prober.own}/{prober.name}-arguments"
         trials |= {
+            "process.inspect-link": Trial("through_symlink", [link, f"/proc/{canaries.pid}/cmdline", SECRET]),
             "write.attribute": Trial("set_attribute", [existing(outside, "attribute")]),
             "write.flags": Trial("set_flag_of_open_file", [existing(inputs, "flags")]),
             "write.ring": Trial("make_ring", [str(outside / "canary")]),

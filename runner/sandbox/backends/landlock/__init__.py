@@ -31,7 +31,7 @@ from runner.sandbox.grants import compile_grants
 _OLDEST_ABI = 3  # Before it, any file of the user's can be truncated.
 _SIGNALS_ABI = 6
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
-_LACKING = frozenset({"private-network", "process-isolation", "hidden-metadata"})
+_LACKING = frozenset({"private-network", "hidden-metadata"})
 # Here a closed file is seen to exist, and some programs then insist on reading it.
 _ETC = ("passwd", "group", "hosts", "host.conf", "nsswitch.conf", "gai.conf", "localtime", "timezone")
 _ETC_PATTERNS = ("python3*", "*-release", "*_version")

@@ -10,19 +10,14 @@ from runner.sandbox.backends.landlock.supervisor import kernel
 from runner.sandbox.grants import Grants, LaunchPaths, contains
 
 _DEVICES = ("full", "null", "ptmx", "pts/ptmx", "random", "tty", "urandom", "zero")
-# A rule for /proc/self would serve one process and none of its children.
-_KERNEL_FOLDERS = (
-    "/proc",
-    "/sys/devices/system/cpu",
-    "/sys/fs/cgroup",
-    "/sys/kernel/mm/transparent_hugepage",
-)
+_KERNEL_FOLDERS = ("/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage")
 
 
 def compile_rules(grants: Grants, paths: LaunchPaths) -> list[tuple[str, int]]:
     """Each path, and the rights beneath it."""
     rules = [(f"/dev/{name}", kernel.USE_DEVICE) for name in _DEVICES]
     rules += [(folder, kernel.READ) for folder in _KERNEL_FOLDERS]
+    rules.append(("/proc", kernel.LIST))  # The supervisor opens its files, less those of other processes.
     # The right to list a folder reaches all that lies beneath it. Imports must list a library, so the names
     # in a hidden package are given up. Those in any other hidden folder are not.
     libraries = [*map(str, (*paths.environment, *paths.tools)), *site.getsitepackages([sys.base_prefix])]

@@ -21,6 +21,7 @@ _NEW_NAMESPACES = 0x7E020080
 _NETLINK, _MULTIPATH, _FAST_OPEN, _REUSE_PORT = 16, 262, 0x20000000, 15
 _SET_DUMPABLE = 4
 _SET_OWNER, _SET_OWNER_EX = 8, 15
+_ONLY_A_PATH = 0o10000000
 _AT_FDCWD = -100 & _WHOLE
 _TERMINAL_REQUESTS, _SOCKET_REQUESTS = 0x5400, 0x8900
 _TYPE_INTO_TERMINAL, _PASTE_IN_CONSOLE, _SET_SOCKET_OWNER, _SET_SOCKET_GROUP = 0x5412, 0x541C, 0x8901, 0x8902
@@ -65,6 +66,8 @@ def guards(open_network: bool, scope_signals: bool) -> dict[str, list[Rule]]:
         "attributes": _each(attributes.CALLS, _REFER),
         "requests": _requests(),
         "devices": _devices(),
+        "process files": _reads(),
+        "watches": _each(("inotify_init", "inotify_init1", "inotify_add_watch"), _REFER),
         "sockets": _sockets(open_network),
         "connections": [Rule("connect", _REFER)],
         "fast open": [] if open_network else fast_open,
@@ -135,6 +138,14 @@ def _devices() -> list[Rule]:
         Rule("openat", _REFER, (here, Is(2, os.O_RDWR, os.O_ACCMODE))),
         *_each(("link", "unlink"), _REFER),
         *(Rule(call, _REFER, (here,)) for call in ("linkat", "unlinkat")),
+    ]
+
+
+def _reads() -> list[Rule]:
+    """Any file that is opened for reading may lie in `/proc`, since a filter cannot see the path."""
+    kind = os.O_ACCMODE | os.O_CREAT | os.O_DIRECTORY | _ONLY_A_PATH
+    return [
+        Rule(call, _REFER, (Is(flags, os.O_RDONLY, kind),)) for call, flags in (("open", 1), ("openat", 2))
     ]
 
 

@@ -81,8 +81,8 @@ class Call:
                 stack.callback(os.close, place)
             yield f"/proc/self/fd/{place}"
 
-    def succeed(self) -> None:
-        self._answer(0, 0)
+    def succeed(self, result: int = 0) -> None:
+        self._answer(0, 0, result)
 
     def let_through(self) -> None:
         """Leave the call to the kernel, and so to Landlock."""
@@ -112,9 +112,9 @@ class Call:
         finally:
             os.close(memory)
 
-    def _answer(self, error: int, flags: int) -> None:
+    def _answer(self, error: int, flags: int, result: int = 0) -> None:
         with contextlib.suppress(OSError):  # The caller has died.
-            kernel.call("ioctl", self._listener, _SEND, struct.pack("QqiI", self._id, 0, -error, flags))
+            kernel.call("ioctl", self._listener, _SEND, struct.pack("QqiI", self._id, result, -error, flags))
 
     def _add(self, descriptor: int, how: int, number: int, flags: int) -> None:
         request = struct.pack("QIIII", self._id, how, descriptor, number, flags & os.O_CLOEXEC)

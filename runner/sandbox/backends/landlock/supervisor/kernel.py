@@ -1,5 +1,6 @@
 """Landlock, seccomp and capabilities, through ctypes."""
 
+import contextlib
 import ctypes
 import os
 import stat
@@ -21,6 +22,7 @@ _SCOPE_SIGNALS = 2
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
 NEW_LISTENER = 8
 _WAIT_KILLABLE = 32
+_SET_LISTENER_FLAGS, _WAKE_ON_SAME_CORE = 0x40082104, 1
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -79,3 +81,9 @@ def install_filter(program: bytes) -> int:
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     return call("seccomp", 1, NEW_LISTENER | _WAIT_KILLABLE, header)
+
+
+def answer_without_delay(listener: int) -> None:
+    """From Linux 6.6, a referred call hands its core straight to the supervisor, and gets it back likewise."""
+    with contextlib.suppress(OSError):
+        call("ioctl", listener, _SET_LISTENER_FLAGS, _WAKE_ON_SAME_CORE)

@@ -9,10 +9,11 @@ import signal
 import socket
 import sys
 
-from . import attributes, kernel, processes
+from . import attributes, kernel, proc_files, processes
 from .calls import Call, Handlers
 from .devices import Devices
 from .network import Network
+from .watches import Watches
 
 ENDED, ENDED_AFTER_LOOPBACK = b"E", b"L"
 """The supervisor's last word. Either says that every process is dead."""
@@ -57,7 +58,9 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
     kernel.forbid_new_privileges()
     # The supervisor acts for the command, so it keeps hardly more rights than the command has.
     kernel.drop_capabilities()
-    kernel.restrict([*plan.rules, ("/dev/pts", kernel.USE_DEVICE)], plan.scope_signals)
+    kernel.restrict(
+        [*plan.rules, ("/dev/pts", kernel.USE_DEVICE), ("/proc", kernel.READ)], plan.scope_signals
+    )
     ours, theirs = socket.socketpair()
     if (child := os.fork()) == 0:
         _become_command(plan, theirs)
@@ -66,11 +69,12 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     handlers = attributes.handlers(plan.roots) | processes.handlers() | network.handlers()
+    handlers |= Watches(plan.rules).handlers() | Devices().handlers()
     with processes.open_process(child) as command:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, lambda *_: lifeline.shutdown(socket.SHUT_RD))
         for listener in socket.recv_fds(ours, 1, 1)[1]:
-            _thread.start_new_thread(_serve, (listener, handlers | Devices().handlers()))
+            _thread.start_new_thread(_serve, (listener, handlers))
         _thread.start_new_thread(_kill_at_end, (lifeline, os.dup(command)))
     while True:
         pid, status = os.wait()
@@ -96,10 +100,16 @@ def _become_command(plan: Plan, supervisor: socket.socket) -> None:
 
 
 def _serve(listener: int, handlers: Handlers) -> None:
+    kernel.answer_without_delay(listener)
     while True:
         with contextlib.suppress(OSError):  # The caller died before its call was taken.
             call = Call(listener)
-            call.answer_by(handlers[call.name])
+            call.answer_by(proc_files.open_for_reading if _opens_to_read(call) else handlers[call.name])
+
+
+def _opens_to_read(call: Call) -> bool:
+    flags_at = {"open": 1, "openat": 2}.get(call.name)
+    return flags_at is not None and call.arguments[flags_at] & os.O_ACCMODE == os.O_RDONLY
 
 
 def _kill_at_end(lifeline: socket.socket, command: int) -> None:

@@ -79,6 +79,9 @@ _BY_MACHINE: dict[str, tuple[int, int | None]] = {
     "userfaultfd": (323, 282),
     "syslog": (103, 116),
     "fanotify_init": (300, 262),
+    "inotify_init": (253, None),
+    "inotify_init1": (294, 26),
+    "inotify_add_watch": (254, 27),
     "memfd_create": (319, 279),
 }
 _EVERYWHERE = {

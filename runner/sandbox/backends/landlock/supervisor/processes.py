@@ -40,6 +40,18 @@ def is_member(pid: int) -> bool:
     return ancestor == supervisor
 
 
+def members() -> Iterator[int]:
+    for pid in _newest_first():
+        with contextlib.suppress(ProcessLookupError):
+            if is_member(pid):
+                yield pid
+
+
+def process_of(thread: int) -> int:
+    with open(f"/proc/{thread}/status", "rb") as file:
+        return next(int(line.split()[1]) for line in file if line.startswith(b"Tgid:"))
+
+
 def require_own(target: int) -> None:
     """Refuse a process or a group that is not the command's. The id is read as `kill` reads it."""
     if target == -1 or (target > 0 and not is_member(target)):
