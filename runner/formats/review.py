@@ -62,3 +62,4 @@ class TaskSummary(Record):
     """When the commit or the instance was made, as its source wrote it."""
     concerns: list[ConcernCode] | None = None
     """Those that stand. None for a task that was never reviewed."""
+    repository: str | None = None

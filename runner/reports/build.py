@@ -12,12 +12,14 @@ from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, listed, one_line
 from runner.reports.comparisons import Agents, compare, too_few_tasks
-from runner.reports.decision import Supply, decide, no_choice, overall_decision
-from runner.reports.differences import settings_table
+from runner.reports.decision import decide, no_choice, overall_decision
 from runner.reports.figures import agent_row, run_row, total_cost
-from runner.reports.missing import missing_attempts, related_entries, unnamed_runs
+from runner.reports.missing import missing_attempts, related_entries, retired_contracts, unnamed_runs
 from runner.reports.model import Group, Report, RunRow, TaskRow
+from runner.reports.next_step import supply_of
 from runner.reports.repositories import repository_of
+from runner.reports.same_fix import fixes_of
+from runner.reports.settings import settings_table
 from runner.reports.tasks import subsets, task_rows
 
 _CAVEATS = (
@@ -37,7 +39,7 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
     for run in runs:
         conditions = tuple(conditions_of(run.contract, run.result.protocol).items())
         sorted_runs[run.result.authority, not unranked[run.result.task.digest], conditions].append(run)
-    groups, supply = [], Supply()
+    groups, fixes = [], fixes_of(sources)
     notes = list(names.notes)
     for authority in get_args(Authority):
         keys = sorted(
@@ -50,7 +52,7 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
             )
         for key in keys:
             shown = {name: value for name, value in key[2] if name in differences}
-            groups.append(_group(sorted_runs[key], shown, unranked, names, split_date, supply))
+            groups.append(_group(sorted_runs[key], shown, unranked, names, split_date, sources, fixes))
     entries: Sequence[Entry] = ledger.entries() if ledger.path.exists() else ()
     notes += _ledger_notes(runs, ledger.id if entries else None)
     notes += [
@@ -69,7 +71,7 @@ def build_report(sources: Sources, ledger: Ledger, split_date: str | None = None
     missing = missing_attempts(sources, related, names)
     cost, unknown = total_cost([row for group in groups for row in group.runs])
     return Report(
-        decision=overall_decision(groups),
+        decision=overall_decision(groups, max(len(missing), len(sources.left_out))),
         repositories=sorted(map(one_line, repositories)),
         cost_usd=cost,
         runs_without_cost=unknown,
@@ -103,12 +105,15 @@ def _group(
     unranked: dict[str, str],
     names: Names,
     split_date: str | None,
-    supply: Supply,
+    sources: Sources,
+    fixes: dict[str, str],
 ) -> Group:
     rows = sorted(
         (_run_row(run, names) for run in runs),
         key=lambda row: (row.task, row.agent, row.attempt, row.replacement, row.started_at),
     )
+    for row in rows:
+        row.fix = fixes[row.task_digest]
     _link_replacements(rows, runs)
     tasks = {row.task: unranked[row.task_digest] for row in rows}
     ranked = not any(tasks.values())
@@ -126,7 +131,8 @@ def _group(
         pair.differences = list(map(one_line, named_differences([facts[pair.first], facts[pair.second]])))
     described = task_rows(rows, {run.result.run_id: run for run in runs})
     if ranked:
-        decision = decide(compared, supply)
+        retired = {names.agent(contract) for contract in retired_contracts(sources).values()}
+        decision = decide(compared, supply_of(runs, sources), retired)
     else:
         decision = no_choice(f"these tasks rank nobody ({_reasons(tasks)})", dict(sorted(by_agent.items())))
     return Group(
@@ -137,7 +143,7 @@ def _group(
         tasks=tasks,
         k=k,
         agents=agents,
-        differences=settings_table(facts),
+        differences=settings_table({row.agent: contracts[row.agent] for row in agents}),
         comparisons=comparisons,
         too_few_tasks=too_few_tasks(len({row.fix for row in rows}), len(agents)) if ranked else None,
         task_rows=described,

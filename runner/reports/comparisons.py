@@ -259,7 +259,7 @@ def _verdict(first: str, second: str, claim: Claim, has_winner: bool) -> str:
         return f"{first} leads {second} on these tasks, but that is no finding, since all the tasks do not show it."
     if Evidence(claim.scores(claim.judged)).p < claim.level:
         return (
-            f"The data cannot tell {first} and {second} apart: "
+            f"On acceptance, the data cannot tell {first} and {second} apart: "
             "the lead does not hold when late stops count as rejections."
         )
-    return f"The data cannot tell {first} and {second} apart."
+    return f"On acceptance, the data cannot tell {first} and {second} apart."

@@ -1,20 +1,18 @@
 """Decides which agent to choose, or what it would take to know."""
 
 import math
-import shlex
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import get_args
 
-from runner.formats.result import Authority, RunResult
-from runner.formats.text import counted, dollars, one_line
+from runner.formats.result import Authority
+from runner.formats.text import counted, dollars
 from runner.reports.comparisons import Agents, Claim, mean_values, means
-from runner.reports.figures import rate_of, run_row, task_counts
+from runner.reports.figures import rate_of, task_counts
 from runner.reports.forecast import MAX_TASKS, tasks_to_settle
 from runner.reports.measures import ACCEPTANCE, COST, TOKENS, price_of
 from runner.reports.model import Decision, Group, NextStep, RunRow
+from runner.reports.next_step import Supply, next_step
 from runner.reports.wording import joined, percent, points_at_most, span
 
 MARGIN = 0.05
@@ -23,58 +21,55 @@ WORST_CASE = 0.4
 """Nor is it chosen until it is shown to be less than this far behind."""
 _FEWEST_SOLVED = 3
 _MAX_FORECASTS = 3
+_MAX_PRICES = 12
 
 
-@dataclass(frozen=True)
-class Supply:
-    """Where further tasks would come from."""
+def decide(agents: Agents, supply: Supply, retired: Collection[str] = ()) -> Decision:
+    """The choice of an agent that is better or cheaper than each of the others, or else what would settle it.
 
-    command: Sequence[str] = ()
-    """The words that resume the comparison, if the runs are those of one."""
-    tasks: int = 0
-    """How many its plan has."""
-    commits_left: int | None = None
-
-
-_UNKNOWN_SUPPLY = Supply()
-
-
-def standing(
-    results: Iterable[RunResult], same_fix: Mapping[str, str] | None = None, supply: Supply = _UNKNOWN_SUPPLY
-) -> Decision:
-    """The decision that a report would give, from the results of one sweep so far.
-
-    A task that is a copy of another's fix has that task's digest under its own in `same_fix`.
+    An agent that is retired, or was never judged, cannot hold up the choice among two or more others.
     """
-    by_agent = defaultdict(list)
-    for result in results:
-        row = run_row(result, one_line(result.agent.label or result.agent.name), result.task.name)
-        row.fix = (same_fix or {}).get(row.task_digest, row.task_digest)
-        by_agent[row.agent].append(row)
-    return decide(Agents(by_agent), supply)
-
-
-def decide(agents: Agents, supply: Supply = _UNKNOWN_SUPPLY) -> Decision:
-    """An agent is chosen if it is better or cheaper than each of the others."""
     order = agents.ranked
     if len(order) < 2:
-        return no_choice(
-            "there is no other agent to compare with" if order else "no agent has a run", agents.runs
-        )
+        return no_choice("there is no other agent to compare with", agents.runs)
+    if choice := _choice(agents, order):
+        return choice
+    active = [agent for agent in order if agent not in retired and task_counts(agents.runs[agent])]
+    if len(active) < 2:
+        decision = _undecided(agents, order, None)
+    else:
+        decision = _choice(agents, active) or _undecided(agents, active, supply)
+    clauses = []
+    if idle := [agent for agent in order if agent in retired]:
+        clauses.append(f"{joined(idle)} can gain no more tasks")
+    if len(active) > 1 and (aside := [agent for agent in order if agent not in active]):
+        clauses = [f"this leaves out {joined(aside)}, for want of judged attempts"]
+    return _with_clauses(decision, clauses)
+
+
+def _choice(agents: Agents, order: Sequence[str]) -> Decision | None:
     for agent in order:
         others = [other for other in order if other != agent]
         rivals = [other for other in others if not agents.claim(agent, other, ACCEPTANCE).is_found]
         if not rivals:
             return _better(agents, agent, others)
         if all(_is_cheaper(agents, agent, rival) for rival in rivals):
-            return _cheaper(agents, agent, rivals)
-    return _undecided(agents, order, supply)
+            return _cheaper(agents, agent, rivals, [other for other in others if other not in rivals])
+    return None
 
 
-def overall_decision(groups: Sequence[Group]) -> Decision:
-    """The decision of the table that has most right to make one, which is never chosen by its result."""
+def _with_clauses(decision: Decision, clauses: Sequence[str]) -> Decision:
+    sentence = "; ".join([decision.sentence.removesuffix("."), *clauses])
+    return decision.model_copy(update={"sentence": f"{sentence}."})
+
+
+def overall_decision(groups: Sequence[Group], lacking: int) -> Decision:
+    """The decision of the table that has most right to make one, which is never chosen by its result.
+
+    It also says how many attempts are missing or damaged, if any are.
+    """
     if not groups:
-        return no_choice("no run could be read", {})
+        return no_choice("there is no sound run", {})
 
     def standing_of(group: Group) -> tuple[bool, bool, int, int]:
         can_decide = group.ranked and len(group.agents) > 1
@@ -90,14 +85,16 @@ def overall_decision(groups: Sequence[Group]) -> Decision:
                 by_agent[agent] = [run for run in group.runs if run.agent == agent]
         reason = "no two ran on ranking tasks under the same conditions and authority"
         return no_choice(reason, dict(sorted(by_agent.items())))
-    clauses = [main.decision.sentence.removesuffix(".")]
+    clauses = []
     if main.authority == "exploratory":
         clauses.append("these are exploratory runs, which could be repeated until one passed")
     if outside:
         clauses.append(f"this leaves out {joined(outside)}, whose runs stand in another table")
     elif len(groups) > 1:
         clauses.append(f"this rests on one of {len(groups)} tables")
-    return main.decision.model_copy(update={"sentence": "; ".join(clauses) + "."})
+    if lacking:
+        clauses.append(f"the report lacks {counted(lacking, 'attempt')}")
+    return _with_clauses(main.decision, clauses)
 
 
 def no_choice(reason: str, by_agent: Mapping[str, Sequence[RunRow]]) -> Decision:
@@ -159,7 +156,7 @@ def _better(agents: Agents, agent: str, others: Sequence[str]) -> Decision:
     )
 
 
-def _cheaper(agents: Agents, agent: str, rivals: Sequence[str]) -> Decision:
+def _cheaper(agents: Agents, agent: str, rivals: Sequence[str], beaten: Sequence[str]) -> Decision:
     claims = {rival: agents.claim(agent, rival, ACCEPTANCE) for rival in rivals}
     closest = min(rivals, key=lambda rival: claims[rival].least_lead)
     claim = claims[closest]
@@ -168,7 +165,6 @@ def _cheaper(agents: Agents, agent: str, rivals: Sequence[str]) -> Decision:
     saving = f"{(COST if is_priced else TOKENS).claim} {joined(rivals)}"
     if not is_priced:
         saving += " (tokens stand for cost, for want of prices)"
-    beaten = [other for other in agents.ranked if other != agent and other not in rivals]
     if beaten:
         saving += f" and {ACCEPTANCE.claim} {joined(beaten)}"
     rates = _rates(claim, closest if rivals[1:] or beaten else None)
@@ -184,7 +180,8 @@ def _cheaper(agents: Agents, agent: str, rivals: Sequence[str]) -> Decision:
     )
 
 
-def _undecided(agents: Agents, order: Sequence[str], supply: Supply) -> Decision:
+def _undecided(agents: Agents, order: Sequence[str], supply: Supply | None) -> Decision:
+    """The standing of agents of which none can be chosen. With no supply, more tasks cannot be had."""
     leader = order[0]
     claims = {other: agents.claim(leader, other, ACCEPTANCE) for other in order[1:]}
     rivals = [other for other, claim in claims.items() if not claim.is_found]
@@ -193,9 +190,6 @@ def _undecided(agents: Agents, order: Sequence[str], supply: Supply) -> Decision
         return no_choice(reason, {agent: agents.runs[agent] for agent in order})
     rival, claim = rivals[0], claims[rivals[0]]
     gap = max(-min(claims[each].least_lead, claims[each].opposite.least_lead) for each in rivals)
-    step = _next_step(
-        agents, max(_tasks_to_settle(agents, leader, each) for each in rivals[:_MAX_FORECASTS]), claim, supply
-    )
     if gap < 0.99:
         ruled_out = f"with 95% confidence the gap is at most {points_at_most(gap)}"
     else:
@@ -206,7 +200,12 @@ def _undecided(agents: Agents, order: Sequence[str], supply: Supply) -> Decision
     if claim.mean_lead(claim.judged) == 0 and not rivals[1:]:
         clauses = [f"No choice yet: {among} are level ({rates}), and {ruled_out}"]
     clauses += _passed_over(agents, leader, rival)
-    clauses += [_next_words(step), _prices(agents.runs, order)]
+    step = None
+    if supply:
+        tasks = max(_tasks_to_settle(agents, leader, each) for each in rivals[:_MAX_FORECASTS])
+        step = next_step(tasks, [agents.runs[agent] for agent in order], supply)
+        clauses.append(_next_words(step))
+    clauses.append(_prices(agents.runs, order))
     return Decision(
         status="undecided",
         agent=None,
@@ -239,31 +238,6 @@ def _tasks_to_settle(agents: Agents, leader: str, rival: str) -> int:
         if saving.p < saving.level and not (saving.is_ahead and _saves_where_it_solves(agents, agent, other)):
             is_usable = False
     return tasks_to_settle(acceptance, price if is_usable else None, MARGIN, WORST_CASE)
-
-
-def _next_step(agents: Agents, tasks: int, claim: Claim, supply: Supply) -> NextStep:
-    costs = [_cost_of_a_task(runs) for runs in agents.runs.values() if any(run.model for run in runs)]
-    known = [cost for cost in costs if cost is not None]
-    total = max(supply.tasks, len(claim.judged) + tasks)
-    unrun = max(0, supply.tasks - len({run.task_digest for runs in agents.runs.values() for run in runs}))
-    if not unrun:
-        total = max(supply.tasks, len(claim.judged)) + tasks
-    available = None if supply.commits_left is None else supply.commits_left + unrun
-    words = supply.command or ("replay", "compare", "REPOSITORY", "--agent", "AGENT...", "--out", "FOLDER")
-    return NextStep(
-        tasks=tasks,
-        cost_usd=round(tasks * sum(known), 6) if known and known == costs else None,
-        command=one_line(shlex.join([*words, "--tasks", str(total), "--until-decided"])),
-        tasks_available=available,
-        history_suffices=None if available is None else tasks <= available,
-    )
-
-
-def _cost_of_a_task(runs: Sequence[RunRow]) -> float | None:
-    """What all of an agent's attempts at one task cost, on average."""
-    started = [run for run in runs if run.counts(late_stops=True)]
-    cost = mean_values(runs).get(COST.name)
-    return None if cost is None else cost * len(started) / len({run.task_digest for run in started})
 
 
 def _next_words(step: NextStep) -> str:
@@ -303,4 +277,4 @@ def _prices(by_agent: Mapping[str, Sequence[RunRow]], order: Sequence[str]) -> s
     if not known:
         return "no cost is known"
     verb = "costs" if any(each.get(COST.name) for each in by_measure.values()) else "takes"
-    return f"an attempt {verb} {joined(known)}"
+    return f"an attempt {verb} {joined(known, _MAX_PRICES)}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from runner.formats.text import one_line
 from runner.reports.model import Report
+from runner.reports.next_step import shareable_command
 from runner.reports.tables import Table, blocks, report_title
 
 MARK = "<!-- replay report -->"
@@ -29,7 +30,7 @@ def render_markdown(report: Report) -> str:
         elif block.role == "decision":
             parts.append(escape(block.text))
         elif block.role == "command":
-            parts.append(f"    {one_line(block.text)}")
+            parts.append(f"    {shareable_command(block.text)}")
         else:
             parts.append(("### " if block.role == "heading" else "- ") + escape(block.text))
     return re.sub(r"(?m)^(- .*\n)\n(?=- )", r"\1", "\n\n".join(parts)) + "\n"

@@ -64,9 +64,11 @@ def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) ->
                     **entry.model_dump(include={"attempt", "authority", "run_id", "outcome"}),
                 )
             )
+    retired = retired_contracts(sources)
     spending = {digest for digest, _, authority in made if authority == "authoritative"}
     for digest, contract in contracts.items():
-        if contract.replacement:  # It plans nothing: it is for whichever attempts stop.
+        # A replacement's contract plans nothing: it is for whichever attempts stop.
+        if contract.replacement or digest in retired:
             continue
         # A sweep does not attempt a task that failed calibration.
         if digest in spending or (digest in planned and sources.calibrated.get(contract.task.digest, True)):
@@ -79,14 +81,24 @@ def unmade_in_sweeps(sources: Sources) -> Counter[str]:
     runs = sources.runs.values()
     names = name_all([*(run.contract for run in runs), *_planned_contracts(sources)])
     made = {(run.result.contract_digest, run.result.attempt) for run in runs}
+    retired = retired_contracts(sources)
     unmade: Counter[str] = Counter()
     for sweep, contracts in sources.sweeps:
         for cell in sweep.cells:
             contract = contracts[cell.name]
-            if sources.calibrated.get(contract.task.digest, True):
+            if cell.contract_digest not in retired and sources.calibrated.get(contract.task.digest, True):
                 attempts = sweep.attempts_of(cell)
                 unmade[names.agent(contract)] += sum((cell.contract_digest, n) not in made for n in attempts)
     return +unmade
+
+
+def retired_contracts(sources: Sources) -> dict[str, Contract]:
+    """By digest, the contracts of agents that a sweep keeps for their runs and gives no more attempts."""
+    found = {}
+    for sweep, contracts in sources.sweeps:
+        retired = {agent.id for agent in sweep.agents if agent.retired}
+        found |= {cell.contract_digest: contracts[cell.name] for cell in sweep.cells if cell.agent in retired}
+    return found
 
 
 def _planned_contracts(sources: Sources) -> list[Contract]:

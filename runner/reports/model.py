@@ -258,7 +258,7 @@ class Regression(Record):
     rates: list[RateCheck] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     status: Literal["passed", "failed", "undecided"] = "passed"
-    """`undecided`: nothing failed, but stops or missing attempts leave some agent in doubt."""
+    """`undecided`: nothing failed, but stops, missing attempts or too little data leave some agent in doubt."""
 
 
 class Missing(Record):

@@ -22,6 +22,7 @@ from runner.reports import tables, wording
 from runner.reports.details import run_details, task_details
 from runner.reports.measures import price_of
 from runner.reports.model import Group, Report, RunRow, TaskRow
+from runner.reports.next_step import shareable_command
 from runner.reports.plotting import cost_plot
 
 MARK = "<!doctype html><!-- replay report -->"
@@ -51,6 +52,7 @@ def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False)
         tables=tables,
         words=wording,
         price_of=price_of,
+        command=shareable_command(tables.next_command(report.decision) or ""),
         counted=counted,
         cells=_cells,
         cost_plot=cost_plot,
@@ -77,7 +79,7 @@ def _data(
     def place(value: object) -> int:
         text = _json(value)
         if (key := hashlib.sha256(text.encode()).digest()) not in places:
-            unwritten.append("," * bool(places) + text)
+            unwritten.append(f",{text}" if places else text)
             places[key] = len(places)
         return places[key]
 

@@ -101,9 +101,14 @@ def judge(
     statuses = {each.status for each in changes} | {each.status for each in rates}
     if statuses & {"fell", "below"}:
         found.status = "failed"
-    elif statuses & {"stopped", "incomplete"}:
+    elif statuses & {"stopped", "incomplete"} or any(map(_is_unexplained_drop, changes)):
         found.status = "undecided"
     return found
+
+
+def _is_unexplained_drop(change: Change) -> bool:
+    """Whether the rate went down in a check that could not have failed."""
+    return change.status == "too-little-data" and (change.now.rate or 0) < (change.before.rate or 0) - 1e-9
 
 
 def fall_p(pairs: Collection[tuple[Outcomes, Outcomes]]) -> float:

@@ -13,7 +13,9 @@ from runner.tasks.folder import find_task
 
 
 def repository_of(result: RunResult, contract: Contract) -> str | None:
-    """The repository's name, if the run's task is on this machine."""
+    """The repository's name. Where the result does not hold it, the task does, if that is on this machine."""
+    if result.task.summary and result.task.summary.repository:
+        return result.task.summary.repository
     try:
         return find_task(contract, []).spec.source.repository
     except BadInput:

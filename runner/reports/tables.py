@@ -19,9 +19,11 @@ from runner.reports.model import (
     Subset,
     TaskRow,
 )
+from runner.reports.settings import condition_words
 from runner.reports.wording import NONE, amount, duration, fraction, joined, p_value, percent, span
 
 MAX_ROWS = 20
+_MAX_PAIR_TABLES = 10
 _TITLES = {
     "authoritative": "Authoritative runs",
     "exploratory": "Exploratory runs",
@@ -57,7 +59,9 @@ class Line:
 
 def blocks(report: Report) -> Iterator[Line | Table]:
     """The whole report in order, for a format that is read from top to bottom."""
-    yield from _decision_lines(report.decision)
+    yield Line(report.decision.sentence, "decision")
+    if command := next_command(report.decision):
+        yield Line(command, "command")
     if report.regression:
         yield from regression_blocks(report.regression)
     for group in report.groups:
@@ -69,8 +73,6 @@ def blocks(report: Report) -> Iterator[Line | Table]:
         others = (costs_table, differences_table, stops_table, replacements_table, reviews_table)
         yield from (table for make in others if (table := make(group)).rows)
         yield from _findings(group)
-        if (table := measures_table(group)).rows:
-            yield from _shortened(table)
         for subset in group.subsets:
             yield Line(subset_title(subset), "heading")
             if subset.tasks:
@@ -92,10 +94,9 @@ def blocks(report: Report) -> Iterator[Line | Table]:
     yield from (Line(note, "note") for note in report.notes)
 
 
-def _decision_lines(decision: Decision) -> Iterator[Line]:
-    yield Line(decision.sentence, "decision")
-    if decision.next and decision.next.tasks_available != 0:
-        yield Line(decision.next.command, "command")
+def next_command(decision: Decision) -> str | None:
+    """The command that would settle a decision, unless the history has no task left for it."""
+    return decision.next.command if decision.next and decision.next.tasks_available != 0 else None
 
 
 def report_title(report: Report) -> str:
@@ -108,8 +109,11 @@ def _shortened(table: Table) -> Iterator[Line | Table]:
         yield Line(f"{len(table.rows) - MAX_ROWS:,} more rows are in --json and --html.", "warning")
 
 
-def _findings(ranking: Group | Subset) -> Iterator[Line]:
-    yield from (Line(f"{each.verdict} {evidence(each)}", "finding") for each in ranking.comparisons)
+def _findings(ranking: Group | Subset) -> Iterator[Line | Table]:
+    for place, pair in enumerate(ranking.comparisons):
+        yield Line(f"{pair.verdict} {evidence(pair)}", "finding")
+        if isinstance(ranking, Group) and pair.measures and place < _MAX_PAIR_TABLES:
+            yield measures_table(pair)
     if ranking.too_few_tasks:
         yield Line(ranking.too_few_tasks, "warning")
 
@@ -124,8 +128,9 @@ def regression_blocks(found: Regression) -> Iterator[Line | Table]:
 
 
 def regression_title(found: Regression) -> str:
-    unsure = found.status == "passed" and any(each.status == "too-little-data" for each in found.changes)
-    return f"Regression check: {'too little data to tell' if unsure else found.status}"
+    if found.status != "failed" and any(each.status == "too-little-data" for each in found.changes):
+        return "Regression check: too little data to tell"
+    return f"Regression check: {found.status}"
 
 
 def changed_tasks_table(found: Regression) -> Table:
@@ -171,11 +176,11 @@ def task_notes(group: Group) -> list[str]:
 
 
 def title(group: Group) -> str:
-    conditions = ", ".join(f"{name} {value}" for name, value in group.conditions.items())
+    conditions = ", ".join(condition_words(name, value) for name, value in group.conditions.items())
     return (
         _TITLES[group.authority]
         + ("" if group.ranked else ", unranked")
-        + (conditions and f" ({conditions})")
+        + (f" ({conditions})" if conditions else "")
     )
 
 
@@ -189,7 +194,7 @@ def agents_table(group: Group) -> Table:
         "agent",
         "accepted",
         "95% interval",
-        "an attempt",
+        "per attempt",
         f"pass@{group.k}",
         "failures",
         "stops",
@@ -213,24 +218,16 @@ def agents_table(group: Group) -> Table:
     return Table(headers, rows)
 
 
-def measures_table(group: Group) -> Table:
-    """Each two agents on each measure."""
+def measures_table(pair: Comparison) -> Table:
+    """Two agents on each measure, with the first one's value first."""
     rows = []
-    for pair in group.comparisons:
-        for measure in MEASURES:
-            if (found := pair.measures.get(measure.name)) is None:
-                continue
-            loser = pair.second if found.winner == pair.first else pair.first
-            rows.append(
-                (
-                    f"{pair.first} against {pair.second}",
-                    measure.name,
-                    f"{measure.show(found.first_mean)} against {measure.show(found.second_mean)}",
-                    *_gap(found),
-                    f"{found.winner} {measure.claim} {loser}" if found.winner else "none",
-                )
-            )
-    return Table(("agents", "measure", "means", "gap", "95% interval", "finding"), rows)
+    for measure in MEASURES:
+        if found := pair.measures.get(measure.name):
+            first = measure.show(found.first_mean).removesuffix(f" {measure.name}")
+            values = f"{first} against {measure.show(found.second_mean)}"
+            finding = f"{found.winner} {measure.claim.removesuffix(' than')}" if found.winner else "none"
+            rows.append((measure.name, values, *_gap(found), finding))
+    return Table(("measure", "means", "gap", "95% interval", "finding"), rows)
 
 
 def _gap(found: MeasureComparison) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from runner.evidence.sources import Sealed
-from runner.formats.review import TaskSummary
+from runner.formats.review import UNFINISHED_SUITE, TaskSummary
 from runner.formats.text import one_line
 from runner.reports.comparisons import Agents, compare, too_few_tasks
 from runner.reports.figures import rate_of, task_counts
@@ -55,8 +55,13 @@ def subsets(
 def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) -> TaskRow:
     # A title can be set, and a concern dismissed, between two runs of one task.
     latest = sorted(runs, key=lambda run: run.result.started_at, reverse=True)
-    summary = next(filter(None, (run.result.task.summary for run in latest)), TaskSummary())
+    summaries = [run.result.task.summary for run in latest if run.result.task.summary]
+    summary = summaries[0] if summaries else TaskSummary()
     title = summary.title or next(filter(None, map(_first_line_of_prompt, latest)), "")
+    concerns = summary.concerns
+    # Only a run whose patch passed the hidden tests can find that the whole suite does not finish.
+    if any(UNFINISHED_SUITE in (each.concerns or ()) for each in summaries):
+        concerns = [*(concerns or []), UNFINISHED_SUITE]
     solvers = {row.agent for row in rows if row.outcome == "accepted"}
     telling = len(agents) > 1 and agents == {row.agent for row in rows if not row.stop}
     return TaskRow(
@@ -64,7 +69,7 @@ def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) 
         digest=rows[0].task_digest,
         title=one_line(title if len(title) <= _MAX_TITLE else f"{title[:_MAX_TITLE]}..."),
         date=_day(summary.date),
-        concerns=summary.concerns and list(dict.fromkeys(summary.concerns)),
+        concerns=concerns and list(dict.fromkeys(concerns)),
         solved_by=None if not telling else "every" if solvers == agents else "some" if solvers else "none",
     )
 

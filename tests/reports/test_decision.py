@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from runner.formats.model import Usage
 from runner.formats.result import AgentRecord, RunResult, StopRecord, TaskRecord
 from runner.reports.comparisons import Agents, compare, level_of
-from runner.reports.decision import Supply, standing
+from runner.reports.decision import decide
 from runner.reports.figures import run_row
 from runner.reports.measures import MEASURES
+from runner.reports.next_step import Supply, shareable_command
 from runner.reports.sequential import Evidence
 
 OUTCOMES = {"+": "accepted", "-": "rejected", "l": "stopped", "e": "stopped"}
@@ -46,6 +47,10 @@ def results(agent, fates, cost=None, tokens=0):
 def agents_of(runs):
     names = dict.fromkeys(run.agent.name for run in runs)
     return Agents({a: [run_row(run, a, run.task.name) for run in runs if run.agent.name == a] for a in names})
+
+
+def standing(runs, left=None, retired=()):
+    return decide(agents_of(runs), Supply("add {}".format, commits_left=left), retired)
 
 
 def test_the_agent_that_is_accepted_more_often_is_chosen_whatever_it_costs():
@@ -113,11 +118,11 @@ def test_among_three_the_choice_must_hold_against_each_other_agent():
 )
 def test_an_open_question_comes_with_what_would_settle_it(left, suffices, words):
     runs = results("a", "+ + + + + + + -", 0.5) + results("b", "+ + - - - - - -", 0.5)
-    decision = standing(runs, supply=Supply(["replay", "compare", "my repo"], 8, left))
+    decision = standing(runs, left)
     step = decision.next
     assert (decision.status, step.history_suffices) == ("undecided", suffices)
     assert 3 <= step.tasks <= 16 and step.cost_usd == step.tasks
-    assert step.command == f"replay compare 'my repo' --tasks {8 + step.tasks} --until-decided"
+    assert step.command == f"add {step.tasks}"
     assert words in decision.sentence and "88% against 25%" in decision.sentence
 
 
@@ -133,11 +138,19 @@ def test_one_agent_gets_its_rate_and_cost_and_no_next_step():
     assert "75% accepted on 4 tasks" in decision.sentence and "$0.25" in decision.sentence
 
 
-def test_twins_of_one_fix_count_once():
-    runs = results("a", "+ " * 12) + results("b", "- " * 12)
-    assert standing(runs).status == "better"
-    decision = standing(runs, {f"t{task}": f"t{task % 4}" for task in range(12)})
-    assert (decision.status, decision.tasks) == ("undecided", 4)
+def test_an_agent_that_can_gain_no_tasks_does_not_hold_up_the_others():
+    runs = results("a", "+ " * 12) + results("old", "+ + +")
+    assert standing(runs, retired={"old"}).next is None
+    runs += results("b", "- " * 12)
+    assert standing(runs).status == "undecided"
+    decision = standing(runs + results("broken", "e e e"), retired={"old"})
+    assert (decision.status, decision.agent) == ("better", "a")
+    assert "leaves out old and broken" in decision.sentence
+
+
+def test_a_shared_command_holds_no_path_of_the_machine():
+    command = "replay compare '/srv/ann/my shop' --out /srv/ann/trial --tasks 9"
+    assert shareable_command(command) == "replay compare '.../my shop' --out .../trial --tasks 9"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+import runner
 from runner.evidence.ledger import Ledger
 from runner.evidence.sources import gather
 from runner.reports.build import build_report
@@ -85,6 +86,69 @@ def test_unequal_conditions_are_not_ranked_together_and_are_named(run, tmp_path,
     report = report_on(tmp_path)
     assert [(list(group.conditions), group.comparisons) for group in report.groups] == [([name], [])] * 2
     assert f"differ in {name}," in report.notes[0]
+
+
+def test_every_format_opens_with_the_decision(run, tmp_path):
+    copy_runs(run, tmp_path / "runs", "only", "+ -")
+    shown = replay("report", "runs", "--markdown", "r.md", "--html", "r.html", cwd=tmp_path, expect=0).out
+    sentence = runner.report(tmp_path / "runs").decision.sentence
+    assert "rank nobody (2 uncalibrated)" in sentence and shown.splitlines()[0] == sentence
+    assert (tmp_path / "r.md").read_text().split("\n\n")[2] == sentence
+    assert sentence in (tmp_path / "r.html").read_text()
+
+
+def test_of_several_tables_the_one_with_most_authority_decides_and_says_whom_it_leaves_out(run, tmp_path):
+    copy_runs(run, tmp_path, "a", "+ - -", authority="authoritative")
+    copy_runs(run, tmp_path, "b", "+ " * 8, authority="exploratory")
+    assert "no two ran" in report_on(tmp_path).decision.sentence
+    copy_runs(run, tmp_path, "c", "- " * 8, authority="exploratory")
+    assert "these are exploratory runs" in report_on(tmp_path).decision.sentence
+    copy_runs(run, tmp_path, "b", "+ + -", authority="authoritative")
+    report = report_on(tmp_path)
+    assert [group.decision.status for group in report.groups] == ["undecided", "better"]
+    assert report.decision.status == "undecided" and "leaves out c," in report.decision.sentence
+
+
+def test_edited_copies_of_a_task_count_as_one_and_pair_only_with_themselves(run, tmp_path):
+    def edited(number):
+        def edit(result, contract, out):
+            contract.task.digest = result.task.digest = f"{number:064}"
+
+        return edit
+
+    for number in range(9):
+        copy_run(run, tmp_path, "a", "copied", "+", edit=edited(number))
+        copy_run(run, tmp_path, "b", "copied", "-" if number else "+", edit=edited(number or 99))
+    for agent in "ab":
+        copy_run(run, tmp_path, agent, "other", "-")
+    report = report_on(tmp_path)
+    (group,) = report.groups
+    assert (group.agents[0].rate, group.agents[0].tasks) == (0.5, 2)
+    assert (group.comparisons[0].tasks, group.comparisons[0].difference) == (2, 0.5)
+    assert report.decision.status == "undecided" and "same fix count as one" in group.notes[-1]
+
+
+@pytest.mark.slow
+def test_only_runs_on_the_same_repository_are_missing(fresh_home, tmp_path):
+    runs = []
+    with ScriptedModel() as model:
+        for number, name in enumerate(("shop", "shop", "blog")):
+            repo = harness.Repo(tmp_path / str(number) / name)
+            repo.commit(harness.TINY_BASE | {"own.txt": str(number)})
+            repo.commit(harness.TINY_CHANGE)
+            task = harness.freeze(repo, tmp_path / f"task{number}", setup="", test="sh run.sh", repeat=1)
+            runs.append(
+                harness.run(harness.lock(task, command="true", model=model.name, model_url=model.url))
+            )
+    given, omitted, foreign = runs
+    report = runner.report(given.path)
+    assert ([each.run_id for each in report.missing], report.repositories) == (
+        [omitted.result.run_id],
+        ["shop"],
+    )
+    assert runner.report(foreign.path).missing == []
+    shutil.rmtree(omitted.path)
+    assert "1 more run of these models" in " ".join(runner.report(given.path).notes)
 
 
 def test_namesakes_that_differ_are_kept_apart(run, tmp_path):
@@ -182,11 +246,17 @@ def test_a_sweep_is_reported_audited_shown_and_packed_whole(tiny, tmp_path):
         ("idle", 2, "sweep")
     ]
     assert replay("show", archive, "--json", expect=0).json["sealed"] == 3
+    assert report["decision"]["next"]["command"].endswith("--dispatch --extend")
+    assert report["decision"]["sentence"].endswith("the report lacks 1 attempt.")
+    for calibration in (tmp_path / "s/calibration", *tmp_path.glob("s/calibration/*")):
+        loose = runner.report([tmp_path / "s/runs", calibration])
+        assert (loose.left_out, loose.groups[0].ranked) == ([], True)
     status = next(tmp_path.glob("s/calibration/*/status.json"))
     status.write_text(status.read_text() + " ")
     (finding,) = replay("audit", tmp_path / "s", "--json", expect=1).json["findings"]
     assert finding["path"] == str(status.relative_to(tmp_path / "s"))
     assert not report_on(tmp_path / "s", calibrated=False).groups[0].ranked
+    assert not runner.report([tmp_path / "s/runs", status.parent]).groups[0].ranked
 
 
 @pytest.mark.slow

@@ -71,9 +71,9 @@ def test_the_grid_and_chart_show_every_attempt_and_interval(browser, file):
         counts = [page.locator(f"button.{name}").count() for name in ("accepted", "rejected", "stopped")]
         assert counts == [5, 5, 2]
         row = page.locator(".agents tbody tr").first
-        expect(row.locator(".rate")).to_have_text("80% 4 of 5")
+        expect(row.locator(".rate")).to_have_text("83% 4 of 5")
         chart, dot = (row.locator(name).last.bounding_box() for name in ("svg", "circle"))
-        assert (dot["x"] + dot["width"] / 2 - chart["x"]) / chart["width"] == pytest.approx(0.8, abs=0.01)
+        assert (dot["x"] + dot["width"] / 2 - chart["x"]) / chart["width"] == pytest.approx(5 / 6, abs=0.01)
         expect(page.get_by_role("region", name="Stops")).to_contain_text("model-unavailable")
         expect(page.locator(".pairs")).to_contain_text("cannot tell first and second apart")
 

@@ -1,5 +1,6 @@
 import random
 import re
+import shutil
 
 import pytest
 
@@ -12,6 +13,7 @@ from runner.reports.regression import fall_p, judge, runs_by_agent
 from runner.reports.statistics import ALPHA
 from support.cli import replay
 from support.reports import copy_run, copy_runs
+from support.sweeps import Planned, command
 
 
 def sides_of(folder):
@@ -50,7 +52,7 @@ def test_the_command_fails_on_a_real_fall_names_its_tasks_and_passes_on_noise(ru
     [
         ("+ + + + + +", "- - - - - -", "fell", "failed"),
         ("++++++", "------", "fell", "failed"),
-        ("+ + +", "- - -", "too-little-data", "passed"),
+        ("+ + +", "- - -", "too-little-data", "undecided"),
         ("+++ ---", "--- +++", "too-little-data", "passed"),
         ("++++++ ------", "------ ++++++", "no-fall", "passed"),
         ("--- ---", "+++ +++", "rose", "passed"),
@@ -74,6 +76,25 @@ def test_a_minimum_rate_is_never_met_by_stopping(run, tmp_path, now, status):
     (check,) = judged(run, tmp_path, None, now, 0.75).rates
     assert check.status == status
     assert ("too little data" in check.verdict) == (status != "stopped")
+
+
+@pytest.mark.slow
+def test_a_sweep_that_lacks_most_of_its_attempts_passes_no_check(tiny, tmp_path):
+    planned = Planned(tmp_path, [tiny], {"a": command(), "b": command()}, attempts=3)
+    replay(*planned.dispatch, expect=0)
+    whole, cut = planned.out, shutil.copytree(planned.out, tmp_path / "cut")
+
+    def statuses(new, old):
+        found = runner.report(new, baseline=old, min_rate=0.5).regression
+        return found.status, [each.status == "incomplete" for each in (*found.changes, *found.rates)]
+
+    shutil.rmtree(*cut.glob("runs/*--b--3"))
+    assert statuses(whole, whole) == statuses(cut, cut) == ("passed", [False] * 4)
+    for attempt in (2, 1):
+        shutil.rmtree(*cut.glob(f"runs/*--b--{attempt}"))
+        assert statuses(cut, cut) == ("undecided", [False, True, False, True])
+    shown = replay("report", cut, "--min-rate", "0.5", expect=3).out
+    assert shown.startswith("Regression check: undecided") and "0 of 3 planned attempts" in shown
 
 
 def test_sweeps_with_no_agent_or_no_task_in_common_are_refused(run, tmp_path):

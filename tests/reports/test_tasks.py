@@ -48,6 +48,18 @@ def test_agents_are_ranked_with_and_without_doubtful_tasks(folder):
         assert "Never reviewed, and so not counted as doubtful: 1 task." in text
 
 
+def test_a_part_of_the_tasks_can_only_confirm_a_winner(run, tmp_path):
+    def doubt(result, contract, out):
+        if int(result.task.name.removeprefix("task-")) >= 9:
+            result.task.summary = TaskSummary(concerns=["weak-tests"])
+
+    for name, last, winner in (("agreeing", "+-", "a"), ("opposed", "-+", None)):
+        copy_runs(run, tmp_path / name, "a", "+ " * 9 + f"{last[0]} " * 4, edit=doubt)
+        copy_runs(run, tmp_path / name, "b", "- " * 9 + f"{last[1]} " * 4, edit=doubt)
+        (pair,) = report_on(tmp_path / name).groups[0].subsets[0].comparisons
+        assert (pair.wins, pair.losses, pair.winner) == (9, 0, winner)
+
+
 def test_each_task_has_its_subject_its_date_and_who_solved_it(folder):
     report = report_on(folder)
     assert [(row.title, row.date, row.solved_by) for row in report.groups[0].task_rows] == [

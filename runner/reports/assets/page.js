@@ -3,7 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const dialog = document.querySelector("dialog");
-let data, opener, pressed;
+let data, opener, pressed, leaving;
 
 function make(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -99,17 +99,23 @@ function patches(mark) {
   const run = runOf(mark);
   const task = taskOf(mark);
   const others = [...mark.closest("tr").querySelectorAll(".mark")].filter((each) => each !== mark).map(runOf);
-  const choices = others.map((other) => [`${attemptName(other)} (${other.outcome})`, item(other.diff)]);
-  if (task.reference) choices.unshift(["The reference fix", task.reference]);
-  const sides = make("div", "sides", make("div", "", diff(item(run.diff))));
-  if (!choices.length) return sides;
-  const select = make("select", "", ["nothing", ...choices.map(([name]) => name)].map((name) => make("option", "", name)));
+  const choices = others.map((other) => [other.run_id, `${attemptName(other)} (${other.outcome})`, item(other.diff)]);
+  if (task.reference) choices.unshift(["reference", "The reference fix", task.reference]);
+  const sides = make("div", "sides");
+  const select = make("select", "", new Option("nothing", ""), choices.map(([id, name]) => new Option(name, id)));
+  const fill = (wanted) => {
+    const [id, name, patch] = choices.find(([id]) => id === wanted) ?? [""];
+    const side = (title, files) => make("div", "", id && make("h4", "", title), diff(files));
+    select.value = id;
+    sides.replaceChildren(side(`This run: ${attemptName(run)}`, item(run.diff)));
+    if (id) sides.append(side(name, patch));
+  };
   select.addEventListener("change", () => {
-    const own = [`This run: ${attemptName(run)}`, item(run.diff)];
-    const shown = select.selectedIndex ? [own, choices[select.selectedIndex - 1]] : [["", own[1]]];
-    sides.replaceChildren(...shown.map(([name, patch]) => make("div", "", name && make("h4", "", name), diff(patch))));
+    history.replaceState(history.state, "", address({ with: select.value }));
+    fill(select.value);
   });
-  return [make("label", "beside", "Compare with", select), sides];
+  fill(view().get("with"));
+  return choices.length ? [make("label", "beside", "Compare with", select), sides] : sides;
 }
 
 function steps(list) {
@@ -130,6 +136,7 @@ function probes(cells) {
   const rows = cells.map(([profile, probe, expected, status, detail]) =>
     make("tr", "", [profile, probe, `must be ${expected}`, badge(status), detail].map((cell) => make("td", "", cell))));
   const table = make("div", "scroll", make("table", "", make("tbody", "", rows)));
+  Object.assign(table, { tabIndex: 0, role: "region", ariaLabel: "Probes" });
   const meaning = make("p", "quiet", "Before the agent starts, each probe tests one thing that the sandbox must allow or deny.");
   return fold(cells.length ? `Probes: ${passed} of ${cells.length} passed` : "Probes: not run", [meaning, table]);
 }
@@ -185,14 +192,31 @@ function show(node) {
   if (!dialog.contains(document.activeElement)) byId("run").focus();
 }
 
-const linkTo = (node) =>
-  node.matches(".mark") ? `#run=${encodeURIComponent(runOf(node).run_id)}` : `#task=${taskOf(node).id}`;
-const isLink = () => /^#(run|task)=/.test(location.hash);
+// The address holds the whole view: the filters, the open run or task, and the patch beside the run's.
+const view = () => new URLSearchParams(location.hash.slice(1));
+const CLOSED = { run: "", task: "", with: "" };
+const linkTo = (node) => (node.matches(".mark") ? ["run", runOf(node).run_id] : ["task", taskOf(node).id]);
 
+// The present address with some keys changed. An empty value takes its key out.
+function address(changes) {
+  const keys = Object.entries({ ...Object.fromEntries(view()), ...changes });
+  const hash = new URLSearchParams(keys.filter(([, value]) => value)).toString();
+  return location.href.split("#")[0] + (hash && `#${hash}`);
+}
+
+// Whatever is open has one entry in the history, right after that of the report, so that closing it is going back.
 function open(node) {
-  history[dialog.open ? "replaceState" : "pushState"](history.state, "", linkTo(node));
+  if (leaving) return;
+  const [key, id] = linkTo(node);
+  history[dialog.open ? "replaceState" : "pushState"]({ opened: true }, "", address({ ...CLOSED, [key]: id }));
   byId("lost").hidden = true;
   show(node);
+}
+
+function leave() {
+  if (leaving || !history.state?.opened) return;
+  leaving = true;
+  history.back();
 }
 
 const marksOf = (node) => [...node.querySelectorAll("button.mark:enabled")];
@@ -235,11 +259,16 @@ function filter(card) {
 const cards = [...document.querySelectorAll(".attempts")];
 const controls = [...document.querySelectorAll(".tools :is(input, select)")];
 
+const keyOf = (control) => {
+  const place = cards.indexOf(control.closest(".attempts"));
+  return (control.matches("input") ? "filter" : "show") + (place ? place + 1 : "");
+};
+
 for (const card of cards) {
   const table = card.querySelector("table");
-  card.addEventListener("input", () => {
+  card.addEventListener("input", ({ target }) => {
     filter(card);
-    history.replaceState({ filters: controls.map((control) => control.value) }, "");
+    history.replaceState(null, "", address({ [keyOf(target)]: target.value }));
   });
   table.addEventListener("click", ({ target }) => target.matches("button") && open(target));
   table.addEventListener("focusin", ({ target }) => {
@@ -266,18 +295,33 @@ function turn(step) {
   if (mark) open(mark);
 }
 
-// The address says what is open, and its entry in the history holds the filters.
-function followHistory() {
-  const filters = history.state?.filters;
-  if (filters) controls.forEach((control, index) => (control.value = filters[index] ?? ""));
+function followAddress() {
+  leaving = false;
+  const wanted = view();
+  for (const control of controls) {
+    control.value = wanted.get(keyOf(control)) ?? "";
+    if (control.selectedIndex < 0) control.value = "";
+  }
   cards.forEach(filter);
-  const node = isLink() && [...document.querySelectorAll(".grid button")].find((each) => linkTo(each) === location.hash);
+  const key = ["run", "task"].find((name) => wanted.has(name));
+  const isWanted = (node) => linkTo(node).join("=") === `${key}=${wanted.get(key)}`;
+  const node = key && [...document.querySelectorAll(".grid button")].find(isWanted);
   const lost = byId("lost");
-  lost.hidden = !isLink() || Boolean(node);
-  if (node) return show(node);
+  lost.hidden = !key || Boolean(node);
+  if (node) {
+    if (!history.state?.opened) {
+      // Whoever came by a link has no entry for the report to go back to.
+      const link = location.href;
+      history.replaceState(null, "", address(CLOSED));
+      history.pushState({ opened: true }, "", link);
+    }
+    show(node);
+    if (wanted.has("with")) dialog.querySelector(".beside")?.scrollIntoView();
+    return;
+  }
   dialog.close();
   if (lost.hidden) return;
-  lost.textContent = `This report has no ${location.hash.slice(1, 200).replace("=", " ")}. The link may be for another report.`;
+  lost.textContent = `This report has no ${key} ${wanted.get(key).slice(0, 200)}. The link may be for another report.`;
   lost.scrollIntoView({ block: "center" });
 }
 
@@ -293,20 +337,24 @@ function setTheme(theme) {
 
 byId("previous").addEventListener("click", () => turn(-1));
 byId("next").addEventListener("click", () => turn(1));
-byId("close").addEventListener("click", () => dialog.close());
+byId("close").addEventListener("click", leave);
 // A drag between the text and the backdrop is also a click on the dialog, whichever way it goes.
 dialog.addEventListener("pointerdown", ({ target }) => (pressed = target));
 dialog.addEventListener("pointerup", ({ target }) => (pressed = target === pressed && target));
-dialog.addEventListener("click", () => pressed === dialog && dialog.close());
+dialog.addEventListener("click", () => pressed === dialog && leave());
 dialog.addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   pressed = null;
-  if (step && !event.altKey && !event.metaKey && !event.shiftKey && !event.target.matches("select")) turn(step);
+  if (step && !event.altKey && !event.metaKey && !event.shiftKey && !event.target.closest("select, .scroll")) turn(step);
+});
+dialog.addEventListener("cancel", (event) => {
+  event.preventDefault();
+  leave();
 });
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
   pressed = null;
-  if (location.hash === linkTo(opener)) history.pushState(history.state, "", location.href.split("#")[0]);
+  leave(); // A browser may close it without asking.
   if (byId("lost").hidden) opener.focus();
 });
 byId("theme").addEventListener("click", () => {
@@ -314,7 +362,14 @@ byId("theme").addEventListener("click", () => {
   const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   setTheme(dark ? "light" : "dark");
 });
-addEventListener("popstate", followHistory);
-addEventListener("pageshow", ({ persisted }) => persisted && followHistory());
+// A link within the page must not take the filters out of the address.
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    byId(link.hash.slice(1)).scrollIntoView();
+  });
+}
+addEventListener("popstate", followAddress);
+addEventListener("pageshow", ({ persisted }) => persisted && followAddress());
 setTheme();
-followHistory();
+followAddress();
