@@ -169,7 +169,9 @@ class TaskSpec(Stored):
     @property
     def summary(self) -> TaskSummary:
         codes = self.review.standing if self.review else None
-        return TaskSummary(title=self.title, date=self.source.created_at, concerns=codes)
+        return TaskSummary(
+            title=self.title, date=self.source.created_at, concerns=codes, repository=self.source.repository
+        )
 
     @property
     def scorer_digest(self) -> str:
