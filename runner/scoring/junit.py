@@ -1,12 +1,12 @@
 """JUnit XML. A test's id is `classname::name`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
-from runner.scoring.report import MAX_DEPTH, Outcome, Report, report_of
+from runner.scoring.report import MAX_DEPTH, Outcome, Report, Row, report_of
 
 _SUITES = ("testsuites", "testsuite")
 _FAILURES = ("failure", "error")
@@ -26,18 +26,38 @@ class _Unusable(Exception):
 
 
 @dataclass
+class _Remark:
+    """A case's `failure`, `error` or `skipped` element."""
+
+    tag: str
+    message: str
+    text: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        trace = "".join(self.text).strip()
+        if not self.message:
+            return trace
+        # An error's message, such as "collection failure", says nothing without the end of its trace.
+        ending = trace.rpartition("\n")[2] if self.tag == "error" else ""
+        return f"{self.message}\n{ending}".strip()
+
+
+@dataclass
 class _Case:
     id: str
     outcome: Outcome
+    remarks: list[_Remark] = field(default_factory=list)
 
 
 class _Collector:
     """A parser target that keeps the cases and builds no tree."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_messages: bool) -> None:
         self.cases: list[_Case] = []
         self.declares_failure = False
         self._open: list[_Case | str] = []
+        self._with_messages = with_messages
+        self._remark: _Remark | None = None
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition("}")[2]
@@ -57,9 +77,17 @@ class _Collector:
             self._fail()
         elif tag == "skipped" and isinstance(case := self._open[-1], _Case) and case.outcome == "passed":
             case.outcome = "skipped"
+        if self._with_messages and tag in (*_FAILURES, "skipped") and isinstance(self._open[-1], _Case):
+            self._remark = _Remark(tag, attributes.get("message", "").strip())
+            self._open[-1].remarks.append(self._remark)
         self._open.append(attributes.get("name", ""))
 
+    def data(self, text: str) -> None:
+        if self._remark:
+            self._remark.text.append(text)
+
     def end(self, tag: str) -> None:
+        self._remark = None
         self._open.pop()
 
     def close(self) -> None:
@@ -79,8 +107,8 @@ def _case(attributes: dict[str, str]) -> _Case:
     return _Case(f"{attributes.get('classname', '')}::{attributes.get('name', '')}", outcome)
 
 
-def read_junit(text: str) -> Report:
-    collector = _Collector()
+def read_junit(text: str, *, with_messages: bool = False) -> Report:
+    collector = _Collector(with_messages)
     problem = None
     try:
         parser = DefusedXMLParser(target=collector, encoding="utf-8", forbid_dtd=True)
@@ -95,5 +123,13 @@ def read_junit(text: str) -> Report:
     failed = {case.id for case in collector.cases if case.outcome == "failed"}
     if collector.declares_failure and not failed:
         problem = problem or "its totals count a failure that no test shows"
+    messages: dict[str, str] = {}
+    for case in collector.cases:
+        if message := next(filter(None, map(str, case.remarks)), ""):
+            messages.setdefault(case.id, message)
     # One test can have several entries (subtests, teardown, reruns), so a failure holds for its namesakes.
-    return report_of(((c.id, "failed" if c.id in failed else c.outcome) for c in collector.cases), problem)
+    rows = (
+        Row(case.id, "failed" if case.id in failed else case.outcome, messages.get(case.id, ""))
+        for case in collector.cases
+    )
+    return report_of(rows, problem)

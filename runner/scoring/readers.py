@@ -6,16 +6,14 @@ import re
 from runner.ecosystems import TEST_RUNNERS
 from runner.formats.loading import marked_encoding
 from runner.scoring.junit import read_junit
-from runner.scoring.report import MAX_REPORT_BYTES, Outcome, Report, report_of
+from runner.scoring.report import MAX_REPORT_BYTES, Report, Row, report_of
 from runner.scoring.tap import read_tap
-
-__all__ = ["MAX_REPORT_BYTES", "Outcome", "Report", "read_report"]
 
 _XML = re.compile(r"\s*<(?:\?xml|!|testsuite)")
 _DECLARED_LATIN = re.compile(rb"""<\?xml[^>]{0,80}encoding=["'](?:iso-8859-1|windows-1252)""", re.IGNORECASE)
 
 
-def read_report(data: bytes, runner: str | None = None) -> Report:
+def read_report(data: bytes, runner: str | None = None, *, with_messages: bool = False) -> Report:
     """Never raises: a report that cannot be trusted comes back with a `problem` and no outcomes."""
     if len(data) > MAX_REPORT_BYTES:
         return Report(problem=f"it is larger than the limit of {MAX_REPORT_BYTES:,} bytes")
@@ -24,6 +22,6 @@ def read_report(data: bytes, runner: str | None = None) -> Report:
     if not text or text.isspace():
         return Report(problem="it is empty")
     if runner in TEST_RUNNERS and (read := TEST_RUNNERS[runner].read) and (results := read(text)).rows:
-        report = report_of(results.rows)
+        report = report_of(Row(*row) for row in results.rows)
         return dataclasses.replace(report, partial=report.outcomes) if results.broke_off else report
-    return read_junit(text) if _XML.match(text) else read_tap(text)
+    return (read_junit if _XML.match(text) else read_tap)(text, with_messages=with_messages)

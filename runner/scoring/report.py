@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from runner.formats.task import Outcome as Outcome
-
-Row = tuple[str, Outcome]
 
 NO_TESTS = "it lists no test"
 MAX_REPORT_BYTES = 64 << 20
 MAX_DEPTH = 64
 MAX_ID_CHARACTERS = 256 << 20
 """All ids together. A long group name is repeated in each of its ids, so a small report could fill memory."""
+
+
+class Row(NamedTuple):
+    """One test as a report lists it. Its name may not be unique."""
+
+    name: str
+    outcome: Outcome
+    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -21,20 +28,28 @@ class Report:
     problem: str | None = None
     partial: dict[str, Outcome] = field(default_factory=dict)
     """What a report said before a run broke off. It describes a base tree and judges no candidate."""
+    messages: dict[str, str] = field(default_factory=dict)
+    """What the tests that did not pass said, if the reader was asked for that. It bears on no verdict."""
 
 
 def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
     outcomes: dict[str, Outcome] = {}
+    messages: dict[str, str] = {}
     capacity = MAX_ID_CHARACTERS
     names = UniqueNames()
-    for name, outcome in rows:
+    for name, outcome, message in rows:
         capacity -= len(name)
         if capacity < 0:
             return Report(problem=f"its test ids are longer than {MAX_ID_CHARACTERS:,} characters in all")
-        outcomes[names.unique(name)] = outcome
+        test = names.unique(name)
+        outcomes[test] = outcome
+        if message:
+            messages[test] = message
     if problem is None and not outcomes:
         problem = NO_TESTS
-    return Report(problem=problem, partial=outcomes) if problem else Report(outcomes)
+    if problem:
+        return Report(problem=problem, partial=outcomes, messages=messages)
+    return Report(outcomes, messages=messages)
 
 
 class UniqueNames:

@@ -1,6 +1,8 @@
 """TAP 13 and 14. A subtest's id is `parent > child`, and each parent is a test too."""
 
+import itertools
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,6 +15,9 @@ _DIRECTIVE = re.compile(r"(?:^|\s)#\s*+(?:(skip|todo)|time=[\d.]+m?s\b)", re.IGN
 _EXPECTED_FAILURE = re.compile(r"(?:^|\s)# EXPECTED FAILURE\b")
 _ESCAPE = re.compile(r"\\([\\#])")
 _INDENT = 4
+_DIAGNOSTICS_END = re.compile(r"\s*(?:(?:not )?ok\b|1\.\.\d|# Subtest|\.\.\.$)")
+_NOT_DIAGNOSTIC = re.compile(r"\s*(?:---$|(?:duration_ms|type|failureType): )")
+_MAX_DIAGNOSTIC_LINES = 60
 
 
 @dataclass(slots=True)
@@ -21,6 +26,7 @@ class _Point:
     outcome: Outcome
     group: str = ""
     children: "_Level | None" = None
+    message: str = ""
 
 
 @dataclass(slots=True)
@@ -51,11 +57,11 @@ class _Parser:
         self._grouping: bool | None = None
         self._group = ""
 
-    def feed(self, depth: int, line: str) -> None:
+    def feed(self, depth: int, line: str, message: str) -> None:
         if line[:9].lower() == "bail out!":
             self.problem = "the run bailed out"
         elif point := _POINT.fullmatch(line):
-            self._point(depth, point[2] or "", failed=bool(point[1]))
+            self._point(depth, point[2] or "", message, failed=bool(point[1]))
         elif plan := _PLAN.fullmatch(line):
             self._grouping = self._grouping or False
             level = self._enter(depth)
@@ -77,11 +83,12 @@ class _Parser:
         unclosed = "it ends inside a subtest" if self._buffered else None
         return self.problem or self.levels[0].problem or unclosed
 
-    def _point(self, depth: int, text: str, *, failed: bool) -> None:
+    def _point(self, depth: int, text: str, message: str, *, failed: bool) -> None:
         self._grouping = self._grouping or False
         # In a grouped stream nothing nests, and a name may well end with a brace.
         opens = text.endswith(" {") and not self._grouping
         point = _parse_point(text[:-2] if opens else text, failed=failed)
+        point.message = message
         point.group = self._group if self._grouping else ""
         while self._buffered and self._buffered[-1][0] >= depth:
             _, unopened = self._buffered.pop()
@@ -141,14 +148,14 @@ def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[Row]:
         if point.children:
             below = "skipped" if point.outcome == "skipped" else ceiling
             yield from _rows(point.children, f"{name} > ", "failed" if point.children.problem else below)
-        yield name, ceiling if point.outcome == "passed" else point.outcome
+        yield Row(name, ceiling if point.outcome == "passed" else point.outcome, point.message)
 
 
-def _statements(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Each line that could be TAP, with its depth. YAML blocks can quote anything, so they are left out."""
+def _statements(lines: list[str]) -> Iterator[tuple[int, int, str]]:
+    """The index, depth and text of each line that could be TAP. A YAML block can quote anything, and is left out."""
     block: int | None = None
     after_point = False
-    for line in lines:
+    for index, line in enumerate(lines):
         text = line.lstrip(" ")
         indent = len(line) - len(text)
         text = text.rstrip()
@@ -160,14 +167,22 @@ def _statements(lines: list[str]) -> Iterator[tuple[int, str]]:
         block = indent if after_point and indent and text == "---" else None
         after_point = text.startswith(("ok", "not ok"))
         if indent % _INDENT == 0:
-            yield indent // _INDENT, text
+            yield index, indent // _INDENT, text
 
 
-def read_tap(text: str) -> Report:
+def _diagnostics(lines: list[str], start: int) -> str:
+    """The YAML block or the comments from a line on."""
+    following = (line.rstrip() for line in lines[start : start + _MAX_DIAGNOSTIC_LINES])
+    block = itertools.takewhile(lambda line: not _DIAGNOSTICS_END.match(line), following)
+    return textwrap.dedent("\n".join(line for line in block if not _NOT_DIAGNOSTIC.match(line))).strip()
+
+
+def read_tap(text: str, *, with_messages: bool = False) -> Report:
     lines = text.split("\n")
     parser = _Parser()
-    for depth, line in _statements(lines):
-        parser.feed(depth, line)
+    for index, depth, line in _statements(lines):
+        has_message = with_messages and line.startswith("not ok")
+        parser.feed(depth, line, _diagnostics(lines, index + 1) if has_message else "")
         if parser.problem:
             break
     parser.restore_braces()
