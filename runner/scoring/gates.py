@@ -129,6 +129,16 @@ def broken_gate(title: str, failing: Sequence[str], report: Report) -> Gate:
     return Gate(status="fail", reason=f"{start}: {printable(listed(named, 3, '; '))}.", failing=list(failing))
 
 
+def syntax_gate(errors: Mapping[str, str]) -> Gate:
+    """For a patch that passes the required tests, and leaves files with these errors, by path."""
+    paths = printable(listed(sorted(errors), 3))
+    reason = f"The required tests pass, but the patch leaves code that does not parse or compile, in {paths}."
+    gate = Gate(
+        status="fail", reason=reason, failing=[printable(f"syntax of {path}") for path in sorted(errors)]
+    )
+    return with_compiler_errors(gate, printable(errors[min(errors)]))
+
+
 def _fate(test: str, report: Report) -> str:
     return "not 0" if test == EXIT_STATUS else report.outcomes.get(test, "absent")
 

@@ -12,7 +12,8 @@ from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.gates import Decision
-from runner.scoring.other_suites import narrowing_note
+from runner.scoring.other_suites import is_imported, narrowing_note
+from runner.scoring.parsing import SyntaxCheck
 from runner.scoring.partial_runs import decide_planted, decide_visible
 from runner.scoring.parts import SuiteFiles
 from runner.scoring.patched_suite import Bench, PatchedSuite
@@ -87,6 +88,10 @@ class Scorer:
         if decision.gate.status != "pass" or rejected:
             return decision
         key = self.key
+        if not is_imported(self.task):
+            check = SyntaxCheck(self.workspace, self.task.tests, key.reference, self.logs)
+            if errors := await check.broken_files(hidden.bench.patch):
+                return Decision(gates.syntax_gate(errors), flaky=decision.flaky)
         whole = WholeSuite(
             self.task, key.required, key.hidden_tests, key.reference, self.workspace, self.logs
         )
