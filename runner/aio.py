@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 import anyio
@@ -16,26 +15,27 @@ from runner.attempt.use_cases import Readiness, contract_request, stub_request
 from runner.checks import audit as auditing
 from runner.checks import calibrate as calibrating
 from runner.checks import rerun as rerunning
+from runner.comparison import command as comparing
+from runner.comparison.frontend import Compared, CompareFrontend
 from runner.errors import BadInput
 from runner.evidence.events import Observer
 from runner.evidence.seal import Finding
 from runner.formats.calibration import Calibration
-from runner.formats.comparison import SWEEP
 from runner.formats.contract import Contract, LockOptions
 from runner.formats.keywords import (
-    CommitKeywords,
+    CompareKeywords,
     EditKeywords,
     FreezeKeywords,
     LockKeywords,
     MineKeywords,
     ReportKeywords,
+    SweepKeywords,
 )
 from runner.formats.loading import StrPath, optional_path, user_path
 from runner.formats.mining import Mined
 from runner.formats.options import JobsOptions
-from runner.formats.plan import MAX_AGENTS, MAX_TASKS, PAUSE_AFTER, PER_SERVER
 from runner.formats.report_options import ReportOptions
-from runner.formats.sweep import CheckedPlan
+from runner.formats.sweep_options import CompareOptions, SweepOptions
 from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions
 from runner.freezing import edit as editing
 from runner.freezing import freeze as freezing
@@ -45,11 +45,10 @@ from runner.freezing.settings import with_settings
 from runner.host.waiting import unless_interrupted
 from runner.reports import writing
 from runner.reports.model import Report
-from runner.sweeps.comparing import Compared, CompareOptions, plan_comparison, report_comparison
-from runner.sweeps.dispatch import run_sweep
-from runner.sweeps.plans import PlanLimits, read_plan
+from runner.sweeps import commands as sweeping
+from runner.sweeps.commands import Preview
 from runner.sweeps.progress import Summary
-from runner.sweeps.use_cases import Preview, SweepOptions, open_workers, preview_sweep
+from runner.sweeps.session import SweepFrontend
 from runner.tasks.folder import Task
 
 P = ParamSpec("P")
@@ -161,24 +160,17 @@ async def sweep(
     templates: StrPath,
     out: StrPath,
     *,
-    dispatch: bool = False,
-    jobs: int | None = None,
-    per_server: int = PER_SERVER,
-    max_agents: int = MAX_AGENTS,
-    max_tasks: int = MAX_TASKS,
-    pause_after: int = PAUSE_AFTER,
-    scheduler: str | None = None,
-    extend: bool = False,
-    max_cost: float | None = None,
     observer: Observer = lambda event: None,
+    **options: Unpack[SweepKeywords],
 ) -> Preview | Summary:
     """Preview a plan, or with `dispatch` run it. Calling it again resumes."""
-    _require_positive(jobs=jobs, per_server=per_server, pause_after=pause_after)
-    checked = await read_plan(user_path(plan), PlanLimits(user_path(templates), max_agents, max_tasks))
-    folder, options = user_path(out), SweepOptions(jobs, per_server, scheduler, extend, max_cost)
-    if not dispatch:
-        return await preview_sweep(checked, folder, options)
-    return await _dispatch(checked, folder, options, pause_after, observer)
+    return await sweeping.sweep(
+        user_path(plan),
+        user_path(templates),
+        user_path(out),
+        SweepOptions.of(options),
+        SweepFrontend(observer),
+    )
 
 
 @_public
@@ -187,49 +179,14 @@ async def compare(
     agents: Sequence[StrPath],
     out: StrPath,
     *,
-    tasks: int | None = None,
-    attempts: int | None = None,
-    dispatch: bool = False,
-    max_cost: float | None = None,
-    jobs: int | None = None,
-    per_server: int = PER_SERVER,
-    model_url: str | None = None,
-    api_key_env: str | None = None,
-    provider: str | None = None,
-    timeout_seconds: int | None = None,
-    max_requests: int | None = None,
-    accept_shared_loopback: bool = False,
-    revisions: Sequence[str] | None = None,
-    commits: Sequence[str] | None = None,
     observer: Observer = lambda event: None,
-    **options: Unpack[CommitKeywords],
+    **options: Unpack[CompareKeywords],
 ) -> Compared:
     """Mine tasks and plan a sweep of `agents` in `out`. With `dispatch`, run it and write its report."""
     _require_lists(agents=agents)
-    _require_positive(tasks=tasks, attempts=attempts, jobs=jobs, per_server=per_server)
-    _require_positive(timeout_seconds=timeout_seconds, max_requests=max_requests)
-    source, folder = user_path(repository), user_path(out)
-    selecting = {"limit": tasks, "revisions": revisions, "commits": commits, "jobs": jobs}
-    selection = with_settings(source, MineOptions.of({**options, **selecting}))
-    shared = {
-        "model_url": model_url,
-        "api_key_env": api_key_env,
-        "provider": provider,
-        "timeout_seconds": timeout_seconds,
-        "max_requests": max_requests,
-        "accept_shared_loopback": accept_shared_loopback,
-    }
-    sweeping = SweepOptions(jobs, per_server, None, extend=True, max_cost=max_cost)
-    checked, compared = await plan_comparison(
-        source,
-        folder,
-        CompareOptions([os.fspath(each) for each in agents], shared, selection, attempts, sweeping),
-        lambda into, wanted: mining.mine(source, into, wanted),
-    )
-    if not dispatch:
-        return compared
-    return await report_comparison(
-        compared, await _dispatch(checked, folder / SWEEP, sweeping, PAUSE_AFTER, observer)
+    typed = [os.fspath(each) for each in agents]
+    return await comparing.compare(
+        user_path(repository), typed, user_path(out), CompareOptions.of(options), CompareFrontend(observer)
     )
 
 
@@ -256,27 +213,6 @@ async def rerun(
     )
 
 
-async def _dispatch(
-    checked: CheckedPlan, folder: Path, options: SweepOptions, pause_after: int, observer: Observer
-) -> Summary:
-    async with open_workers(checked, options) as pool:
-        return await run_sweep(
-            checked,
-            folder,
-            pool,
-            anyio.Event(),
-            lambda event, _: observer(event),
-            pause_after,
-            extend=options.extend,
-            max_cost=options.max_cost,
-        )
-
-
 def _require_lists(**values: object) -> None:
     if single := [name for name, value in values.items() if isinstance(value, str | os.PathLike | Task)]:
         raise BadInput(f"`{single[0]}` takes a list, not one string, path or task.")
-
-
-def _require_positive(**values: int | None) -> None:
-    if low := [name for name, value in values.items() if value is not None and value < 1]:
-        raise BadInput(f"`{low[0]}` must be at least 1.")

@@ -12,6 +12,7 @@ from runner.formats import keywords
 from runner.formats.contract import LockOptions
 from runner.formats.report_options import ReportOptions
 from runner.formats.settings import Settings
+from runner.formats.sweep_options import CompareOptions, SweepOptions
 from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions, TaskOptions
 from runner.sweeps.plans import read_template
 
@@ -104,6 +105,19 @@ def test_edit_and_report_refuse_a_value_in_the_same_words(tmp_path, capsys, comm
 
 
 @pytest.mark.parametrize(
+    ("key", "value"),
+    [("max_cost", 0), ("max_cost", "lots"), ("jobs", 0), ("per_server", -1), ("pause_after", 0)],
+)
+def test_sweep_and_compare_refuse_a_value_in_the_same_words(tmp_path, capsys, key, value):
+    words = [tmp_path, "--out", tmp_path / "out", f"--{key.replace('_', '-')}", value]
+    by_api = refusal(runner.sweep, tmp_path, tmp_path, tmp_path / "out", **{key: value})
+    assert f"`{key}`" in by_api
+    assert refusal(runner.compare, tmp_path, ["reference"], tmp_path / "out", **{key: value}) == by_api
+    assert typed_refusal(capsys, "sweep", *words, "--templates", tmp_path) == by_api
+    assert typed_refusal(capsys, "compare", *words) == by_api
+
+
+@pytest.mark.parametrize(
     ("record", "listed", "positional"),
     [
         (FreezeOptions, keywords.FreezeKeywords, set()),
@@ -111,6 +125,8 @@ def test_edit_and_report_refuse_a_value_in_the_same_words(tmp_path, capsys, comm
         (EditOptions, keywords.EditKeywords, set()),
         (LockOptions, keywords.LockKeywords, {"agent"}),
         (ReportOptions, keywords.ReportKeywords, set()),
+        (SweepOptions, keywords.SweepKeywords, set()),
+        (CompareOptions, keywords.CompareKeywords, set()),
     ],
 )
 def test_the_types_for_editors_list_the_fields_of_the_record(record, listed, positional):

@@ -13,11 +13,11 @@ from runner.cli.streams import forgiving
 
 GROUPS = {
     "Start here": {
-        "compare": ("compare", "Rank agents on a repository: mine its tasks, run them, and write a report."),
+        "compare": ("compare", "Choose between agents: mine a repository's tasks, run them, and decide."),
         "doctor": ("checks", "Check this machine, and say how to mend what is missing."),
         "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
         "report": ("results", "Audit runs, and compare the agents that made them."),
-        "show": ("results", "Describe a task, a contract, a run or a sweep."),
+        "show": ("results", "Describe a task, a contract, a run, a sweep or a comparison."),
         "shell": ("shell", "Open a shell in the sandbox of a task, or of a run with its patch."),
     },
     "Make tasks": {

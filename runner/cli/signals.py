@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import anyio
 
 from runner.cli.views.output import print_progress
+from runner.errors import ungrouped
 from runner.host.waiting import unless_interrupted
 
 T = TypeVar("T")
@@ -24,9 +25,7 @@ def run_async(work: Callable[[anyio.Event], Awaitable[T]]) -> T:
             async for _ in signals:
                 interrupt.set()
 
-        # Under nohup a hang-up is ignored, and must stay so.
-        hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up) as signals:
+        with anyio.open_signal_receiver(*_ending_signals()) as signals:
             async with anyio.create_task_group() as group:
                 group.start_soon(listen, signals)
                 outcome = await work(interrupt)
@@ -41,6 +40,31 @@ def run_cancellable(work: Callable[[], Awaitable[T]]) -> T:
     for outcome in run_async(functools.partial(unless_interrupted, work)):
         return outcome
     raise KeyboardInterrupt
+
+
+@contextlib.asynccontextmanager
+async def cancelled_by_signal() -> AsyncIterator[None]:
+    """Cancel the block on a signal. The command then exits as interrupted."""
+    with anyio.open_signal_receiver(*_ending_signals()) as signals, ungrouped():
+        async with anyio.create_task_group() as group:
+            with anyio.CancelScope() as block:
+                group.start_soon(_cancel_at_first, signals, block)
+                yield
+            group.cancel_scope.cancel()
+    if block.cancel_called:
+        raise KeyboardInterrupt
+
+
+async def _cancel_at_first(signals: AsyncIterator[int], scope: anyio.CancelScope) -> None:
+    await anext(signals)
+    scope.cancel()
+
+
+def _ending_signals() -> list[signal.Signals]:
+    # Under nohup a hang-up is ignored, and must stay so.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 @contextlib.asynccontextmanager

@@ -12,10 +12,12 @@ from runner.daemon.client import short_address, socket_path
 from runner.daemon.queue import Queue
 from runner.daemon.routes import build_api
 from runner.daemon.service import Service
-from runner.daemon.submissions import Policy
 from runner.errors import BadInput
+from runner.formats.loading import user_path
+from runner.formats.sweep_options import ServeOptions
 from runner.host.files import try_lock
 from runner.host.folders import state_dir
+from runner.sweeps.plans import approved_templates
 from runner.workers.local import local_pool
 
 _SHUTDOWN_SECONDS = 3
@@ -29,14 +31,17 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def open_daemon(jobs: int, per_server: int, policy: Policy) -> AsyncIterator[Service]:
+async def open_daemon(options: ServeOptions) -> AsyncIterator[Service]:
     """The routes answer for as long as the block lasts."""
+    if options.templates:
+        approved_templates(user_path(options.templates))
     async with contextlib.AsyncExitStack() as stack:
         if (lock := try_lock(state_dir() / "daemon.lock")) is None:
             raise BadInput(f"A daemon is already serving {state_dir()}. See `replay status`.")
         stack.callback(os.close, lock)
         queue = stack.enter_context(contextlib.closing(Queue(state_dir() / "queue.sqlite")))
-        service = Service(queue, await stack.enter_async_context(local_pool(jobs, per_server)), policy)
+        pool = await stack.enter_async_context(local_pool(options.jobs, options.per_server))
+        service = Service(queue, pool, options)
         listener = stack.enter_context(_listening())
         config = uvicorn.Config(
             build_api(service),

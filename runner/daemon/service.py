@@ -9,12 +9,14 @@ from typing import Any
 import anyio
 
 from runner.daemon.queue import Queue
-from runner.daemon.submissions import PlanWork, Policy, read_submission
+from runner.daemon.submissions import PlanWork, read_submission
 from runner.errors import BadInput
 from runner.formats.base import digest_of
 from runner.formats.job import LIVE, Job, JobState, Submission
+from runner.formats.sweep_options import ServeOptions, SweepOptions
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
+from runner.sweeps.session import Session
 from runner.workers.pool import Pool, server_key
 from runner.workers.requests import Reply, WorkRequest, fault_of, recovered_reply
 
@@ -27,8 +29,8 @@ class Conflict(BadInput):
 
 
 class Service:
-    def __init__(self, queue: Queue, pool: Pool, policy: Policy) -> None:
-        self.queue, self.pool, self._policy = queue, pool, policy
+    def __init__(self, queue: Queue, pool: Pool, options: ServeOptions) -> None:
+        self.queue, self.pool, self._options = queue, pool, options
         self._running: dict[int, tuple[Job, anyio.Event]] = {}
         self._submitting = anyio.Lock()
         self._changed = anyio.Event()
@@ -45,7 +47,7 @@ class Service:
                 if self.queue.submission(earlier) != digest:
                     raise Conflict(f"`idempotency_key`: job {earlier.id} used it for another submission.")
                 return earlier, False
-            job_work, out = await read_submission(submission, self._policy)
+            job_work, out = await read_submission(submission, self._options)
             if rival := next((job for job in self.queue.jobs(*LIVE) if job.out == str(out)), None):
                 raise Conflict(f"`out`: job {rival.id} is {rival.state} for {out}.")
             job = self.queue.add(
@@ -119,23 +121,15 @@ class Service:
             self._record(job, event, summary.model_dump_json())
 
         work = PlanWork.model_validate_json(self.queue.work(job))
-        summary = await run_sweep(
-            work,
-            Path(job.out),
-            self.pool,
-            halt,
-            listen,
-            self._policy.pause_after,
-            extend=work.extend,
-            max_cost=work.max_cost,
-        )
+        options = work.to(SweepOptions, pause_after=self._options.pause_after)
+        summary = await run_sweep(work, Path(job.out), options, Session(self.pool, halt, listen))
         if summary.cause:
             return "paused", summary.cause.message
         if summary.state != "done":
             return _UNFINISHED
-        return "done", f"Attempts spent outside this folder: {count:,}." if (
-            count := summary.spent_elsewhere
-        ) else None
+        if summary.spent_elsewhere:
+            return "done", f"Attempts spent outside this folder: {summary.spent_elsewhere:,}."
+        return "done", None
 
     async def _attempt(self, job: Job, halt: anyio.Event) -> _JobEnd:
         work = WorkRequest.model_validate_json(self.queue.work(job))

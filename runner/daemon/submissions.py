@@ -1,6 +1,5 @@
 """Turns a submission into work that no longer depends on the submitted files."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -8,33 +7,22 @@ from anyio.to_thread import run_sync
 from runner.attempt.locking import read_contract
 from runner.errors import BadInput
 from runner.formats.job import Submission
-from runner.formats.loading import user_path
+from runner.formats.loading import optional_path, user_path
 from runner.formats.sweep import CheckedPlan
+from runner.formats.sweep_options import PlanJobOptions, ServeOptions
 from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import check_folder
 from runner.sweeps.plans import PlanLimits, read_plan
 from runner.workers.requests import WorkRequest
 
 
-@dataclass(frozen=True)
-class Policy:
-    """What the daemon's operator allows a plan."""
-
-    templates: Path | None
-    """When set, no submission may name another folder."""
-    max_agents: int
-    max_tasks: int
-    pause_after: int
-
-
-class PlanWork(CheckedPlan):
+class PlanWork(CheckedPlan, PlanJobOptions):
     """A plan as the queue holds it."""
 
-    extend: bool = False
-    max_cost: float | None = None
 
-
-async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkRequest | PlanWork, Path]:
+async def read_submission(
+    submission: Submission, options: ServeOptions
+) -> tuple[WorkRequest | PlanWork, Path]:
     """The work, and the folder that it will write."""
     source = user_path(submission.contract or submission.plan or "")
     if not source.is_file():  # Reading a pipe would block the daemon.
@@ -45,12 +33,12 @@ async def read_submission(submission: Submission, policy: Policy) -> tuple[WorkR
         work.out = work.request().checked_out()
         return work, work.out
     assert out is not None
-    limits = PlanLimits(_templates(submission, policy), policy.max_agents, policy.max_tasks)
-    checked = await read_plan(source, limits)
+    limits = PlanLimits(_templates(submission, options), options.max_agents, options.max_tasks)
+    checked = await read_plan(source, limits, out)
     await run_sync(check_folder, out, checked, submission.extend)
     if submission.max_cost is not None:
-        await run_sync(require_prices, checked, out, submission.max_cost)
-    return PlanWork(**dict(checked), extend=submission.extend, max_cost=submission.max_cost), out
+        await run_sync(require_prices, checked, out)
+    return PlanWork(**dict(checked), **submission.to(PlanJobOptions).given()), out
 
 
 def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest:
@@ -68,10 +56,11 @@ def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest
     )
 
 
-def _templates(submission: Submission, policy: Policy) -> Path:
-    named = user_path(submission.templates) if submission.templates else policy.templates
+def _templates(submission: Submission, options: ServeOptions) -> Path:
+    approved = optional_path(options.templates)
+    named = user_path(submission.templates) if submission.templates else approved
     if named is None:
         raise BadInput("A plan needs `templates`: give --templates to `submit` or to `serve`.")
-    if policy.templates not in (None, named):
-        raise BadInput(f"`templates`: this daemon approves only those in {policy.templates}.")
+    if approved not in (None, named):
+        raise BadInput(f"`templates`: this daemon approves only those in {approved}.")
     return named

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
-from runner.formats.base import Positive, Record, Stored
-from runner.formats.prices import CostLimit
+from runner.formats.base import Positive, Stored
+from runner.formats.sweep_options import PlanJobOptions
 
 JobState = Literal["queued", "running", "cancelling", "done", "paused", "failed", "cancelled"]
 LIVE: tuple[JobState, ...] = ("queued", "running", "cancelling")
@@ -20,7 +20,7 @@ def _absolute(value: str) -> str:
 Absolute = Annotated[str, Field(max_length=4096), AfterValidator(_absolute)]
 
 
-class Submission(Record):
+class Submission(PlanJobOptions):
     """One attempt of a contract, or a plan."""
 
     contract: Absolute | None = None
@@ -30,8 +30,6 @@ class Submission(Record):
     """Where the contract's task is, if it has moved."""
     plan: Absolute | None = None
     templates: Absolute | None = None
-    extend: StrictBool = False
-    max_cost: CostLimit | None = None
     out: Absolute | None = None
     idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
@@ -43,7 +41,8 @@ class Submission(Record):
             raise ValueError("a plan needs `out`, the sweep's folder")
         given = self.model_dump(exclude_defaults=True).keys()
         if foreign := sorted(
-            given & ({"attempt", "explore", "task"} if self.plan else {"templates", "extend", "max_cost"})
+            given
+            & ({"attempt", "explore", "task"} if self.plan else {"templates", *PlanJobOptions.model_fields})
         ):
             raise ValueError(f"`{foreign[0]}` has no meaning for a {'plan' if self.plan else 'contract'}")
         return self

@@ -109,3 +109,27 @@ class ReportKeywords(TypedDict, total=False):
     baseline: StrPath | None
     min_rate: float | str | None
     split_date: str | datetime.date | None
+
+
+class RunningKeywords(TypedDict, total=False):
+    dispatch: bool
+    jobs: int | None
+    per_server: int
+    pause_after: int
+    max_cost: float | None
+
+
+class SweepKeywords(RunningKeywords, total=False):
+    extend: bool
+    scheduler: str | None
+    max_agents: int
+    max_tasks: int
+
+
+class CompareKeywords(
+    RunningKeywords, CommitKeywords, WalkKeywords, ServerKeywords, BasicBudgetKeywords, total=False
+):
+    until_decided: bool
+    tasks: int | None
+    attempts: int | None
+    accept_shared_loopback: bool

@@ -9,9 +9,6 @@ from runner.formats.contract import LockOptions
 
 MAX_AGENTS = 8
 MAX_TASKS = 200
-PAUSE_AFTER = 3
-PER_SERVER = 1
-"""A server that queues requests would count one agent's wait against its time limit."""
 MAX_PROMPT_CHARACTERS = 20_000
 MAX_ATTEMPTS = 10_000
 MAX_NAME_BYTES = 48

@@ -1,6 +1,5 @@
 """What a plan can cost in dollars."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,14 +14,12 @@ from runner.providers.prices import listed_context, most_cost
 from runner.sweeps.plans import model_url
 
 
-def require_prices(plan: CheckedPlan, folder: Path, max_cost: float) -> None:
-    require_known_prices(_prices(plan, folder), max_cost)
+def require_prices(plan: CheckedPlan, folder: Path) -> None:
+    require_known_prices(_prices(plan, folder))
 
 
-def require_known_prices(by_agent: Mapping[str, Prices | None], max_cost: float) -> None:
-    """Refuse a cap that is no amount, or that an agent of unknown price would escape."""
-    if not 0 < max_cost < math.inf:
-        raise BadInput("--max-cost must be a number of dollars above 0.")
+def require_known_prices(by_agent: Mapping[str, Prices | None]) -> None:
+    """Refuse a cap that an agent of unknown price would escape."""
     if unknown := [name for name, prices in by_agent.items() if prices is None]:
         raise BadInput(
             f"--max-cost cannot hold, because the price of {', '.join(unknown)} is unknown. Give its template "

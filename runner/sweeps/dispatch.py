@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,17 @@ from anyio.to_thread import run_sync
 
 from runner.formats.base import digest_of
 from runner.formats.loading import load_json
-from runner.formats.plan import PAUSE_AFTER
 from runner.formats.sweep import CALIBRATION, STATUS_FILE, Cell, CheckedPlan, PlannedTask, TaskCalibration
+from runner.formats.sweep_options import SweepOptions
 from runner.host.waiting import unless_interrupted
 from runner.sweeps.backlog import Backlog, PendingAttempt
 from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import OpenSweep, lock_plan, open_sweep
-from runner.sweeps.progress import Streaks, Summary, TimeEstimate
+from runner.sweeps.progress import Summary, TimeEstimate
+from runner.sweeps.session import Session
 from runner.sweeps.spending import AttemptAccount, Spending
-from runner.workers.pool import Pool, Worker, server_key
+from runner.workers.pool import Worker, server_key
 from runner.workers.requests import Fault, Reply, WorkRequest
-
-Listener = Callable[[Mapping[str, Any], Summary], None]
-"""Hears each event of a sweep, and how the sweep stands after it."""
-Watcher = Callable[[str, Mapping[str, Any]], None]
-"""Hears a local worker's name, and each event of the attempt that it runs."""
 
 NO_WORKER_SECONDS = 60
 _NOT_CONDITIONS = {"task", "accepted_leaks", "wrapper", "attempts", "first_attempt"}
@@ -35,48 +31,27 @@ _Step = Callable[[], Awaitable[None]]
 async def run_sweep(
     checked: CheckedPlan,
     folder: Path,
-    pool: Pool,
-    interrupt: anyio.Event,
-    listener: Listener,
-    pause_after: int = PAUSE_AFTER,
-    *,
-    extend: bool = False,
-    max_cost: float | None = None,
-    watcher: Watcher | None = None,
+    options: SweepOptions,
+    session: Session,
+    only: Container[str] | None = None,
 ) -> Summary:
-    """Start or resume. Setting `interrupt` also ends the running attempts; draining the pool lets them finish.
-
-    With `extend`, the plan may have grown. No request is forwarded once the folder's runs have cost `max_cost`.
-    """
-    if max_cost is not None:
-        await run_sync(require_prices, checked, folder, max_cost)
-    locked = await unless_interrupted(lambda: lock_plan(folder, checked, extend), interrupt)
+    """Start, resume or extend the sweep in a folder. Given the keys of some tasks, it leaves the others alone."""
+    if options.max_cost is not None:
+        await run_sync(require_prices, checked, folder)
+    locked = await unless_interrupted(lambda: lock_plan(folder, checked, options.extend), session.interrupt)
     if not locked:
         return Summary(state="interrupted", planned=checked.planned, remaining=checked.planned)
-    async with open_sweep(folder, checked, locked[0], extend) as sweep:
-        backlog = await run_sync(Backlog, sweep)
-        return await _Dispatcher(
-            sweep, backlog, pool, interrupt, listener, pause_after, max_cost, watcher
-        ).run()
+    async with open_sweep(folder, checked, locked[0], options.extend) as sweep:
+        backlog = await run_sync(Backlog, sweep, only)
+        return await _Dispatcher(sweep, backlog, options, session).run()
 
 
 class _Dispatcher:
-    def __init__(
-        self,
-        sweep: OpenSweep,
-        backlog: Backlog,
-        pool: Pool,
-        interrupt: anyio.Event,
-        listener: Listener,
-        pause_after: int,
-        max_cost: float | None,
-        watcher: Watcher | None,
-    ) -> None:
-        self._watcher = watcher
-        self._sweep, self._backlog, self._pool, self._interrupt = sweep, backlog, pool, interrupt
-        self._listener, self._pause_after = listener, pause_after
-        self._spending = Spending(max_cost, backlog.summary)
-        self._summary, self._estimate, self._streaks = backlog.summary, TimeEstimate(), Streaks()
+    def __init__(self, sweep: OpenSweep, backlog: Backlog, options: SweepOptions, session: Session) -> None:
+        self._sweep, self._backlog, self._options, self._session = sweep, backlog, options, session
+        self._pool, self._interrupt = session.pool, session.interrupt
+        self._summary, self._estimate = backlog.summary, TimeEstimate()
+        self._spending = Spending(options.max_cost, backlog.summary)
         self._server = functools.cache(server_key)
         self._admitted: dict[str, bool] = {}
         """By home. False while its checks run, and if they failed."""
@@ -113,7 +88,7 @@ class _Dispatcher:
         return summary
 
     def _goes_on(self) -> bool:
-        halted = self._summary.cause or self._pool.draining or self._interrupt.is_set()
+        halted = self._summary.cause or self._session.is_ending
         return self._summary.remaining > 0 and not halted
 
     def _step_for(self, worker: Worker) -> _Step | None:
@@ -219,7 +194,8 @@ class _Dispatcher:
         }
         self._estimate.begin()
         self._emit("attempt-started", **which)
-        observer = functools.partial(self._watcher, worker.name) if self._watcher else None
+        watcher = self._session.watcher
+        observer = functools.partial(watcher, worker.name) if watcher else None
         reply = await worker.execute(work, self._interrupt, observer, account)
         self._spending.close_account(account)
         if not reply.cut_short:
@@ -235,8 +211,8 @@ class _Dispatcher:
 
     def _watch(self, scopes: list[str], reply: Reply) -> None:
         fault = reply.fault
-        streak = self._streaks.add(scopes, fault.code if fault else None)
-        if fault and streak >= self._pause_after and not self._interrupt.is_set():
+        streak = self._session.streaks.add(scopes, fault.code if fault else None)
+        if fault and streak >= self._options.pause_after and not self._interrupt.is_set():
             self._pause(Fault(code=fault.code, message=f"{streak} stops in a row. The last: {fault.message}"))
 
     def _watch_cost(self) -> None:
@@ -249,4 +225,4 @@ class _Dispatcher:
         self._summary.cause = self._summary.cause or cause
 
     def _emit(self, event: str, **details: Any) -> None:
-        self._listener({"event": event, **details}, self._summary)
+        self._session.listener({"event": event, **details}, self._summary)

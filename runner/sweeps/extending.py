@@ -40,9 +40,7 @@ async def lock_agent(agent: PlannedAgent, tasks: Sequence[Task], earlier: Contra
         return []
     if earlier is None:
         return await lock_contracts(tasks, agent.options, label=agent.id, prompt=agent.prompt)
-    async with in_thread(scratch_journal()) as journal:
-        options = await run_sync(_with_pinned_files, agent.options, earlier, journal.work)
-        locked = await lock_contracts(tasks, options, label=agent.id, prompt=agent.prompt)
+    locked = await lock_as_pinned(agent, tasks, earlier)
     if changed := changes_since(earlier, locked[0]):
         raise BadInput(
             f"It has changed since the sweep was sealed, in {', '.join(changed)}, so its results on new tasks "
@@ -50,6 +48,13 @@ async def lock_agent(agent: PlannedAgent, tasks: Sequence[Task], earlier: Contra
             "it again under a new id."
         )
     return [_with_kept_pins(contract, earlier) for contract in locked]
+
+
+async def lock_as_pinned(agent: PlannedAgent, tasks: Sequence[Task], earlier: Contract) -> list[Contract]:
+    """Contracts with the files that an earlier one holds, and with the programs and the model as they are now."""
+    async with in_thread(scratch_journal()) as journal:
+        options = await run_sync(_with_pinned_files, agent.options, earlier, journal.work)
+        return await lock_contracts(tasks, options, label=agent.id, prompt=agent.prompt)
 
 
 def changes_since(earlier: Contract, new: Contract) -> list[str]:

@@ -14,6 +14,7 @@ from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request
 from runner.errors import BadInput
 from runner.evidence.seal import UNSEALED, audit_seal, seal
+from runner.formats.comparison import TASKS, is_comparison
 from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, dump_toml
 from runner.formats.sweep import (
@@ -153,6 +154,8 @@ async def lock_plan(folder: Path, checked: CheckedPlan, extend: bool = False) ->
 def _secrets(folder: Path, tasks: Iterable[PlannedTask]) -> list[Path]:
     """The folders to hide. A later task's base holds an earlier one's fix, and another run may hold a patch."""
     places = [Path(task.path) for task in tasks]
+    if is_comparison(folder.parent):
+        places.append(folder.parent / TASKS)  # It holds the tasks that are yet to join the plan too.
     return sorted({folder, *places, *filter(None, map(source_repository, places))})
 
 

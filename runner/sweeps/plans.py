@@ -23,7 +23,7 @@ from runner.formats.loading import load_toml, user_path
 from runner.formats.model import DEFAULT_MODEL_URL
 from runner.formats.plan import MAX_AGENTS, MAX_TASKS, Plan, PlanAgent, Template
 from runner.formats.profile import Profile
-from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask
+from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask, sweep_in
 from runner.formats.task import TASK_FILE
 from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
@@ -46,9 +46,16 @@ class PlanLimits:
     max_tasks: int = MAX_TASKS
 
 
-async def read_plan(path: Path, limits: PlanLimits, sealed: CheckedPlan | None = None) -> CheckedPlan:
+async def read_plan(path: Path, limits: PlanLimits, out: Path | None = None) -> CheckedPlan:
+    """The plan in a file, which is to run in the folder `out`."""
+    plan = load_toml(Plan, path)
+    retires = any(agent.retired for agent in plan.agents)
+    return await check_plan(plan, path, limits, await run_sync(sweep_in, out) if out and retires else None)
+
+
+async def check_plan(plan: Plan, path: Path, limits: PlanLimits, sealed: CheckedPlan | None) -> CheckedPlan:
     """The plan with its tasks and templates. A retired agent is as the `sealed` sweep has it."""
-    plan, templates = load_toml(Plan, path), approved_templates(limits.templates)
+    templates = approved_templates(limits.templates)
     if faults := refusals(plan, set(templates), limits):
         raise BadInput(f"{path}: {'; '.join(faults[:8])}.")
     agents = []

@@ -10,11 +10,13 @@ import pytest
 
 from runner.environments.store import find_environment
 from runner.errors import Refused
+from runner.formats.sweep_options import SweepOptions
 from runner.leaks.exposure import find_leaks
 from runner.leaks.scan import answer_of
 from runner.sandbox.backends.seatbelt import Seatbelt
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, read_plan
+from runner.sweeps.session import Session
 from runner.tools.pinning import find_tools
 from runner.workers.local import local_pool
 from runner.workers.requests import WorkRequest, execute
@@ -104,7 +106,7 @@ async def test_a_copy_that_only_the_worker_sees_pauses_the_sweep_before_any_atte
 
     checked = await read_plan(planned.plan, PlanLimits(planned.templates))
     async with local_pool(jobs=1, per_server=1) as pool:
-        summary = await run_sweep(checked, planned.out, pool, anyio.Event(), upgrade)
+        summary = await run_sweep(checked, planned.out, SweepOptions(), Session(pool, listener=upgrade))
     assert (summary.state, planned.runs()) == ("paused", [])
     assert f"{copy} holds the change to kettle.py" in summary.cause.message
 

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 import runner
+from runner.comparison.agents import ranking_warnings, read_agents
 from runner.formats.contract import LockOptions
 from runner.formats.task_options import MineOptions
 from runner.freezing.settings import with_settings
-from runner.sweeps.lineup import ranking_warnings, read_agents
 from support import harness
 from support.cli import REPLAY, replay
 from support.needs import need
@@ -92,7 +92,9 @@ def test_the_readmes_command_ranks_two_agents_resumes_and_runs_only_what_is_new(
         (group,) = more["report"]["groups"]
         assert {row["agent"]: row["accepted"] for row in group["agents"]}["mine"] == 2
         write_toml(tmp_path / "mine.toml", asking(model, "true") | {"model": "qwen3:4b"})
-        assert "mine has begun" in replay(*words, "--agent", "mine.toml", cwd=tmp_path, expect=2).err
+        edited = replay(*words, "--agent", "mine.toml", cwd=tmp_path, expect=0)
+        assert "mine.v2 is a new row" in edited.err and "mine (retired)" in edited.out
+        assert "has begun" in replay(*words, "--timeout-seconds", 9, cwd=tmp_path, expect=2).err
     assert "mine" in Path(more["html"]).read_text() and more["html"] == str(
         tmp_path / "comparison/report.html"
     )

@@ -9,8 +9,10 @@ from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
 from runner.evidence.seal import audit_seal
 from runner.formats.sweep import read_calibrations, read_sweep
+from runner.formats.sweep_options import SweepOptions
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, read_plan
+from runner.sweeps.session import Session
 from runner.tasks.folder import read_task
 from runner.workers.local import local_pool
 from support import harness
@@ -31,7 +33,7 @@ async def pool(shared_home):
 
 async def sweep(planned, pool, listener=lambda event, summary: None):
     checked = await read_plan(planned.plan, PlanLimits(planned.templates))
-    return await run_sweep(checked, planned.out, pool, anyio.Event(), listener)
+    return await run_sweep(checked, planned.out, SweepOptions(), Session(pool, listener=listener))
 
 
 def unfixable_copy(task, folder):

@@ -8,8 +8,10 @@ import pytest
 from runner import aio
 from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
+from runner.formats.sweep_options import SweepOptions
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, read_plan
+from runner.sweeps.session import Session
 from runner.workers.local import local_pool
 from support import harness
 from support.needs import need
@@ -28,8 +30,10 @@ async def pool(shared_home):
 
 async def sweep(planned, pool, changes=None, **options):
     planned.data |= changes or {}
-    checked = await read_plan(write_toml(planned.plan, planned.data), PlanLimits(planned.templates))
-    return await run_sweep(checked, planned.out, pool, anyio.Event(), lambda *_: None, **options)
+    checked = await read_plan(
+        write_toml(planned.plan, planned.data), PlanLimits(planned.templates), planned.out
+    )
+    return await run_sweep(checked, planned.out, SweepOptions(**options), Session(pool))
 
 
 def failing(model, *numbers):
@@ -91,7 +95,6 @@ async def test_a_sweep_gains_attempts_agents_and_tasks_and_repeats_nothing(tiny,
     assert [[(row.agent, row.accepted) for row in group.agents] for group in report.groups] == [
         [("a", 4), ("b", 0)]
     ]
-    assert any("later extended to 8" in note for note in report.notes)
     with pytest.raises(BadInput, match=r"`attempts`\. Restore it"):
         await sweep(planned, pool, {"attempts": 1}, extend=True)
 

@@ -8,9 +8,11 @@ import anyio
 import pytest
 
 from runner.attempt.locking import lock_contract
+from runner.cli.flags import RecordFlags
 from runner.cli.main import load_command
 from runner.errors import BadInput
 from runner.evidence.archives import pack
+from runner.formats.sweep_options import ServeOptions
 from runner.host.folders import data_dir
 from runner.sweeps.folder import check_folder, lock_plan
 from runner.sweeps.plans import PlanLimits, differences, read_plan, worst_case_seconds
@@ -171,7 +173,7 @@ def test_the_service_examples_pass_options_that_serve_takes():
     for _, name, *options in (shlex.split(unit[1]), agent["ProgramArguments"]):
         assert name == "serve"
         parser = load_command(name)
-        assert parser.make_context(name, options).params["jobs"] == 2
+        assert RecordFlags(ServeOptions).validated(parser.make_context(name, options).params).jobs == 2
 
 
 def test_an_id_may_be_the_name_of_the_agent_that_its_template_runs(planned):

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from runner.cli.options import AnyJob, Explore, Extend, Json, MovedTask, SweepCost, argument, flag, option
+from runner.cli.options import AnyJob, Explore, Json, MovedTask, argument, flag, option
 from runner.cli.views.output import plain, print_json, print_progress, print_result, print_table
 from runner.cli.views.sweeps import event_line, progress_words, show_counts
 from runner.daemon.client import call, daemon_gone, events
 from runner.formats.job import LIVE
 from runner.formats.loading import parse_toml, read_text, user_path
+from runner.formats.sweep_options import PlanJobOptions
 
 
 def submit_command(
@@ -20,8 +21,8 @@ def submit_command(
     attempt: Annotated[int, option("N", "Which of a contract's attempts to spend.")] = 1,
     explore: Explore = False,
     task: MovedTask = None,
-    extend: Extend = False,
-    max_cost: SweepCost = None,
+    *,
+    for_plan: PlanJobOptions,
     key: Annotated[
         str | None, option("KEY", "Using it again queues nothing new.", "--idempotency-key")
     ] = None,
@@ -31,7 +32,7 @@ def submit_command(
     kind = "plan" if parse_toml(read_text(source), source).keys() & {"tasks", "agents"} else "contract"
     places = {kind: file, "out": out, "templates": templates, "task": task}
     paths = {name: str(user_path(path)) for name, path in places.items() if path}
-    options = {"attempt": attempt, "explore": explore, "extend": extend, "max_cost": max_cost}
+    options = {"attempt": attempt, "explore": explore, **for_plan.given()}
     job = call("POST", "/v1/jobs", {**paths, **options, "idempotency_key": key})
     if not job["created"]:
         print_progress("The key is known, so nothing new was queued.")

@@ -8,11 +8,14 @@ from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Json, argument, option
 from runner.cli.views.activity import activity_words, usage_words
 from runner.cli.views.attempts import show_result
+from runner.cli.views.comparisons import show_comparison
 from runner.cli.views.output import plain, print_json, print_progress, print_result, print_table, status
 from runner.cli.views.reports import show_report, show_reviews
 from runner.cli.views.sweeps import show_sweep
 from runner.cli.views.tasks import show_contract, show_task
+from runner.comparison.status import comparison_status
 from runner.evidence.reviews import read_reviews, reviews_path
+from runner.formats.comparison import is_comparison
 from runner.formats.contract import Contract
 from runner.formats.loading import user_path
 from runner.formats.report_options import ReportOptions
@@ -28,9 +31,12 @@ _SHOWN_FILES = 20
 
 
 async def show_command(
-    path: Annotated[str, argument("PATH", "A task, contract, run or sweep, or an archive.")],
+    path: Annotated[str, argument("PATH", "A task, contract, run, sweep or comparison, or an archive.")],
     as_json: Json = False,
 ) -> None:
+    if is_comparison(user_path(path)):
+        show_comparison(await comparison_status(user_path(path)), as_json)
+        return
     place, found = await describe(path)
     if isinstance(found, Task):
         show_task(found, as_json)

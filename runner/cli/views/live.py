@@ -1,18 +1,34 @@
 """A sweep as it runs: a line for each event, and on a terminal a bar and each running attempt below them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from rich.console import Group
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from runner.cli.signals import cancelled_by_signal, draining_on_sigterm
 from runner.cli.views.activity import ActivityLine, usage_words
 from runner.cli.views.output import console, plain, print_progress
 from runner.cli.views.sweeps import event_line, progress_words
 from runner.formats.text import dollars
 from runner.sweeps.progress import Summary
+from runner.sweeps.session import Session, SweepFrontend
+from runner.workers.pool import Pool
+
+
+class TerminalSweep(SweepFrontend):
+    """Runs a sweep for a person to watch, and to end by a signal."""
+
+    def cancellable(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return cancelled_by_signal()
+
+    @contextlib.asynccontextmanager
+    async def session(self, pool: Pool) -> AsyncIterator[Session]:
+        async with draining_on_sigterm(pool.drain) as interrupt:
+            with _live_sweep() as view:
+                yield Session(pool, interrupt, view.listen, view.watch)
 
 
 class SweepView:
@@ -50,7 +66,7 @@ class SweepView:
 
 
 @contextlib.contextmanager
-def live_sweep() -> Iterator[SweepView]:
+def _live_sweep() -> Iterator[SweepView]:
     view, errors = SweepView(), console(stderr=True)
     live = Live(
         view,

@@ -18,12 +18,12 @@ from runner.cli.views.output import (
 )
 from runner.formats.model import DEFAULT_MODEL
 from runner.formats.review import TaskSummary
-from runner.formats.text import dollars, one_line
+from runner.formats.text import dollars, listed, one_line
 from runner.host.cache import LIMIT_VARIABLE
 from runner.reports.describing import SweepStatus
+from runner.sweeps.commands import Preview
 from runner.sweeps.disk import DiskNeed
 from runner.sweeps.plans import model_url
-from runner.sweeps.use_cases import Preview
 
 if TYPE_CHECKING:
     from runner.sweeps.progress import Summary
@@ -120,7 +120,8 @@ def show_preview(preview: Preview, as_json: bool) -> None:
     )
 
 
-def show_plan(preview: Preview) -> None:
+def show_plan(preview: Preview, most_tasks: int | None = None) -> None:
+    """With `most_tasks`, the plan is that of a comparison which goes on until it is decided."""
     summaries = [(task, task.summary or TaskSummary()) for task in preview.tasks]
     tasks = [(t.key, one_line(s.title[:60]), ", ".join(s.concerns or ()), t.path) for t, s in summaries]
     print_table(("task", "subject", "concerns", "folder"), tasks)
@@ -142,7 +143,21 @@ def show_plan(preview: Preview) -> None:
         )
     print_table(("id", "template", "agent", "model", "time limit", "added prompt"), rows)
     print_result()
-    print_result(f"Attempts: {preview.planned:,} ({preview.attempts:,} for each agent on each task).")
+    if copies := [task.key for task in preview.tasks if task.same_fix_as]:
+        print_result(
+            f"These repeat another task's fix, and count as one with it: {listed(copies, 5)}.", "yellow"
+        )
+    each = f"{preview.attempts:,} for each agent on each task"
+    if most_tasks is None:
+        print_result(f"Attempts: {preview.planned:,} ({each}).")
+    else:
+        further = (
+            (most_tasks - len(preview.tasks)) * preview.attempts * sum(not a.retired for a in preview.agents)
+        )
+        print_result(
+            f"It goes on until one agent is better, for up to {most_tasks:,} tasks, mined as they are needed."
+        )
+        print_result(f"Attempts: at most {preview.planned + further:,} ({each}).")
     if preview.sealed:
         print_result(
             f"Made already, and not run again: {preview.sealed:,}. The worst case is of the whole plan."
