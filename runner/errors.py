@@ -26,6 +26,7 @@ StopCode = Literal[
     "probe-inconclusive",
     "agent-launch-failed",
     "context-too-small",
+    "answer-cut",
     "process-survived",
     "verifier-broken",
     "tests-flaky",

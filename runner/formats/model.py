@@ -118,6 +118,8 @@ class Usage(Record):
     output_tokens: int = 0
     tool_calls: int = 0
     context_overflows: int = 0
+    cut_answers: int = 0
+    """Answers that ended for their length."""
     retries: int = 0
     """Times that a request was sent again. They are not among `requests`, nor their tokens among the tokens."""
     retry_seconds: float = 0.0

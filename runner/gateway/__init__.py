@@ -1,7 +1,8 @@
-"""The agent's only way to the model, which meters and records every request."""
+"""The agent's only way to the model, which meters and records every request. Read `server.py` first."""
 
 from runner.gateway.canned import Canned
-from runner.gateway.routes import require_route
+from runner.gateway.completion import complete
+from runner.gateway.route_check import require_route
 from runner.gateway.server import Gateway, open_gateway
 
-__all__ = ["Canned", "Gateway", "open_gateway", "require_route"]
+__all__ = ["Canned", "Gateway", "complete", "open_gateway", "require_route"]

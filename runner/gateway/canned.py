@@ -2,8 +2,8 @@
 
 import anyio
 
+from runner.gateway.exchange import Exchange
 from runner.gateway.mediator import Answer, Substitute, text_answer
-from runner.gateway.upstream import Exchange
 from runner.gateway.wires.base import Wire
 
 TEXT = "This is a check of the set-up. There is nothing to do."
@@ -17,7 +17,7 @@ class Canned(Substitute):
 
     def answer(self, exchange: Exchange) -> Answer:
         wire = exchange.request.wire
-        if wire.control is None and wire not in self.wires:
+        if wire.parent is None and wire not in self.wires:
             self.wires.append(wire)
             self.answered.set()
         return text_answer(exchange.request, TEXT)

@@ -1,62 +1,65 @@
 """Finds requests that do not fit the model's context, which Ollama shortens silently."""
 
 import json
-import re
 import secrets
 
 from runner.errors import Stop
-from runner.formats.lenient import Json, mapping, mappings, parsed
+from runner.formats.lenient import Json, mapping, parsed
 from runner.formats.model import ModelPin
+from runner.gateway.exchange import Exchange
+from runner.gateway.faults import was_too_long
 from runner.gateway.policy import Admitted
-from runner.gateway.upstream import Exchange, Upstream
-from runner.gateway.wires.base import Turn
+from runner.gateway.upstream import Upstream
+from runner.gateway.wires.forms import Turn
 from runner.gateway.wires.ollama import OLLAMA
+from runner.gateway.wires.reply import Reply
 from runner.providers import model_source
 
 BYTES_PER_TOKEN = 4
 
 _MARGIN_TOKENS = 64
 
-_TOO_LONG = re.compile(
-    r"context.length.exceeded|maximum context length|prompt is too long"
-    r"|exceeds? (the )?(model's |available |maximum )*context"
-    r"|(longer|larger|greater) than the (model's )?max(imum)? (context|model length)"
-    r"|input token count .{0,30}exceeds|input is too long|exceeded model token limit"
-    r"|maximum prompt length is|too large for model with",
-    re.IGNORECASE,
-)
-_TOO_LONG_CODES = {"context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded"}
-
 
 def estimated_tokens(request: Admitted) -> int:
-    return (
-        _size(list(request.wire.turns(request.body))) + len(json.dumps(_tools(request)))
-    ) // BYTES_PER_TOKEN
+    size = _size(list(request.wire.turns(request.body))) + len(json.dumps(_tools(request)))
+    return size // BYTES_PER_TOKEN
+
+
+def estimated_output(reply: Reply) -> int:
+    said = reply.said
+    kept = len(said.text) + len(said.reasoning) + sum(len(call.arguments) for call in said.calls)
+    return max(reply.pieces, max(reply.characters, kept) // BYTES_PER_TOKEN)
 
 
 class ContextWatch:
     """Asks Ollama whether a request fits, but only when its size leaves that in doubt."""
 
-    def __init__(self, pin: ModelPin, upstream: Upstream) -> None:
+    def __init__(self, pin: ModelPin, upstream: Upstream | None) -> None:
         self._pin = pin
         self._upstream = upstream
         self._renders: bool | None = None
         self._fitted: tuple[Admitted, int] | None = None
 
-    def remember(self, exchange: Exchange) -> None:
-        tokens = exchange.reply.input_tokens
-        whole = exchange.reply.complete and not exchange.overflowed
-        self._fitted = (exchange.request, tokens) if tokens and whole else None
+    def observe(self, exchange: Exchange) -> None:
+        """Mark an exchange whose end shows an overflow, and remember one that fitted."""
+        reply, counts, limit = exchange.reply, exchange.reply.counts, self._pin.context_length
+        ran_past = limit is not None and (counts.input or 0) + (counts.output or 0) > limit
+        if ran_past or was_too_long(exchange) or exchange.request.wire.filled_context(reply.whole):
+            exchange.overflowed = True
+        whole = reply.complete and not exchange.overflowed
+        self._fitted = (exchange.request, counts.input) if counts.input and whole else None
 
     async def overflows(self, request: Admitted) -> bool:
-        limit = self._pin.context_length
-        # A token takes at least a byte. A server that refuses what does not fit needs no watch.
-        if limit is None or len(request.data) <= limit or not model_source(self._pin.provider).drops_messages:
+        limit, upstream = self._pin.context_length, self._upstream
+        # A server that refuses what does not fit needs no watch.
+        if upstream is None or not model_source(self._pin.provider).drops_messages:
+            return False
+        if limit is None or len(request.data) <= limit:  # A token takes at least a byte.
             return False
         turns = list(request.wire.turns(request.body))
         if self._most_tokens(request, turns) <= limit:
             return False
-        dropped = await self._drops_a_message(request, turns)
+        dropped = await self._drops_a_message(upstream, request, turns)
         return estimated_tokens(request) > limit if dropped is None else dropped
 
     def _most_tokens(self, request: Admitted, turns: list[Turn]) -> int:
@@ -68,14 +71,14 @@ class ContextWatch:
                 return tokens + max(0, len(request.data) - len(earlier.data)) + _MARGIN_TOKENS
         return len(request.data)
 
-    async def _drops_a_message(self, request: Admitted, turns: list[Turn]) -> bool | None:
-        """Have Ollama render the conversation behind a marker, with its own template and tokenizer.
+    async def _drops_a_message(self, upstream: Upstream, request: Admitted, turns: list[Turn]) -> bool | None:
+        """Whether Ollama would shorten the conversation; None if the server cannot say.
 
-        It drops the oldest messages first, so the marker survives only if everything fits. Nothing is
-        generated. None if the server cannot do this.
+        It renders the conversation behind a marker, with its own template and tokenizer, and generates
+        nothing. It drops the oldest messages first, so the marker survives only if everything fits.
         """
         if self._renders is None:
-            self._renders = "model_info" in await self._upstream.ask("/api/show", {"model": self._pin.name})
+            self._renders = "model_info" in await upstream.ask("/api/show", {"model": self._pin.name})
         if not self._renders:
             return None
         marker = secrets.token_hex(4)
@@ -83,7 +86,7 @@ class ContextWatch:
         marked = Turn("user", marker + " x" * _MARGIN_TOKENS)
         # Some templates heed a system message only at the start.
         place = next((index for index, turn in enumerate(turns) if turn.role != "system"), 0)
-        body = {
+        body: Json = {
             "model": self._pin.name,
             "messages": [_message(turn) for turn in (*turns[:place], marked, *turns[place:])],
             "tools": _tools(request),
@@ -91,16 +94,10 @@ class ContextWatch:
             "options": {"num_predict": 1},
             "_debug_render_only": True,
         }
-        answer = await self._upstream.ask(OLLAMA.path, body)
+        OLLAMA.prepare(body, self._pin)
+        answer = await upstream.ask(OLLAMA.path, body)
         rendered = mapping(answer.get("_debug_info")).get("rendered_template")
         return marker not in rendered if isinstance(rendered, str) else None
-
-
-def was_too_long(exchange: Exchange) -> bool:
-    """Whether the server refused the request for its length."""
-    if exchange.failure is None or exchange.status == 429:
-        return False
-    return bool(exchange.error_codes & _TOO_LONG_CODES or _TOO_LONG.search(exchange.failure))
 
 
 def too_small(request: Admitted, pin: ModelPin) -> Stop:
@@ -124,20 +121,7 @@ def _message(turn: Turn) -> Json:
 
 
 def _tools(request: Admitted) -> list[Json]:
-    tools = [
-        tool
-        for entry in mappings(request.body.get("tools"))
-        for tool in mappings(entry.get("tools")) or [entry]
-    ]
-    functions = [mapping(tool.get("function")) or tool for tool in tools]
     return [
-        {
-            "type": "function",
-            "function": {
-                "name": function.get("name"),
-                "description": function.get("description"),
-                "parameters": function.get("parameters") or function.get("input_schema"),
-            },
-        }
-        for function in functions
+        {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+        for name, description, schema in request.wire.tools(request.body)
     ]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import httpx
 
 from runner.formats.model import ModelPin
+from runner.gateway.exchange import Exchange
 from runner.gateway.policy import Admitted, Refusal
-from runner.gateway.upstream import Exchange, Upstream
+from runner.gateway.upstream import Upstream
 from runner.gateway.wires.editing import edit_answer
-from runner.gateway.wires.whole import blank_answer, content_type, encode_answer
+from runner.gateway.wires.reply import encode_answer
 
 
 class Denied(Refusal):
@@ -49,11 +50,13 @@ class Substitute(Mediator):
 
 
 def text_answer(request: Admitted, text: str) -> Answer:
-    """An answer that says `text` and calls no tool, in the request's format."""
-    whole = blank_answer(request)
-    if request.wire.control is None:
-        edit_answer(request.wire, whole, text, [])
-    return Answer(200, content_type(request), encode_answer(request.wire, whole, request.streams))
+    """An answer in the request's format that has this text and calls no tool."""
+    wire = request.wire
+    whole = wire.blank(request.body["model"])
+    if wire.parent is None:
+        edit_answer(wire, whole, text, [])
+    content_type = wire.stream_type if request.streams else "application/json"
+    return Answer(200, content_type, encode_answer(wire, whole, request.streams))
 
 
 class SubstituteUpstream(Upstream):

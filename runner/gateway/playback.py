@@ -6,19 +6,17 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from runner.formats.lenient import Json, mapping, parsed
+from runner.formats.lenient import mapping
 from runner.formats.rerun import Divergence
 from runner.formats.text import one_line
+from runner.gateway.exchange import Exchange
 from runner.gateway.mediator import Answer, Denied, Substitute
 from runner.gateway.policy import Admitted, Refusal
 from runner.gateway.recording import Recorded
-from runner.gateway.upstream import Exchange
 from runner.gateway.volatile import Renaming, steady
-from runner.gateway.wires.base import Reply
-from runner.gateway.wires.whole import decode_answer, encode_answer, events_of
+from runner.gateway.wires.reply import encode_answer, read_reply
 
 _IDENTIFYING_KEYS = ("client_metadata", "metadata", "prompt_cache_key", "safety_identifier", "user")
-_CONVERSATION_KEYS = ("instructions", "system", "input", "messages")
 _SHOWN_CHARACTERS = 160
 _LOOK_AHEAD = 64
 
@@ -117,11 +115,13 @@ class Playback(Substitute):
     def _renamed(self, recorded: Recorded, data: bytes) -> bytes:
         """The answer with this run's paths and ids. A stream may split one, so it is joined first."""
         wire, streams = recorded.request.wire, recorded.request.streams
-        if not self._renaming or not _is_whole(recorded, data):
+        if not self._renaming:
             return data
-        whole = decode_answer(wire, data, streams)
-        renamed = self._rename(whole)
-        return data if renamed == whole else encode_answer(wire, mapping(renamed), streams)
+        reply = read_reply(wire, data, streams)
+        if not reply.complete or reply.error is not None:
+            return data
+        renamed = self._rename(reply.whole)
+        return data if renamed == reply.whole else encode_answer(wire, mapping(renamed), streams)
 
     def _rename(self, value: object) -> object:
         if isinstance(value, dict):
@@ -131,24 +131,12 @@ class Playback(Substitute):
         return self._renaming.apply(value) if isinstance(value, str) else value
 
 
-def _is_whole(recorded: Recorded, data: bytes) -> bool:
-    reply, wire = Reply(), recorded.request.wire
-    for event in events_of(data) if recorded.request.streams else [parsed(data)]:
-        wire.read(event, reply)
-    return reply.complete and reply.error is None
-
-
 def _parts(request: Admitted) -> list[_Part]:
     """What a request says to the model: each turn without its ids, then each setting."""
+    wire, body = request.wire, request.body
     parts = []
-    for number, turn in enumerate(request.wire.turns(request.body), 1):
-        calls = (f"{call.name} {call.arguments}" for call in turn.calls)
-        parts.append(
-            _Part(
-                f"message {number} ({turn.role})", "\n".join([turn.text, *calls]) if turn.calls else turn.text
-            )
-        )
-    settings: Json = {
-        k: v for k, v in request.body.items() if k not in _IDENTIFYING_KEYS + _CONVERSATION_KEYS
-    }
-    return parts + [_Part(f"`{key}`", json.dumps(settings[key], sort_keys=True)) for key in sorted(settings)]
+    for number, turn in enumerate(wire.turns(body), 1):
+        lines = [turn.text, *(f"{call.name} {call.arguments}" for call in turn.calls)]
+        parts.append(_Part(f"message {number} ({turn.role})", "\n".join(lines)))
+    settings = sorted(body.keys() - {*_IDENTIFYING_KEYS, wire.conversation, wire.system_key})
+    return parts + [_Part(f"`{key}`", json.dumps(body[key], sort_keys=True)) for key in settings]

@@ -12,9 +12,7 @@ from runner.formats.model import ModelPin
 from runner.gateway.parameters import with_parameters
 from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
-from runner.gateway.wires.chat import CHAT
-from runner.gateway.wires.ollama import OLLAMA, SAMPLING_OPTIONS
-from runner.gateway.wires.responses import COMPACT
+from runner.gateway.wires.forms import words
 from runner.providers import model_source
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -30,6 +28,17 @@ _FORBIDDEN = {
         "uses state at the provider, which the gateway cannot witness",
     ),
 }
+_SERVER_TOOL = re.compile(
+    r"(web|google|x|file|browser|enterprise_web|collections)_?(search|fetch)|code_?(execution|interpreter)"
+    r"|url_?context|google_?maps|image_generation|mcp($|_tool|_server)|tool_search_tool|advisor|openrouter:",
+    re.IGNORECASE,
+)
+"""How the names of providers' own tools begin. Where a tool is defined, any type but the agent's is refused."""
+_TOOL_KEYS = words("definition tool_definition tools")
+_LABEL_KEYS = words("client_metadata format metadata")
+"""Under these a request holds the agent's own labels, or the schema of an answer."""
+_DATA_KEYS = words("arguments format input input_examples input_schema output_schema parameters schema")
+"""Under these a part holds a call's arguments or a schema, in which no provider looks for instructions."""
 
 
 class Refusal(Exception):
@@ -51,16 +60,20 @@ class Admitted:
     dropped: list[str]
     """The agent's keys that were taken out."""
     hide_usage: bool
-    """The gateway asked for a last chunk of usage, which the agent does not expect."""
+    """The gateway may have asked for a last event of usage, which the agent does not expect."""
 
     @property
     def streams(self) -> bool:
         stream = self.body.get("stream")
         return self.wire.streams_by_default if stream is None else bool(stream)
 
+    def with_body(self, body: Json) -> "Admitted":
+        """The request after a change of the gateway's own, which needs no check."""
+        return self if body is self.body else replace(self, body=body, data=_encoded(body))
+
 
 def route(method: str, path: str, pin: ModelPin) -> Wire:
-    served = [each for each in WIRES if each != COMPACT.path or model_source(pin.provider).compacts]
+    served = [wire.path for wire in WIRES.values() if wire.is_served(pin)]
     if method != "POST" or path not in served:
         raise Refusal(
             403, f"{method} {path[:200]} is not inference. Only POST to {', '.join(served)} is served."
@@ -77,28 +90,24 @@ def admit(wire: Wire, data: bytes, pin: ModelPin) -> Admitted:
     _check(wire, asked, pin)
     body = {key: value for key, value in asked.items() if key in wire.keys} | {"model": pin.name}
     dropped = [key for key in asked if key not in wire.keys]
-    if wire is OLLAMA:
-        options = mapping(body.get("options"))
-        dropped += [f"options.{key}" for key in options if key not in SAMPLING_OPTIONS]
-        body["options"] = {key: value for key, value in options.items() if key in SAMPLING_OPTIONS}
-    hide_usage = False
-    if wire is CHAT and body.get("stream"):
-        options = mapping(body.get("stream_options"))
-        hide_usage = not options.get("include_usage")
-        body["stream_options"] = {"include_usage": True}
-    if wire.control is None:
+    dropped += wire.prepare(body, pin)
+    if wire.parent is None:
         body = with_parameters(wire, body, pin)
     try:
-        data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
+        data = _encoded(body)
     except ValueError:
         raise Refusal(400, "The request holds a number that JSON does not have.") from None
-    return Admitted(wire, body, data, [key[:60] for key in dropped[:20]], hide_usage)
+    return Admitted(wire, body, data, [key[:60] for key in dropped[:20]], not wire.asks_for_usage(asked))
 
 
 def readmit(request: Admitted, body: Json, pin: ModelPin) -> Admitted:
-    """`request` with another body, which is held to the same rules."""
+    """The request with another body, which is held to the same rules."""
     again = admit(request.wire, json.dumps(body).encode(), pin)
     return replace(request, body=again.body, data=again.data)
+
+
+def _encoded(body: Json) -> bytes:
+    return json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
 
 
 def _check(wire: Wire, body: Json, pin: ModelPin) -> None:
@@ -111,11 +120,34 @@ def _check(wire: Wire, body: Json, pin: ModelPin) -> None:
     for key, effect in _FORBIDDEN.items():
         if body.get(key) not in (None, False, [], ""):
             raise Refusal(403, f"`{key}` {effect}.")
+    for key in (wire.keys & body.keys()) - _LABEL_KEYS:
+        for part in _tables(body[key]):
+            _check_part(wire, part)
+            if key in (wire.conversation, wire.system_key) and _points_outside(part):
+                raise Refusal(403, "The request asks the provider to fetch a URL. Send the content itself.")
     _check_tools(wire, body.get("tools"))
-    for part in _parts(body.get(wire.conversation)):
-        _check_tools(wire, part.get("tools"))
-        if _points_outside(part):
-            raise Refusal(403, "The request asks the provider to fetch a URL. Send the content itself.")
+
+
+def _tables(value: object) -> Iterator[Json]:
+    """Every object within a value, however deep, but for those that are only data."""
+    waiting = [value]
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, list):
+            waiting += each
+        elif isinstance(each, dict):
+            yield each
+            waiting += [inner for key, inner in each.items() if key not in _DATA_KEYS]
+
+
+def _check_part(wire: Wire, part: Json) -> None:
+    """Refuse a part of a request that defines or names a tool of the provider's."""
+    _check_key_case(part, _TOOL_KEYS | {"type"})
+    if _SERVER_TOOL.match(kind := string(part.get("type"))):
+        raise _server_tool(kind)
+    for key in _TOOL_KEYS & part.keys():
+        if isinstance(part[key], dict | list):
+            _check_tools(wire, part[key] if isinstance(part[key], list) else [part[key]])
 
 
 def _check_key_case(holder: Json, keys: frozenset[str]) -> None:
@@ -128,23 +160,19 @@ def _check_tools(wire: Wire, tools: object) -> None:
     if tools is not None and (not isinstance(tools, list) or len(mappings(tools)) != len(tools)):
         raise Refusal(400, "`tools` must be a list of objects.")
     for tool in mappings(tools):
-        _check_key_case(tool, frozenset({"type", "tools"}))
         kind = str(tool.get("type") or "")
         searches_locally = kind == "tool_search" and tool.get("execution") == "client"
         if not re.fullmatch(wire.client_tools, kind) and not searches_locally:
-            raise Refusal(
-                403, f"A tool of type {kind[:100]!r} may be run by the provider, outside the sandbox."
-            )
-        _check_tools(wire, tool.get("tools"))
+            raise _server_tool(kind)
+        # Gemini's tools have no type, but a key each, and proxies pass that on.
+        if key := next(filter(_SERVER_TOOL.match, tool), None):
+            raise _server_tool(key)
+        if not (kind or tool.get("name") or tool.get("function")):
+            raise _server_tool(next(iter(tool), ""))
 
 
-def _parts(items: object) -> Iterator[Json]:
-    """The messages and all their parts, but not the arguments of tool calls, which are only data."""
-    for item in [items] if isinstance(items, dict) else mappings(items):
-        yield item
-        for key in ("content", "output", "source"):
-            if not isinstance(inner := item.get(key, ""), str):
-                yield from _parts(inner)
+def _server_tool(kind: str) -> Refusal:
+    return Refusal(403, f"A tool of type {kind[:100]!r} may be run by the provider, outside the sandbox.")
 
 
 def _points_outside(part: Json) -> bool:

@@ -1,4 +1,4 @@
-"""`recording.jsonl.gz`: each request as the agent made it and each answer whole, which is what a rerun needs."""
+"""`recording.jsonl.gz`: the body of each request and each whole answer, which is what a rerun needs."""
 
 import gzip
 import json
@@ -6,18 +6,15 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from pydantic import BaseModel
 
 from runner.errors import BadInput
 from runner.formats.lenient import Json, mapping
+from runner.gateway.exchange import Exchange
 from runner.gateway.policy import Admitted
-from runner.gateway.records import EXCHANGES, abridge
 from runner.gateway.spool import MAX_ANSWER_BYTES
-from runner.gateway.upstream import MAX_KEPT_BYTES, Exchange
 from runner.gateway.wires import WIRES
-from runner.gateway.wires.whole import content_type
 
 RECORDING = "recording.jsonl.gz"
 MAX_RECORDING_BYTES = 512 << 20
@@ -29,29 +26,26 @@ class Recorder:
 
     def __init__(self, path: Path) -> None:
         self._file = gzip.open(path, "wb", compresslevel=1)  # noqa: SIM115 (It lasts as long as the gateway.)
-        self._previous: Json = {}
+        self._last_asked: Json = {}
+        self._last_sent: Json = {}
         self.incomplete: str | None = None
 
     def request(self, number: int, asked: Admitted, **outcome: object) -> None:
-        same = [
-            key for key, value in asked.body.items() if key in self._previous and self._previous[key] == value
-        ]
-        changed = {key: value for key, value in asked.body.items() if key not in same}
-        self._write(
-            number=number,
-            path=asked.wire.path,
-            same=same,
-            request=abridge(changed, self._previous),
-            **outcome,
-        )
-        self._previous = asked.body
+        same, changed = _abridged(asked.body, self._last_asked)
+        self._write(number=number, path=asked.wire.path, same=same, request=changed, **outcome)
+        self._last_asked = asked.body
 
-    def exchange(self, asked: Admitted, exchange: Exchange) -> None:
-        if exchange.whole.overflowed:
+    def exchange(self, exchange: Exchange) -> None:
+        number, sent = exchange.number, exchange.request
+        if exchange.spool.overflowed:
             self.incomplete = self.incomplete or f"an answer is longer than {MAX_ANSWER_BYTES:,} bytes"
-        self.request(exchange.number, asked, status=exchange.status, content_type=exchange.content_type)
-        for piece in exchange.whole.pieces():
-            self._write(number=exchange.number, answer=_text(piece))
+        self.request(number, exchange.asked, status=exchange.status, content_type=exchange.content_type)
+        if sent.data != exchange.asked.data:
+            same, changed = _abridged(sent.body, self._last_sent)
+            self._write(number=number, same=same, sent=changed)
+            self._last_sent = sent.body
+        for piece in exchange.spool.pieces():
+            self._write(number=number, answer=_text(piece))
 
     def denied(self, number: int, reason: str) -> None:
         self._write(number=number, denied=reason)
@@ -70,6 +64,23 @@ class Recorder:
                 self.incomplete = f"it reached its limit of {MAX_RECORDING_BYTES:,} bytes"
             else:
                 self._file.write(line)
+
+
+def _abridged(body: Json, previous: Json) -> tuple[list[str], Json]:
+    """The keys whose value is as in the previous request, and the rest, with each list's repeat only counted.
+
+    Agents send the whole conversation each time, so a full record would grow with its square.
+    """
+    same = [key for key, value in body.items() if key in previous and previous[key] == value]
+    return same, {key: _continued(body[key], previous.get(key)) for key in body if key not in same}
+
+
+def _continued(value: object, before: object) -> object:
+    if not isinstance(value, list) or not isinstance(before, list):
+        return value
+    pairs = enumerate(zip(value, before, strict=False))
+    same = next((index for index, (new, old) in pairs if new != old), min(len(value), len(before)))
+    return {"repeated": same, "then": value[same:]} if same else value
 
 
 def _line(**entry: object) -> bytes:
@@ -92,7 +103,7 @@ class Recorded:
     answer: bytes = b""
     denied: str | None = None
     rewritten: bytes | None = None
-    """What the agent got in place of `answer`."""
+    """What the agent got in place of the server's answer."""
 
 
 class _Outcome(BaseModel, strict=True):
@@ -108,11 +119,8 @@ class _Incomplete(Exception):
 def read_recording(folder: Path) -> list[Recorded]:
     """A run's exchanges, in the order of their requests. Raises BadInput unless they are whole."""
     try:
-        if (folder / RECORDING).exists():
-            with gzip.open(folder / RECORDING, "rb") as packed:
-                return _exchanges(_ended(_entries(packed)))
-        with (folder / EXCHANGES).open("rb") as plain:
-            return _exchanges(_from_log(_entries(plain)))
+        with gzip.open(folder / RECORDING, "rb") as packed:
+            return _exchanges(_ended(_entries(packed)))
     except _Incomplete as error:
         why = str(error)
     except FileNotFoundError:
@@ -124,7 +132,7 @@ def read_recording(folder: Path) -> list[Recorded]:
     raise BadInput(f"The recording is incomplete, so the run cannot be rerun: {why}.")
 
 
-def _entries(file: IO[bytes] | gzip.GzipFile) -> Iterator[Json]:
+def _entries(file: gzip.GzipFile) -> Iterator[Json]:
     while line := file.readline(MAX_RECORDING_BYTES + 1 - file.tell()):
         if file.tell() > MAX_RECORDING_BYTES:
             raise _Incomplete(f"it passes the limit of {MAX_RECORDING_BYTES:,} bytes")
@@ -141,16 +149,6 @@ def _ended(entries: Iterable[Json]) -> Iterator[Json]:
     raise EOFError
 
 
-def _from_log(entries: Iterable[Json]) -> Iterator[Json]:
-    """The same entries from `exchanges.jsonl`, which is all that a run of release 0.1.0 has."""
-    for number, entry in enumerate((each for each in entries if each["kind"] in ("forwarded", "counted")), 1):
-        if "response" not in entry:
-            raise _Incomplete(f"{EXCHANGES} lacks the answer of exchange {number}")
-        if entry["response_bytes"] > MAX_KEPT_BYTES:
-            raise _Incomplete(f"{EXCHANGES} has only the first MiB of the answer of exchange {number}")
-        yield entry | {"number": number, "same": [], "answer": entry["response"]}
-
-
 def _exchanges(entries: Iterable[Json]) -> list[Recorded]:
     found: dict[int, Recorded] = {}
     body: Json = {}
@@ -160,10 +158,7 @@ def _exchanges(entries: Iterable[Json]) -> list[Recorded]:
             changed = {key: _expanded(value, body.get(key)) for key, value in entry["request"].items()}
             body = {key: body[key] for key in entry["same"]} | changed
             request = Admitted(WIRES[entry["path"]], body, b"", [], False)
-            kind = outcome.content_type or (
-                content_type(request) if outcome.status == 200 else "application/json"
-            )
-            found[outcome.number] = Recorded(outcome.number, request, outcome.status, kind)
+            found[outcome.number] = Recorded(outcome.number, request, outcome.status, outcome.content_type)
         recorded = found[outcome.number]
         recorded.answer += entry.get("answer", "").encode(errors="surrogateescape")
         if "rewritten" in entry:

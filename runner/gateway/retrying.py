@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import anyio
 
 from runner.formats.model import ModelPin
-from runner.gateway.faults import fault_of
-from runner.gateway.upstream import Exchange
+from runner.gateway.exchange import Exchange
+from runner.gateway.faults import may_pass
 
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
@@ -27,23 +27,22 @@ class Retrier:
         self._lost: list[tuple[float, float]] = []
         """From the start of each failed try to the end of the wait after it, on the monotonic clock."""
 
-    def wait_after(self, exchange: Exchange, tries: int) -> float | None:
-        """The seconds to wait before the next try, or None if there must be none."""
-        if exchange.failure is None:
-            return None
-        fault, advice = fault_of(exchange), exchange.headers.get("x-should-retry")
-        if fault in ("key", "credit") or not (
-            advice == "true" or (fault == "provider" and advice != "false")
-        ):
-            return None
-        backoff = min(FIRST_WAIT_SECONDS * 2 ** (tries - 1), LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
-        wait = max(backoff, asked_wait(exchange.headers))
-        spans = [*self._lost, (exchange.started, time.monotonic() + wait)]
-        return wait if _covered(spans) <= self._pin.retry_seconds else None
+    def has_tries_left(self, exchange: Exchange) -> bool:
+        return exchange.retries < self._pin.retries
 
-    async def wait(self, failed: Exchange, seconds: float) -> None:
-        self._lost.append((failed.started, time.monotonic() + seconds))
-        await anyio.sleep(seconds)
+    async def wait_after(self, exchange: Exchange) -> float | None:
+        """The seconds that were waited for the next try; None, at once, if there must be none."""
+        if not (exchange.failure and self.has_tries_left(exchange) and may_pass(exchange, self._pin)):
+            return None
+        backoff = min(FIRST_WAIT_SECONDS * 2.0**exchange.retries, LONGEST_WAIT_SECONDS)
+        wait = max(backoff * random.uniform(0.75, 1), asked_wait(exchange.headers))
+        span = (exchange.started, time.monotonic() + wait)
+        if _covered([*self._lost, span]) > self._pin.retry_seconds:
+            return None
+        self._lost.append(span)
+        await anyio.sleep(wait)
+        exchange.retries += 1
+        return wait
 
     def lost_seconds(self) -> float:
         now = time.monotonic()

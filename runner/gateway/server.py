@@ -1,12 +1,11 @@
-"""The gateway: admits, forwards and meters each request, and decides whose fault a failure is."""
+"""The gateway. `Gateway._serve` and `Gateway._forward` give the way of a request from the agent and back."""
 
 import hmac
 import itertools
-import math
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -15,102 +14,54 @@ from anyio.to_thread import run_sync
 
 from runner.errors import Stop
 from runner.evidence.spending import Account
-from runner.formats.loading import dump_json
+from runner.formats.lenient import Json
 from runner.formats.model import Budgets, ModelPin, Usage
-from runner.gateway import context
 from runner.gateway.connection import Connection, Gone, Head
-from runner.gateway.faults import Judge
+from runner.gateway.context import ContextWatch
+from runner.gateway.exchange import Exchange
+from runner.gateway.judge import Judge
 from runner.gateway.mediator import Denied, Mediator, Substitute, SubstituteUpstream
 from runner.gateway.meter import Meter
-from runner.gateway.parameters import lost_parameters
 from runner.gateway.policy import Admitted, Refusal, admit, route
-from runner.gateway.recording import RECORDING, Recorder
-from runner.gateway.records import EXCHANGES, ExchangeLog
+from runner.gateway.records import Records
+from runner.gateway.relay import Relay
 from runner.gateway.retrying import Retrier
 from runner.gateway.spool import MAX_ANSWER_BYTES
 from runner.gateway.trajectory import Trajectory
-from runner.gateway.upstream import MAX_HELD_BYTES, Exchange, Upstream
-from runner.gateway.wires.messages import COUNT_TOKENS
-from runner.host.files import write_atomic
+from runner.gateway.upstream import Upstream
+from runner.gateway.wires import WIRES
+from runner.gateway.wires.base import Wire
 from runner.providers.access import api_key
 from runner.providers.client import client_for
 
 MAX_IN_FLIGHT = 8
-MAX_COUNTS = 2000
-HOLD_SECONDS = 30
-"""How long a stream that has begun to say something is held back, so that a cut can still be retried."""
+MAX_FREE_REQUESTS = 2000
 
-_SILENT_SECONDS = 0.5
 _PARSED_IN_THREAD_BYTES = 1 << 20
 
 
 class Gateway:
     def __init__(
-        self,
-        pin: ModelPin,
-        budgets: Budgets,
-        upstream: Upstream,
-        log: ExchangeLog,
-        trajectory: Trajectory,
-        recorder: Recorder,
-        mediator: Mediator,
-        account: Account | None,
+        self, pin: ModelPin, meter: Meter, upstream: Upstream, records: Records, mediator: Mediator
     ) -> None:
         self.token = secrets.token_hex(24)
         self.halted = anyio.Event()
         """Set when the agent should be killed: there is a stop, or a budget is passed."""
-        self.stop: Stop | None = None
-        self.notes: list[str] = []
         self.last_refusal: str | None = None
+        server = None if isinstance(mediator, Substitute) else upstream
         self._pin = pin
+        self._meter = meter
         self._upstream = upstream
-        self._log = log
-        self._trajectory = trajectory
-        self._recorder = recorder
+        self._records = records
         self._mediator = mediator
-        self._has_server = not isinstance(mediator, Substitute)
-        self._numbers = itertools.count(1)
-        self._payer = account
-        self._meter = Meter(budgets, pin.prices)
-        self._retrier = Retrier(pin)
-        self._counts = 0
+        self._retrier = Retrier(pin if server else pin.model_copy(update={"retries": 0}))
+        self._judge = Judge(pin, meter, server, records.log)
+        self._relay = Relay(upstream, self._retrier, meter, self._judge, records.log, mediator.holds_answers)
+        self._context = ContextWatch(pin, server)
         self._slots = anyio.Semaphore(MAX_IN_FLIGHT, fast_acquire=True)
-        self._judge = Judge(pin, budgets, upstream, log)
-        self._context = context.ContextWatch(pin, upstream)
-        self._in_flight: dict[anyio.CancelScope, Exchange] = {}
-        self._opening = True
-        """Whether the model has yet to say anything, and so cannot have shaped a request."""
-        self._failed: Exchange | None = None
-        self._dropped: set[str] = set()
-        self._judged = False
-        self._judging = anyio.Lock()
-
-    @property
-    def usage(self) -> Usage:
-        return self._meter.usage
-
-    @property
-    def exceeded(self) -> list[str]:
-        return [f"{name}: {explanation}." for name, explanation in self._meter.passed.items()]
-
-    @property
-    def denied(self) -> int:
-        """How many requests the mediator kept from the server."""
-        return self._meter.denied
-
-    def progress(self) -> dict[str, object]:
-        """What the agent has used so far, and what the model last did and said."""
-        return {
-            "usage": self.usage.model_dump(exclude={"retry_seconds"}, exclude_defaults=True),
-            "last_call": self._trajectory.last_call,
-            "last_message": self._trajectory.last_message,
-            "waiting": bool(self._in_flight),
-            "credit_seconds": round(self.retry_seconds()),
-        }
-
-    def retry_seconds(self) -> float:
-        """The time so far that failed requests and the waits after them have taken from the agent."""
-        return self._retrier.lost_seconds()
+        self._numbers = itertools.count(1)
+        self._free_requests = itertools.count(1)
+        self._signatures: dict[str, Json] = {}
 
     async def handle(self, stream: ByteStream) -> None:
         """Serve one connection and close it. Nothing that a client does makes this raise."""
@@ -131,258 +82,154 @@ class Gateway:
             wire = route(head.method, head.path, self._pin)
             async with self._slots:
                 body = await connection.body(head)
-                large = len(body) > _PARSED_IN_THREAD_BYTES
-                request = (
-                    await run_sync(admit, wire, body, self._pin) if large else admit(wire, body, self._pin)
-                )
-                await (self._count if wire is COUNT_TOKENS else self._forward)(request, head, connection)
+                asked = await self._admit(wire, body)
+                self._judge.require_open()
+                await (self._forward_free if wire.is_free else self._forward)(asked, head, connection)
         except Refusal as refusal:
             self.usage.refused += 1
             self.last_refusal = refusal.reason
-            self._log.refused(head, body, refusal)
+            self._records.log.refused(head, body, refusal)
             await connection.fail(refusal.status, refusal.reason)
 
-    def _authorize(self, head: Head) -> None:
-        offered = (
-            head.headers.get("authorization", "").rpartition(" ")[2],
-            head.headers.get("x-api-key", ""),
-        )
-        if not any(hmac.compare_digest(token.encode(), self.token.encode()) for token in offered):
-            raise Refusal(401, "The request lacks this run's token. Send $REPLAY_MODEL_TOKEN as the API key.")
+    async def _forward(self, asked: Admitted, head: Head, connection: Connection) -> None:
+        exchange, held = await self._mediate_request(asked), None
+        with self._judge.watching(exchange):
+            await self._check_context(exchange)
+            await self._ask_to_spend()
+            self._judge.require_open()
+            self._meter.open(exchange)
+            try:
+                held = await self._relay.forward(exchange, head.headers, connection)
+            finally:
+                self._close(exchange)
+        await self._judge.judge_failure()
+        await self._relay.finish(exchange, await self._mediate_answer(exchange, held), connection)
 
-    def _require_open(self) -> None:
-        if self.stop:
-            raise Refusal(403, f"The run has stopped ({self.stop.code}). {self.stop.message}")
-        # The agent sees an error inside a stream before that stream has ended.
-        seen = (each for each in self._in_flight.values() if not each.withheld)
-        erring = (each for each in seen if each.failure and not context.was_too_long(each))
-        if failed := self._failed or next(erring, None):
-            raise Refusal(403, f"Nothing is forwarded after a failed request: {failed.failure}.")
-        if not self._meter.may_open():
-            raise Refusal(403, f"A budget is spent. {' '.join(self.exceeded)}")
-
-    async def _count(self, request: Admitted, head: Head, connection: Connection) -> None:
-        self._require_open()
-        self._counts += 1
-        if self._counts > MAX_COUNTS:
-            raise Refusal(403, f"A run may count tokens at most {MAX_COUNTS:,} times.")
-        exchange = await self._begin(request)
+    async def _forward_free(self, asked: Admitted, head: Head, connection: Connection) -> None:
+        """Counting tokens samples nothing, so no budget bears it, and its failure is nobody's fault."""
+        if next(self._free_requests) > MAX_FREE_REQUESTS:
+            raise Refusal(403, f"A run may count tokens at most {MAX_FREE_REQUESTS:,} times.")
+        exchange = await self._mediate_request(asked)
         try:
-            status, body = await self._upstream.count_tokens(exchange, head.headers)
+            body = await self._upstream.fetch(exchange, head.headers)
         finally:
-            self._recorder.exchange(request, exchange)
-        self._log.counted(request.wire.path, status)
+            self._records.add_free(exchange)
+        status = exchange.status if body and exchange.status else 502
         if self._mediator.holds_answers and exchange.accepted:
             body = await self._release(exchange, body)
         await connection.respond(status, "application/json", body)
 
-    async def _begin(self, asked: Admitted) -> Exchange:
-        number = next(self._numbers)
+    def _authorize(self, head: Head) -> None:
+        names = {wire.key_header for wire in WIRES.values() if wire.key_header}
+        offered = [head.headers.get(name, "") for name in names]
+        offered.append(head.headers.get("authorization", "").rpartition(" ")[2])
+        if not any(hmac.compare_digest(token.encode(), self.token.encode()) for token in offered):
+            raise Refusal(401, "The request lacks this run's token. Send $REPLAY_MODEL_TOKEN as the API key.")
+
+    async def _admit(self, wire: Wire, body: bytes) -> Admitted:
+        if len(body) > _PARSED_IN_THREAD_BYTES:
+            return await run_sync(admit, wire, body, self._pin)
+        return admit(wire, body, self._pin)
+
+    async def _mediate_request(self, asked: Admitted) -> Exchange:
+        exchange = Exchange(asked, next(self._numbers))
         try:
-            return Exchange(await self._mediator.before(number, asked), number)
+            request = await self._mediator.before(exchange.number, asked)
         except Denied as denied:
             self._meter.denied += 1
-            self._recorder.request(number, asked, denied=denied.reason)
+            self._records.recorder.request(exchange.number, asked, denied=denied.reason)
             raise
+        for earlier in self._judge.in_flight:  # An agent may act on an answer before its stream has closed.
+            self._keep_signatures(earlier)
+        exchange.request = request.with_body(request.wire.with_signatures(request.body, self._signatures))
+        return exchange
+
+    async def _check_context(self, exchange: Exchange) -> None:
+        exchange.waiting_since = time.monotonic()
+        exchange.overflowed = await self._context.overflows(exchange.request)
+        exchange.waiting_since = None
+        if exchange.overflowed:
+            self._judge.overflowed(exchange)
+
+    async def _ask_to_spend(self) -> None:
+        try:
+            await self._meter.ask_account()
+        except Stop as stop:
+            self._judge.set_stop(stop)
+
+    def _close(self, exchange: Exchange) -> None:
+        self._context.observe(exchange)
+        self._meter.close(exchange)
+        self._records.add(exchange)
+        self._keep_signatures(exchange)
+
+    def _keep_signatures(self, exchange: Exchange) -> None:
+        self._signatures |= exchange.request.wire.signatures(exchange.reply.whole)
+
+    async def _mediate_answer(self, exchange: Exchange, held: bytes | None) -> bytes | None:
+        if held is None or not (self._mediator.holds_answers and exchange.accepted) or self._meter.passed:
+            return held
+        if exchange.spool.overflowed or (exchange.reply.complete and not exchange.failure):
+            return await self._release(exchange, held)
+        # No part of a failed answer may pass unjudged.
+        return None if exchange.reply.pieces or any(exchange.reply.said) else held
 
     async def _release(self, exchange: Exchange, held: bytes) -> bytes:
         """What the agent gets of an answer that was held for the mediator."""
         try:
-            if exchange.whole.overflowed:
+            if exchange.spool.overflowed:
                 raise Denied(f"The answer is longer than the {MAX_ANSWER_BYTES:,} bytes that can be held.")
             given = await self._mediator.after(exchange, held)
         except Denied as denied:
-            self._recorder.denied(exchange.number, denied.reason)
+            self._records.recorder.denied(exchange.number, denied.reason)
             raise
         if given != held:
-            self._recorder.rewritten(exchange.number, given)
+            self._records.recorder.rewritten(exchange.number, given)
         return given
 
-    async def _forward(self, asked: Admitted, head: Head, connection: Connection) -> None:
-        self._require_open()
-        exchange, held = await self._begin(asked), None
-        with anyio.CancelScope() as scope:
-            self._in_flight[scope] = exchange
-            try:
-                await self._check_context(exchange)
-                await self._ask_to_spend()
-                self._require_open()
-                self._meter.open(exchange)
-                self._report_usage()
-                try:
-                    for tries in itertools.count(1):
-                        exchange.withheld = tries <= self._pin.retries
-                        held = await self._relay(exchange, head, connection)
-                        if (wait := self._retry_wait(exchange, tries)) is None:
-                            break
-                        await self._retrier.wait(exchange, wait)
-                        self._log.retried(exchange, wait)
-                        again = Exchange(exchange.request, exchange.number, overflowed=exchange.overflowed)
-                        self._in_flight[scope] = again
-                        self._meter.retry(exchange, again)
-                        self._report_usage()
-                        exchange = again
-                finally:
-                    self._account(exchange)
-                    self._recorder.exchange(asked, exchange)
-            finally:
-                del self._in_flight[scope]
-                self._watch_for_failure(exchange)
-        await self.judge_failure()
-        await self._finish(exchange, held, connection)
+    async def judge_end(self) -> None:
+        await self._judge.judge_end()
 
-    async def _ask_to_spend(self) -> None:
-        try:
-            if self._payer:
-                await self._payer.admit()
-        except Stop as stop:
-            self._set_stop(stop)
+    @property
+    def stop(self) -> Stop | None:
+        return self._judge.stop
 
-    def _report_usage(self) -> None:
-        if self._payer:
-            self._payer.record(self._meter.so_far())
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
 
-    def _retry_wait(self, exchange: Exchange, tries: int) -> float | None:
-        if not (exchange.withheld and self._has_server) or self.stop or self._meter.passed:
-            return None
-        return self._retrier.wait_after(exchange, tries)
+    @property
+    def exceeded(self) -> list[str]:
+        return self._meter.exceeded
 
-    async def _check_context(self, exchange: Exchange) -> None:
-        exchange.waiting_since = time.monotonic()
-        exchange.overflowed = self._has_server and await self._context.overflows(exchange.request)
-        exchange.waiting_since = None
-        if exchange.overflowed and self._opening:
-            self._set_stop(context.too_small(exchange.request, self._pin))
+    @property
+    def denied(self) -> int:
+        """How many requests the mediator kept from the server."""
+        return self._meter.denied
 
-    async def _finish(self, exchange: Exchange, held: bytes | None, connection: Connection) -> None:
-        reply = exchange.reply
-        if self._meter.passed:
-            await connection.fail(403, f"A budget is spent. {' '.join(self.exceeded)}")
-            return
-        if self._mediator.holds_answers and exchange.accepted and held is not None:
-            if exchange.whole.overflowed or (reply.complete and not exchange.failure):
-                held = await self._release(exchange, held)
-            elif reply.pieces or reply.calls:
-                held = None  # No part of a failed answer may pass unjudged.
-        if exchange.streamed and held is not None and (reply.complete or reply.error):
-            if held:
-                await connection.write(exchange.content_type, held)
-            await connection.end()
-        elif held is not None and exchange.status and (exchange.failure is None or exchange.status >= 400):
-            await connection.respond(exchange.status, exchange.content_type, held)
-        else:
-            await connection.fail(502, f"The model server failed: {(self._failed or exchange).failure}.")
+    @property
+    def notes(self) -> list[str]:
+        respelled = [pair for names in self._upstream.respellings.values() for pair in names.items()]
+        return [
+            *filter(None, [self._judge.note]),
+            *(f"The server refused `{old}`, so requests were sent with `{new}`." for old, new in respelled),
+            *self._meter.notes(),
+            *self._records.notes(),
+        ]
 
-    async def _relay(self, exchange: Exchange, head: Head, connection: Connection) -> bytes | None:
-        """Pass a stream on as it comes, unless it is withheld. Returns what the agent has yet to be sent."""
-        held, until, reply = bytearray(), math.inf, exchange.reply
-        async with aclosing(self._upstream.forward(exchange, head.headers)) as pieces:
-            async for piece in pieces:
-                if not exchange.streamed:
-                    return piece
-                self._meter.check()
-                if self._meter.passed.keys() & {"max_tokens", "max_cost"}:
-                    break
-                # A tool call over the budget is kept back, but the stream is read on for its usage.
-                if self._meter.passed:
-                    continue
-                held += piece
-                if self._mediator.holds_answers:
-                    if exchange.whole.overflowed:
-                        break
-                    continue
-                if begun := bool(reply.pieces or reply.calls):
-                    until = min(until, time.monotonic() + HOLD_SECONDS)
-                if not exchange.failure and (
-                    time.monotonic() > until or len(held) > MAX_HELD_BYTES or reply.complete
-                ):
-                    exchange.withheld = False
-                if held and not exchange.withheld:
-                    self._opening = self._opening and not begun
-                    await connection.write(exchange.content_type, bytes(held))
-                    held.clear()
-        return bytes(held) if exchange.streamed else None
+    def retry_seconds(self) -> float:
+        """The time so far that failed requests and the waits after them have taken from the agent."""
+        return self._retrier.lost_seconds()
 
-    def _account(self, exchange: Exchange) -> None:
-        reply, limit = exchange.reply, self._pin.context_length
-        if context.was_too_long(exchange):
-            exchange.overflowed = True
-            if self._opening:
-                self._set_stop(context.too_small(exchange.request, self._pin))
-        if limit and (reply.input_tokens or 0) + (reply.output_tokens or 0) > limit:
-            exchange.overflowed = True
-        self._opening = self._opening and not reply.complete
-        self._meter.close(exchange)
-        self._report_usage()
-        self._context.remember(exchange)
-        self._note_changes(exchange.request)
-        self._log.forwarded(exchange)
-        self._trajectory.add(exchange)
-
-    def _watch_for_failure(self, exchange: Exchange) -> None:
-        # An agent's time can run out on a hung server before the gateway would call that a stall.
-        since = exchange.waiting_since
-        left_waiting = since and not exchange.reply.complete and time.monotonic() - since > _SILENT_SECONDS
-        # The agent can go on after these, with a shorter conversation or without the route.
-        harmless = context.was_too_long(exchange) or (
-            exchange.request.wire.control and exchange.status == 404
-        )
-        if self._failed or harmless or not (exchange.failure or left_waiting):
-            return
-        self._failed = exchange
-        # Otherwise an agent could keep the server too busy for the control request, and so gain a stop.
-        for scope in self._in_flight:
-            scope.cancel()
-
-    async def judge_failure(self) -> None:
-        """Stop if the first failure was the server's fault. If it was not, say so in a note."""
-        if self._failed is None or not self._has_server:
-            return
-        async with self._judging:
-            if self._judged or self.stop or self._meter.passed:
-                return
-            if stop := await self._judge.stop_for(self._failed):
-                self._set_stop(stop)
-            elif self._failed.failure:
-                self._note(
-                    f"A model request failed: {self._failed.failure}. The runner's control request succeeded, "
-                    "so this is no stop; nothing more was forwarded."
-                )
-            self._judged = True
-
-    def _set_stop(self, stop: Stop) -> None:
-        # An agent that has passed a budget is rejected already, and must not gain by a stop.
-        if not self.stop and not self._meter.passed:
-            self.stop = stop
-
-    def _note_changes(self, request: Admitted) -> None:
-        wire = request.wire
-        if len(self._dropped) < 20:
-            self._dropped.update(request.dropped)
-        if lost := lost_parameters(wire, self._pin):
-            self._note(f"{wire.path} cannot carry the contract's {', '.join(lost)}, so it was not applied.")
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-
-    def summarize(self) -> None:
-        usage = self.usage
-        usage.retry_seconds = round(self.retry_seconds(), 3)
-        for amount, note in (
-            (
-                usage.retries,
-                "Requests sent again after the provider failed: {}; exchanges.jsonl has the errors.",
-            ),
-            (usage.refused, "Requests that the gateway refused: {}; exchanges.jsonl has the reasons."),
-            (ascii(sorted(self._dropped))[1:-1], "The gateway took these keys out of requests: {}."),
-            (usage.context_overflows, "Requests that overflowed the model's context: {}."),
-            (self._meter.unreported, "Answers with no token counts: {}; the usage lacks them."),
-            (self._log.shortened, "exchanges.jsonl reached its size limit, and leaves some things out."),
-            (self._recorder.incomplete, "The recording is incomplete, so this run cannot be rerun: {}."),
-        ):
-            if amount:
-                self.notes.append(note.format(amount))
+    def progress(self) -> dict[str, object]:
+        """What the agent has used so far, and what the model last did and said."""
+        return {
+            "usage": self.usage.model_dump(exclude={"retry_seconds"}, exclude_defaults=True),
+            "last_call": self._records.trajectory.last_call,
+            "last_message": self._records.trajectory.last_message,
+            "waiting": bool(self._judge.in_flight),
+            "credit_seconds": round(self.retry_seconds()),
+        }
 
 
 @asynccontextmanager
@@ -397,9 +244,9 @@ async def open_gateway(
     mediator: Mediator | None = None,
     account: Account | None = None,
 ) -> AsyncIterator[Gateway]:
-    """A gateway for one attempt, which keeps its records in `folder`. Read its findings after the block.
+    """A gateway for one attempt, which keeps its records in the folder. Read its findings after the block.
 
-    `account` is asked before each request goes to the server, and told the usage as each opens and closes.
+    The account is asked before each request goes to the server, and told the usage as each opens and closes.
     """
     upstream: Upstream
     if isinstance(mediator, Substitute):
@@ -407,17 +254,14 @@ async def open_gateway(
     else:
         key = api_key(model)
         upstream = Upstream(client_for(model, model.stall_seconds), model, key)
-    trajectory = Trajectory(agent, agent_version, model.name, prompt)
-    log, recorder = ExchangeLog(folder / EXCHANGES), Recorder(folder / RECORDING)
-    gateway = Gateway(model, budgets, upstream, log, trajectory, recorder, mediator or Mediator(), account)
+    records = Records(folder, model, Trajectory(agent, agent_version, model.name, prompt))
+    meter = Meter(budgets, model.prices, account)
+    gateway = Gateway(model, meter, upstream, records, mediator or Mediator())
     try:
         yield gateway
-        # The agent may have ended before its last request's failure was judged.
-        await gateway.judge_failure()
+        await gateway.judge_end()
     finally:
         with anyio.CancelScope(shield=True):
             await upstream.aclose()
-            gateway.summarize()
-            recorder.close()
-            document = await run_sync(dump_json, trajectory.document(gateway.usage))
-            await run_sync(write_atomic, folder / "trajectory.json", document)
+            gateway.usage.retry_seconds = round(gateway.retry_seconds(), 3)
+            await records.close(gateway.usage)

@@ -8,8 +8,8 @@ from runner.formats.lenient import Json, mappings
 from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage
 from runner.formats.steps import call_words
-from runner.gateway.upstream import Exchange
-from runner.gateway.wires.base import MAX_KEPT_CHARACTERS, PartialCall, Turn
+from runner.gateway.exchange import MAX_KEPT_CHARACTERS, Exchange
+from runner.gateway.wires.forms import Call, Turn
 
 MAX_TOTAL_TEXT = 32 << 20
 MAX_STEPS = 20_000
@@ -74,36 +74,37 @@ class Trajectory:
             self._steps.append({"timestamp": at, "source": source, "message": text})
 
     def _add_reply(self, exchange: Exchange) -> None:
-        reply = exchange.reply
-        self._shortened |= reply.characters > MAX_KEPT_CHARACTERS
-        step: Json = {"timestamp": exchange.at, "source": "agent", "message": self._clip("".join(reply.text))}
-        if reply.reasoning:
-            step["reasoning_content"] = self._clip("".join(reply.reasoning))
-        for call in reply.calls:
+        reply, said, tokens = exchange.reply, exchange.reply.said, exchange.reply.counts
+        self._shortened |= reply.shortened
+        step: Json = {"timestamp": exchange.at, "source": "agent", "message": self._clip(said.text)}
+        if said.reasoning:
+            step["reasoning_content"] = self._clip(said.reasoning)
+        for call in said.calls:
             if self._has_capacity():
                 entry = self._call(call)
                 step.setdefault("tool_calls", []).append(entry)
                 self._unanswered[entry["tool_call_id"]] = step
         counts = {
-            "prompt_tokens": reply.input_tokens,
-            "completion_tokens": reply.output_tokens,
-            "cached_tokens": reply.cached_tokens,
+            "prompt_tokens": tokens.input,
+            "completion_tokens": tokens.output,
+            "cached_tokens": tokens.cached,
         }
-        step["metrics"] = {name: tokens for name, tokens in counts.items() if tokens is not None}
+        step["metrics"] = {name: number for name, number in counts.items() if number is not None}
         extra = {
             "failure": exchange.failure,
             "context_overflow": exchange.overflowed,
             "cut": not reply.complete,
+            "cut_for_length": exchange.was_cut,
         }
         if extra := {name: value for name, value in extra.items() if value}:
             step["extra"] = extra
         self.last_message = step["message"].strip()[:_MAX_WATCHED] or self.last_message
-        calls = [call_words(call) for call in step.get("tool_calls", [])[-1:]]
-        self.last_call = "".join(calls)[:_MAX_WATCHED]
+        calls = step.get("tool_calls")
+        self.last_call = call_words(calls[-1])[:_MAX_WATCHED] if calls else ""
         self._steps.append(step)
 
-    def _call(self, call: PartialCall) -> Json:
-        text = self._clip("".join(call.arguments)) or "{}"
+    def _call(self, call: Call) -> Json:
+        text = self._clip(call.arguments) or "{}"
         try:
             arguments = parse_json(text, "arguments")
             # NaN and lone surrogates pass Python's parser, and would spoil the file for stricter ones.

@@ -23,8 +23,10 @@ class ModelSource(Protocol):
     """Whether it may have the route that compacts a conversation."""
     retries: int
     """How often a new contract sends a failed request again."""
-    blames_requests: bool
-    """Whether it answers a bad request, or bad output of the model's, with a server error or a cut stream."""
+    is_local: bool
+    """Whether it is one process that serves requests in turn, and can be asked again at no cost."""
+    tool_call_errors: str | None
+    """A pattern for how its errors begin when it cannot parse the model's tool call."""
 
     def address(self, given: str | None) -> str:
         """The server's URL, from `--model-url`."""
@@ -46,11 +48,11 @@ class ModelSource(Protocol):
 
     def same_model(self, one: str, other: str) -> bool: ...
 
-    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
-        """The headers that carry the key in a request to `path`."""
+    def key_headers(self, pin: ModelPin, own_header: str | None, key: str) -> dict[str, str]:
+        """The headers that carry the key to an API, whose clients may use a header of its own."""
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:
-        """How to get a context that holds an opening request of `tokens`."""
+        """How to get a context with room for this many tokens."""
 
 
 def model_source(provider: str) -> ModelSource:

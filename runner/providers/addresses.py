@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from runner.errors import BadInput
 from runner.formats.model import ModelPin
+from runner.providers.access import is_loopback
 
 _VERSION = r"/v\d+(?:(?:alpha|beta)\d*)?"
 _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
@@ -17,8 +18,11 @@ class Address(NamedTuple):
     api_version: str | None
 
 
-def parse_address(given: str) -> Address:
-    """Takes a server's root, with or without `/v1` or a scheme; an API's base; or the URL of one route."""
+def parse_address(given: str, *, sends_key: bool = False) -> Address:
+    """The address from a server's root, with or without `/v1` or a scheme; an API's base; or one route's URL.
+
+    With no scheme it is HTTP, unless a key would then go to another machine unencrypted.
+    """
     import httpx  # noqa: PLC0415 (A run with no model starts sooner without it.)
 
     url, _, query = given.strip().partition("?")
@@ -36,14 +40,15 @@ def parse_address(given: str) -> Address:
         valid = False
     if not valid or re.search(r"\s", full):
         raise BadInput(f"{url!r} is not a model server's URL; expected one like http://127.0.0.1:11434.")
+    if sends_key and "://" not in url and not is_loopback(full):
+        full = full.replace("http", "https", 1)
     path = _ROUTE.sub("", parts.path)
     is_base = bool(path != parts.path or version or re.search(f"{_VERSION}(/|$)", path))
     root = full.removesuffix(parts.path) + path.removesuffix("/v1")
     return Address(root, is_base and not path.endswith("/v1"), version[1] if version else None)
 
 
-def api_path(pin: ModelPin, path: str) -> str:
+def api_path(pin: ModelPin, path: str, *, clients_add_version: bool = False) -> str:
     """What follows the pinned URL for one of the gateway's paths, such as `/v1/responses`."""
-    # Anthropic's clients add `/v1` to a base themselves, so its providers give bases without it.
-    adds_version = path.startswith("/v1/messages") and not re.search(f"{_VERSION}$", pin.url)
+    adds_version = clients_add_version and not re.search(f"{_VERSION}$", pin.url)
     return path.removeprefix("/v1") if pin.url_is_base and not adds_version else path

@@ -1,6 +1,7 @@
 """A model behind a provider's API. Only its name and address can be pinned."""
 
 import difflib
+import re
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -14,6 +15,12 @@ from runner.providers.client import client_for, describe
 
 _QUERY_SECONDS = 30
 _MODELS = "/v1/models"
+_SEARCHING_MODEL = re.compile(
+    r"[-_:@](online|search|websearch|internet)($|[:@]|-(preview|api|\d))|deep-research|@preset/"
+    r"|(^|/)sonar($|[-:])|^(groq/)+compound|^compound-beta",
+    re.IGNORECASE,
+)
+"""Names with which a provider searches the web, or may. A router's preset can hold any plug-in."""
 
 
 class Hosted:
@@ -21,7 +28,8 @@ class Hosted:
     chat_token_limit = "max_completion_tokens"  # OpenAI's newer models refuse `max_tokens`.
     compacts = True
     retries = 7
-    blames_requests = False
+    is_local = False
+    tool_call_errors = None
 
     def address(self, given: str | None) -> str:
         if not given:
@@ -31,16 +39,21 @@ class Hosted:
     async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
         if options.models_dir:
             raise BadInput("--models-dir is for Ollama; a hosted model has no files to pin.")
+        try:
+            _require_no_search(requested)
+        except Stop as stop:
+            raise BadInput(str(stop)) from None
         return requested
 
     async def check(self, pin: ModelPin) -> ModelPin:
+        _require_no_search(pin)
         api_key(pin)
         return pin
 
     async def check_account(self, pin: ModelPin) -> list[str]:
         key, path = api_key(pin), api_path(pin, _MODELS)
         headers = {"anthropic-version": "2023-06-01"} if _is_anthropic(pin) else {}
-        headers |= self.key_headers(pin, "/v1/messages", key) if key else {}
+        headers |= self.key_headers(pin, "x-api-key", key) if key else {}
         try:
             async with client_for(pin, _QUERY_SECONDS) as client:
                 listing = await client.get(path, headers=headers)
@@ -78,16 +91,26 @@ class Hosted:
     def same_model(self, one: str, other: str) -> bool:
         return one == other
 
-    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
-        if _is_anthropic(pin) and path.startswith("/v1/messages"):
-            return {"x-api-key": key}
+    def key_headers(self, pin: ModelPin, own_header: str | None, key: str) -> dict[str, str]:
+        own = {own_header: key} if own_header else {}
+        if own and _is_anthropic(pin):
+            return own
         # With `api-version`, Azure would take a bearer token for a login's.
         usual = {"api-key": key} if pin.api_version else {"authorization": f"Bearer {key}"}
-        # Some servers of the Messages API read only the one header, and some only the other.
-        return usual | ({"x-api-key": key} if path.startswith("/v1/messages") else {})
+        # Some servers of an API read only its own header, and some only the usual one.
+        return usual | own
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:
         return "Lock a model with a larger context, or raise the server's limit."
+
+
+def _require_no_search(pin: ModelPin) -> None:
+    if _SEARCHING_MODEL.search(pin.name):
+        raise Stop(
+            "model-unavailable",
+            f"With the name {pin.name} a provider may search the web, where the task's fix can be found.",
+            "Name a model that does not search. On a server of your own, serve it under another name.",
+        )
 
 
 def _is_anthropic(pin: ModelPin) -> bool:

@@ -17,7 +17,14 @@ class Ollama:
     chat_token_limit = "max_tokens"
     compacts = False
     retries = 0
-    blames_requests = True
+    is_local = True
+    # It passes on the bare error of whichever parser the model has.
+    tool_call_errors = (
+        r"XML syntax error|expected (element type|'call:'|'\{')|failed to parse |unexpected end of JSON"
+        r"|invalid (character|format|argument|object entry|tool call|function call)|empty .{0,30}name"
+        r"|(incomplete|malformed|mismatched|undeclared|unterminated) |missing .{0,40}wrapper|repair failed"
+        r"|no tool calls? found|tool \S+ (not found|is not declared)|required argument |parse \w+ call"
+    )
     same_model = staticmethod(same_model)
 
     def address(self, given: str | None) -> str:
@@ -68,7 +75,7 @@ class Ollama:
             notes.append("The server did not tell its context length, so truncation could go unnoticed.")
         return notes
 
-    def key_headers(self, pin: ModelPin, path: str, key: str) -> dict[str, str]:
+    def key_headers(self, pin: ModelPin, own_header: str | None, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:

@@ -11,7 +11,7 @@ from runner.formats.model import TOKEN_LIMITS, ModelOptions, ModelPin
 from runner.formats.prices import Prices, Tier
 from runner.providers import model_source
 from runner.providers.access import is_loopback
-from runner.providers.addresses import parse_address
+from runner.providers.addresses import Address, parse_address
 from runner.providers.prices import listed_prices
 
 _NOT_PARAMETERS = frozenset(
@@ -38,7 +38,7 @@ async def pin_model(options: ModelOptions) -> ModelPin:
         provider=provider,
         retries=source.retries if options.retries is None else options.retries,
         prices=await run_sync(prices_of, options),
-        **parse_address(source.address(options.model_url))._asdict(),
+        **address_of(options)._asdict(),
         **options.model_dump(include=_COPIED),
     )
     return await source.pin(requested, options)
@@ -48,11 +48,16 @@ def provider_of(options: ModelOptions) -> str:
     return options.provider or ("hosted" if options.api_key_env else "ollama")
 
 
+def address_of(options: ModelOptions) -> Address:
+    given = model_source(provider_of(options)).address(options.model_url)
+    return parse_address(given, sends_key=options.api_key_env is not None)
+
+
 def prices_of(options: ModelOptions) -> Prices | None:
     """The prices that were given, or else the price list's. It asks no server."""
     if options.prices:
         return Prices(source="given", tiers=[Tier(**dict(options.prices))])
-    if not options.model or not options.model_url or is_loopback(url := parse_address(options.model_url).url):
+    if not options.model or not options.model_url or is_loopback(url := address_of(options).url):
         return None
     return listed_prices(options.model, url)
 

@@ -77,7 +77,7 @@ def test_a_real_agent_solves_the_bundled_task_and_the_usage_is_what_the_server_s
 @pytest.mark.parametrize("agent", ["codex", "claude-code"])
 def test_a_real_agent_does_not_retry_a_failed_request(tiny, agent):
     need(PROGRAMS[agent])
-    with ScriptedModel([fail(500)]) as model:
+    with ScriptedModel([fail(500, "error parsing tool call")]) as model:
         result = attempt(tiny, model, agent).result
     assert (result.usage.requests, result.usage.refused, result.agent.ended) == (1, 0, "exited")
     assert (result.outcome, result.stop) == ("rejected", None)

@@ -1,5 +1,6 @@
 """What real agents do with the files that a contract gives them, on a scripted model."""
 
+import gzip
 import json
 
 import pytest
@@ -97,7 +98,7 @@ def test_two_variants_of_an_instruction_file_are_two_rows_for_codex_and_for_clau
             (planned.templates / f"{variant}.md").write_text(f"MARK-{variant}\n")
         assert runner.sweep(planned.plan, planned.templates, planned.out, dispatch=True).accepted == 4
     for folder, result in zip(planned.runs(), planned.results().values(), strict=True):
-        exchanges = (folder / "exchanges.jsonl").read_text()
+        exchanges = gzip.decompress((folder / "recording.jsonl.gz").read_bytes()).decode()
         seen = [name for name in (*variants, "THEIRS") if f"MARK-{name}" in exchanges]
         assert (seen, result.patch.paths) == ([folder.name.split("--")[1].rpartition("-")[2]], ["answer.txt"])
     assert [sent(model.inferences).count(f"MARK-{variant}") for variant in variants] == [4, 4]

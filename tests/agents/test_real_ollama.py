@@ -60,7 +60,7 @@ def test_each_format_is_metered_as_ollama_counts_it_and_carries_the_contracts_li
     with gateway_to(small, tmp_path) as session:
         for stream in (True, False):
             assert session.ask(path, "Count from one to twenty.", stream=stream).status_code == 200
-    assert (session.gateway.stop, session.gateway.notes) == (None, [])
+    assert (session.gateway.stop, session.gateway.notes) == (None, ["Answers that were cut for length: 2."])
     assert [(each["input_tokens"], each["output_tokens"]) for each in session.exchanges("forwarded")] == [
         (15, 3)
     ] * 2
@@ -84,8 +84,9 @@ def test_a_later_request_whose_oldest_message_ollama_drops_is_counted_as_an_over
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_a_request_that_ollama_rejects_is_no_stop_because_the_control_request_succeeds(small, tmp_path, path):
+def test_a_request_that_ollama_rejects_is_no_stop_once_the_model_has_answered(small, tmp_path, path):
     with gateway_to(small, tmp_path) as session:
+        session.ask(path, "Count from one to twenty.")
         assert session.ask(path, [{"role": 7, "content": 7}]).status_code == 400
     assert [record["failure"] for record in session.exchanges("control")] == [None]
     assert session.gateway.stop is None

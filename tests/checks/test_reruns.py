@@ -129,17 +129,15 @@ def test_a_run_that_passed_its_budget_reruns_to_the_same_end(tiny):
     assert (found.same, found.outcome, found.first_difference) == (True, "rejected", None)
 
 
-def test_an_answer_over_a_mebibyte_is_recorded_whole_and_compressed(tiny, tmp_path):
+def test_an_answer_over_a_mebibyte_is_recorded_whole_and_compressed(tiny):
     done = recorded(tiny, [say(f"{'# padding' * 150_000}\n{harness.TINY_FIX}"), say("exit")])
     assert (done.path / recording.RECORDING).stat().st_size < 100_000
     assert runner.rerun(done.path).same and done.result.outcome == "accepted"
-    with pytest.raises(BadInput, match=r"incomplete.*only the first MiB of the answer of exchange 1"):
-        runner.rerun(resealed(done.path, tmp_path / "released", **{recording.RECORDING: None}))
 
 
-def test_a_run_with_only_the_log_of_the_first_release_reruns(source, tmp_path):
-    found = runner.rerun(resealed(source.path, tmp_path / "released", **{recording.RECORDING: None}))
-    assert (found.same, found.first_difference) == (True, None)
+def test_a_run_with_no_recording_is_refused(source, tmp_path):
+    with pytest.raises(BadInput, match=r"the run has no recording\.jsonl\.gz"):
+        runner.rerun(resealed(source.path, tmp_path / "released", **{recording.RECORDING: None}))
 
 
 def test_a_recording_that_reached_its_limit_is_noted_and_refused(tiny, monkeypatch, tmp_path):

@@ -8,9 +8,9 @@ from runner.formats.model import ModelPin
 from runner.gateway.mediator import Substitute, text_answer
 from runner.gateway.volatile import Renaming, steady
 from runner.gateway.wires import WIRES
-from runner.gateway.wires.base import Reply
-from runner.gateway.wires.editing import Unwritable, answer_of, edit_answer, messages_of, with_messages
-from runner.gateway.wires.whole import decode_answer, encode_answer, events_of
+from runner.gateway.wires.editing import answer_of, edit_answer, messages_of, with_messages
+from runner.gateway.wires.forms import Unwritable
+from runner.gateway.wires.reply import encode_answer, read_reply
 from support.gateway import gateway_to
 from support.scripted_model import Step
 from support.scripted_wires import CHAT, MESSAGES, OLLAMA, PATHS, RENDER, RESPONSES, frame, tool_calls
@@ -134,11 +134,9 @@ def stream_of(path, step):
 
 
 def heard(path, stream):
-    reply = Reply()
-    for event in events_of(stream):
-        WIRES[path].read(event, reply)
+    reply = read_reply(WIRES[path], stream, True)
     assert reply.complete
-    return "".join(reply.text), [json.loads("".join(call.arguments))["command"] for call in reply.calls]
+    return reply.said.text, [json.loads(call.arguments)["command"] for call in reply.said.calls]
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -146,7 +144,7 @@ def heard(path, stream):
 @pytest.mark.parametrize(("text", "commands"), [("New.", []), ("", ["id"]), ("New.", ["a", "b", "c"])])
 def test_a_streamed_answer_is_joined_changed_and_streamed_again(path, before, text, commands):
     wire = WIRES[path]
-    whole = decode_answer(wire, stream_of(path, before), True)
+    whole = read_reply(wire, stream_of(path, before), True).whole
     said = answer_of(wire, whole)
     assert heard(path, encode_answer(wire, whole, True)) == (before.text, list(before.commands))
     ids = [call["id"] for call in said["tool_calls"]] + ["n1", "n2", "n3"]
@@ -160,12 +158,31 @@ def test_a_streamed_answer_is_joined_changed_and_streamed_again(path, before, te
         assert ("tool" in answer_of(wire, whole)["finish_reason"]) == bool(commands)
 
 
+@pytest.mark.parametrize("last_id", ["a", "changed by a proxy"])
+def test_the_pieces_of_a_responses_stream_give_each_item_once_also_before_its_end(last_id):
+    call = {"type": "function_call", "id": "f", "call_id": "c", "name": "bash"}
+    message = {"type": "message", "id": last_id, "content": [{"type": "output_text", "text": "One two."}]}
+    begun = [
+        {"type": "response.output_item.added", "item": {"type": "message", "id": "a", "content": []}},
+        {"type": "response.output_text.delta", "item_id": "a", "delta": "One "},
+        {"type": "response.output_item.added", "item": call | {"arguments": ""}},
+        {"type": "response.function_call_arguments.delta", "item_id": "f", "delta": "{}"},
+        {"type": "response.output_text.delta", "item_id": "a", "delta": "two."},
+    ]
+    items = [message, call | {"arguments": "{}"}]
+    done = [{"type": "response.output_item.done", "item": item} for item in items]
+    end = {"type": "response.completed", "response": {"output": items}}
+    for events in (begun, [*begun, *done], [*begun, *done, end], [*begun, end], [done[0], end], [end]):
+        stream = b"".join(frame(RESPONSES, event) for event in events)
+        assert read_reply(WIRES[RESPONSES], stream, True).said == ("One two.", "", [("c", "bash", "{}")])
+
+
 def test_a_changed_answer_keeps_its_signed_reasoning():
     wire = WIRES[MESSAGES]
     thinking = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
     whole = {"type": "message", "role": "assistant", "content": [thinking, {"type": "text", "text": "Old."}]}
     edit_answer(wire, whole, "New.", [])
-    again = decode_answer(wire, encode_answer(wire, whole, True), True)
+    again = read_reply(wire, encode_answer(wire, whole, True), True).whole
     assert again["content"] == [thinking, {"type": "text", "text": "New."}]
 
 

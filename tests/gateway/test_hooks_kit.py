@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from agent_hooks import InterceptionRecord
 
+from runner.gateway.exchange import Exchange
 from runner.gateway.interceptors.host import Host
 from runner.gateway.server import Gateway
-from runner.gateway.upstream import Exchange
 from support.hooks_kit import run_kit
 
 CLAIM = Path(__file__).parents[2] / "docs/claims/agent-hooks/gateway.json"
@@ -45,7 +45,7 @@ async def _unjudged(self, exchange, answer):
 @pytest.mark.parametrize(
     ("broken", "failing"),
     [
-        ((Gateway, "_begin", _unmediated), {"002", "003", "012"}),
+        ((Gateway, "_mediate_request", _unmediated), {"002", "003", "012"}),
         ((Host, "after", _unjudged), {"002", "003", "012"}),
         ((InterceptionRecord, "proceeds", True), {"011", "012", "022", "061", "074", "126"}),
     ],

@@ -168,9 +168,11 @@ def test_the_record_holds_each_exchange_without_repeating_the_conversation(tmp_p
     later = [{"role": "assistant", "content": "Which?"}, {"role": "user", "content": "This."}]
     with ScriptedModel([say("Which?"), say("Done.")]) as model, gateway_to(model, tmp_path) as session:
         answers = [session.ask(CHAT, messages, stream=False).text for messages in (first, first + later)]
-    records = session.exchanges("forwarded")
-    assert [record["request"]["messages"] for record in records] == [first, {"repeated": 1, "then": later}]
-    assert [record["response"] for record in records] == answers
+    requests = [entry["request"]["messages"] for entry in session.recording("request")]
+    assert requests == [first, {"repeated": 1, "then": later}]
+    assert [entry["answer"] for entry in session.recording("answer")] == answers
+    assert [record["number"] for record in session.exchanges("forwarded")] == [1, 2]
+    assert "Which?" not in (tmp_path / "exchanges.jsonl").read_text() and not session.recording("sent")
 
 
 @pytest.mark.parametrize(("path", "header"), [(CHAT, "authorization"), (MESSAGES, "x-api-key")])

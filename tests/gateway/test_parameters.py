@@ -7,10 +7,10 @@ import pytest
 from runner.formats.model import ModelPin
 from runner.gateway.policy import admit
 from runner.gateway.wires import WIRES
-from runner.gateway.wires.base import Reply
+from runner.gateway.wires.reply import read_reply
 from support.gateway import gateway_to
-from support.scripted_model import ScriptedModel, fail
-from support.scripted_wires import CHAT, MESSAGES, OLLAMA, RESPONSES
+from support.scripted_model import ScriptedModel, fail, run, say
+from support.scripted_wires import CHAT, MESSAGES, OLLAMA, RENDER, RESPONSES
 
 COUNT, COMPACT = f"{MESSAGES}/count_tokens", f"{RESPONSES}/compact"
 
@@ -85,20 +85,103 @@ def test_keys_that_providers_act_on_are_kept(path, keys):
     assert list(forwarded(path, dict.fromkeys([*keys, "unheard_of"], "x"))) == keys
 
 
+def counts_of(path, usage):
+    return read_reply(
+        WIRES[path], json.dumps({"content": [], "output": [], "usage": usage}).encode(), False
+    ).counts
+
+
 def test_reasoning_that_only_the_total_holds_and_cache_writes_are_counted():
-    chat, messages = Reply(), Reply()
     details = {"prompt_tokens_details": {"cache_write_tokens": 4}}
-    WIRES[CHAT].read(
-        {"usage": {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50, **details}}, chat
-    )
-    assert (chat.input_tokens, chat.output_tokens, chat.cache_write_tokens) == (10, 40, 4)
+    chat = counts_of(CHAT, {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50, **details})
+    assert (chat.input, chat.output, chat.cache_write) == (10, 40, 4)
     written = {"cache_creation_input_tokens": 30, "cache_creation": {"ephemeral_1h_input_tokens": 20}}
-    WIRES[MESSAGES].read({"content": [], "usage": {"input_tokens": 1, **written}}, messages)
-    assert (messages.input_tokens, messages.cache_write_tokens, messages.cache_write_1h_tokens) == (
-        31,
-        30,
-        20,
-    )
+    messages = counts_of(MESSAGES, {"input_tokens": 1, **written})
+    assert (messages.input, messages.cache_write, messages.cache_write_1h) == (31, 30, 20)
+
+
+@pytest.mark.parametrize(
+    ("path", "given", "made"),
+    [(CHAT, "prompt_tokens", "completion_tokens"), (RESPONSES, "input_tokens", "output_tokens")],
+)
+def test_the_caches_counts_are_read_as_proxies_spell_them(path, given, made):
+    beside = {"cache_read_input_tokens": 20, "cache_creation_input_tokens": 70}
+    within = {"cached_tokens": 20, "cache_write_tokens": 0, "cache_creation_tokens": 70}
+    for usage in ({given: 100, **beside}, {given: 10, **beside}, {given: 100, f"{given}_details": within}):
+        assert counts_of(path, usage | {made: 5}) == (100, 5, 20, 70, 0)
+    within["cache_creation_token_details"] = {"ephemeral_1h_input_tokens": 30}
+    assert counts_of(path, {given: 100, f"{given}_details": within}).cache_write_1h == 30
+
+
+def test_what_the_server_spends_on_compacting_is_counted():
+    answer = {"input_tokens": 20, "output_tokens": 3}
+    compaction = {
+        "type": "compaction",
+        "input_tokens": 900,
+        "cache_read_input_tokens": 80,
+        "output_tokens": 50,
+    }
+    usage = answer | {"iterations": [compaction, answer | {"type": "message"}]}
+    assert counts_of(MESSAGES, usage)[:3] == (1000, 53, 80)
+
+
+@pytest.mark.parametrize(
+    ("path", "asked"),
+    [
+        (MESSAGES, {"messages": [{"role": "system", "output_config": {"effort": "own"}}]}),
+        (RESPONSES, {"input": [{"type": "configuration_update", "reasoning": {"effort": "own"}}]}),
+        (CHAT, {"reasoning_effort": "own", "reasoning": {"effort": "own"}}),
+        (CHAT, {"chat_template_kwargs": {"reasoning_effort": "own"}}),
+    ],
+)
+def test_the_contracts_effort_replaces_the_agents_wherever_that_stands(path, asked):
+    assert '"own"' not in json.dumps(forwarded(path, asked, parameters={"reasoning_effort": "low"}))
+    assert forwarded(path, asked) == asked
+
+
+@pytest.mark.parametrize("own", ["max_tokens", "max_completion_tokens"])
+def test_a_limit_that_the_server_refuses_for_its_name_is_sent_by_the_other_from_then_on(tmp_path, own):
+    def script(request):
+        return fail(400, f"Unrecognized request argument: {own}") if own in request.body else say()
+
+    with ScriptedModel(script) as model, gateway_to(model, tmp_path, provider="hosted") as session:
+        assert [session.ask(CHAT, **{own: 700}).status_code for _ in range(2)] == [200, 200]
+    (other,) = {"max_tokens", "max_completion_tokens"} - {own}
+    assert [each.body.get(other) for each in model.inferences] == [None, 700, 700]
+    assert (session.gateway.stop, session.gateway.usage.requests) == (None, 2)
+    assert other in session.gateway.notes[0] and session.recording("sent")[0]["sent"][other] == 700
+
+
+def test_a_signature_that_the_agent_leaves_out_is_put_back(tmp_path, monkeypatch):
+    signed, details = {"google": {"thought_signature": "abc"}}, [{"type": "reasoning.encrypted", "data": "d"}]
+    plain = RENDER[CHAT]
+
+    def signing(step, calls, body):
+        events, whole = plain(step, calls, body)
+        events[1]["choices"][0]["delta"]["tool_calls"][0]["extra_content"] = signed
+        events[0]["choices"][0]["delta"]["reasoning_details"] = details
+        return events, whole
+
+    def history(call_id, command):
+        call = {"id": call_id, "function": {"name": "bash", "arguments": json.dumps({"command": command})}}
+        return [{"role": "assistant", "tool_calls": [call]}]
+
+    monkeypatch.setitem(RENDER, CHAT, signing)
+    with ScriptedModel([run("ls")]) as model, gateway_to(model, tmp_path, provider="hosted") as session:
+        for messages in ("Fix it.", history("call_0_0", "ls"), history("renamed", "ls"), history("x", "pwd")):
+            session.ask(CHAT, messages)
+    sent = [each.conversation[0] for each in model.inferences[1:]]
+    assert [each["tool_calls"][0].get("extra_content") for each in sent] == [signed, signed, None]
+    assert [each.get("reasoning_details") for each in sent] == [details, details, None]
+
+
+def test_each_api_passes_on_its_own_headers_and_no_other(tmp_path, model):
+    own = {"anthropic-beta": "b", "x-openai-internal-codex-responses-lite": "true", "x-other": "1"}
+    with gateway_to(model, tmp_path) as session:
+        for path in (MESSAGES, RESPONSES, CHAT):
+            session.client.post(path, json=session.body(path), headers=own)
+    passed = [[name for name in own if name in each.headers] for each in model.inferences]
+    assert passed == [["anthropic-beta"], ["x-openai-internal-codex-responses-lite"], []]
 
 
 def test_counting_tokens_is_free_and_compacting_is_a_metered_request(tmp_path, model):
@@ -132,6 +215,10 @@ def test_an_agent_goes_on_when_the_server_lacks_one_of_those_routes(tmp_path, mo
     [
         fail(400, "The prompt (length 9) is longer than the maximum model length of 8."),
         fail(400, "The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+        fail(400, "The number of tokens to keep from the initial prompt is greater than the context length"),
+        fail(400, "Trying to keep the first 9 tokens when context the overflows."),
+        fail(400, "the prompt is longer than the context length currently available to the model"),
+        fail(413),
         fail(400, type="exceed_context_size_error"),
         fail(500, code="context_length_exceeded"),
     ],

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from runner.formats.model import ModelPin, Usage
 from runner.gateway.context import estimated_tokens
+from runner.gateway.exchange import Exchange
 from runner.gateway.policy import MAX_REQUEST_BYTES, Refusal, admit
 from runner.gateway.trajectory import Trajectory
-from runner.gateway.upstream import Exchange
 from runner.gateway.wires import WIRES
-from runner.gateway.wires.editing import Unwritable, answer_of, messages_of, with_messages
-from runner.gateway.wires.whole import decode_answer, encode_answer
+from runner.gateway.wires.editing import answer_of, messages_of, with_messages
+from runner.gateway.wires.forms import Unwritable
+from runner.gateway.wires.reply import encode_answer, read_reply
 from support.gateway import gateway_to
 from support.scripted_wires import CHAT, MESSAGES, OLLAMA, PATHS, RESPONSES
 
@@ -37,6 +38,10 @@ def assert_refused(session, model, status, reason):
 
 def saying(part):
     return [{"role": "user", "content": [part]}]
+
+
+def added(tool):
+    return {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tool}}
 
 
 @pytest.mark.parametrize(
@@ -83,6 +88,16 @@ def test_the_pinned_model_may_be_named_without_its_default_tag(session, model):
         (MESSAGES, {"tools": [{"Type": "web_search_20250305"}]}, 400, "lower case"),
         (MESSAGES, {"mcp_servers": [{"url": LINK}]}, 403, "run a tool itself"),
         (MESSAGES, {"messages": saying({"source": {"type": "url", "url": LINK}})}, 403, "fetch a URL"),
+        (MESSAGES, {"messages": saying(added({"type": "code_execution_20260120"}))}, 403, "code_execution"),
+        (MESSAGES, {"system": [added({"type": "yet_unheard_of_1", "name": "x"})]}, 403, "yet_unheard_of_1"),
+        (MESSAGES, {"messages": saying({"Definition": {"type": "yet_unheard_of_1"}})}, 400, "lower case"),
+        (MESSAGES, {"messages": saying({"new": {"place": [{"type": "web_fetch_1"}]}})}, 403, "web_fetch_1"),
+        (MESSAGES, {"system": [{"source": {"type": "url", "url": LINK}}]}, 403, "fetch a URL"),
+        (MESSAGES, {"tools": [{"retrieval": {}}]}, 403, "'retrieval'"),
+        (RESPONSES, {"tool_choice": {"type": "web_search_preview"}}, 403, "web_search_preview"),
+        (RESPONSES, {"tool_choice": {"type": "allowed_tools", "tools": [{"type": "shell"}]}}, 403, "'shell'"),
+        (CHAT, {"tools": [{"type": "function", "googleSearch": {}}]}, 403, "googleSearch"),
+        (CHAT, {"messages": [{"role": "system", "tools": [{"type": "builtin_function"}]}]}, 403, "builtin"),
         (OLLAMA, {"Model": "larger"}, 400, "lower case"),
         (OLLAMA, {"tools": "all"}, 400, "list of objects"),
     ],
@@ -96,6 +111,15 @@ def test_inline_images_and_urls_in_a_tools_arguments_are_forwarded(session):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     assert session.ask(CHAT, saying(image)).status_code == 200
     assert session.ask(MESSAGES, saying({"type": "tool_use", "input": {"url": LINK}})).status_code == 200
+
+
+def test_the_agents_own_tools_pass_wherever_they_are_defined_and_whatever_their_data_says(session):
+    like_a_tool = {"type": "web_search", "tools": [{"type": "mcp"}], "definition": {"type": "object"}}
+    own = {"name": "web_search", "input_schema": {"type": "object", "properties": like_a_tool}}
+    parts = [added(own), {"type": "tool_use", "name": "mcp__docs__find", "input": like_a_tool}]
+    assert session.ask(MESSAGES, [{"role": "user", "content": parts}], tools=[own]).status_code == 200
+    grammar = {"type": "custom", "name": "patch", "format": {"type": "grammar", "definition": "start: A"}}
+    assert session.ask(RESPONSES, tools=[grammar, {"type": "tool_search", "execution": "client"}]).is_success
 
 
 def test_keys_that_would_reload_the_model_or_are_unknown_are_taken_out_and_noted(model, tmp_path):
@@ -175,7 +199,7 @@ def test_json_of_any_shape_is_refused_or_recorded_but_never_raises(messages, eve
             exchange = Exchange(admit(wire, body, ModelPin(name="m", url="unused")))
         except Refusal:
             continue
-        wire.read(event, exchange.reply)
+        exchange.reply.add_body(json.dumps(event).encode())
         trajectory = Trajectory("tester", "1", "m", "Fix it.")
         trajectory.add(exchange)
         assert estimated_tokens(exchange.request) >= 0
@@ -184,5 +208,5 @@ def test_json_of_any_shape_is_refused_or_recorded_but_never_raises(messages, eve
         with contextlib.suppress(Unwritable):
             assert messages_of(wire, with_messages(wire, exchange.request.body, plain)) == plain
             assert messages_of(wire, with_messages(wire, exchange.request.body, [])) == []
-        whole = decode_answer(wire, json.dumps(event).encode(), True)
+        whole = read_reply(wire, json.dumps(event).encode(), True).whole
         assert isinstance(answer_of(wire, whole)["content"], str) and encode_answer(wire, whole, True)

@@ -32,8 +32,19 @@ LASTING = {
         fail(429, details={"error_code": "enforced_spend_limit_reached"}),
         fail(400, "Your credit balance is too low to access the API."),
         fail(400, "You have reached your specified API usage limits."),
+        fail(400, "Budget has been exceeded! Current cost: 9", type="invalid_request_error"),
+        fail(400, type="invalid_request_error", code="Arrearage"),
+        fail(403, code="pre_consume_token_quota_failed"),
+        say("Insufficient balance", fault="overload", error={"type": "invalid_request_error"}),
     ],
-    "failed a request": [fail(500, headers={"x-should-retry": "false"})],
+    "failed a request": [
+        fail(500, headers={"x-should-retry": "false"}),
+        fail(403, "Request not allowed", type="permission_error"),
+        fail(404, type="invalid_request_error"),
+        fail(400, "Something happened."),
+        fail(400, "The model has crashed without additional information.", type="invalid_request_error"),
+        fail(400, "This organization has been disabled.", type="invalid_request_error"),
+    ],
     "limited the rate": [fail(429, headers={"retry-after": "3600"})],
 }
 
@@ -82,9 +93,10 @@ def test_with_faults_at_random_every_request_gets_exactly_one_whole_answer(tmp_p
 def test_a_fault_that_waiting_cannot_cure_stops_at_once_though_a_tiny_request_would_succeed(
     tmp_path, said, step
 ):
-    with hosted(tmp_path, [step]) as (session, model):
+    with hosted(tmp_path, [say(), step]) as (session, model):
         session.ask(MESSAGES)
-    assert (session.gateway.stop.code, len(model.requests)) == ("model-unavailable", 1)
+        session.ask(MESSAGES)
+    assert (session.gateway.stop.code, len(model.requests)) == ("model-unavailable", 2)
     assert said in session.gateway.stop.message
 
 
@@ -98,7 +110,7 @@ def test_a_fault_that_outlasts_the_contracts_retries_is_a_stop(tmp_path, retries
 def test_a_stream_that_is_cut_after_the_agent_saw_some_is_a_stop_and_is_not_sampled_again(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("runner.gateway.server.HOLD_SECONDS", -1)
+    monkeypatch.setattr("runner.gateway.relay.HOLD_SECONDS", -1)
     with hosted(tmp_path, [PASSING["cut"]]) as (session, model), pytest.raises(httpx.RemoteProtocolError):
         session.ask(CHAT)
     assert (session.gateway.stop.code, len(model.inferences)) == ("model-unavailable", 1)
@@ -110,13 +122,16 @@ def test_a_stream_that_is_cut_after_the_agent_saw_some_is_a_stop_and_is_not_samp
         fail(400, type="invalid_request_error"),
         fail(400, "Unknown role: Your credit balance is too low"),
         fail(422),
+        fail(500, "Jinja Exception: roles must alternate"),
+        fail(500, "Failed to parse tool call arguments as JSON"),
         say("Flagged", fault="overload", error={"code": "invalid_prompt"}),
     ],
 )
 def test_an_agents_own_bad_request_is_neither_retried_nor_a_stop(tmp_path, step):
-    with hosted(tmp_path, [step]) as (session, model):
+    with hosted(tmp_path, [say(), step]) as (session, model):
         session.ask(RESPONSES)
-    assert (session.gateway.stop, len(model.inferences)) == (None, 1)
+        session.ask(RESPONSES, [{"role": "Your credit balance is too low"}])
+    assert (session.gateway.stop, len(model.inferences)) == (None, 2)
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ import pytest
 
 import runner
 from runner.errors import BadInput, Stop
-from runner.formats.model import ModelPin
+from runner.formats.model import ModelOptions, ModelPin
+from runner.gateway.wires import WIRES
 from runner.providers import model_source
 from runner.providers.addresses import api_path, parse_address
 from runner.providers.client import client_for
-from runner.providers.pinning import check_account
+from runner.providers.pinning import address_of, check_account, check_model, pin_model
 from support import harness
 from support.gateway import gateway_to
 from support.scripted_wires import CHAT, MESSAGES
@@ -43,7 +44,10 @@ def keyed(monkeypatch):
 )
 def test_a_base_is_used_as_providers_give_it(given, path, asked):
     pin = pinned(f"https://provider.test{given}")
-    assert pin.url + api_path(pin, path) == f"https://provider.test{asked}"
+    assert (
+        pin.url + api_path(pin, path, clients_add_version=WIRES[path].clients_add_version)
+        == f"https://provider.test{asked}"
+    )
 
 
 @pytest.mark.parametrize("url", ["https://provider.test?key=SECRET", "https://me:SECRET@provider.test"])
@@ -69,7 +73,7 @@ def test_messages_carries_the_key_in_both_headers_except_to_anthropic(model, tmp
     headers = model.requests[0].headers
     assert (headers["x-api-key"], headers["authorization"]) == (KEY, f"Bearer {KEY}")
     anthropic = pinned("https://api.anthropic.com")
-    assert model_source("hosted").key_headers(anthropic, MESSAGES, KEY) == {"x-api-key": KEY}
+    assert model_source("hosted").key_headers(anthropic, "x-api-key", KEY) == {"x-api-key": KEY}
 
 
 @pytest.fixture
@@ -128,3 +132,43 @@ def test_check_finds_a_wrong_name_or_key_with_no_inference(tiny, model, keyed, a
     assert (ready.ok, ready.stop.code) == (False, "model-unavailable")
     assert message in ready.stop.message and KEY not in ready.model_dump_json()
     assert {request.method for request in model.requests} == {"GET"}
+
+
+@pytest.mark.parametrize(
+    ("given", "key", "url"),
+    [
+        ("10.0.0.7:8000/v1", "KEY", "https://10.0.0.7:8000"),
+        ("localhost.provider.test", "KEY", "https://localhost.provider.test"),
+        ("http://provider.test", "KEY", "http://provider.test"),
+        ("localhost:8000", "KEY", "http://localhost:8000"),
+        ("[::1]:8000", "KEY", "http://[::1]:8000"),
+        ("provider.test:11434", None, "http://provider.test:11434"),
+    ],
+)
+@pytest.mark.parametrize("provider", ["hosted", "ollama"])
+def test_a_key_leaves_this_machine_unencrypted_only_if_the_user_typed_http(given, key, url, provider):
+    assert address_of(ModelOptions(model="m", model_url=given, api_key_env=key, provider=provider)).url == url
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a/b:online",
+        "a/b:free:ONLINE",
+        "gpt-5-search-api",
+        "o3-deep-research",
+        "perplexity/sonar-pro",
+        "a@preset/b",
+    ],
+)
+def test_a_name_that_turns_on_search_is_refused_by_lock_and_stops_a_stored_contract(name):
+    with pytest.raises(BadInput, match="search the web"):
+        anyio.run(pin_model, ModelOptions(model=name, model_url="http://127.0.0.1:1", provider="hosted"))
+    with pytest.raises(Stop, match="search the web"):
+        anyio.run(check_model, ModelPin(name=name, url="http://127.0.0.1:1", provider="hosted"))
+
+
+@pytest.mark.parametrize("name", ["nousresearch/hermes-4:free", "search-r1", "qwen/qwen3-coder:nitro"])
+def test_a_name_that_only_looks_like_search_is_pinned(name):
+    options = ModelOptions(model=name, model_url="http://127.0.0.1:1", provider="hosted")
+    assert anyio.run(pin_model, options).name == name

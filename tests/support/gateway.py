@@ -1,6 +1,7 @@
 """A gateway on a loopback port of its own, with an HTTP client in the agent's place."""
 
 import contextlib
+import gzip
 import json
 import ssl
 from dataclasses import dataclass
@@ -42,6 +43,10 @@ class Session:
     def exchanges(self, kind):
         lines = (self.folder / "exchanges.jsonl").read_text().splitlines()
         return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
+
+    def recording(self, key):
+        lines = gzip.decompress((self.folder / "recording.jsonl.gz").read_bytes()).splitlines()
+        return [entry for entry in map(json.loads, lines) if key in entry]
 
     def trajectory(self):
         return json.loads((self.folder / "trajectory.json").read_text())

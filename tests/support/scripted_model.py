@@ -27,6 +27,7 @@ class Step:
     cached_tokens: int = 0
     output_tokens: int = 10
     reports_usage: bool = True
+    cut_for_length: bool = False
     status: int = 200
     """Any other status is an error whose message is `text`."""
     error: dict | None = None

@@ -34,6 +34,8 @@ def responses(step, calls, body):
         content = [{"type": "output_text", "text": step.text}]
         items.insert(0, {"type": "message", "id": "msg_1", "role": "assistant", "content": content})
     whole = {"id": "resp_1", "object": "response", "status": "completed", "output": items}
+    if step.cut_for_length:
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     if step.reports_usage:
         whole["usage"] = {
             "input_tokens": step.input_tokens,
@@ -43,12 +45,12 @@ def responses(step, calls, body):
         }
     events = [{"type": "response.created", "response": {"id": "resp_1"}}]
     events += [{"type": "response.output_item.done", "item": item} for item in items]
-    return [*events, {"type": "response.completed", "response": whole}], whole
+    return [*events, {"type": f"response.{whole['status']}", "response": whole}], whole
 
 
 def chat(step, calls, body):
     base = {"id": "chat_1", "created": 1, "model": body["model"]}
-    finish = "tool_calls" if calls else "stop"
+    finish = "length" if step.cut_for_length else "tool_calls" if calls else "stop"
     functions = [
         {"id": id_, "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
         for id_, name, args in calls
@@ -91,7 +93,7 @@ def messages(step, calls, body):
         "role": "assistant",
         "model": body["model"],
     }
-    finish = {"stop_reason": "tool_use" if calls else "end_turn"}
+    finish = {"stop_reason": "max_tokens" if step.cut_for_length else "tool_use" if calls else "end_turn"}
     events = [{"type": "message_start", "message": {**base, "content": [], "usage": inputs}}]
     for index, block in enumerate(blocks):
         if block["type"] == "text":
@@ -123,6 +125,8 @@ def ollama(step, calls, body):
         if step.reports_usage
         else {}
     )
+    if step.cut_for_length:
+        usage["done_reason"] = "length"
     events = [event(), *(event(content=piece) for piece in halves(step.text))]
     events += [event(tool_calls=[function]) for function in functions]
     return [*events, event(True) | usage], event(True, content=step.text, tool_calls=functions) | usage

@@ -16,15 +16,16 @@ from agent_hooks.declaration import HostRegistry, HostSurface
 
 from runner.errors import Stop
 from runner.formats.contract import ANSWER_POINTS, POINTS, InterceptorPin
-from runner.formats.lenient import Json, mapping, mappings, string
+from runner.formats.lenient import Json, mapping
 from runner.formats.model import ModelPin
 from runner.formats.text import one_line
+from runner.gateway.exchange import Exchange
 from runner.gateway.interceptors.process import InterceptorFailed, InterceptorProcess
 from runner.gateway.mediator import Denied, Mediator
 from runner.gateway.policy import Admitted, Refusal, readmit
-from runner.gateway.upstream import Exchange
-from runner.gateway.wires.editing import Unwritable, answer_of, edit_answer, messages_of, with_messages
-from runner.gateway.wires.whole import decode_answer, encode_answer
+from runner.gateway.wires.editing import answer_of, edit_answer, messages_of, with_messages
+from runner.gateway.wires.forms import Unwritable
+from runner.gateway.wires.reply import encode_answer, read_reply
 
 CAPABILITIES = ("host_declaration", "model_calls")
 """Not `tool_calls`: the agent runs its own tools, where the gateway cannot come between."""
@@ -117,7 +118,10 @@ class Host(Mediator):
     async def before(self, number: int, request: Admitted) -> Admitted:
         if "pre_model_call" not in self._points:
             return request
-        call = {"model_id": self._model.name, "request_id": str(number), "tools": _tools(request.body)}
+        tools = [
+            {"name": each.name, "description": each.description} for each in request.wire.tools(request.body)
+        ]
+        call = {"model_id": self._model.name, "request_id": str(number), "tools": tools}
         with self._failing_closed("pre_model_call"):
             messages = messages_of(request.wire, request.body)
             wanted = await self._emit("pre_model_call", messages=copy.deepcopy(messages), **call)
@@ -129,21 +133,21 @@ class Host(Mediator):
                 raise Unwritable("the gateway refuses the changed request") from None
 
     async def after(self, exchange: Exchange, answer: bytes) -> bytes:
-        wire, reply = exchange.request.wire, exchange.reply
-        counts = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
+        wire, reported = exchange.request.wire, exchange.reply.counts
+        counts = {"prompt_tokens": reported.input, "completion_tokens": reported.output}
         call = {
             "model_id": self._model.name,
             "request_id": str(exchange.number),
             "usage": {name: tokens for name, tokens in counts.items() if tokens is not None},
         }
         with self._failing_closed("post_model_call"):
-            whole = decode_answer(wire, answer, exchange.streamed)
+            whole = read_reply(wire, answer, exchange.streamed).whole
             said = answer_of(wire, whole)
             wanted = await self._emit("post_model_call", **copy.deepcopy(said), **call)
             if wanted != said and "post_model_call" in self._points:
                 edit_answer(wire, whole, mapping(wanted).get("content"), mapping(wanted).get("tool_calls"))
                 said, answer = answer_of(wire, whole), encode_answer(wire, whole, exchange.streamed)
-        if wire.control is None:
+        if wire.parent is None:
             self._last_text = said["content"]
         return answer
 
@@ -200,17 +204,6 @@ def _request(fields: Json) -> Json:
 def _cause(record: InterceptionRecord) -> str:
     names = [each.name for each in record.verdicts if each.index == record.decided_by and each.name]
     return one_line(", ".join([*names, record.verdict.reason or "no reason given"]))[:200]
-
-
-def _tools(body: Json) -> list[Json]:
-    tools = (
-        tool for entry in mappings(body.get("tools")) for tool in mappings(entry.get("tools")) or [entry]
-    )
-    functions = (mapping(tool.get("function")) or tool for tool in tools)
-    return [
-        {"name": string(each.get("name") or each.get("type")), "description": string(each.get("description"))}
-        for each in functions
-    ]
 
 
 @contextlib.asynccontextmanager

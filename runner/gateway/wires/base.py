@@ -1,140 +1,177 @@
-"""What the gateway needs to know of a wire format, and the neutral forms that they all reduce to."""
+"""All that the gateway asks of a wire format. A format is one subclass, and nothing else asks which it has."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 
-from runner.formats.lenient import Json, count, mapping, mappings, string
-
-MAX_KEPT_CHARACTERS = 1 << 20
-
-Role = Literal["system", "user", "assistant", "tool"]
-
-
-class Call(NamedTuple):
-    id: str
-    name: str
-    arguments: str
+from runner.formats.lenient import Json, count, mapping, mappings, merged, string
+from runner.formats.model import TOKEN_LIMITS, ModelPin
+from runner.gateway.wires.assembly import Assembly
+from runner.gateway.wires.forms import Counts, KeyPath, Said, Tool, Turn
 
 
-class Turn(NamedTuple):
-    role: Role
-    text: str
-    calls: tuple[Call, ...] = ()
-    call_id: str = ""
-    """For a tool's result, the call that it answers."""
-
-
-@dataclass
-class PartialCall:
-    id: str
-    name: str
-    arguments: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Reply:
-    """One answer of the model's, as far as it has arrived."""
-
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    calls: list[PartialCall] = field(default_factory=list)
-    open_calls: dict[str, PartialCall] = field(default_factory=dict)
-    """The calls by whatever their later pieces refer to them."""
-    pieces: int = 0
-    """Streamed pieces so far. Each took at least one token."""
-    characters: int = 0
-    input_tokens: int | None = None
-    input_parts: dict[str, int] = field(default_factory=dict)
-    """For a format that reports the input as several counts."""
-    cached_tokens: int | None = None
-    cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0
-    """Those of `cache_write_tokens` that are kept for an hour."""
-    output_tokens: int | None = None
-    complete: bool = False
-    error: str | None = None
-    error_fields: Json = field(default_factory=dict)
-    """The provider's own error object, with its type and code."""
-
-    def fail(self, error: object) -> None:
-        self.error, self.error_fields = error_text(error), mapping(error)
-
-    def add(self, target: list[str], piece: object) -> None:
-        if text := string(piece):
-            if self.characters < MAX_KEPT_CHARACTERS:
-                target.append(text)
-            self.pieces += 1
-            self.characters += len(text)
-
-    def start_call(self, key: str, call_id: object, name: object) -> PartialCall:
-        call = self.open_calls[key] = PartialCall(string(call_id), string(name))
-        self.calls.append(call)
-        return call
-
-    def set_usage(self, input_tokens: object, cached_tokens: object, output_tokens: object) -> None:
-        if count(input_tokens) is not None:
-            self.input_tokens, self.cached_tokens = count(input_tokens), count(cached_tokens)
-        if count(output_tokens) is not None:
-            self.output_tokens = count(output_tokens)
-
-    def set_openai_usage(self, usage: Json, input_key: str, output_key: str) -> None:
-        details = mapping(usage.get(f"{input_key}_details"))
-        cached = details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
-        given, made, total = (count(usage.get(key)) for key in (input_key, output_key, "total_tokens"))
-        if given is not None and made is not None and total:
-            # Some providers count reasoning in the total alone.
-            made = max(made, total - given)
-        self.set_usage(given, cached, made)
-        self.cache_write_tokens = count(details.get("cache_write_tokens")) or self.cache_write_tokens
-
-
-@dataclass(frozen=True)
-class Wire:
+class Wire(ABC):
     path: str
-    conversation: str
-    """The key of the request's messages."""
+    conversation = "messages"
+    """The key of a request's messages."""
+    system_key: str | None = None
+    """The key of a system prompt that stands outside the messages."""
     keys: frozenset[str]
     """The request keys that are known to be harmless. No other is forwarded."""
     client_tools: str
     """A pattern of the tool types that the agent runs itself."""
-    parameters: Mapping[str, str | None]
-    """This format's spelling of a contract's parameter, where it differs, with dots between the keys of tables;
+    spellings: Mapping[str, str | None] = MappingProxyType({})
+    """This format's name for a contract's parameter, where it differs, with dots between the keys of tables;
     None if it has none."""
-    turns: Callable[[Json], Iterator[Turn]]
-    read: Callable[[Json, Reply], None]
-    """Adds one streamed event, or a whole unstreamed body, to a reply."""
-    streams_by_default: bool = False
-    control: "Wire | None" = None
-    """For a route that gives no ordinary answer, the format of its API that does."""
 
+    headers: Mapping[str, str | None] = MappingProxyType({})
+    """The agent's headers that are passed on, each with the value to send if the agent gives none."""
+    key_header: str | None = None
+    """The header in which this API's own clients send a key, if that is not a bearer token."""
+    clients_add_version = False
+    """Whether its clients add `/v1` to a base themselves, so that its providers give bases without it."""
+    streams_by_default = False
+    stream_type = "text/event-stream"
+    terminator: bytes | None = None
+    """What a stream sends after its last event."""
 
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+    parent: "Wire | None" = None
+    """For a route that gives no ordinary answer, the route of the same API that does."""
+    is_free = False
+    """Whether the route samples nothing, so that no budget bears it."""
+    is_offered_widely = True
+    """Whether servers other than its maker's have the API."""
 
+    # Requests
 
-def role_of(message: Json) -> Role:
-    match message.get("role"):
-        case "system" | "developer":
-            return "system"
-        case "assistant":
-            return "assistant"
-        case "tool" | "function":
-            return "tool"
-    return "user"
+    def is_served(self, pin: ModelPin) -> bool:
+        return True
 
+    @abstractmethod
+    def turns(self, body: Json) -> Iterator[Turn]: ...
 
-def text_of(content: object) -> str:
-    """The text of a message's content, which is a string or a list of parts."""
-    if isinstance(content, str):
-        return content
-    return "\n".join(filter(None, (string(part.get("text")) for part in mappings(content))))
+    def tools(self, body: Json) -> list[Tool]:
+        """The tools on offer, with those of a namespace in its place."""
+        entries = mappings(body.get("tools"))
+        flat = [tool for entry in entries for tool in mappings(entry.get("tools")) or [entry]]
+        return [
+            Tool(
+                string(each.get("name") or each.get("type")),
+                string(each.get("description")),
+                each.get("parameters") or each.get("input_schema"),
+            )
+            for each in (mapping(tool.get("function")) or tool for tool in flat)
+        ]
 
+    def message(self, role: str, content: object) -> Json:
+        return {"role": role, "content": content}
 
-def as_text(arguments: object) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    def add_system_text(self, body: Json, text: str) -> bool:
+        """Whether the text was added to the system prompt, as it must be where no message can hold it."""
+        return False
 
+    def prepare(self, body: Json, pin: ModelPin) -> list[str]:
+        """The names of what was taken out, as the body was changed in place to what the gateway needs."""
+        return []
 
-def error_text(error: object) -> str:
-    return string(error) or string(mapping(error).get("message")) or json.dumps(error)
+    def asks_for_usage(self, body: Json) -> bool:
+        """Whether a client that sends this request expects each event that `is_usage_alone`."""
+        return True
+
+    def spell(self, path: KeyPath, body: Json, pin: ModelPin) -> KeyPath | None:
+        """Where a contract's parameter goes in this request; None if the format cannot carry it."""
+        if ".".join(path) in TOKEN_LIMITS:
+            path = ("max_tokens",)
+        name = ".".join(path)
+        if name in self.spellings:
+            spelling = self.spellings[name]
+            return tuple(spelling.split(".")) if spelling else None
+        return None if self.spellings.get(path[0], "") is None else path
+
+    def with_parameters(self, body: Json, given: Json, pin: ModelPin) -> Json:
+        """The request with these parameters over its own, and the model's defaults where it has none."""
+        defaults = {key: value for key, value in pin.default_parameters.items() if body.get(key) is None}
+        body = merged(body | defaults, given)
+        # A message may carry a table of settings that counts in place of the request's.
+        tables = {key: table for key, table in given.items() if isinstance(table, dict)}
+        for item in mappings(body.get(self.conversation)):
+            for key, table in tables.items():
+                own = mapping(item.get(key))
+                own.update({name: table[name] for name in own.keys() & table.keys()})
+        return body
+
+    def token_limit(self, body: Json) -> int | None:
+        """The most tokens that the request allows its answer."""
+        return next(filter(None, (count(body.get(key)) for key in TOKEN_LIMITS)), None)
+
+    def respelling(self, body: Json, refusal: str) -> dict[str, str]:
+        """The other name of each key that the server refused for its name alone."""
+        return {}
+
+    def signatures(self, whole: Json) -> dict[str, Json]:
+        """What the server wants back with each call of an answer, and some agents leave out."""
+        return {}
+
+    def with_signatures(self, body: Json, signatures: Mapping[str, Json]) -> Json:
+        """The request with what `signatures` gave put back. It is the same object if nothing was missing."""
+        return body
+
+    # Answers
+
+    @abstractmethod
+    def join(self, answer: Assembly, event: Json) -> None:
+        """Add one streamed event, or a whole unstreamed body, to an answer."""
+
+    @abstractmethod
+    def split(self, whole: Json) -> Iterator[Json]:
+        """The events that stream a whole answer."""
+
+    def encode_stream(self, whole: Json) -> bytes:
+        frames = []
+        for event in self.split(whole):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            frames.append(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if self.terminator:
+            frames.append(b"data: %s\n\n" % self.terminator)
+        return b"".join(frames)
+
+    def is_usage_alone(self, event: Json) -> bool:
+        return False
+
+    @abstractmethod
+    def said(self, whole: Json) -> Said: ...
+
+    @abstractmethod
+    def counts(self, whole: Json) -> Counts: ...
+
+    @abstractmethod
+    def finish_reason(self, whole: Json) -> str: ...
+
+    @abstractmethod
+    def was_cut(self, whole: Json) -> bool:
+        """Whether the answer says that it ended for its length."""
+
+    def filled_context(self, whole: Json) -> bool:
+        """Whether the answer says that it ran to the end of the model's context."""
+        return False
+
+    # Writing answers
+
+    @abstractmethod
+    def blank(self, model: str) -> Json:
+        """A finished answer that says nothing and took no tokens."""
+
+    @abstractmethod
+    def answer_items(self, whole: Json) -> list[Json]:
+        """The messages or items of an answer, which may be changed in place."""
+
+    @abstractmethod
+    def add_text(self, whole: Json, text: str) -> None: ...
+
+    @abstractmethod
+    def add_call(self, whole: Json, call_id: str) -> None:
+        """Add a last call, with no name or arguments yet."""
+
+    def settle(self, whole: Json, *, had_calls: bool) -> None:  # noqa: B027 (Not every format has this to do.)
+        """Make the rest of an edited answer agree with its texts and calls."""

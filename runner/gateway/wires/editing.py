@@ -9,21 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import takewhile
+from typing import Any
 
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
-from runner.gateway.wires.base import Wire, role_of
-from runner.gateway.wires.chat import CHAT
-from runner.gateway.wires.messages import MESSAGES
-from runner.gateway.wires.ollama import OLLAMA
-from runner.gateway.wires.responses import RESPONSES
+from runner.gateway.wires.base import Wire
+from runner.gateway.wires.forms import Unwritable, is_call, role_of
 
 _REASONING_KEYS = ("thinking", "reasoning", "reasoning_content", "reasoning_details", "summary")
 _TEXT_KEYS = (*_REASONING_KEYS, "content", "text", "refusal", "output", "title", "context", "source")
 _ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
-
-
-class Unwritable(Exception):
-    """A change that the format cannot carry. The message quotes nothing of it."""
 
 
 @dataclass(eq=False)
@@ -33,7 +27,7 @@ class _Slot:
     key: str
     item: Json
     """The message or item that it is a part of."""
-    siblings: list[object] | None
+    siblings: list[Any] | None
     """The list from which `part` goes when the slot is removed. Without one, the text is emptied."""
     part: Json
     call_id: str = ""
@@ -82,7 +76,7 @@ def messages_of(wire: Wire, body: Json) -> list[Json]:
 
 
 def with_messages(wire: Wire, body: Json, messages: object) -> Json:
-    """`body`, changed so that `messages` is its plain form. Texts may be added; calls and results may not."""
+    """A copy of a request, changed to have this plain form. Texts may be added; calls and results may not."""
     if not isinstance(messages, list) or len(wanted := mappings(messages)) != len(messages):
         raise Unwritable("the messages must be a list of objects")
     body = _listed(wire, copy.deepcopy(body))
@@ -108,11 +102,10 @@ def with_messages(wire: Wire, body: Json, messages: object) -> Json:
 def answer_of(wire: Wire, whole: Json) -> Json:
     """The `content`, `tool_calls` and `finish_reason` of a whole answer. Its reasoning is left out."""
     texts, calls = _answer_slots(wire, whole)
-    holder, key = _finish(wire, whole)
     return {
         "content": "".join(slot.holder[slot.key] for slot in texts),
         "tool_calls": [slot.call() for slot in calls],
-        "finish_reason": string(holder.get(key)) or "stop",
+        "finish_reason": wire.finish_reason(whole) or "stop",
     }
 
 
@@ -123,75 +116,65 @@ def edit_answer(wire: Wire, whole: Json, content: object, tool_calls: object) ->
     texts, calls = _answer_slots(wire, whole)
     text = _text("" if content is None else content)
     if text != "".join(slot.holder[slot.key] for slot in texts):
-        for slot in texts[bool(text) :]:
-            slot.remove()
         if text and texts:
-            texts[0].holder[texts[0].key] = text
+            first = texts.pop(0)
+            first.holder[first.key] = text
         elif text:
-            _add_text(wire, whole, text)
+            wire.add_text(whole, text)
+        for slot in texts:
+            slot.remove()
     had_calls = bool(calls)
+    _write_calls(wire, whole, wanted)
+    wire.settle(whole, had_calls=had_calls)
+
+
+def _write_calls(wire: Wire, whole: Json, wanted: list[Json]) -> None:
+    """Keep or add the call of each wanted id, and remove the others."""
+    unwanted = _answer_slots(wire, whole)[1]
     for number, call in enumerate(wanted):
-        if same := next((slot for slot in calls if slot.call_id == string(call.get("id"))), None):
-            calls.remove(same)
+        call_id = string(call.get("id"))
+        if slot := next((each for each in unwanted if each.call_id == call_id), None):
+            unwanted.remove(slot)
         else:
-            same = _add_call(wire, whole, string(call.get("id")) or f"call_replay_{number}")
-        same.write_call(call)
-    for slot in calls:
+            call_id = call_id or f"call_replay_{number}"
+            wire.add_call(whole, call_id)
+            slot = [each for each in _answer_slots(wire, whole)[1] if each.call_id == call_id][-1]
+        slot.write_call(call)
+    for slot in unwanted:
         slot.remove()
-    if had_calls != bool(wanted) and wire in (CHAT, MESSAGES):
-        holder, key = _finish(wire, whole)
-        holder[key] = (("stop", "tool_calls") if wire is CHAT else ("end_turn", "tool_use"))[bool(wanted)]
-    if wire is RESPONSES:
-        whole["output"] = [
-            item for item in whole["output"] if item.get("type") != "message" or item.get("content")
-        ]
 
 
 def _listed(wire: Wire, body: Json) -> Json:
-    """`body` with its conversation as a list, which the Responses API does not insist on."""
+    """The request with its conversation as a list, which not every API insists on."""
     items = body.get(wire.conversation) or []
-    return body | {wire.conversation: items if isinstance(items, list) else [_plain(wire, "user", items)]}
-
-
-def _plain(wire: Wire, role: str, content: object) -> Json:
-    return {"role": role, "content": content} | ({"type": "message"} if wire.conversation == "input" else {})
+    return body | {wire.conversation: items if isinstance(items, list) else [wire.message("user", items)]}
 
 
 def _request_slots(wire: Wire, body: Json) -> list[_Slot]:
     top = _Slot("system", body, "", body, None, body)
-    slots = list(_text_slots(top, ("instructions", "system")))
+    slots = list(_text_slots(top, (wire.system_key,))) if wire.system_key else []
     for item in mappings(items := body[wire.conversation]):
         slots += _item_slots(item, items, role_of(item) if "role" in item else "assistant")
     return slots
 
 
 def _answer_slots(wire: Wire, whole: Json) -> tuple[list[_Slot], list[_Slot]]:
-    items = _answer_items(wire, whole)
-    slots = [slot for item in mappings(items) for slot in _item_slots(item, items, "assistant")]
+    items = wire.answer_items(whole)
+    slots = [slot for item in items for slot in _item_slots(item, items, "assistant")]
     return [s for s in slots if not (s.is_call or s.is_reasoning)], [s for s in slots if s.is_call]
 
 
-def _answer_items(wire: Wire, whole: Json) -> list[object]:
-    if wire is CHAT:
-        return [choice.get("message") for choice in mappings(whole.get("choices"))]
-    if wire is RESPONSES:
-        items: list[object] = [*mappings(whole.get("output"))]
-        whole["output"] = items
-        return items
-    return [whole.get("message") if wire is OLLAMA else whole] if wire.control is None else []
-
-
-def _item_slots(item: Json, items: list[object], role: str) -> Iterator[_Slot]:
-    yield from _part_slots(_Slot(role, item, "", item, items if _is_call(item) else None, item))
+def _item_slots(item: Json, items: list[Any], role: str) -> Iterator[_Slot]:
+    yield from _part_slots(_Slot(role, item, "", item, items if is_call(item) else None, item))
     for call in mappings(calls := item.get("tool_calls")) or mappings([item.get("function_call")]):
         holder = mapping(call.get("function") or call.get("custom")) or call
         yield _call_slot(holder, item, calls if isinstance(calls, list) else None, call)
 
 
 def _part_slots(at: _Slot) -> Iterator[_Slot]:
-    """The slots of `at.part`, which take from `at` what the part does not say itself."""
+    """The slots within one slot's part. They inherit whatever the part does not say itself."""
     part, kind = at.part, string(at.part.get("type"))
-    if _is_call(part):
+    if is_call(part):
         yield _call_slot(part, at.item, at.siblings, part)
         return
     if kind == "tool_result" or kind.endswith("_output") or (at.role == "tool" and part is at.item):
@@ -214,11 +197,7 @@ def _text_slots(at: _Slot, keys: tuple[str, ...]) -> Iterator[_Slot]:
             yield from _part_slots(inner)
 
 
-def _is_call(part: Json) -> bool:
-    return string(part.get("type")).endswith(("_call", "tool_use"))
-
-
-def _call_slot(holder: Json, item: Json, siblings: list[object] | None, part: Json) -> _Slot:
+def _call_slot(holder: Json, item: Json, siblings: list[Any] | None, part: Json) -> _Slot:
     key = next((key for key in _ARGUMENT_KEYS if key in holder), "arguments")
     call_id = string(part.get("call_id") or part.get("id"))
     return _Slot("assistant", holder, key, item, siblings, part, call_id, is_call=True)
@@ -252,62 +231,11 @@ def _insert(wire: Wire, body: Json, last: Json | None, message: Json) -> Json | 
     role, text = role_of(message), _text(message.get("content"))
     if role == "tool" or message.get("tool_calls"):
         raise Unwritable("a tool call or a tool's result cannot be added to a request")
-    if role == "system" and (wire.control or wire) is MESSAGES:
-        old = body.get("system") or []
-        blocks = mappings(old) if isinstance(old, list) else [{"type": "text", "text": old}]
-        body["system"] = [*blocks, {"type": "text", "text": text}]
+    if role == "system" and wire.add_system_text(body, text):
         return last
-    items, item = body[wire.conversation], _plain(wire, role, text)
+    items, item = body[wire.conversation], wire.message(role, text)
     items.insert(next((index for index, each in enumerate(items, 1) if each is last), 0), item)
     return item
-
-
-def _add_text(wire: Wire, whole: Json, text: str) -> None:
-    if wire is RESPONSES:
-        content = [{"type": "output_text", "text": text, "annotations": []}]
-        item = _plain(wire, "assistant", content) | {"id": "msg_replay", "status": "completed"}
-        _before_calls(whole["output"], item)
-    elif wire is MESSAGES:
-        _before_calls(whole.setdefault("content", []), {"type": "text", "text": text})
-    else:
-        _sole_message(wire, whole)["content"] = text
-
-
-def _before_calls(parts: list[Json], part: Json) -> None:
-    parts.insert(next((index for index, each in enumerate(parts) if _is_call(each)), len(parts)), part)
-
-
-def _add_call(wire: Wire, whole: Json, call_id: str) -> _Slot:
-    call: Json
-    if wire is RESPONSES:
-        holder = call = {
-            "type": "function_call",
-            "id": f"fc_{call_id}",
-            "call_id": call_id,
-            "arguments": "{}",
-        }
-        whole["output"].append(call)
-    elif wire is MESSAGES:
-        holder = call = {"type": "tool_use", "id": call_id, "input": {}}
-        whole.setdefault("content", []).append(call)
-    else:
-        holder, message = {"arguments": {} if wire is OLLAMA else "{}"}, _sole_message(wire, whole)
-        call = {"id": call_id, "type": "function", "function": holder}
-        message["tool_calls"] = message.get("tool_calls") or []
-        message["tool_calls"].append(call)
-    return _call_slot(holder, whole, None, call)
-
-
-def _sole_message(wire: Wire, whole: Json) -> Json:
-    if messages := mappings(_answer_items(wire, whole)):
-        return messages[0]
-    raise Unwritable("this kind of answer holds no message")
-
-
-def _finish(wire: Wire, whole: Json) -> tuple[Json, str]:
-    if wire is CHAT:
-        return next(iter(mappings(whole.get("choices"))), {}), "finish_reason"
-    return whole, "done_reason" if wire is OLLAMA else "stop_reason" if wire is MESSAGES else "status"
 
 
 def _text(content: object) -> str:
