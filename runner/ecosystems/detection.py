@@ -54,9 +54,6 @@ def choose_detector(project: Project, tests: Sequence[str], fix: Sequence[str]) 
     return next((each for each in DETECTORS if each.markers[0] in project.paths), None)
 
 
-choose_ecosystem = choose_detector
-
-
 def project_folder(project: Project, detector: Detector, tests: Sequence[str]) -> str:
     """The nearest folder above all the changed tests that has a project's files."""
     shared = posixpath.commonpath([posixpath.dirname(path) for path in tests]) if tests else ""

@@ -3,8 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable
 
-from runner.ecosystems import ECOSYSTEMS
-from runner.ecosystems import roles_of as roles_of
+from runner.ecosystems import ECOSYSTEMS, roles_of
 from runner.ecosystems.project import Project
 
 

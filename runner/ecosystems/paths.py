@@ -24,8 +24,13 @@ def lies_in(path: str, folders: Collection[str]) -> bool:
     return any(part in folders for part in path.split("/")[:-1])
 
 
+def is_named_test(path: str) -> bool:
+    """Whether a file has a name such as `cart.test.js` or `cart_test.go`."""
+    return bool(re.search(r"[._-](test|spec)\.[^./]+$", path))
+
+
 def is_test_path(path: str) -> bool:
-    """Whether a file lies in a test folder, or has a name such as `cart.test.js` or `cart_test.go`."""
+    """Whether a file lies in a test folder, or has `test` or `spec` as a part of its name."""
     return lies_in(path, TEST_FOLDERS) or bool(_TEST_NAME.search(path.rpartition("/")[2]))
 
 

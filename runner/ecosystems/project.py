@@ -3,10 +3,13 @@
 import configparser
 import contextlib
 import dataclasses
+import itertools
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import yaml
 
 from runner.errors import BadInput
 from runner.formats.loading import decode, parse_json, parse_toml
@@ -60,6 +63,21 @@ class Project:
         with contextlib.suppress(BadInput):
             return table(parse_json(self.text(path), path))
         return {}
+
+    def yaml(self, path: str) -> dict[str, Any]:
+        """The first document of a file. Every scalar is a string, and tags mean nothing."""
+        # The loader that is written in C overflows the stack on deep nesting.
+        with contextlib.suppress(yaml.YAMLError, RecursionError):
+            return table(next(yaml.load_all(self.text(path), yaml.BaseLoader), None))
+        return {}
+
+    def yaml_start(self, path: str, count: int) -> list[str]:
+        """The first keys and values of a YAML file, in one list. A lock file would take seconds to load."""
+        events = yaml.parse(self.text(path), yaml.BaseLoader)
+        scalars = (each.value for each in events if isinstance(each, yaml.ScalarEvent))
+        with contextlib.suppress(yaml.YAMLError):
+            return list(itertools.islice(scalars, count))
+        return []
 
 
 def parse_ini(text: str) -> dict[str, dict[str, str]]:

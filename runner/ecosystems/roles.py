@@ -6,16 +6,21 @@ from runner.ecosystems.project import Project
 
 
 class Roles:
-    """The defaults can tell nothing. Paths are relative to the project's folder."""
+    """The defaults can tell nothing. Paths are relative to the project's folder.
+
+    Some questions are asked of every file in a repository. A language first looks for a word that the answer
+    needs, so that most files are never parsed.
+    """
 
     def imports(self, path: str, project: Project) -> Iterable[str]:
         """The project's files that loading this one of its source files loads."""
         return ()
 
-    def defines_tests(self, text: str) -> bool:
+    def defines_tests(self, path: str, text: str) -> bool:
+        """Whether a file that is named like a test defines any."""
         return True
 
-    def is_test_module(self, text: str) -> bool:
+    def is_test_module(self, path: str, text: str) -> bool:
         """Whether a source file is plainly one of tests, whatever it is called."""
         return False
 
@@ -26,7 +31,7 @@ class Roles:
         """
         return None
 
-    def hooks_into_runner(self, text: str) -> bool:
+    def hooks_into_runner(self, path: str, text: str) -> bool:
         """Whether a source file talks to a test runner."""
         return False
 
@@ -53,11 +58,3 @@ class Roles:
     def scripts_called(self, project: Project, words: Sequence[str]) -> str:
         """The text of the manifest's scripts that a command calls."""
         return ""
-
-    # These two serve a caller that has not moved to the functions of `runner.ecosystems` yet.
-
-    def runs_doctests(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> bool:
-        return False
-
-    def doctest_files(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> Iterable[str]:
-        return ()

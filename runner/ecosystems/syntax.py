@@ -163,6 +163,10 @@ class Source:
         found = cursor.matches(self.root)
         return [{name: nodes[0] for name, nodes in captures.items()} for _, captures in found if captures]
 
+    def is_top_level(self, node: Node) -> bool:
+        """Whether a node starts one of the file's own statements."""
+        return node.start_byte in self._statement_starts
+
     def error_line(self) -> int | None:
         """The line, from 1, of the first syntax error, or None if the grammar accepts the whole file."""
         if not self.root.has_error:
@@ -178,7 +182,7 @@ class Source:
                 self._unquoted(match["module"]),
                 self.text(match["name"]) if "name" in match else "",
                 self.span(match["import"]),
-                self._is_top_level(match["import"]),
+                self.is_top_level(match["import"]),
             )
             for match in self.matches(self.grammar.imports)
         ]
@@ -209,7 +213,7 @@ class Source:
             if callee.end_byte - callee.start_byte <= _MAX_CALLEE_BYTES:
                 first = next((each for each in arguments.named_children if not each.is_extra), None)
                 text = self._unquoted(first) if first and first.type in self.grammar.string_types else None
-                found.append(Call(self.text(callee), self.span(callee), text, self._is_top_level(callee)))
+                found.append(Call(self.text(callee), self.span(callee), text, self.is_top_level(callee)))
         return found
 
     def assignments(self) -> list[Assignment]:
@@ -218,7 +222,10 @@ class Source:
 
     def strings(self, within: range | None = None) -> list[str]:
         """The strings as they are written, without their quotes. Docstrings are left out."""
-        return [text for start, text in self._strings if within is None or start in within]
+        if within is None:
+            return [text for _, text in self._strings]
+        first, last = (bisect.bisect_left(self._strings, (at, "")) for at in (within.start, within.stop))
+        return [text for _, text in self._strings[first:last]]
 
     def conditions(self) -> list[Condition]:
         nodes = (match["condition"] for match in self.matches(self.grammar.conditions))
@@ -237,7 +244,7 @@ class Source:
         query = " ".join(f"({name}) @string" for name in sorted(self.grammar.string_types))
         nodes = (match["string"] for match in self.matches(query))
         kept = (node for node in nodes if node.id not in self.docstring_ids)
-        return [(self.offset(node.start_byte), self._unquoted(node)) for node in kept]
+        return sorted((self.offset(node.start_byte), self._unquoted(node)) for node in kept)
 
     @functools.cached_property
     def _continuation_bytes(self) -> list[int]:
@@ -257,9 +264,6 @@ class Source:
             inner = node.child_by_field_name("definition") or node.child_by_field_name("declaration")
             starts |= {node.start_byte, (inner or node).start_byte}
         return starts
-
-    def _is_top_level(self, node: Node) -> bool:
-        return node.start_byte in self._statement_starts
 
     def _unquoted(self, node: Node) -> str:
         if node.type not in self.grammar.string_types:
@@ -285,7 +289,7 @@ class Source:
             signature,
             range(start, self.span(body).start if body else signature.stop),
             self.text(match["owner"]) if "owner" in match else "",
-            self._is_top_level(node),
+            self.is_top_level(node),
         )
 
 

@@ -20,7 +20,7 @@ _NEVER = " (1 > 2) "
 _DECLARATIONS = (".d.ts", ".d.mts", ".d.cts", ".pyi", ".h", ".hpp")
 _ACTS = frozenset({"(", "=", "return", "raise", "throw", "if", "break", "continue", "yield", "del", "@"})
 _LOGIC = frozenset({"and", "or", "&&", "||"})
-_LAYOUT = frozenset({"(", ")", "{", "}", ",", ";", "\\", "const", "let", "var", "else", "readonly"})
+_LAYOUT = frozenset({"(", ")", "{", "}", ",", ";", ":", "\\", "const", "let", "var", "else", "readonly"})
 _BINDINGS: tuple[Usage, ...] = ("parameter", "option", "variable", "member", "bound")
 _TIDYING = re.compile(r"refactor|tid(y|ie)|clean[ -]?up|simplif|renam|cosmetic|moderni[sz]|restructur", re.I)
 
@@ -83,9 +83,7 @@ def _serves_another(hunk: Hunk, hunks: list[Hunk]) -> bool:
     """Whether it defines what another hunk uses, so that dropping it alone could only break that one."""
     new = hunk.file.new
     defined = {
-        token.text
-        for token in hunk.added
-        if new.defined_by(token) or new.is_used_as(token, "variable", "member")
+        token.text for token in hunk.added if new.defined_by(token) or new.is_used_as(token, *_BINDINGS)
     }
     used = {token.text for other in hunks if other is not hunk for token in other.added}
     return bool(defined & used - hunk.file.old.words)
@@ -105,6 +103,8 @@ def _changes_behaviour(hunk: Hunk, hunks: list[Hunk], prompt: str) -> bool:
     # A name that is new, or gone, is a renaming, a helper or a constant.
     names = {token.text for token in (*hunk.added, *hunk.removed) if token.kind == "name"}
     own = {name for name in names.intersection(inserted) if _is_bound(name, hunks)}
+    if not removed and names.intersection(old).issuperset(inserted):  # As in `{ size }` and `{ size: size }`.
+        return False
     if not removed:
         return not own or "if" in inserted
     if own:

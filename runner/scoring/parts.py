@@ -53,7 +53,7 @@ class SuiteFiles:
             return False
         return self.runner.holds_tests(posixpath.relpath(path, self.subdir or "."), data) or (
             self.runner.planter.can_host(path, data)
-            and roles_of(path).defines_tests(data.decode(errors="replace"))
+            and roles_of(path).defines_tests(path, data.decode(errors="replace"))
         )
 
     def launching(self, part: Part) -> Launching:

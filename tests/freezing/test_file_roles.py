@@ -109,7 +109,7 @@ def test_the_users_patterns_have_the_last_word():
 
 
 def test_data_is_the_fix_where_no_code_changes_and_the_test_where_no_test_does():
-    files = PYTHON | {"expected/a.txt": "", "expected/old.txt": ""} | reading("'expected'")
+    files = PYTHON | {"expected/a.txt": "", "expected/old.txt": ""} | reading("listdir('expected')")
     assert split(files, ["expected/a.txt", "tests/test_mill.py"]).fix == ["expected/a.txt"]
     found = split(files, ["expected/a.txt", "mill/stone.py"])
     assert found.tests == ["expected/a.txt"] and compile_patterns(found.patterns).match_file(

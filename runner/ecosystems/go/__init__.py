@@ -22,6 +22,7 @@ from runner.ecosystems.base import (
 )
 from runner.ecosystems.go.go_test_runner import GO_TEST
 from runner.ecosystems.go.grammar import GRAMMAR
+from runner.ecosystems.go.outline import outline_of
 from runner.ecosystems.go.roles import GoRoles
 from runner.ecosystems.go.suites import other_modules
 from runner.ecosystems.go.versions import go_tools, provide_go
@@ -84,7 +85,7 @@ class _Toolchain(Toolchain):
             return
         if not spec.has_tool("go"):
             spec.tools.append(go_tools(project)[0])
-        if any('\nimport "C"' in project.text(path) for path in project.paths if path.endswith(".go")):
+        if any(_uses_cgo(path, project.text(path)) for path in project.paths if path.endswith(".go")):
             spec.variables |= {"CGO_ENABLED": "1", "CC": "cc"}
 
     def provide(self, name: str, version: str) -> Path:
@@ -122,6 +123,10 @@ class _Installer(Installer):
             str(path.relative_to(downloaded).with_suffix("")) for path in downloaded.rglob("@v/*.zip")
         )
         build.packages += (name.replace("/@v/", "@") for name in archives)
+
+
+def _uses_cgo(path: str, text: str) -> bool:
+    return '"C"' in text and "C" in outline_of(path, text).imports
 
 
 def _folder(layout: Layout, name: str) -> Path:

@@ -8,15 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from runner.ecosystems.base import Results, TestRunner
+from runner.ecosystems.go.outline import Outline, outline_of
 from runner.ecosystems.planting import Planter
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _WHOLE_PACKAGE = "(package)"
-_TEST = re.compile(rb"(?m)^func (Test(?!Main\b)|Example|Fuzz)")
-_IMPORTS_TESTING = re.compile(rb'(?m)^(import)?\s*"testing"')
 _FAILURES = ('t.Errorf("{left}")', 't.Fatal("{right}")')
-_THROUGH_TESTIFY = re.compile(rb'(?m)^(?:import)?\s*"[\w./-]+/testify/(assert|require)"')
+_TESTIFY = ("/testify/assert", "/testify/require")
 
 
 def read_events(text: str) -> Results:
@@ -62,11 +61,23 @@ def _events(text: str) -> Iterator[tuple[str, str, str, str]]:
 def _holds_tests(path: str, data: bytes) -> bool:
     """Go passes over `testdata`, and whatever starts with a dot or an underscore."""
     passed_over = re.search(r"(^|/)(testdata/|vendor/|[._])", path)
-    return path.endswith("_test.go") and not passed_over and bool(_TEST.search(data))
+    if passed_over or not path.endswith("_test.go"):
+        return False
+    functions = _outline(path, data).functions
+    return any(name.startswith(("Test", "Example", "Fuzz")) and name != "TestMain" for name in functions)
+
+
+def _can_host(path: str, data: bytes) -> bool:
+    return _holds_tests(path, data) and "testing" in _outline(path, data).unrenamed_imports
+
+
+def _outline(path: str, data: bytes) -> Outline:
+    return outline_of(path, data.decode(errors="replace"))
 
 
 def _planted(path: str, data: bytes) -> str:
-    claims = (f'{name.decode()}.Equal(t, "{{left}}", "{{right}}")' for name in _THROUGH_TESTIFY.findall(data))
+    libraries = (each for each in _outline(path, data).unrenamed_imports if each.endswith(_TESTIFY))
+    claims = (f'{posixpath.basename(each)}.Equal(t, "{{left}}", "{{right}}")' for each in libraries)
     return "".join(
         f"\nfunc Test_{{name}}_{number}(t *testing.T) {{{{ {claim} }}}}\n"
         for number, claim in enumerate((*_FAILURES, *claims), 1)
@@ -82,7 +93,7 @@ GO_TEST = TestRunner(
     name="go",
     command=r"\bgo test\b",
     planter=Planter(
-        can_host=lambda path, data: _holds_tests(path, data) and bool(_IMPORTS_TESTING.search(data)),
+        can_host=_can_host,
         source=_planted,
         count=len(_FAILURES),
     ),

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
+from runner.ecosystems.go.outline import outline_of
 from runner.ecosystems.project import Project, folders_above
 from runner.ecosystems.roles import Roles
 
@@ -15,12 +16,14 @@ class GoRoles(Roles):
         manifest = next((each for each in manifests if each in project.paths), "")
         if not (module := re.search(r'(?m)^module\s+"?([^\s"]+)', project.text(manifest))):
             return ()
-        names = re.findall(
-            rf'(?m)^(?:import)?\s*[\w.]*\s*"{re.escape(module[1])}/([^"]+)"', project.text(path)
-        )
+        prefix, text = f"{module[1]}/", project.text(path)
+        imported = outline_of(path, text).imports if prefix in text else ()
+        names = [each.removeprefix(prefix) for each in imported if each.startswith(prefix)]
         folders = {posixpath.join(posixpath.dirname(manifest), name) for name in names}
         code = (each for each in project.paths if each.endswith(".go") and not each.endswith("_test.go"))
         return [each for each in code if posixpath.dirname(each) in folders] if folders else ()
 
-    def defines_tests(self, text: str) -> bool:
-        return bool(re.search(r"(?m)^func (Test|Example|Benchmark|Fuzz)|^package \w+_test\b", text))
+    def defines_tests(self, path: str, text: str) -> bool:
+        outline = outline_of(path, text)
+        is_test = (name.startswith(("Test", "Example", "Benchmark", "Fuzz")) for name in outline.functions)
+        return outline.package.endswith("_test") or any(is_test)

@@ -6,11 +6,13 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.node.managers import manager_named, manager_of
+from runner.ecosystems.node.planted import uses
+from runner.ecosystems.node.settings import settings_in
 from runner.ecosystems.node.setups import JEST_REPORTER, Plan
 from runner.ecosystems.node.versions import node_versions
 from runner.ecosystems.node.workspaces import Package, member_of, packages_of, workspace_root
@@ -25,6 +27,7 @@ _WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm",
 _SCRIPT_RUNNERS = ("node", "tsx", "ts-node", "uvu")
 _BUILT_IN = {"node": "node --test", "bun": "bun test"}
 _BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
+_MAX_TEST_FILES, _MAX_SOURCE_FILES = 2000, 500
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
 _RUNNER_SETTINGS = re.compile(r"(\.mocharc|\.taprc|\.babelrc|(jest|vitest|vite|babel)\.config)[^/]*")
 _TOOLS = re.compile(
@@ -185,7 +188,7 @@ def _detected(project: Project, root: Project, place: Project, found: NodeTests)
             runner, setup, whole, programs, name, (found.source,), selecting, folder=moved, second=second
         )
 
-    if name == "vitest" and re.search(r"\btypecheck:", code):
+    if name == "vitest" and _sets(root, _source_and_settings(root), ("typecheck",)):
         # The compiler reads the whole project in every run, so it runs only for a fix that shows in types alone.
         return detected([*arguments, "--typecheck.enabled=false"], detected(arguments))
     return detected(arguments)
@@ -196,16 +199,24 @@ def _find(project: Project, guess: bool) -> NodeTests | None:
     manifest = project.json("package.json")
     versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
     found = _from_scripts(_scripts(project)) or _from_dependencies(versions, _test_files(project))
-    imported = (
-        None if found or not guess else re.search(r"""["'](node|bun):test["']""", _test_sources(project))
-    )
-    return found or (imported and NodeTests([], [], _BUILT_IN[imported[1]], [], "the tests' imports"))
+    if found or not guess:
+        return found
+    for path in _test_files(project)[:_MAX_TEST_FILES]:
+        for name, runner in _BUILT_IN.items():
+            if uses(f"{name}:test", path, project.read(path)):
+                return NodeTests([], [], runner, [], "the tests' imports")
+    return None
+
+
+def _sets(project: Project, paths: Iterable[str], keys: Collection[str]) -> bool:
+    """Whether any of these files sets one of these keys."""
+    likely = (path for path in paths if any(key in project.text(path) for key in keys))
+    return any(each.key in keys for path in likely for each in settings_in(project, path))
 
 
 def _has_projects(root: Project) -> bool:
-    settings = [root.text(path) for path in root.paths if _RUNNER_SETTINGS.fullmatch(path)]
     return (
-        any(re.search(r"\b(projects|workspace)\"?:", text) for text in settings)
+        _sets(root, _settings_files(root), ("projects", "workspace"))
         or "projects" in table(root.json("package.json"), "jest")
         or any(path.startswith("vitest.workspace.") for path in root.paths)
     )
@@ -225,15 +236,24 @@ def _is_test_source(path: str) -> bool:
 
 
 def _test_sources(project: Project) -> str:
-    settings = [path for path in project.paths if _RUNNER_SETTINGS.fullmatch(path)]
-    return "\n".join(project.text(path) for path in [*_test_files(project)[:2000], *settings])
+    paths = [*_test_files(project)[:_MAX_TEST_FILES], *_settings_files(project)]
+    return "\n".join(map(project.text, paths))
+
+
+def _settings_files(project: Project) -> list[str]:
+    return sorted(filter(_RUNNER_SETTINGS.fullmatch, project.paths))
+
+
+def _source_and_settings(project: Project) -> list[str]:
+    sources = [path for path in sorted(project.paths) if _SOURCE.search(path) and not is_test_path(path)]
+    return [*_settings_files(project), *sources[:_MAX_SOURCE_FILES]]
 
 
 def _code(project: Project) -> str:
     """What could name a package that the tests need."""
-    sources = [path for path in sorted(project.paths) if _SOURCE.search(path) and not is_test_path(path)]
     embedded = [project.json("package.json").get(key) for key in ("jest", "mocha", "ava", "tap", "babel")]
-    return "\n".join([_test_sources(project), json.dumps(embedded), *map(project.text, sources[:500])])
+    sources = map(project.text, _source_and_settings(project))
+    return "\n".join([_test_sources(project), json.dumps(embedded), *sources])
 
 
 def _relative(project: Project, root: Project) -> str:

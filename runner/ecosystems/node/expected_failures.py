@@ -9,13 +9,12 @@ from collections.abc import Callable
 
 from tree_sitter import Node
 
-from runner.ecosystems.node.grammar import GRAMMARS
+from runner.ecosystems.node.grammar import parse_script
 from runner.ecosystems.node.planted import is_script, statements
-from runner.ecosystems.paths import is_test_path, lies_in
+from runner.ecosystems.paths import is_named_test, is_test_path, lies_in
 from runner.ecosystems.project import Project
 from runner.ecosystems.syntax import Source
 
-_NAMED_AS_TEST = re.compile(r"[._-](test|spec)\.[^./]+$")
 _SAMPLE_FOLDERS = ("samples", "testdata", "templates", "__snapshots__")
 _MAY_DEFINE_TESTS = re.compile(rb"(?<![\w.$/-])(describe|suite|test|it)\s*[(.\[`)]")
 _EXCUSED = re.compile(rb"""[."'](todo|failing|fails)\b|\bfails\s*:""")
@@ -87,7 +86,7 @@ def _test_files(tree: Project) -> dict[str, bytes]:
     """Those that are named as tests. Others may be data, so they count only with a sign that they are needed."""
     paths = [path for path in tree.paths if is_test_path(path) and is_script(path)]
     files = {path: tree.read(path) for path in paths if not lies_in(path, _SAMPLE_FOLDERS)}
-    named = {path for path in files if _NAMED_AS_TEST.search(path)}
+    named = {path for path in files if is_named_test(path)}
     all_count = not named or any(map(_EXCUSED.search, files.values()))
     return {
         path: data
@@ -99,8 +98,7 @@ def _test_files(tree: Project) -> dict[str, bytes]:
 def _redirected(files: dict[str, bytes], opening: Callable[[Source], str]) -> dict[str, bytes]:
     rewritten = {}
     for path, data in files.items():
-        grammar = GRAMMARS.get(path[path.rfind(".") :])
-        source = grammar.parse(data) if grammar else None
+        source = parse_script(path, data)
         if not (source and (call := opening(source))):
             continue
         start = next((node.start_byte for node in source.root.named_children if _is_code(node)), 0)

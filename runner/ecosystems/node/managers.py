@@ -25,6 +25,8 @@ LOCKS = {
 MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _BUN_SERIES = {"2026-09-01": "1", "2025-10-10": "1.3", "": "1.2"}
 """By the day from which each is used. Before 1.2, `bun test` wrote no report."""
+_LOCK_HEADER_SCALARS = 5000
+"""Early releases of pnpm wrote the version after the project's own dependencies."""
 _PNPM_BY_LOCK = {"5.4": "7", "5": "6", "6": "8", "9": "10"}
 _NODE_FLOORS = {"pnpm": {8: 16, 9: 18, 11: 22}, "yarn": {2: 12, 4: 18}}
 """By the major version of a manager, the Node that it needs."""
@@ -87,13 +89,27 @@ def manager_named(name: str, root: Project) -> Manager:
             return Manager(name, named[1], locked)
         return Manager(name, next(series for day, series in _BUN_SERIES.items() if root.date >= day), locked)
     if name == "pnpm":
-        found = re.search(r"lockfileVersion: ['\"]?(5\.4|\d+)", root.text("pnpm-lock.yaml"))
-        by_lock = _PNPM_BY_LOCK.get(found[1], "10") if found else "10"
+        version = _lock_version(root, "pnpm-lock.yaml", "lockfileVersion")
+        by_lock = _PNPM_BY_LOCK.get(version) or _PNPM_BY_LOCK.get(version.partition(".")[0], "10")
         return Manager(name, declared[1] if declared and locked else by_lock, locked)
-    berry = re.search(r"(?m)^__metadata:\s+version: (\d+)", root.text("yarn.lock"))
-    by_lock = ("3" if int(berry[1]) < 7 else "4") if berry else "1" if locked else "4"
+    berry = _lock_version(root, "yarn.lock", "__metadata", "version")
+    if berry.isdecimal():
+        by_lock = "3" if int(berry) < 7 else "4"
+    elif locked:
+        by_lock = "1"
+    else:
+        by_lock = "4"
     # The releases of Yarn 2 are not all published as packages, and Yarn 3 reads their lock files.
     return Manager(name, declared[1] if declared and declared[1][0] != "2" else by_lock, locked)
+
+
+def _lock_version(root: Project, path: str, *keys: str) -> str:
+    """The value that follows these keys near the start of a lock file, or nothing."""
+    start = root.yaml_start(path, _LOCK_HEADER_SCALARS)
+    for index in range(len(start) - len(keys)):
+        if tuple(start[index : index + len(keys)]) == keys:
+            return start[index + len(keys)]
+    return ""
 
 
 def npm_for(node_major: int) -> str:

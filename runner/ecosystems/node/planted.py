@@ -4,11 +4,12 @@ Each statement is one line under `@ts-ignore`, so that it is valid JavaScript an
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+from runner.ecosystems.node.outline import Outline, outline_of
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _NOT_RUN = re.compile(r"\.d\.[cm]?ts$|fixture|(^|/)(node_modules|__mocks__)/")
-_DEFINES_TESTS = re.compile(rb"(?<![\w.$])(describe|suite|test|it)[\w.]*\s*[(`]")
 _UNEQUAL, _SAME, _NOTHING = '"{left}", "{right}"', '"{left}", "{left}"', "function () {{}}"
 _BASIC = ("equal", "strictEqual", "deepEqual", "deepStrictEqual", "strict.equal", "strict.deepEqual")
 
@@ -56,11 +57,11 @@ def is_script(path: str) -> bool:
 
 
 def defines_tests(path: str, data: bytes) -> bool:
-    return is_script(path) and bool(_DEFINES_TESTS.search(data))
+    return is_script(path) and _outline(path, data).calls_definer
 
 
 def uses(module: str, path: str, data: bytes) -> bool:
-    return is_script(path) and bool(re.search(rb"""["']%s["']""" % module.encode(), data))
+    return is_script(path) and module.encode() in data and module in _outline(path, data).imports
 
 
 def statements(lines: Iterable[str]) -> str:
@@ -70,14 +71,14 @@ def statements(lines: Iterable[str]) -> str:
 
 def binding(name: str, module: str, path: str, data: bytes) -> str:
     """A statement that gives a module's main export a name, as this file would import it."""
-    is_module = path.endswith((".mjs", ".mts")) or re.search(rb"(?m)^(import|export)[\s{]", data)
+    is_module = path.endswith((".mjs", ".mts")) or _outline(path, data).is_es_module
     if is_module and not path.endswith(".cjs"):
         return f'import * as m{name} from "{module}"; var {name} = m{name}.default || m{name};'
     return f'var {name} = require("{module}");'
 
 
 def for_node_test(path: str, data: bytes) -> str:
-    tests = [f't{{name}}.test("{{name}} {n}", () => {{{{ {claim} }}}});' for n, claim in _claims(data)]
+    tests = [f't{{name}}.test("{{name}} {n}", () => {{{{ {claim} }}}});' for n, claim in _claims(path, data)]
     return statements([binding("t{name}", "node:test", path, data), _assert_module(path, data), *tests])
 
 
@@ -87,20 +88,22 @@ def for_globals(path: str, data: bytes) -> str:
         '(typeof describe === "function" ? describe : suite)',
         '(typeof it === "function" ? it : test)',
     )
-    tests = " ".join(f'{test}("{{name}} {n}", function () {{{{ {claim} }}}});' for n, claim in _claims(data))
+    tests = " ".join(
+        f'{test}("{{name}} {n}", function () {{{{ {claim} }}}});' for n, claim in _claims(path, data)
+    )
     return statements([_assert_module(path, data), f'{suite}("{{name}}", function () {{{{ {tests} }}}});'])
 
 
 def for_imported(module: str, path: str, data: bytes) -> str:
     """For vitest and `bun test`, which let any file import."""
-    tests = [f't{{name}}("{{name}} {n}", () => {{{{ {claim} }}}});' for n, claim in _claims(data)]
+    tests = [f't{{name}}("{{name}} {n}", () => {{{{ {claim} }}}});' for n, claim in _claims(path, data)]
     imports = f'import {{{{ test as t{{name}} }}}} from "{module}";'
     return statements([imports, _assert_module(path, data), *tests])
 
 
 def for_own_assertions(module: str, path: str, data: bytes) -> str:
     """For tape, tap and ava, whose tests are handed their assertions."""
-    used = {"is" if module == "ava" else "equal", *_used(r"\b(?:t|st|assert|test|tap)", data)}
+    used = {"is" if module == "ava" else "equal", *_used(("t", "st", "assert", "test", "tap"), path, data)}
     define, end = ("t{name}", "") if module == "ava" else ("t{name}.test", " t.end();")
     tests = [
         f'{define}("{{name}} {call}", function (t) {{{{ t.{call}({_FALSE_CLAIMS[call]});{end} }}}});'
@@ -113,14 +116,21 @@ def _assert_module(path: str, data: bytes) -> str:
     return binding("a{name}", "assert", path, data)
 
 
-def _claims(data: bytes) -> Iterable[tuple[int, str]]:
+def _claims(path: str, data: bytes) -> Iterable[tuple[int, str]]:
     """False claims, numbered: through Node's `assert`, and through each assertion that the file itself uses."""
     claims = [f"a{{name}}.{call}({_UNEQUAL})" for call in _BASIC]
-    claims += [f"assert.{call}({_FALSE_CLAIMS[call]})" for call in _used(r"\bassert", data)]
+    claims += [f"assert.{call}({_FALSE_CLAIMS[call]})" for call in _used(("assert",), path, data)]
     claims += [claim for matcher, claim in _FALSE_EXPECTATIONS.items() if f".{matcher}".encode() in data]
     return enumerate(claims, 1)
 
 
-def _used(owner: str, data: bytes) -> list[str]:
-    calls = {call.decode() for call in re.findall(rb"%s\.(\w+)\(" % owner.encode(), data)}
-    return sorted(calls & _FALSE_CLAIMS.keys())
+def _used(owners: Collection[str], path: str, data: bytes) -> list[str]:
+    """The known assertions that a file calls as methods of one of these names."""
+    callees = (callee.split(".") for callee in _outline(path, data).callees)
+    return sorted(
+        {parts[-1] for parts in callees if parts[1:] and parts[-2] in owners} & _FALSE_CLAIMS.keys()
+    )
+
+
+def _outline(path: str, data: bytes) -> Outline:
+    return outline_of(path, data.decode(errors="replace"))

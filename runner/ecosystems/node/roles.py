@@ -5,12 +5,15 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from runner.ecosystems.node.grammar import GRAMMARS, parse_script
+from runner.ecosystems.node.outline import outline_of
+from runner.ecosystems.node.settings import Setting, settings_in, settings_of
 from runner.ecosystems.node.workspaces import workspace_root
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.roles import Roles
+from runner.ecosystems.tokens import parsed_tokens
 
-_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
-_IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire(?:\.resolve)?)[\s(]*["'](\.[^"'\n]*)["']""")
+_SUFFIXES = tuple(GRAMMARS)
 _SETTINGS = re.compile(
     r"\.mocharc[\w.]*|mocha\.opts|\.taprc|(jest|vitest|ava)\.(config|workspace)\.[\w.]+|bunfig\.toml|\.nycrc[\w.]*"
 )
@@ -21,30 +24,33 @@ _LOADING = (
     "testEnvironment|environment|testRunner|runner|resolver|snapshotSerializers|snapshotResolver|testSequencer|"
     "testResultsProcessor|node-?[aA]rg(?:uments)?|node-option|execArgv|test-global-setup"
 )
-_SETTING = re.compile(rf"""(?<![\w-])(?:{_LOADING})["']?\s*[:=]\s*(\[[^\]]*|\{{[^}}]*|(?:-\s.*\s*)+|.*)""")
 _OPTION = re.compile(rf"""(?<![\w-])(?:--(?:{_LOADING})|-[rRc])[=\s"',]+([^\s"',]+)""")
 _WORD = re.compile(r"[\w@.<][\w@./<>-]*")
-_DEFINES_TESTS = re.compile(r"""(?<![\w.$])(describe|suite|test|it|tape|t\.test|tap\.test)[\w.]*\(\s*["'`]""")
-_TEST_MODULE = re.compile(r"""(?m)^(describe|suite|test|it|tape|t\.test|tap\.test)\(\s*["'`]""")
-_HOOKS = re.compile(
-    r"""["'](vitest|@jest/globals|bun:test|node:test)["']|\b(mochaHooks|jest\.\w+\(|expect\.extend)"""
-    r"|(?m:^(before|after)(Each|All)?\()"
-)
+_STARTS_LIKE_A_TEST = re.compile(r"(?m)^(describe|suite|test|it|tape?|t)[.(]")
+_RUNNER_MODULES = frozenset({"vitest", "@jest/globals", "bun:test", "node:test"})
+_HOOK = re.compile(r"(before|after)(Each|All)?")
 
 
 class NodeRoles(Roles):
     def imports(self, path: str, project: Project) -> Iterator[str]:
-        for target in _IMPORT.findall(project.text(path)):
-            yield from _resolved(target, posixpath.dirname(path), project)
+        for target in outline_of(path, project.text(path)).imports:
+            if target.startswith("."):
+                yield from _resolved(target, posixpath.dirname(path), project)
 
-    def defines_tests(self, text: str) -> bool:
-        return bool(_DEFINES_TESTS.search(re.sub(r"(?m)^\s*(//|/?\*).*", "", text)))
+    def defines_tests(self, path: str, text: str) -> bool:
+        return outline_of(path, text).defines_titled_test
 
-    def is_test_module(self, text: str) -> bool:
-        return bool(_TEST_MODULE.search(text)) and not re.search(r"\bexports?\b", text)
+    def is_test_module(self, path: str, text: str) -> bool:
+        return bool(_STARTS_LIKE_A_TEST.search(text)) and outline_of(path, text).is_test_module
 
-    def hooks_into_runner(self, text: str) -> bool:
-        return bool(_HOOKS.search(text))
+    def hooks_into_runner(self, path: str, text: str) -> bool:
+        outline = outline_of(path, text)
+        return (
+            bool(outline.imports & _RUNNER_MODULES)
+            or any(each.startswith("jest.") or each == "expect.extend" for each in outline.callees)
+            or any(map(_HOOK.fullmatch, outline.top_level_callees))
+            or _names_mocha_hooks(path, text)
+        )
 
     def entry_points(self, project: Project) -> Iterator[str]:
         manifest = project.json("package.json")
@@ -63,18 +69,12 @@ class NodeRoles(Roles):
         shared = [path for path in project.paths if _SHARED_SETTINGS.fullmatch(path)]
         named = [file for word in _OPTION.findall(" ".join(words)) for file in _resolved(word, "", project)]
         loaded = {*self.runner_settings(project), *shared, *named}
-        texts = [("", json.dumps(embedded, indent=0))]
-        texts += [
-            (posixpath.dirname(path), project.text(path))
-            for path in loaded
-            if "config" in path or path not in named
-        ]
-        for folder, text in texts:
-            for value in (*_SETTING.findall(text), *_OPTION.findall(text)):
-                for word in _WORD.findall(value):
-                    target = word.removeprefix("<rootDir>").lstrip("/")
-                    if "." in target or "/" in target:
-                        loaded.update(_resolved(target, folder, project) or _resolved(target, "", project))
+        for path in [each for each in loaded if "config" in each or each not in named]:
+            values = _loading_values(settings_in(project, path))
+            if path.endswith(".opts"):
+                values += _OPTION.findall(project.text(path))
+            loaded |= _files_named(values, posixpath.dirname(path), project)
+        loaded |= _files_named(_loading_values(settings_of(embedded)), "", project)
         if (root := workspace_root(project)) is not project:  # A member's settings may build on the root's.
             above = (posixpath.join(root.folder, path) for path in self.loaded_by_runner(root, ()))
             loaded.update(posixpath.relpath(path, project.folder) for path in above)
@@ -95,6 +95,29 @@ class NodeRoles(Roles):
                     called[name] = str(scripts[name])
                     pending.append(called[name])
         return " && ".join(called.values())
+
+
+def _names_mocha_hooks(path: str, text: str) -> bool:
+    source = parse_script(path, text) if "mochaHooks" in text else None
+    return source is not None and any(token.text == "mochaHooks" for token in parsed_tokens(source))
+
+
+def _loading_values(settings: Iterable[Setting]) -> list[str]:
+    """The values of the settings that make a runner load a file, and of such options inside any other."""
+    values: list[str] = []
+    for key, strings in settings:
+        values += strings if re.fullmatch(_LOADING, key) else _OPTION.findall(" ".join(strings))
+    return values
+
+
+def _files_named(values: Iterable[str], folder: str, project: Project) -> set[str]:
+    """The files that the words of these values name, from a folder or else from the project's."""
+    found = set()
+    for word in _WORD.findall(" ".join(values)):
+        target = word.removeprefix("<rootDir>").lstrip("/")
+        if "." in target or "/" in target:
+            found.update(_resolved(target, folder, project) or _resolved(target, "", project))
+    return found
 
 
 def _near_the_top(project: Project) -> Iterator[str]:

@@ -1,18 +1,19 @@
 """Node's test runners."""
 
-import re
 from functools import partial
 
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.node import expected_failures, planted, watches
+from runner.ecosystems.paths import is_named_test
 from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 
 
 def _holds_tests(path: str, data: bytes) -> bool:
     """A name such as `a.test.js` says so. Among other files, helpers lie beside the tests."""
+    if planted.is_script(path) and is_named_test(path):
+        return True
     imported = any(planted.uses(module, path, data) for module in ("tape", "tap", "ava", "node:test"))
-    named = planted.is_script(path) and bool(re.search(r"[._-](test|spec)\.[^./]+$", path))
-    return named or imported or planted.defines_tests(path, data)
+    return imported or planted.defines_tests(path, data)
 
 
 def _is_named_in_id(path: str, test: str) -> bool:

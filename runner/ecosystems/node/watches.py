@@ -4,10 +4,12 @@ import itertools
 import json
 import re
 
+from runner.ecosystems.node.grammar import parse_script
 from runner.ecosystems.node.planted import binding, statements
 from runner.ecosystems.planting import ELSEWHERE, Marks
 
 _EXPECT = re.compile(rb"(?<![\w.$])(?<!function )expect\(")
+"""The places are numbered by this pattern, in code or not, because stored tasks hold their numbers."""
 
 # `toEqual` and its kin let either side decide, if it has an `asymmetricMatch`.
 _EQUALITY = """function mock%(name)s(check, place) {
@@ -38,9 +40,28 @@ _REPORT = """(function (real, read, write) {
 
 
 def watch_equality(path: str, data: bytes, marks: Marks) -> bytes:
-    places = itertools.count(1)
-    watched = _EXPECT.sub(lambda _: b"mock%s(expect, %d)(" % (marks.name.encode(), next(places)), data)
+    places, calls = itertools.count(1), _calls_of_expect(path, data)
+
+    def watch(match: re.Match[bytes]) -> bytes:
+        place = next(places)
+        if calls is not None and match.start() not in calls:
+            return match[0]
+        return b"mock%s(expect, %d)(" % (marks.name.encode(), place)
+
+    watched = _EXPECT.sub(watch, data)
     return _appended(watched, binding(f"e{marks.name}", "fs", path, data), _filled(_EQUALITY, marks))
+
+
+def _calls_of_expect(path: str, data: bytes) -> set[int] | None:
+    """The bytes at which the name `expect` stands in code, or None if the file cannot be parsed.
+
+    The name counts whatever surrounds it, so a call is watched even where the grammar finds an error.
+    """
+    if (source := parse_script(path, data)) is None:
+        return None
+    return {
+        match["name"].start_byte for match in source.matches('((identifier) @name (#eq? @name "expect"))')
+    }
 
 
 def watch_report(path: str, data: bytes, marks: Marks) -> bytes:

@@ -15,7 +15,6 @@ from runner.ecosystems.project import Project, dig, strings, table
 from runner.formats.environment import Environment
 
 _SECTIONS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
-_LISTED = re.compile(r"(?m)^packages:[ \t]*(\[[^\]]*|(?:\s*(?:-|#).*)+)")
 
 
 @dataclass(frozen=True)
@@ -101,14 +100,17 @@ def rebuild_packages(project: Project, environment: Environment) -> Rebuild | No
 def _member_folders(root: Project) -> list[str]:
     declared = root.json("package.json").get("workspaces")
     globs = strings(declared) or strings(dig(declared, "packages"))
-    if listed := _LISTED.search(root.text("pnpm-workspace.yaml")):
-        globs = re.findall(r"[\w!*.@][\w!*./@-]*", re.sub(r"#.*", "", listed[1]))
-    patterns = (
-        "!" * glob.startswith("!") + posixpath.normpath(f"/{glob.lstrip('!')}/package.json") for glob in globs
-    )
+    globs = strings(root.yaml("pnpm-workspace.yaml").get("packages")) or globs
+    patterns = map(_manifest_pattern, globs)
     members = GitIgnoreSpec.from_lines((each for each in patterns if "\\" not in each), backend="simple")
     manifests = (path for path in root.paths if path.endswith("/package.json") and "node_modules" not in path)
     return sorted(posixpath.dirname(path) for path in manifests if members.match_file(path))
+
+
+def _manifest_pattern(glob: str) -> str:
+    """The pattern, in gitignore syntax, for the manifests of the members that a glob names or excludes."""
+    pattern = posixpath.normpath(f"/{glob.lstrip('!')}/package.json")
+    return f"!{pattern}" if glob.startswith("!") else pattern
 
 
 def _package(root: Project, folder: str) -> Package:

@@ -8,23 +8,34 @@ from fnmatch import fnmatch
 
 from runner.ecosystems.base import Doctests
 from runner.ecosystems.project import Project
+from runner.ecosystems.python.grammar import GRAMMAR
 from runner.ecosystems.python.roles import pytest_options
 from runner.ecosystems.python.syntax import offsets, parsed
+from runner.ecosystems.syntax import Source
+from runner.ecosystems.tokens import parsed_tokens
 
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-_COLLECTS_DOCTESTS = re.compile(r"DocTestSuite|DocTestFinder|testmod\(|\bSybil\(")
+_DOCTEST_COLLECTORS = ("DocTestSuite", "DocTestFinder", "testmod", "Sybil")
+_DOCUMENT_COLLECTORS = ("DocFileSuite", "testfile")
 
 
 def _are_run(project: Project, words: Sequence[str], tests: Collection[str]) -> bool:
-    texts = (project.text(path) for path in tests if path.endswith(".py"))
-    return "doctest" in pytest_options(project, words) or any(map(_COLLECTS_DOCTESTS.search, texts))
+    return "doctest" in pytest_options(project, words) or any(_using(_DOCTEST_COLLECTORS, project, tests))
+
+
+def _using(names: Collection[str], project: Project, paths: Collection[str]) -> Iterator[Source]:
+    """The Python files whose code has one of these names."""
+    for text in (project.text(path) for path in paths if path.endswith(".py")):
+        source = GRAMMAR.parse(text) if any(name in text for name in names) else None
+        if source and any(token.text in names for token in parsed_tokens(source)):
+            yield source
 
 
 def _documents(project: Project, words: Sequence[str], tests: Collection[str]) -> list[str]:
     globs = re.findall(r"""--doctest-glob[=\s"',]+([^\s"',]+)""", pytest_options(project, words))
-    for text in (project.text(path) for path in tests if path.endswith(".py")):
-        if "DocFileSuite" in text or "testfile(" in text:
-            globs += map(posixpath.basename, re.findall(r"""["']([\w./-]+\.(?:rst|txt|md))["']""", text))
+    for source in _using(_DOCUMENT_COLLECTORS, project, tests):
+        documents = (each for each in source.strings() if re.fullmatch(r"[\w./-]+\.(rst|txt|md)", each))
+        globs += map(posixpath.basename, documents)
     globs.append("test*.txt")
     named = (path for path in project.paths if any(fnmatch(posixpath.basename(path), glob) for glob in globs))
     return [path for path in named if not path.endswith(".py") and ">>>" in project.text(path)]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from runner.ecosystems.planting import ELSEWHERE, Marks
+from runner.ecosystems.python.grammar import GRAMMAR
 from runner.ecosystems.python.syntax import offsets, parsed
 
 _UNEQUAL = '"{left}", "{right}"'
@@ -26,7 +27,8 @@ _PYTEST_CLAIMS = {
     "approx": 'assert 1 == __import__("pytest").approx(2)',
     "raises": 'with __import__("pytest").raises(ValueError): pass',
 }
-_MAIN = re.compile(rb"""(?m)^if __name__ *== *["']__main__["'] *:""")
+_MAIN = r"""((module (if_statement condition: (_) @condition) @block)
+  (#match? @condition "^__name__\\s*==\\s*.__main__.$"))"""
 
 # These two keep the planted failures out of the exit status, which then shows whether anything else went wrong.
 _UNITTEST_CLASS = """
@@ -116,9 +118,11 @@ def for_pytest(path: str, data: bytes) -> str:
 
 def before_main(data: bytes) -> int:
     """Where to plant: a file that is run as a script ends in its call of `unittest.main`."""
-    last = [*_MAIN.finditer(data)][-1:]
-    rest = data[last[0].end() :] if last else b""
-    return last[0].start() if last and not re.search(rb"\n[^\s#]", rest) else len(data)
+    if b"__main__" not in data or (source := GRAMMAR.parse(data)) is None:
+        return len(data)
+    statements = [node for node in source.root.named_children if node.type != "comment"]
+    blocks = (match["block"] for match in source.matches(_MAIN))
+    return next((block.start_byte for block in blocks if block == statements[-1]), len(data))
 
 
 def watch_equality(path: str, data: bytes, marks: Marks) -> bytes:

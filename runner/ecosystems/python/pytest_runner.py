@@ -8,21 +8,25 @@ from collections.abc import Iterable
 from runner.ecosystems.base import SwebenchLog, TestRunner
 from runner.ecosystems.planting import EQUALITY, REPORT, Planter
 from runner.ecosystems.python import planted
+from runner.ecosystems.python.outline import outline_of
 
 TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 
-_DEFINES_TESTS = re.compile(rb"^\s*(async )?def test|^class \w*Test", re.MULTILINE)
+_TEST_WORD = re.compile(rb"\b(assert|scenarios?|Test\w*)\b")
+"""In a file that is named as a test, any of these is sign enough. It may import its tests, or generate them."""
 
 
 def holds_tests(path: str, data: bytes) -> bool:
     name = posixpath.basename(path)
     if not name.endswith(".py") or name == "conftest.py":
         return False
-    uses_framework = "test" in name or re.search(rb"^(import|from) (pytest|unittest)\b", data, re.MULTILINE)
-    named = re.fullmatch(r"test_.*|.*_test\.py|tests\.py", name) and re.search(
-        rb"\b(assert|scenarios?|Test\w*)\b", data
-    )
-    return bool(named or (uses_framework and _DEFINES_TESTS.search(data)))
+    if re.fullmatch(r"test_.*|.*_test\.py|tests\.py", name) and _TEST_WORD.search(data):
+        return True
+    if b"def test" not in data and b"Test" not in data:
+        return False
+    outline = outline_of(path, data.decode(errors="replace"))
+    uses_framework = "test" in name or outline.imports_at_top("pytest", "unittest")
+    return uses_framework and (outline.has_test_function or outline.has_class_named_test)
 
 
 def owns(path: str, test: str) -> bool:

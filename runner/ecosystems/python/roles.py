@@ -7,44 +7,45 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from runner.ecosystems.project import Project, folders_above, table
 from runner.ecosystems.python.changes import changed_tests
+from runner.ecosystems.python.grammar import GRAMMAR
+from runner.ecosystems.python.outline import outline_of
 from runner.ecosystems.python.pytest_runner import TEST_FILE
 from runner.ecosystems.roles import Roles
 
-_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import\b(\s*\([^)]*|.*)|import[ \t]+(.*))")
 _OWN_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 PYTEST_SETTINGS = (*_OWN_SETTINGS, "tox.ini", "setup.cfg", "pyproject.toml")
 _PLUGIN_OPTION = re.compile(
     r"""(?:(?<![\w-])-p["',\s]*|PYTEST_PLUGINS\s*=["'\s]*|--testrunner[= ])([\w.,]+)"""
 )
 _OTHER_COMMAND = re.compile(r"""(?mi)^(?!.*(py\.?test|addopts))[ \t"']*[\w{].*\s-p\b.*""")
-_PLUGIN_LIST = re.compile(r"""(?m)^\s*pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|["'].*)""")
 _TEST_SETTINGS = re.compile(r"""(?:--ds|--settings|DJANGO_SETTINGS_MODULE)["'=\s]+([\w.]*test[\w.]*)""")
-_DEFINES_TESTS = re.compile(r"(?m)^[ \t]*(async )?def test")
-_TEST_MODULE = re.compile(r"(?m)^(async )?def test_|^class (Test[A-Z]\w*:|\w+\((\w+\.)*\w*TestCase\))")
-_HOOKS = re.compile(r"(?m)^(import|from) _?pytest\b|^def pytest_")
 
 
 class PythonRoles(Roles):
     def imports(self, path: str, project: Project) -> Iterator[str]:
-        for source, names, plain in _IMPORT.findall(project.text(path)):
-            listed = re.findall(r"([\w.]+)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", names or plain))
-            dots = len(source) - len(module := source.lstrip("."))
-            wanted = [module, *(f"{module}.{name}".lstrip(".") for name in listed)] if source else listed
-            roots = list(folders_above(path))
-            for name in wanted:
-                yield from _files_of(name, roots[dots - 1 : dots] if dots else _roots(path, project), project)
+        above, roots = list(folders_above(path)), _roots(path, project)
+        for each in outline_of(path, project.text(path)).imports:
+            module = each.module.lstrip(".")
+            dots = len(each.module) - len(module)
+            for name in {module, f"{module}.{each.name}".strip(".")}:
+                yield from _files_of(name, above[dots - 1 : dots] if dots else roots, project)
 
-    def defines_tests(self, text: str) -> bool:
-        return bool(_DEFINES_TESTS.search(text)) and "assert" in text
+    def defines_tests(self, path: str, text: str) -> bool:
+        return "assert" in text and "def test" in text and outline_of(path, text).has_test_function
 
-    def is_test_module(self, text: str) -> bool:
-        return "assert" in text and bool(_TEST_MODULE.search(text))
+    def is_test_module(self, path: str, text: str) -> bool:
+        if "assert" not in text or not any(word in text for word in ("def test_", "class Test", "TestCase")):
+            return False
+        return outline_of(path, text).has_top_level_test
 
     def changed_tests(self, old: bytes, new: bytes) -> set[str] | None:
         return changed_tests(old, new)
 
-    def hooks_into_runner(self, text: str) -> bool:
-        return bool(_HOOKS.search(text))
+    def hooks_into_runner(self, path: str, text: str) -> bool:
+        if "pytest" not in text:
+            return False
+        outline = outline_of(path, text)
+        return outline.has_pytest_hook or outline.imports_at_top("pytest", "_pytest")
 
     def entry_points(self, project: Project) -> Iterator[str]:
         manifest = project.toml("pyproject.toml")
@@ -76,8 +77,8 @@ class PythonRoles(Roles):
         yield from (*seen, *self.runner_settings(project), *_named_settings(project, words))
         while wanted or pending:
             if pending:
-                listed = " ".join(_PLUGIN_LIST.findall(project.text(path := pending.pop())))
-                wanted += [(name, path) for name in re.findall(r"[\w.]+", listed)]
+                path = pending.pop()
+                wanted += [(name, path) for name in _listed_plugins(project.text(path))]
                 continue
             name, origin = wanted.pop()
             # An option may name a class in the module.
@@ -96,16 +97,6 @@ class PythonRoles(Roles):
             if path.endswith(("__init__.py", "conftest.py"))
             else [f"{path.removesuffix('.py')}/__init__.py"]
         )
-
-    def runs_doctests(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> bool:
-        from runner.ecosystems.python.doctests import DOCTESTS  # noqa: PLC0415
-
-        return DOCTESTS.are_run(project, words, tests)
-
-    def doctest_files(self, project: Project, words: Sequence[str], tests: Sequence[str]) -> Iterable[str]:
-        from runner.ecosystems.python.doctests import DOCTESTS  # noqa: PLC0415
-
-        return DOCTESTS.documents(project, words, tests)
 
 
 def pytest_options(project: Project, words: Sequence[str]) -> str:
@@ -127,6 +118,16 @@ def _named_settings(project: Project, words: Sequence[str]) -> list[str]:
         if word.endswith((".ini", ".toml", ".cfg"))
     )
     return [path for path in named if path in project.paths]
+
+
+def _listed_plugins(text: str) -> list[str]:
+    """The modules that a file names in `pytest_plugins`."""
+    if "pytest_plugins" not in text or (source := GRAMMAR.parse(text)) is None:
+        return []
+    values = (each.value for each in source.assignments() if each.name == "pytest_plugins")
+    return [
+        name.strip() for value in values for listed in source.strings(value) for name in listed.split(",")
+    ]
 
 
 def _own_plugins(project: Project) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from runner.ecosystems.base import Results, TestRunner
 from runner.ecosystems.planting import Planter
+from runner.ecosystems.rust.outline import outline_of
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -16,6 +17,7 @@ _DOCTEST = re.compile(r"test .*\(line \d+\).*")
 _END = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed;.*")
 _DOCTEST_RESULT = re.compile(r"(?m)^test (.+?) ?\(line (\d+)\)[\w -]* \.\.\. (ok|FAILED|ignored)\b")
 _UNBUILT = re.compile(r"(?m)^error: (?:could not compile|failed to run custom build command for) `([\w-]+)")
+_MAY_HOLD_TESTS = re.compile(rb"#\[[\s\w:]*test")
 _WHOLE_TARGET = "(target)"
 
 
@@ -82,7 +84,9 @@ def _planted(path: str, data: bytes) -> str:
 
 
 def _holds_tests(path: str, data: bytes) -> bool:
-    return path.endswith(".rs") and bool(re.search(rb"#\[(\w+::)*test\b", data))
+    if not (path.endswith(".rs") and _MAY_HOLD_TESTS.search(data)):
+        return False
+    return outline_of(path, data.decode(errors="replace")).has_test
 
 
 def _target(path: str, paths: Container[str]) -> str:

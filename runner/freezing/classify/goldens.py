@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from runner.ecosystems import ecosystem_of
+from runner.ecosystems import ecosystem_of, parse_source, roles_of
 from runner.ecosystems.detection import is_dependency_file
-from runner.ecosystems.imports import Imports, roles_of
+from runner.ecosystems.imports import Imports
+from runner.ecosystems.paths import is_tooling, lies_in
 from runner.ecosystems.project import Project, folders_above
-from runner.freezing.classify.source_or_test import TOOLING
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden|approved|verified)(\.|$)")
 """Endings that only a test's expected output has, and which its library finds without being told."""
@@ -43,7 +43,7 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
         path for path in rest if _LIKELY.search(posixpath.dirname(path) if ecosystem_of(path) else path)
     }
     code = [path for path in code if path not in likely or roles_of(path).is_packaged(path, tree)]
-    product = [path for path in code if not (TOOLING.search(path) or is_dependency_file(path))]
+    product = [path for path in code if not (is_tooling(path) or is_dependency_file(path))]
     with_code = {folder for path in product for folder in folders_above(path)}
     candidates = likely.difference(code)
     if set(product).intersection(changed):  # Otherwise the data that the commit changes is its fix.
@@ -52,7 +52,7 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
             path
             for path in rest
             if _DATA.search(path)
-            and not (path.startswith(beside_code) or PROSE.search(path) or TOOLING.search(path))
+            and not (path.startswith(beside_code) or PROSE.search(path) or _is_data_of_tooling(path))
         }
     groups: dict[str, list[str]] = defaultdict(list)
     for path in candidates:
@@ -62,7 +62,8 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
     if not groups:
         return found
     tests = [path for path in tree.paths if is_test(path) and (ecosystem_of(path) or path.endswith("sh"))]
-    by_tests, by_product = _names_in(tests, tree), _names_in(product, tree)
+    wanted = {part for paths in groups.values() for path in paths for part in path.split("/")}
+    by_tests, by_product = _names_in(tests, tree, wanted), _names_in(product, tree, wanted)
     sources = {path for paths in groups.values() for path in paths if ecosystem_of(path)}
     loaded = imports.reached(product) if sources else set()
     for paths in groups.values():
@@ -79,10 +80,19 @@ def golden_files(imports: Imports, is_test: Callable[[str], bool], changed: Coll
     return found
 
 
-def _names_in(paths: Iterable[str], tree: Project) -> set[str]:
-    """The words in these files that could be parts of a path."""
-    return {
-        name
-        for path in paths
-        for name in (_IN_A_PATH if ecosystem_of(path) else _UNQUOTED).findall(tree.text(path))
-    }
+def _is_data_of_tooling(path: str) -> bool:
+    """Data in a folder of samples is as likely to be the tests'."""
+    return is_tooling(path) and not lies_in(path, ("samples",))
+
+
+def _names_in(paths: Iterable[str], tree: Project, wanted: set[str]) -> set[str]:
+    """The wanted words that these files use as parts of a path. In source, that is inside a string."""
+    found: set[str] = set()
+    for path in paths:
+        text = tree.text(path)
+        words = wanted.intersection((_IN_A_PATH if ecosystem_of(path) else _UNQUOTED).findall(text))
+        # Only a file that may add a word is parsed.
+        if words - found and (source := parse_source(path, text.encode(errors="replace"))):
+            words.intersection_update(_IN_A_PATH.findall("".join(f'"{each}"' for each in source.strings())))
+        found |= words
+    return found

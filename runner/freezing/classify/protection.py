@@ -93,7 +93,7 @@ def _with_their_own_imports(
     """The loaded files, with what they import for the runner's sake. The product stays open if they import it."""
 
     def hooks(path: str) -> bool:
-        return roles_of(path).hooks_into_runner(imports.tree.text(path))
+        return roles_of(path).hooks_into_runner(path, imports.tree.text(path))
 
     if not any(map(hooks, fix)):  # Otherwise the product itself is a tool for tests.
         loaded = imports.reached(loaded, lambda path: path in tests or hooks(path))

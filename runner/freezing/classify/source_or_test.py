@@ -5,14 +5,11 @@ import posixpath
 import re
 from collections.abc import Callable, Collection
 
-from runner.ecosystems import ecosystem_of
-from runner.ecosystems.imports import Imports, roles_of
+from runner.ecosystems import ecosystem_of, roles_of
+from runner.ecosystems.imports import Imports
+from runner.ecosystems.paths import is_tooling
 from runner.ecosystems.project import folders_above
 
-TOOLING = re.compile(
-    r"(^|/)(\.|(scripts?|tools?|docs?|examples?|bench\w*|devtools|ci)/|(setup|noxfile|\w*tests?|[\w.]*config)\.\w+$)"
-)
-"""Code that serves a project's developers, and so shows nothing about what is shipped."""
 _SUITE = re.compile(r"(^|/)(tests|__tests__)/$")
 _AWAITS_TESTS = re.compile(r"/(conftest|tests)\.\w+$")
 _TESTISH = re.compile(r"test|spec|mock")
@@ -26,7 +23,7 @@ def shipped_code(imports: Imports, is_named_test: Callable[[str], bool]) -> list
 
     @functools.cache
     def is_plain(path: str) -> bool:
-        return path in named and not roles_of(path).defines_tests(tree.text(path))
+        return path in named and not roles_of(path).defines_tests(path, tree.text(path))
 
     def holds_tests(folder: str) -> bool:
         return not all(is_plain(path) for path in named if path.startswith(folder))
@@ -37,9 +34,7 @@ def shipped_code(imports: Imports, is_named_test: Callable[[str], bool]) -> list
         return next((folder for folder in above if is_named_test(f"{folder}file")), None)
 
     offered = imports.entry_points()
-    users = [
-        path for path in sources - named if not TOOLING.search(path) and _TESTISH.search(tree.text(path))
-    ]
+    users = [path for path in sources - named if not is_tooling(path) and _TESTISH.search(tree.text(path))]
     wanted = [(user, path) for user in users for path in imports.of(user) if is_plain(path)]
     found = {path for path in offered if is_plain(path)}
     found |= {
@@ -69,8 +64,8 @@ def unnamed_tests(imports: Imports, is_test: Callable[[str], bool]) -> list[str]
     found = {
         path
         for path in sources
-        if not (is_test(path) or TOOLING.search(posixpath.dirname(path) + "/"))
-        and roles_of(path).is_test_module(tree.text(path))
+        if not (is_test(path) or is_tooling(posixpath.dirname(path) + "/"))
+        and roles_of(path).is_test_module(path, tree.text(path))
     }
     if not found:
         return []
