@@ -64,7 +64,7 @@ async def _settle(
 ) -> Decision:
     """The whole suite's decision. It cannot accept what failed in the part, unless the reference fails there too."""
     decision = await in_full()
-    if decision.gate.status != "pass":
+    if decision.gate.status != "pass" or not _failures_in(suite, part, failed):  # They may have been waived.
         return decision
     witness = await suite.run("reference", f"{suite.name}-part-witness", part, plant=plant)
     if _failures_in(suite, part, witness):

@@ -39,6 +39,8 @@ class PatchedSuite:
     required: Sequence[str]
     known_failures: Collection[str]
     """Tests that fail with the reference fix too, always or at times."""
+    waivable: Collection[str] = ()
+    """The required tests that do not show the fix."""
     reference_broke_off: bool = False
     """Whether the reference gave no usable report when the whole suite was run again."""
     _reruns: Counter[Side] = field(default_factory=Counter)

@@ -110,12 +110,14 @@ class Scorer:
         lists, changes = self.key.required, self.key.hidden_tests
         required = lists.fail_to_pass + lists.pass_to_pass
         known = {*lists.still_failing, *lists.unstable, *lists.waived}
-        return PatchedSuite("hidden", bench, self._files(rules, changes), changes, required, known)
+        return PatchedSuite(
+            "hidden", bench, self._files(rules, changes), changes, required, known, lists.pass_to_pass
+        )
 
     def _visible_suite(self, bench: Bench, rules: ScopeRules) -> PatchedSuite:
         lists = self.key.required
         known = {*lists.still_failing, *lists.unstable, *lists.outdated}
-        return PatchedSuite("visible", bench, self._files(rules, {}), {}, lists.visible, known)
+        return PatchedSuite("visible", bench, self._files(rules, {}), {}, lists.visible, known, lists.visible)
 
     def _files(self, rules: ScopeRules, test_changes: Changes) -> SuiteFiles:
         config = self.workspace.config

@@ -6,6 +6,7 @@ from runner.errors import Stop
 from runner.formats.result import Gate
 from runner.scoring import gates
 from runner.scoring.blame import blame_for_extra, blame_for_missed
+from runner.scoring.expected_failures import waive_expected_failures
 from runner.scoring.flaky import Blame
 from runner.scoring.gates import TAMPERING, Decision
 from runner.scoring.patched_suite import PatchedSuite
@@ -24,6 +25,7 @@ async def first_runs(suite: PatchedSuite, *, plant: bool = False) -> list[SuiteR
 async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool = False) -> Decision:
     """The gate, once each failure in these runs is blamed. A patch that is already `rejected` is not run again."""
     flaky: set[str] = set()
+    await waive_expected_failures(suite, runs[0])
     for run in runs:
         plant = bool(run.plants)
         gate = gates.suite_gate(suite.required, run.report, run.signs)

@@ -12,7 +12,7 @@ _POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: (.*))?", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,12})\s*(?:#.*)?", re.DOTALL)
 _DIRECTIVE = re.compile(r"(?:^|\s)#\s*+(?:(skip|todo)|time=[\d.]+m?s\b)", re.IGNORECASE)
 # Node's mark for a test that passes by failing. It stays in the id, as stored tasks have it.
-_EXPECTED_FAILURE = re.compile(r"(?:^|\s)# EXPECTED FAILURE\b")
+EXPECTED_FAILURE = re.compile(r"(?:^|\s)# EXPECTED FAILURE\b")
 _ESCAPE = re.compile(r"\\([\\#])")
 _INDENT = 4
 _DIAGNOSTICS_END = re.compile(r"\s*(?:(?:not )?ok\b|1\.\.\d|# Subtest|\.\.\.$)")
@@ -125,7 +125,7 @@ class _Parser:
 def _parse_point(text: str, *, failed: bool) -> _Point:
     directives = list(_DIRECTIVE.finditer(text)) if "#" in text else []
     name = text[: directives[0].start()] if directives else text
-    excused = any(directive[1] for directive in directives) or _EXPECTED_FAILURE.search(text)
+    excused = any(directive[1] for directive in directives) or EXPECTED_FAILURE.search(text)
     return _Point(
         _ESCAPE.sub(r"\1", name.strip()), "skipped" if excused else "failed" if failed else "passed"
     )
