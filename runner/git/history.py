@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import shlex
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from runner.formats.loading import printable
 from runner.git import plumbing
 from runner.git.plumbing import Blob, Changes
 from runner.host.log import logged_command
-from runner.host.programs import require_program
+from runner.host.programs import require_program, run_program
 from runner.host.waiting import check_cancelled
 
 if TYPE_CHECKING:
@@ -258,5 +259,23 @@ def open_history(path: Path) -> Iterator[History]:
     except (git.InvalidGitRepositoryError, git.NoSuchPathError):
         raise BadInput(f"{path} is not a Git repository.") from None
     with repo, contextlib.ExitStack() as stack:
+        history = History(repo, stack)
+        _require_trusted_owner(history.root)
         repo.git.update_environment(GIT_DIR=str(repo.git_dir), GIT_NO_REPLACE_OBJECTS="1")
-        yield History(repo, stack)
+        yield history
+
+
+def _require_trusted_owner(root: Path) -> None:
+    """Refuse what Git refuses: another user's repository, whose settings can name programs for Git to run.
+
+    Git checks that only when it finds a repository by itself, and not when `GIT_DIR` names it.
+    """
+    variables = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")
+    }
+    done = run_program(require_program("git"), "rev-parse", "--git-dir", cwd=root, env=variables)
+    if done.returncode != 0 and b"safe.directory" in done.stderr:
+        raise BadInput(
+            f"{root} belongs to another user, so Git does not trust it. If you do, run: "
+            f"git config --global --add safe.directory {shlex.quote(str(root))}"
+        )
