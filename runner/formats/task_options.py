@@ -139,6 +139,12 @@ class TaskOptions(Options):
         return digest_of(_DIGEST_BASE | chosen)
 
 
+class ImportOptions(TaskOptions):
+    """A published statement stays as it is unless the user asks, so that scores compare with published ones."""
+
+    mend: Mend = False
+
+
 class ScopeOptions(Options):
     """Which files a patch may change, and which are tests."""
 

@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput
 from runner.evidence.archives import cached
 from runner.evidence.discovery import find_folders
-from runner.formats.task_options import TaskOptions
+from runner.formats.task_options import ImportOptions
 from runner.host.waiting import Progress
 from runner.swebench.instances import import_instances
 from runner.swebench.predictions import import_predictions
@@ -20,7 +20,7 @@ from runner.tasks.folder import Task, read_task
 async def import_file(
     file: Path,
     out: Path,
-    options: TaskOptions,
+    options: ImportOptions,
     *,
     repositories: Sequence[Path],
     tasks: Sequence[Path],

@@ -19,7 +19,7 @@ from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import title_of
 from runner.formats.task import TaskSource
-from runner.formats.task_options import FreezeOptions, TaskOptions
+from runner.formats.task_options import FreezeOptions, ImportOptions
 from runner.freezing.commit import LEFT_OUT
 from runner.freezing.context import Preset
 from runner.freezing.freeze import freeze, review_frozen
@@ -29,9 +29,10 @@ from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
+from runner.review.reviewing import own_prompt
 from runner.scoring.scope import compile_patterns, literal_pattern
 from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
-from runner.swebench.records import Instance, TaskRecipe, patch_bytes
+from runner.swebench.records import Instance, TaskRecipe, changed_lines, patch_bytes
 from runner.swebench.summary import Imported, Importer, ImportLog
 from runner.tasks.folder import Task, read_task
 
@@ -46,7 +47,7 @@ async def import_instances(
     records: Sequence[Json],
     clones: Sequence[Path],
     importer: Importer,
-    given: TaskOptions,
+    given: ImportOptions,
     progress: Progress,
 ) -> ImportLog:
     """Write each task to `ID` in the importer's folder. What `given` sets overrides an instance's own recipe."""
@@ -55,8 +56,13 @@ async def import_instances(
     async def one(place: str, instance: Instance) -> Imported:
         path = importer.out / instance.instance_id
         if path.exists():
-            if not read_task(path).spec.source.base_commit.startswith(instance.base_commit.lower()):
+            earlier = read_task(path)
+            if not earlier.spec.source.base_commit.startswith(instance.base_commit.lower()):
                 raise Refused("name-taken", f"{path} is the task of another instance.")
+            importer.require_same(instance, path, lambda: _has_content_of(earlier, instance))
+            if earlier.spec.review and earlier.spec.review.added and not given.mend:
+                fix = "Pass --mend to keep it, or remove that folder to get the published statement."
+                raise Refused("changed", f"The prompt of {path} is mended. {fix}")
             return Imported(
                 instance_id=instance.instance_id,
                 path=printable(str(path)),
@@ -86,9 +92,11 @@ async def import_instances(
             if stop.code != "fixture-mismatch":
                 raise  # Any other stop is the machine's, and would meet every instance.
             raise Refused(stop.code, stop.message) from None
-        if review := task.spec.review:
-            notes += [f"Concerns: {', '.join(review.standing)}"] * bool(review.standing)
-            notes += ["The prompt is mended"] * bool(review.added)
+        review = task.spec.review
+        if review and review.standing:
+            notes.append(f"Concerns: {', '.join(review.standing)}")
+        if review and review.added:
+            notes.append("The prompt is mended, so scores do not compare with published ones")
         return Imported(
             instance_id=instance.instance_id, path=printable(str(staging.rename(path))), notes=notes
         )
@@ -98,6 +106,12 @@ async def import_instances(
             await run_sync(_clone, path, journal.work / f"{number}.git") for number, path in enumerate(clones)
         ]
         return await importer.run(Instance, records, lambda each: each.instance_id.lower(), one)
+
+
+def _has_content_of(task: Task, instance: Instance) -> bool:
+    stored = changed_lines(task.reference_patch(), (task.path / names.HIDDEN_TESTS).read_bytes())
+    given = changed_lines(patch_bytes(instance.patch), patch_bytes(instance.test_patch))
+    return stored == given and own_prompt(task) == printable(instance.problem_statement).strip()
 
 
 def _clone_with(clones: Sequence[_Clone], instance: Instance) -> _Clone:
@@ -117,13 +131,16 @@ def _clone(path: Path, private: Path) -> _Clone:
         origin, name = history.root, history.name
     private.mkdir()
     try:
-        git(private, "clone", "--quiet", "--bare", "--shared", "--template=", "--", str(origin), str(private))
+        # The user's Git has just accepted the repository's owner, by settings that are not read here.
+        trusting = "--upload-pack=git -c safe.directory='*' upload-pack"
+        options = ("--quiet", "--bare", "--shared", "--template=", trusting)
+        git(private, "clone", *options, "--", str(origin), str(private))
     except GitError as error:
         raise BadInput(f"Git cannot read {origin}: {error}") from None
     return _Clone(origin, name, private)
 
 
-def _commit(private: Path, instance: Instance, given: TaskOptions) -> tuple[str, FreezeOptions, Preset]:
+def _commit(private: Path, instance: Instance, given: ImportOptions) -> tuple[str, FreezeOptions, Preset]:
     """The fix with its tests as one commit, and options that split it as the instance does."""
     base, date = (
         git(private, "show", "-s", "--date=raw", "--format=%H %cd", instance.base_commit)
@@ -190,10 +207,11 @@ def _apply(private: Path, base: str, name: str, patch: str) -> dict[str, tuple[i
     return {path: (mode, object_id) for path, mode, object_id in raw_diff(raw)}
 
 
-def _options(instance: Instance, given: TaskOptions, test_paths: list[str]) -> FreezeOptions:
+def _options(instance: Instance, given: ImportOptions, test_paths: list[str]) -> FreezeOptions:
     recipe = instance.replay or TaskRecipe()
     kept = recipe.model_dump(include=set(FreezeOptions.model_fields), exclude_defaults=True)
     own = {"prompt": printable(instance.problem_statement), "test_paths": test_paths, "jobs": 1}
+    own["mend"] = given.mend
     return FreezeOptions.of(kept | given.given() | own)
 
 

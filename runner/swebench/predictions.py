@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
@@ -9,15 +10,15 @@ from runner.attempt.locking import GIVEN_PATCH, stub_contract
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
 from runner.errors import BadInput, Refused, Stop
-from runner.evidence.runs import read_result
+from runner.evidence.runs import PATCH, read_result
 from runner.formats.lenient import Json
 from runner.formats.loading import printable
 from runner.freezing.prepare import ensure_environment
 from runner.host.files import remove
 from runner.host.waiting import Progress
 from runner.swebench.export import FileNames, instance_id
-from runner.swebench.records import Prediction, patch_bytes
-from runner.swebench.summary import Imported, Importer, ImportLog
+from runner.swebench.records import Prediction, changed_lines, patch_bytes
+from runner.swebench.summary import Imported, Importer, ImportLog, changed_since
 from runner.tasks.folder import Task
 
 
@@ -42,12 +43,17 @@ async def import_predictions(
         folder = importer.out / "runs" / files.of(f"{each.instance_id}--{label}")
         if folder.exists() and (stop := read_result(folder).stop) and stop.code == "interrupted":
             await run_sync(remove, folder)
-        if not folder.exists():
+        patch = patch_bytes(each.model_patch or "")
+        if folder.exists():
+            importer.require_same(each, folder, lambda: _stored_lines(folder) == changed_lines(patch))
+            if each.instance_id in by_id and read_result(folder).task.digest not in by_id[each.instance_id]:
+                raise changed_since(folder, "The task has changed")
+        else:
             progress(f"Scoring {each.instance_id} ({place})")
             task = await _prepared(by_id.get(each.instance_id, {}), progress)
             contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=accept_shared_loopback)
             contract.agent.label = label
-            await run_attempt(Request(contract, folder, patch=patch_bytes(each.model_patch or "")))
+            await run_attempt(Request(contract, folder, patch=patch))
         result = read_result(folder)
         notes = [str(result.stop)] if result.stop else []
         return Imported(
@@ -68,6 +74,10 @@ async def import_predictions(
     ]
     importer.save()
     return log
+
+
+def _stored_lines(run: Path) -> tuple[Counter[bytes], Counter[bytes]] | None:
+    return changed_lines((run / PATCH).read_bytes()) if (run / PATCH).exists() else None
 
 
 async def _prepared(versions: dict[str, Task], progress: Progress) -> Task:

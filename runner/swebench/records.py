@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -122,3 +123,13 @@ def _parquet_records(path: Path, data: bytes) -> list[Json]:
     except (arrow.ArrowException, OSError) as error:
         raise BadInput(f"{path} is not a whole Parquet file: {error}") from None
     return records
+
+
+def changed_lines(*patches: bytes) -> tuple[Counter[bytes], Counter[bytes]]:
+    """The lines that patches add and those that they remove, however the diffs are laid out."""
+    lines = [
+        line for patch in patches for line in patch.splitlines() if not line.startswith((b"+++ ", b"--- "))
+    ]
+    added = Counter(line[1:] for line in lines if line.startswith(b"+"))
+    removed = Counter(line[1:] for line in lines if line.startswith(b"-"))
+    return added - removed, removed - added

@@ -9,7 +9,7 @@ import anyio
 from pydantic import BaseModel, Field
 
 from runner.errors import BadInput, Refused, ungrouped
-from runner.formats.base import Record, Stored
+from runner.formats.base import Record, Stored, digest_of
 from runner.formats.lenient import Json, string
 from runner.formats.loading import dump_json, load_json, printable, validate
 from runner.formats.result import Outcome
@@ -29,12 +29,15 @@ class Imported(Record):
     model: str | None = None
     outcome: Outcome | None = None
     notes: list[str] = Field(default_factory=list)
+    record: str = ""
+    """Digest of the record from which it was made."""
 
 
 class Skipped(Record):
     instance_id: str
     code: str
     reason: str
+    record: str = ""
 
 
 class ImportLog(Stored):
@@ -76,17 +79,25 @@ class Importer:
 
         async def one(number: int, record: Json) -> None:
             name = printable(string(record.get("instance_id"))[:200] or f"record {number}")
+            digest = ""
             try:
                 valid = validate(model, record, f"Record {number}")
                 if key(valid) in seen:
                     raise Refused("duplicate", f"Record {number} repeats an earlier one, which stands.")
                 seen.add(key(valid))
-                results[number] = refused.get(name) or await work(f"{number} of {len(records)}", valid)
+                digest = _digest(valid)
+                if (earlier := refused.get(name)) and earlier.record == digest:
+                    results[number] = earlier
+                else:
+                    results[number] = await work(f"{number} of {len(records)}", valid)
+                    results[number].record = digest
             except BadInput as error:
                 code, reason = (
                     (error.code, error.message) if isinstance(error, Refused) else ("bad-record", str(error))
                 )
-                results[number] = Skipped(instance_id=name, code=code, reason=printable(reason))
+                results[number] = Skipped(
+                    instance_id=name, code=code, reason=printable(reason), record=digest
+                )
             finally:
                 self._slots.release()
             ordered = [results[each] for each in sorted(results)]
@@ -105,19 +116,37 @@ class Importer:
             os.close(lock)
         return self.log
 
+    def require_same(self, record: BaseModel, path: Path, has_its_content: Callable[[], bool]) -> None:
+        """Refuse a record that is not the one from which a folder was made.
+
+        The callback decides where no digest was stored, as when a call was killed just after it made the folder.
+        """
+        earlier = self._made(path)
+        if not (earlier.record == _digest(record) if earlier and earlier.record else has_its_content()):
+            raise changed_since(path, "The record has changed")
+
     def earlier_notes(self, path: Path) -> list[str]:
-        return next((each.notes for each in self._earlier.imported if Path(each.path).name == path.name), [])
+        return earlier.notes if (earlier := self._made(path)) else []
+
+    def _made(self, path: Path) -> Imported | None:
+        return next((each for each in self._earlier.imported if Path(each.path).name == path.name), None)
 
     def save(self) -> None:
         """The file also keeps what earlier calls did with other records."""
         log, earlier = self.log, self._earlier
-        paths, ids = (
-            {each.path for each in log.imported},
-            {each.instance_id for each in log.imported} | {each.instance_id for each in log.skipped},
-        )
-        imported = [*(each for each in earlier.imported if each.path not in paths), *log.imported]
+        names = {Path(each.path).name for each in log.imported}
+        ids = {each.instance_id for each in log.imported} | {each.instance_id for each in log.skipped}
+        imported = [*(each for each in earlier.imported if Path(each.path).name not in names), *log.imported]
         skipped = [*(each for each in earlier.skipped if each.instance_id not in ids), *log.skipped]
         write_atomic(
             self.out / IMPORT_FILE,
             dump_json(log.model_copy(update={"imported": imported, "skipped": skipped})),
         )
+
+
+def changed_since(path: Path, what: str) -> Refused:
+    return Refused("changed", f"{what} since {path} was made. Remove that folder, or import into a new one.")
+
+
+def _digest(record: BaseModel) -> str:
+    return digest_of(ascii(record.model_dump(exclude_defaults=True)))

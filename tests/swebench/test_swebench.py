@@ -12,7 +12,7 @@ from runner.ecosystems.python.pytest_runner import node_ids
 from runner.errors import BadInput, Refused
 from runner.evidence.sources import gather
 from runner.formats.task import RequiredTests
-from runner.formats.task_options import TaskOptions
+from runner.formats.task_options import ImportOptions
 from runner.host.digests import content_digest
 from runner.scoring.junit import read_junit
 from runner.swebench.export import export
@@ -58,7 +58,7 @@ def source(shared_home, tmp_path_factory):
 
 
 def imported(source, out, records, **options):
-    options = TaskOptions.of({"repeat": 1, **options})
+    options = ImportOptions.of({"repeat": 1, **options})
     return anyio.run(
         import_instances, records, [source[0].path], Importer(out, "", 1, False), options, lambda step: None
     )
@@ -112,6 +112,61 @@ def test_import_says_which_instances_it_could_not_build_and_why(source, tmp_path
     log = imported(source, tmp_path / "out", [*records, instance])
     assert [each.code for each in log.skipped] == list(faults)
     assert sorted(path.name for path in tmp_path.glob("*/*")) == [".import.lock", "import.json", "sums-1"]
+
+
+def forget_digests(out):
+    log = json.loads((out / "import.json").read_text())
+    for each in log["imported"]:
+        del each["record"]
+    (out / "import.json").write_text(json.dumps(log))
+
+
+def test_the_statement_is_mended_only_on_request(source, tmp_path):
+    patch = source[2]["patch"].replace("+1,2 @@", "+1,3 @@") + "+added_up = total\n"
+    instance = source[2] | {
+        "patch": patch,
+        "test_patch": source[2]["test_patch"].replace("total", "added_up"),
+    }
+    imported(source, tmp_path / "published", [instance])
+    assert read_task(tmp_path / "published/sums-1").prompt().strip() == instance["problem_statement"].strip()
+    imported(source, tmp_path / "mended", [instance], mend=True)
+    assert "added_up" in read_task(tmp_path / "mended/sums-1").prompt()
+    (refused,) = imported(source, tmp_path / "mended", [instance]).skipped
+    assert refused.code == "changed" and "--mend" in refused.reason
+
+
+def test_a_corrected_instance_is_tried_again_if_it_was_refused_and_is_never_taken_for_the_old_one(
+    source, tmp_path
+):
+    instance, out = source[2], tmp_path / "out"
+    mistyped = instance | {"FAIL_TO_PASS": ["checks/new.py::test_absent"]}
+    assert imported(source, out, [mistyped], review=False).skipped[0].code == "tests-differ"
+    assert imported(source, out, [instance], review=False).imported
+    assert imported(source, out, [mistyped]).skipped[0].code == "changed"
+    for stored_digests in (True, False):
+        if not stored_digests:
+            forget_digests(out)
+        for change in ({"problem_statement": "Add"}, {"patch": instance["patch"].replace("a + b", "b + a")}):
+            (refused,) = imported(source, out, [instance | change]).skipped
+            assert refused.code == "changed" and str(out / "sums-1") in refused.reason
+        assert imported(source, out, [instance | {"hints_text": "unread"}]).imported
+
+
+def test_a_changed_prediction_or_task_never_gets_the_earlier_verdict(source, tmp_path):
+    _, task, instance = source
+
+    def scored(patch, tasks=task.path):
+        record = {"instance_id": "sums-1", "model_name_or_path": "m", "model_patch": patch}
+        (tmp_path / "p.json").write_text(json.dumps(record))
+        log = replay("import", "p.json", "--tasks", tasks, "--out", "runs", "--json", cwd=tmp_path).json
+        return [each.get("outcome") or each["code"] for each in log["imported"] + log["skipped"]]
+
+    right, wrong = instance["patch"], instance["patch"].replace("a + b", "a - b")
+    assert [scored(right), scored(wrong)] == [["accepted"], ["changed"]]
+    forget_digests(tmp_path / "runs")
+    assert [scored(wrong), scored(right)] == [["changed"], ["accepted"]]
+    imported(source, tmp_path / "tasks", [instance | {"problem_statement": "Another"}], review=False)
+    assert scored(right, tmp_path / "tasks") == ["changed"]
 
 
 def test_predictions_become_runs_and_come_back_with_their_reports(source, tmp_path):

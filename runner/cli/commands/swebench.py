@@ -7,7 +7,7 @@ from runner.cli.options import Json, NewFolder, SharedLoopback, argument, flag, 
 from runner.cli.views.output import print_json, print_progress, print_result, print_table, status, working
 from runner.formats.loading import user_path
 from runner.formats.options import JobsOptions
-from runner.formats.task_options import TaskOptions
+from runner.formats.task_options import ImportOptions
 from runner.formats.text import counted, one_line
 from runner.swebench.export import INSTANCES, export_paths
 from runner.swebench.importing import import_file
@@ -29,7 +29,7 @@ async def import_command(
     accept_shared_loopback: SharedLoopback = False,
     *,
     parallel: JobsOptions,
-    options: TaskOptions,
+    options: ImportOptions,
     as_json: Json = False,
 ) -> int:
     folder = user_path(out)
