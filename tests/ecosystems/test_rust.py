@@ -207,6 +207,16 @@ test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out
     assert report.partial
 
 
+@pytest.mark.parametrize("folder", ["deps", "build/tea-spoons/fedcba9876543210/out"])
+def test_an_id_names_its_target_in_either_layout_of_cargos_build_folder(folder):
+    text = f"""     Running tests/x.rs (target/debug/{folder}/x-fedcba9876543210)
+running 1 test
+test basic ... ok
+test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out
+"""
+    assert read_report(text.encode(), "cargo").outcomes == {"x tests/x.rs::basic": "passed"}
+
+
 def test_a_given_toolchain_takes_the_place_of_one_that_would_be_installed():
     tools = with_given_tools(["node", "cargo@1.70", "rustc@1.70"], ["/opt/rust/bin/cargo"])
     assert tools == ["node", "/opt/rust/bin/cargo"]

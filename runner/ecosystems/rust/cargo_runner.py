@@ -10,7 +10,8 @@ from runner.ecosystems.rust.outline import outline_of
 from runner.formats.task import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
-_TARGET = re.compile(r"\s+Running (?:unittests ?)?(?:(\S+\.rs) )?\(?.*/deps/([\w-]+)-[0-9a-f]{16}\)?")
+# Cargo's newer layout keeps a test program in `build/PACKAGE/HASH/out`.
+_TARGET = re.compile(r"\s+Running (?:unittests ?)?(?:(\S+\.rs) )?\(?.*/(?:deps|out)/([\w-]+)-[0-9a-f]{16}\)?")
 _START = re.compile(r"running (\d+) tests?")
 _TEST = re.compile(r"test (\S+)(?: - should panic)? \.\.\. (?:(ok|FAILED|ignored)\b)?.*")
 _DOCTEST = re.compile(r"test .*\(line \d+\).*")
