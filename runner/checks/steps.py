@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from runner.errors import Stop
 from runner.host.programs import base_python, run_program
-from runner.sandbox.backend import Backend, Launch
+from runner.sandbox.backend import RUN_DOCTOR, Backend, Launch
 from runner.sandbox.grants import LaunchPaths, shipped_profile
 from runner.sandbox.listener import open_listener
 from runner.sandbox.process import run_confined
@@ -61,7 +61,7 @@ class Steps:
                 await step(self._logs / f"{number}-{name}")
             except Stop as stop:
                 message = f"Step {number} of {len(self.by_name)}, `{name}`, failed. {stop.message}"
-                return Stop(stop.code, message, stop.fix.replace("Run `replay doctor`.", _REPORT))
+                return Stop(stop.code, message, _REPORT if stop.fix == RUN_DOCTOR else stop.fix)
         return None
 
     async def _start(self, log: Path) -> None:

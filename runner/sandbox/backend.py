@@ -13,6 +13,9 @@ from runner.formats.profile import Limits, Profile
 from runner.sandbox.grants import LaunchPaths
 from runner.sandbox.listener import GatewayListener
 
+RUN_DOCTOR = "Run `replay doctor`."
+"""The fix for a sandbox that did not start, when nothing more is known."""
+
 CAPABILITIES = {
     "file-allowlist": "files outside the granted roots can be neither read, written nor watched",
     "hidden-metadata": "the existence, size and times of files outside the granted roots are hidden",

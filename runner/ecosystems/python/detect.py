@@ -70,11 +70,12 @@ def detect_python(project: Project) -> Detected | None:
             name for name in ("pytest", *plugins) if name not in (*names, project_name(project))
         ]
         framework, runner = "pytest" if uses_pytest else "unittest", "pytest"
-        start = [_PYTEST, *["--no-cov"] * ("pytest-cov" in plugins)]
-        if not uses_pytest or not any(re.search(r"(^|/)test_|_test\.py$", path) for path in tests):
-            start += [_UNITTEST_FILES] * ("python_files" not in (settings or {}))
+        flags = ["--no-cov"] if "pytest-cov" in plugins else []
+        has_usual_names = uses_pytest and any(re.search(r"(^|/)test_|_test\.py$", path) for path in tests)
+        if not has_usual_names and "python_files" not in (settings or {}):
+            flags.append(_UNITTEST_FILES)
         whole = [] if "testpaths" in (settings or {}) else _whole_suite(project, tests, stated)
-        test, selecting = (" ".join([*start, *rest, "--junitxml={report}"]) for rest in (whole, ["{tests}"]))
+        test, selecting = _pytest_commands(flags, whole)
     pyproject, variables = project.toml("pyproject.toml"), stated_variables(project)
     installable = bool(
         pyproject.keys() & {"project", "build-system"}
@@ -101,12 +102,17 @@ def detect_python(project: Project) -> Detected | None:
     )
     if runner == "pytest" and configured and settings is None and "pytest" not in names:
         # A project that never asks for pytest has another runner, and its conftest.py may have stopped working.
-        test, selecting = (
-            each.replace(_PYTEST, f"{_PYTEST} --noconftest") for each in (found.test, found.selecting)
-        )
+        commands = _pytest_commands(["--noconftest", *flags], whole)
+        test, selecting = (" ".join([*variables, command]) for command in commands)
         second = dataclasses.replace(found, test=test, selecting=selecting, mends="reference-fails")
         return dataclasses.replace(found, second=second)
     return found
+
+
+def _pytest_commands(flags: list[str], whole: list[str]) -> tuple[str, str]:
+    """The command for the whole suite, given its arguments, and the command for chosen files."""
+    report = "--junitxml={report}"
+    return " ".join([_PYTEST, *flags, *whole, report]), " ".join([_PYTEST, *flags, "{tests}", report])
 
 
 def _modules(project: Project, tests: list[str]) -> list[str]:

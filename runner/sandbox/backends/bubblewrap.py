@@ -16,7 +16,7 @@ from runner.formats.profile import Profile
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
 from runner.host.programs import find_program, install_hint, run_program
-from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
+from runner.sandbox.backend import CAPABILITIES, RUN_DOCTOR, Confinement, Launch
 from runner.sandbox.backends import linux
 from runner.sandbox.grants import Grants, compile_grants
 
@@ -84,7 +84,7 @@ class Bubblewrap:
             yield _Namespace([*command, *argv], options.fileno(), info.fileno(), stack)
 
     def diagnose(self, exit_code: int | None, stderr: str) -> Stop:
-        fix = next((fix for sign, fix in _FIXES.items() if sign in stderr), "Run `replay doctor`.")
+        fix = next((fix for sign, fix in _FIXES.items() if sign in stderr), RUN_DOCTOR)
         return Stop("sandbox-unavailable", f"bubblewrap did not start: {stderr or exit_code}.", fix)
 
     def restrictions(self, root: Path) -> list[tuple[str, str, str]]:

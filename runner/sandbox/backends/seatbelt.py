@@ -14,7 +14,7 @@ from runner.formats.profile import Profile
 from runner.host.folders import data_dir
 from runner.host.programs import run_program
 from runner.sandbox import reaper
-from runner.sandbox.backend import CAPABILITIES, Confinement, Launch
+from runner.sandbox.backend import CAPABILITIES, RUN_DOCTOR, Confinement, Launch
 from runner.sandbox.backends import macos, seatbelt_lint
 from runner.sandbox.backends.shared_host import with_short_temp
 from runner.sandbox.grants import Grants, compile_grants, contains
@@ -182,7 +182,7 @@ class Seatbelt:
             65: "This macOS does not accept the profile. Report the message, with the output of `sw_vers`.",
             71: "Seatbelt does not nest. Start replay from a terminal that is not itself sandboxed.",
             134: "The loader was refused a file. `log show --last 1m | grep Sandbox` names it.",
-        }.get(128 - exit_code if exit_code and exit_code < 0 else exit_code or 0, "Run `replay doctor`.")
+        }.get(128 - exit_code if exit_code and exit_code < 0 else exit_code or 0, RUN_DOCTOR)
         return Stop("sandbox-unavailable", f"sandbox-exec did not start (exit {exit_code}): {stderr}.", fix)
 
     def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
