@@ -172,6 +172,13 @@ def rebuild_of(project: Project, environment: Environment) -> Rebuild | None:
     return next(filter(None, (each.rebuild(project, environment) for each in INSTALLERS)), None)
 
 
+def regenerate_command(project: Project, environment: Environment) -> str:
+    """A command that makes again the files which the project's install hooks generated. Empty if they made none."""
+    if not (environment.manifest.from_sources and environment.manifest.generated):
+        return ""
+    return " && ".join(filter(None, (each.regenerate(project, environment) for each in INSTALLERS)))
+
+
 # Using an environment
 
 

@@ -39,6 +39,10 @@ class Setup:
         """What to try next, if anything."""
         return None if failure.stage == "tests" else self.fallback
 
+    def with_build_tools(self) -> "Setup | None":
+        """A set-up that also keeps the tools with which the project generates files, if this one discards them."""
+        return None
+
 
 @dataclass(frozen=True)
 class Detected:
@@ -309,6 +313,10 @@ class Installer:
     def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
         """How to compile again what set-up compiled."""
         return None
+
+    def regenerate(self, project: Project, environment: Environment) -> str:
+        """A command that runs the project's own install hooks again, which may fail offline. Empty if it has none."""
+        return ""
 
 
 class ModuleSearch(Protocol):

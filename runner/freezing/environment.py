@@ -65,7 +65,7 @@ async def find_environment(
     unbuilt: list[Refused] = []
     for number in range(_MAX_BUILDS):
         try:
-            config = await build_environment(context, commit, base, setup, overlay, number)
+            config = await build_environment(context, commit, base, setup, overlay, f"build-{number}")
         except Refused as refusal:
             if (failure := _build_failure(refusal)) is None:
                 raise
@@ -90,9 +90,21 @@ async def find_environment(
 
 
 async def build_environment(
-    context: FreezeContext, commit: FixCommit, base: ArchivedBase, setup: Setup, overlay: Changes, number: int
+    context: FreezeContext, commit: FixCommit, base: ArchivedBase, setup: Setup, overlay: Changes, name: str
 ) -> WorkspaceConfig:
-    """How to open a workspace in the environment that one set-up gives. `number` counts the builds."""
+    """How to open a workspace in the environment that one set-up gives. `name` is that of a new scratch folder."""
+    config = await _build(context, commit, base, setup, overlay, name)
+    manifest = config.environment.manifest
+    if manifest.from_sources and manifest.generated and (fuller := setup.with_build_tools()):
+        # Only now is it known that the project generates files, which a patch must be able to make again.
+        with contextlib.suppress(Refused):
+            return await _build(context, commit, base, fuller, overlay, f"{name}-tools")
+    return config
+
+
+async def _build(
+    context: FreezeContext, commit: FixCommit, base: ArchivedBase, setup: Setup, overlay: Changes, name: str
+) -> WorkspaceConfig:
     commands, options = commit.commands, context.options
     view = await run_sync(project_of, base.files, overlay)
     tree = dataclasses.replace(commit.project, paths=view.paths, read=view.read)
@@ -113,9 +125,7 @@ async def build_environment(
     if setup.command:
         only_installs = commands.typed_setup is None or commands.typed_setup.only_installs
         recipe = await run_sync(recipe_of, spec, tree, base.tree.id, commands.subdir, overlay, only_installs)
-        environment = await shared_environment(
-            config, context.work / f"build-{number}", recipe, context.progress
-        )
+        environment = await shared_environment(config, context.work / name, recipe, context.progress)
     roots = import_roots(environment, commands.subdir, base.files)
     return dataclasses.replace(
         config, environment=environment, import_roots=roots, local_ports=options.local_ports

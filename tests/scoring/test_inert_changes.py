@@ -38,7 +38,7 @@ def task(tmp_path_factory):
 
 def rules_of(task, *protect):
     spec = task.spec.model_copy(deep=True)
-    spec.scope.protect += ["Cargo.toml", "build.rs", "go.mod", "tsconfig*.json", *protect]
+    spec.scope.protect.extend(["Cargo.toml", "build.rs", "go.mod", "tsconfig*.json", *protect])
     return ScopeRules(spec.scope, task.base(), spec)
 
 

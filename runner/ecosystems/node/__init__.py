@@ -21,6 +21,7 @@ from runner.ecosystems.base import (
 from runner.ecosystems.node import install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.grammar import GRAMMARS
+from runner.ecosystems.node.install_scripts import install_scripts_command
 from runner.ecosystems.node.roles import NodeRoles
 from runner.ecosystems.node.runners import RUNNERS
 from runner.ecosystems.node.suites import other_packages
@@ -156,6 +157,9 @@ class _Installer(Installer):
 
     def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
         return rebuild_packages(project, environment)
+
+    def regenerate(self, project: Project, environment: Environment) -> str:
+        return install_scripts_command(project, environment.manifest.spec)
 
 
 _TEST_FOLDERS = ("__tests__/", "__mocks__/", "tap-snapshots/")

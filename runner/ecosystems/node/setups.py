@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems.base import Failure, Setup
+from runner.ecosystems.node.install_scripts import generating_hooks
 from runner.ecosystems.node.managers import Manager, npm_for
 from runner.ecosystems.node.versions import major_of
 from runner.ecosystems.node.workspaces import Package, at_root, build_command, with_needed
@@ -22,6 +23,7 @@ _MISSING = re.compile(
     r"(?:Cannot find (?:module|package|type definition file for)|Failed to (?:resolve|load)|Could not resolve"
     r"|Could not locate the bindings).*|.*: (?:command )?not found"
 )
+_OWN_FILE = re.compile(r"""["'](?:\.\.?/|/(?![^"']*node_modules/))""")
 _FAILED = re.compile(r"Error\b|\berror\b|not ok|<failure|FAIL|bad option")
 _WRONG_NODE = re.compile(
     r"UNSUPPORTED_ENGINE|code EBADENGINE|requires at least Node|ERR_UNKNOWN_BUILTIN_MODULE"
@@ -133,6 +135,14 @@ def _after_tests(plan: Plan, failure: Failure) -> Iterator[Plan]:
         yield dataclasses.replace(plan, built=built)
     if named := [name for name in plan.dropped if _names(missing, name)]:
         yield dataclasses.replace(plan, dropped=[name for name in plan.dropped if name not in named])
+    if (
+        _OWN_FILE.search(missing)
+        and (generating := generating_hooks(plan.root, plan.hooks))
+        and not plan.lenient
+    ):
+        yield dataclasses.replace(
+            plan, hooks=[each for each in plan.hooks if each not in generating], scripts=True
+        )
     if failure.severe and missing:
         yield everything
     if failure.severe and _FAILED.search(

@@ -26,7 +26,7 @@ from runner.ecosystems.project import Project
 from runner.ecosystems.python import install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
 from runner.ecosystems.python.doctests import DOCTESTS
-from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions
+from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions, reinstall_command
 from runner.ecosystems.python.grammar import GRAMMAR
 from runner.ecosystems.python.interpreters import (
     OWN_VERSION,
@@ -180,6 +180,9 @@ class _Installer(Installer):
 
     def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
         return rebuild_extensions(project, environment)
+
+    def regenerate(self, project: Project, environment: Environment) -> str:
+        return reinstall_command(project, environment)
 
 
 class _ModuleSearch:

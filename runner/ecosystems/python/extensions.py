@@ -1,4 +1,4 @@
-"""Compiled extensions: what builds them, and how a patched tree builds them again."""
+"""Compiled extensions and generated files: what builds them, and how a patched tree builds them again."""
 
 import posixpath
 import re
@@ -11,6 +11,8 @@ from runner.ecosystems.project import Project, dig, parse_ini, strings
 from runner.ecosystems.python.requirements import name_of, setup_argument
 from runner.formats.environment import Environment
 
+EDITABLE_SETUPTOOLS = "2022-09-01"
+"""Earlier releases of setuptools cannot make the standard kind of editable install."""
 _SOURCES = (
     "*.c",
     "*.h",
@@ -83,6 +85,22 @@ def rebuild_extensions(project: Project, environment: Environment) -> Rebuild | 
     install = 'python -m pip install -q --no-deps --no-index --no-build-isolation --target "$TMPDIR/built" .'
     copy = f'(cd "$TMPDIR/built" && find . -name "*.so" | tar cf - -T -) | tar xf - -C {shlex.quote(root)}'
     return Rebuild(f"{install} && {copy}", (*_SOURCES, "meson.build", "CMakeLists.txt"))
+
+
+def reinstall_command(project: Project, environment: Environment) -> str:
+    """An editable install into a scratch folder, which runs the project's build hooks on the tree.
+
+    Empty for a project with extensions, which would then be compiled for every patch.
+    """
+    manifest = environment.manifest
+    installed = manifest.spec.python and manifest.import_roots
+    if not installed or rebuild_extensions(project, environment):
+        return ""
+    if uses_setup_py(project) and "" < manifest.spec.as_of < EDITABLE_SETUPTOOLS:
+        return 'python setup.py -q develop --no-deps --multi-version --install-dir "$TMPDIR"'
+    return (
+        'python -m pip install -q --no-deps --no-index --no-build-isolation -I --prefix "$TMPDIR/built" -e .'
+    )
 
 
 def is_build_product(tree: Path, path: str) -> bool:

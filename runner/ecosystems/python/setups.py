@@ -9,13 +9,16 @@ from typing import Literal
 
 from runner.ecosystems.base import Failure, Setup
 from runner.ecosystems.project import Project
-from runner.ecosystems.python.extensions import build_requirements, declared_build_requirements, uses_setup_py
+from runner.ecosystems.python.extensions import (
+    EDITABLE_SETUPTOOLS,
+    build_requirements,
+    declared_build_requirements,
+    uses_setup_py,
+)
 from runner.ecosystems.python.interpreters import OWN_VERSION, is_oldest, released
 from runner.ecosystems.python.missing import missing_packages
 from runner.ecosystems.python.requirements import Needs, all_declared, name_of, project_name, sibling_projects
 
-_EDITABLE_SETUPTOOLS = "2022-09-01"
-"""Earlier releases of setuptools cannot make the standard kind of editable install."""
 _BUILDING_SETUPTOOLS = "setuptools>=40.8"
 """The first with which uv can run a setup.py. An old interpreter brings an earlier one."""
 _EARLIEST = {"setuptools": "2019-03-01", "wheel": "2019-03-01", "pytest": "2017-04-01", "py": "2017-04-01"}
@@ -66,7 +69,7 @@ class Install:
         ]
         if self.mode == "none":
             steps.append(self._uv(*sorted(set(filter(name_of, needs.runtime)) - set(wanted)), *words))
-        elif uses_setup_py(project) and (tools or "" < self.as_of < _EDITABLE_SETUPTOOLS):
+        elif uses_setup_py(project) and (tools or "" < self.as_of < EDITABLE_SETUPTOOLS):
             # The build tools stay in the environment, so that a patch can be compiled with no network.
             # Such a setup.py may import any of the project's requirements, even to say what they are.
             first = (
@@ -227,3 +230,15 @@ class _Mendable(Setup):
         else:
             other = self.install.after_tests_failed(failure)
         return other.setup() if other else None
+
+    def with_build_tools(self) -> Setup | None:
+        install, project = self.install, self.install.project
+        keeps_them = build_requirements(project) or (
+            uses_setup_py(project) and "" < self.as_of < EDITABLE_SETUPTOOLS
+        )
+        if install.mode != "editable" or keeps_them:
+            return None
+        tools = declared_build_requirements(project) or ["setuptools"]
+        # Back ends ask for these only when they make an editable install.
+        extra = "wheel" if "setuptools" in map(name_of, tools) else "editables"
+        return replace(install, added=(*install.added, *tools, extra)).setup()

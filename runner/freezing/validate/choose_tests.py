@@ -4,7 +4,7 @@ import dataclasses
 
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import inline_tests_of, rebuild_of, reporting_command
+from runner.ecosystems import inline_tests_of, rebuild_of, regenerate_command, reporting_command
 from runner.ecosystems.base import Failure, Setup
 from runner.formats.environment import Environment
 from runner.formats.task import TEST_SECONDS, Scope, Tests
@@ -22,11 +22,14 @@ from runner.workspaces.workspace import WorkspaceConfig
 async def choose_tests(
     context: FreezeContext, commit: FixCommit, config: WorkspaceConfig, scope: Scope, setup: Setup
 ) -> FirstRuns:
-    """The first runs of the best of up to three commands: the first choice, one other, and that with a type check."""
+    """The first runs of the settings that do best. Each other choice is tried only if those before fall short."""
     environment = config.environment
     tests = await run_sync(_first_choice, context, commit, environment)
-    async with open_suite(config, tests, commit.hidden, scope, context.work) as suite:
+    regenerating = await run_sync(_with_install_hooks, tests, commit, environment)
+    async with open_suite(config, regenerating or tests, commit.hidden, scope, context.work) as suite:
         runs = await run_first(context, suite, commit.fix)
+        if regenerating and (runs.refusal or runs.poor):  # The hooks may need the network.
+            runs = await _better_of(runs, tests, context, suite, commit)
         if not runs.refusal:
             return runs
         other = (
@@ -66,6 +69,18 @@ def _first_choice(context: FreezeContext, commit: FixCommit, environment: Enviro
         rebuild=rebuild.command if rebuild else "",
         rebuild_when=list(rebuild.when) if rebuild else [],
     )
+
+
+def _with_install_hooks(tests: Tests, commit: FixCommit, environment: Environment) -> Tests | None:
+    """Settings that first make again what the project's install hooks generated, if they generated anything.
+
+    A hook may read any file, so it runs for every patch.
+    """
+    if not (command := regenerate_command(commit.project.within(commit.commands.subdir), environment)):
+        return None
+    if tests.rebuild:
+        command = f"({command}) && {tests.rebuild}"
+    return tests.model_copy(update={"rebuild": command, "rebuild_when": ["*"]})
 
 
 def _second_suite(runs: FirstRuns, commands: Commands, setup: Setup) -> Tests | None:

@@ -32,6 +32,9 @@ from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_end, ope
 
 _MAX_LEFT_OUT = 6
 _RUNNING = "running"
+_FAILURE_LINE = re.compile(r"^(?:.*(?:Error|<failure|not ok)| *error: ).*", re.MULTILINE)
+_TAP_ERROR_BLOCK = re.compile(r"\berror: [|>]-?\n *")
+"""A message of several lines starts on the line after its key."""
 _MIN_LANE_SECONDS = 0.3
 _FOLDERS_FILLED_A_SECOND = 500
 
@@ -126,7 +129,8 @@ class Suite:
         printed, report = log_end(self.logs / "tests"), self.logs / "tests.report"
         if error_lines(printed) or not report.exists():
             return printed
-        failures = re.findall(r"(?m)^.*(?:Error|<failure|not ok).*", report.read_text(errors="replace"))
+        text = _TAP_ERROR_BLOCK.sub("error: ", report.read_text(errors="replace"))
+        failures = _FAILURE_LINE.findall(text)
         return "\n".join([printed, *(html.unescape(line[:2000]) for line in failures[:200])])
 
     def lane_count(self, seconds: float, cores: int) -> int:
