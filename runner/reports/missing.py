@@ -94,7 +94,7 @@ def unmade_in_sweeps(sources: Sources) -> Counter[str]:
 
 def retired_contracts(sources: Sources) -> dict[str, Contract]:
     """By digest, the contracts of agents that a sweep keeps for their runs and gives no more attempts."""
-    found = {}
+    found: dict[str, Contract] = {}
     for sweep, contracts in sources.sweeps:
         retired = {agent.id for agent in sweep.agents if agent.retired}
         found |= {cell.contract_digest: contracts[cell.name] for cell in sweep.cells if cell.agent in retired}

@@ -9,7 +9,7 @@ from runner.reports.build import build_report
 from runner.reports.markdown import render_markdown
 from support import harness
 from support.cli import replay
-from support.reports import copy_run, copy_runs, report_on
+from support.reports import copy_run, copy_runs, report_on, task_digest
 from support.scripted_model import ScriptedModel
 
 
@@ -112,7 +112,7 @@ def test_of_several_tables_the_one_with_most_authority_decides_and_says_whom_it_
 def test_edited_copies_of_a_task_count_as_one_and_pair_only_with_themselves(run, tmp_path):
     def edited(number):
         def edit(result, contract, out):
-            contract.task.digest = result.task.digest = f"{number:064}"
+            contract.task.digest = result.task.digest = task_digest(str(number))
 
         return edit
 
