@@ -22,6 +22,7 @@ from runner.environments.store import (
 )
 from runner.environments.tokens import Tokens, token_in_command
 from runner.errors import BadInput, Refused
+from runner.formats.command_output import explained
 from runner.formats.environment import BuildRecord, Environment
 from runner.formats.loading import dump_json, load_json
 from runner.formats.task import EnvironmentSpec
@@ -41,8 +42,6 @@ _UNREACHABLE = re.compile(
 )
 _GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
 """A dependency's repository is no index, and another set-up may do without it."""
-_ROUTINE = re.compile(r"^ *(warning: \S+ is missing an upload date|npm warn deprecated ).*\n", re.I | re.M)
-"""Installers print these for each package, which would push the error out of a shortened message."""
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
@@ -111,8 +110,8 @@ async def _build(
             code = (
                 "index-unreachable" if _UNREACHABLE.search(tail) and not _GIT.search(tail) else "setup-failed"
             )
-            message = f"The set-up command {how}:\n{_ROUTINE.sub('', log_tail(folder / 'setup', 40))}"
-            raise Refused(code, message, log_end(folder / "setup"))
+            output = log_end(folder / "setup")
+            raise Refused(code, explained(f"The set-up command {how}", output, context=20), output)
         await run_sync(_collect, workspace, build, overlay)
     await run_sync(scrub_environment, building, tokens)
     return building
