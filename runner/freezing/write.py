@@ -10,13 +10,12 @@ from runner.formats.command_output import explained
 from runner.formats.loading import dump_json, dump_toml, printable
 from runner.formats.prompts import cleaned, title_of
 from runner.formats.task import Leaks, RequiredTests, Scope, TaskSource, TaskSpec, Tests
-from runner.freezing.classify.protection import allowed_edits, exempt_paths
+from runner.freezing.classify.protection import allowed_edits, exempt_paths, type_settings
 from runner.freezing.commit import ArchivedBase, FixCommit
 from runner.freezing.context import FreezeContext
 from runner.freezing.environment import Provision
 from runner.freezing.validate.first_runs import FirstRuns
 from runner.freezing.validate.planting import Planting
-from runner.freezing.validate.type_tests import type_settings
 from runner.git.plumbing import Changes
 from runner.host.digests import file_sha256
 from runner.sandbox.probes.canaries import SHIPPED_SECRET

@@ -14,7 +14,7 @@ from runner.attempt.naming import name_all
 from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import SwebenchLog
 from runner.ecosystems.detection import read_command
-from runner.ecosystems.patterns import PROTECTED_PATTERNS, TEST_PATTERNS
+from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.errors import BadInput
 from runner.evidence.runs import PATCH
 from runner.evidence.seal import refuse_sealed
@@ -23,6 +23,7 @@ from runner.formats import task as names
 from runner.formats.base import Stored, digest_of
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json
+from runner.freezing.classify.protection import chosen_patterns
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import in_thread
 from runner.scoring.selection import command_for
@@ -139,7 +140,7 @@ def _instance(task: Task, lists: _Lists) -> Json:
         subdir=spec.subdir,
         tools=spec.environment.tools,
         allow=spec.scope.allow,
-        protect=[pattern for pattern in spec.scope.protect if pattern not in PROTECTED_PATTERNS],
+        protect=chosen_patterns(spec),
         test_paths=[pattern for pattern in spec.scope.tests if pattern not in TEST_PATTERNS],
         local_ports=spec.tests.local_ports,
         test_timeout_seconds=spec.tests.timeout_seconds,

@@ -5,6 +5,7 @@ import anyio
 import pytest
 
 from runner.errors import Refused
+from runner.freezing.classify.protection import chosen_patterns
 from runner.freezing.prepare import prepare
 from runner.freezing.validate.required import clock_pattern, required_by
 from support import harness
@@ -76,10 +77,10 @@ def test_a_failed_set_up_is_quoted_without_the_installers_routine_warnings(tmp_p
         "warning: no compiler was found",
         "error: Failed to build pylibmc",
     ]
-    setup = "".join(f"echo '{line}' >&2; " for line in lines) + "exit 1"
+    setup = "".join(f"printf '\\033[31m%s\\033[0m\\n' '{line}' >&2; " for line in lines * 2) + "exit 1"
     repo = history(tmp_path, TINY_BASE, TINY_CHANGE)
     message = refusal(repo, tmp_path / "task", **SHELL | {"setup": setup}).message
-    assert [line.strip() for line in message.splitlines()[1:]] == lines[2:]
+    assert message.splitlines() == [f"The set-up command exited with 1: {lines[3]}", f"  {lines[2]}"]
 
 
 def test_a_merge_in_a_bare_repository_freezes_with_the_messages_of_its_branch(tmp_path):
@@ -246,3 +247,10 @@ def test_a_prompt_that_quotes_the_fix_is_refused_unless_accepted_and_then_every_
     assert harness.attempt(task, TINY_FIX).result.task.accepted_leaks == [
         "prompt.md spells out most of the fix"
     ]
+
+
+def test_a_pattern_that_the_user_repeats_stands_twice_only_if_it_is_a_stock_one(tmp_path):
+    given = ["package.json", "/run.sh", "Makefile"]
+    spec = harness.tiny_task(tmp_path, protect=given, review=False).spec
+    assert [spec.scope.protect.count(each) for each in given] == [2, 1, 1]
+    assert sorted(chosen_patterns(spec)) == sorted(given)

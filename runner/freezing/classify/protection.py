@@ -12,11 +12,12 @@ from runner.ecosystems import (
     loaded_by_runner,
     roles_of,
     scripts_called,
+    type_checker_of,
 )
 from runner.ecosystems.imports import Imports
-from runner.ecosystems.patterns import PROTECTED_PATTERNS
+from runner.ecosystems.patterns import PROTECTED_PATTERNS, STOCK_PATTERNS
 from runner.ecosystems.project import Project
-from runner.formats.task import Scope
+from runner.formats.task import Scope, TaskSpec, Tests
 from runner.formats.task_options import FreezeOptions
 from runner.formats.text import fold
 from runner.freezing.classify.source_or_test import top_folders
@@ -53,12 +54,28 @@ def default_scope(
     )
     covered = compile_patterns(protect).match_file
     protect += sorted(literal_pattern(path) for path in loaded if not covered(path))
+    # A stock pattern that stands twice tells scoring that the user closed those files on purpose.
+    own = [each for each in dict.fromkeys(options.protect) if each in STOCK_PATTERNS or each not in protect]
     return Scope(
         allow=list(options.allow),
-        # A stock pattern that stands twice tells scoring that the user closed those files on purpose.
-        protect=[*dict.fromkeys(protect), *options.protect],
+        protect=[*dict.fromkeys(protect), *own],
         tests=split.patterns,
     )
+
+
+def type_settings(tests: Tests) -> list[str]:
+    """What a task must protect for the sake of its type check."""
+    checkers = filter(None, map(type_checker_of, tests.type_checked))
+    return sorted({pattern for checker in checkers for pattern in checker.settings})
+
+
+def chosen_patterns(task: TaskSpec) -> list[str]:
+    """The patterns that a task protects besides the stock ones, which freezing it again would add by itself."""
+    patterns = list(task.scope.protect)
+    for stock in {*PROTECTED_PATTERNS, *build_files(_words(task.tests.command)), *type_settings(task.tests)}:
+        if stock in patterns:
+            patterns.remove(stock)
+    return patterns
 
 
 def allowed_edits(

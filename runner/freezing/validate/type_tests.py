@@ -27,12 +27,6 @@ async def with_type_check(context: FreezeContext, suite: Suite, fix: Changes) ->
     return await run_sync(_checking, suite, right)
 
 
-def type_settings(tests: Tests) -> list[str]:
-    """What a task must protect for the sake of its type check."""
-    checkers = filter(None, map(type_checker_of, tests.type_checked))
-    return sorted({pattern for checker in checkers for pattern in checker.settings})
-
-
 def _checking_all(suite: Suite) -> Tests | None:
     return _checking(suite, list(filter(type_checker_of, suite.test_files())))
 
