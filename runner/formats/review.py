@@ -26,7 +26,7 @@ class Dismissal(Concern):
     reason: str
 
 
-class Trial(Record):
+class MutationResult(Record):
     """A run of the tests with one name or wording of the fix changed. It holds for any prompt."""
 
     code: ConcernCode
@@ -35,7 +35,7 @@ class Trial(Record):
     """A test that needs it."""
 
 
-class Review(Record):
+class Fairness(Record):
     concerns: list[Concern] = Field(default_factory=list)
     dismissed: list[Dismissal] = Field(default_factory=list)
     not_tried: list[str] = Field(default_factory=list)
@@ -43,7 +43,7 @@ class Review(Record):
     """What mending put at the end of the prompt."""
     rewritten_by: str | None = None
     """The model that restated the prompt."""
-    trials: list[Trial] = Field(default_factory=list)
+    trials: list[MutationResult] = Field(default_factory=list)
     not_run: list[str] = Field(default_factory=list)
     """The part of `not_tried` that only another run of the tests can change."""
     seconds: float = 0.0

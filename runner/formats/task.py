@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from runner.formats.base import Positive, Record, Sha256, Stored, digest_of
-from runner.formats.review import Review, TaskSummary
+from runner.formats.review import Fairness, TaskSummary
 
 TASK_FILE = "task.toml"
 PROMPT = "prompt.md"
@@ -157,7 +157,7 @@ class TaskSpec(Stored):
     tests: Tests
     environment: EnvironmentSpec
     leaks: Leaks = Field(default_factory=Leaks)
-    review: Review | None = None
+    review: Fairness | None = None
     files: dict[Relative, Sha256]
     """SHA-256 of every other file of the task, so that the task's digest covers them."""
 

@@ -7,6 +7,8 @@ from anyio.to_thread import run_sync
 
 from runner.errors import BadInput, Refused
 from runner.evidence.journal import scratch_journal
+from runner.fairness.check import Running, budget_for, own_prompt, record_review, review_task
+from runner.fairness.concerns import dismiss
 from runner.formats import task as names
 from runner.formats.loading import printable
 from runner.formats.model import ModelOptions
@@ -16,8 +18,6 @@ from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in
 from runner.leaks.scan import QUOTED_FIX, quoted_in
-from runner.review.concerns import dismiss
-from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
 from runner.tasks.folder import Task, read_task
 
 
@@ -32,7 +32,7 @@ async def edit(task: Task, out: Path, options: EditOptions, progress: Progress =
     author = earlier.rewritten_by if earlier and not options.prompt else None
     if options.rewrite:
         progress(f"Asking {options.model} to restate the prompt")
-        from runner.review.rewriting import rewritten  # noqa: PLC0415 (It loads httpx, which is slow.)
+        from runner.fairness.rewrite_prompt import rewritten  # noqa: PLC0415 (It loads httpx, which is slow.)
 
         prompt, pin = await rewritten(prompt, options.to(ModelOptions))
         author = pin.name

@@ -12,6 +12,8 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.evidence.journal import scratch_journal
+from runner.fairness.check import Running, budget_for, own_prompt, record_review, review_task
+from runner.fairness.whole_suite import check_whole_suite
 from runner.formats.task_options import FreezeOptions
 from runner.freezing.classify.protection import default_scope
 from runner.freezing.commit import FixCommit, archive_base, read_commit
@@ -26,8 +28,6 @@ from runner.freezing.write import Learned, scope_in, write_task
 from runner.git.history import open_history
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
-from runner.review.reviewing import Running, budget_for, own_prompt, record_review, review_task
-from runner.review.whole_suite import check_whole_suite
 from runner.tasks.folder import Task, read_task
 
 

@@ -14,6 +14,7 @@ from runner.ecosystems import RECORDED_LOCKS, inline_tests_of
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.journal import scratch_journal
+from runner.fairness.check import own_prompt
 from runner.formats import task as names
 from runner.formats.lenient import Json
 from runner.formats.loading import dump_json, dump_toml, printable
@@ -29,7 +30,6 @@ from runner.git.plumbing import GitError, git, raw_diff
 from runner.host.digests import file_sha256
 from runner.host.files import partial_name
 from runner.host.waiting import Progress, in_thread
-from runner.review.reviewing import own_prompt
 from runner.scoring.scope import compile_patterns, literal_pattern
 from runner.swebench.id_matching import described_tests, listed_files, select, task_node_ids
 from runner.swebench.records import Instance, TaskRecipe, changed_lines, patch_bytes

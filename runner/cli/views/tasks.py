@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
 from runner.formats.prompts import title_of
-from runner.formats.review import Concern, Review
+from runner.formats.review import Concern, Fairness
 from runner.formats.text import listed
 from runner.tasks.folder import Task
 from runner.tools.runtimes import is_runtime
@@ -17,7 +17,9 @@ _SHOWN = 10
 
 def show_task(task: Task, as_json: bool) -> None:
     spec, required = task.spec, task.required()
-    review = spec.review or Review(not_tried=["The task was not reviewed. `replay edit --review` does that."])
+    review = spec.review or Fairness(
+        not_tried=["The task was not reviewed. `replay edit --review` does that."]
+    )
     if as_json:
         head = {"path": str(task.path), "digest": spec.digest, "prompt": task.prompt()}
         concerns = [each.model_dump(include={"code", "message"}) for each in review.concerns]

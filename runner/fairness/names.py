@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from runner.ecosystems.syntax import Definition
 from runner.ecosystems.tokens import Token
+from runner.fairness.changes import ChangedFile, TaskCode
+from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
-from runner.review.changes import ChangedFile, TaskCode
-from runner.review.needs import Need, Variant, as_code, marked
 
 _MAX_SIGNATURE = 300
 

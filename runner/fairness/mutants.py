@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from runner.ecosystems.syntax import Usage
 from runner.ecosystems.tokens import Token
+from runner.fairness.changes import Edit, Hunk, TaskCode
 from runner.git.plumbing import Changes
-from runner.review.changes import Edit, Hunk, TaskCode
 
 _MAX_TOKENS = 3000
 _SMALL_EDIT = 2

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
-from runner.review.changes import ChangedFile, TaskCode
-from runner.review.literals import ESCAPE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
-from runner.review.needs import Need, Variant, marked
+from runner.fairness.changes import ChangedFile, TaskCode
+from runner.fairness.literals import ESCAPE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
+from runner.fairness.needs import Need, Variant, marked
 
 _JOINED = re.compile(rf"{ESCAPE}|(?P<joined>(?:{PLACEHOLDER}|\w)+)")
 _LEAST_LETTERS = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runner.ecosystems.tokens import Token
-from runner.review.changes import ChangedFile
+from runner.fairness.changes import ChangedFile
 
 # Braces straight after a word, as in TeX, hold text and not a value.
 PLACEHOLDER = r"%(?:\(\w+\))?[-+#0-9.]*[a-zA-Z]|\$\{[^{}\n]*\}|(?<![a-z]{2})\{[^{}\n]*\}|\{\d*\}"

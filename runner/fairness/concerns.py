@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
+from runner.fairness.changes import TaskCode
+from runner.fairness.needs import Need
+from runner.fairness.prompt_checks import gives_fix, is_vague
 from runner.formats.loading import printable
-from runner.formats.review import UNFINISHED_SUITE, Concern, Dismissal, Review, Trial
+from runner.formats.review import UNFINISHED_SUITE, Concern, Dismissal, Fairness, MutationResult
 from runner.formats.text import counted, listed
-from runner.review.changes import TaskCode
-from runner.review.needs import Need
-from runner.review.wording import gives_fix, is_vague
 
 _MAX_MENDED = 12
 """A longer list would describe the fix. The task stays doubtful instead."""
 MAX_LISTED = 5
 
 
-def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need], *, mend: bool) -> Review:
+def decide(
+    earlier: Fairness, prompt: str, code: TaskCode, unstated: Sequence[Need], *, mend: bool
+) -> Fairness:
     """The review of `prompt`, with the trials, the weakness and the dismissals of `earlier`."""
     trials = {(trial.code, trial.value): trial for trial in earlier.trials}
     dismissed = {(each.code, each.message): each for each in earlier.dismissed}
@@ -55,24 +57,24 @@ def decide(earlier: Review, prompt: str, code: TaskCode, unstated: Sequence[Need
     )
 
 
-def _shown_by_tests(review: Review) -> list[Concern]:
+def _shown_by_tests(review: Fairness) -> list[Concern]:
     """The concerns that hold for any prompt."""
     found = (*review.concerns, *review.dismissed)
     return [each for each in found if each.code in ("weak-tests", UNFINISHED_SUITE)]
 
 
-def weaknesses(review: Review) -> list[Concern]:
+def weaknesses(review: Fairness) -> list[Concern]:
     return [each for each in (*review.concerns, *review.dismissed) if each.code == "weak-tests"]
 
 
-def dismiss(review: Review, codes: Sequence[str], reason: str) -> Review:
+def dismiss(review: Fairness, codes: Sequence[str], reason: str) -> Fairness:
     chosen = [each for each in review.concerns if each.code in codes]
     gone = [Dismissal(code=each.code, message=each.message, reason=reason) for each in chosen]
     left = [each for each in review.concerns if each not in chosen]
     return review.model_copy(update={"concerns": left, "dismissed": [*review.dismissed, *gone]})
 
 
-def _unstated(need: Need, trial: Trial | None) -> Concern:
+def _unstated(need: Need, trial: MutationResult | None) -> Concern:
     what, change = ("name", "Renaming") if need.code == "unstated-name" else ("text", "Rewording")
     evidence = (
         f"{change} it in the reference makes {trial.failing} fail."

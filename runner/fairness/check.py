@@ -7,22 +7,22 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.evidence.journal import scratch_journal
+from runner.fairness.changes import TaskCode
+from runner.fairness.concerns import MAX_LISTED, decide, weaknesses
+from runner.fairness.mutants import mutants_of
+from runner.fairness.names import needed_names
+from runner.fairness.needs import Need
+from runner.fairness.templates import needed_templates
+from runner.fairness.texts import needed_texts
+from runner.fairness.trials import Budget, Findings, Trials
 from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
-from runner.formats.review import NO_TEST_RUN, Review
+from runner.formats.review import NO_TEST_RUN, Fairness
 from runner.formats.text import counted, listed
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic
 from runner.host.waiting import in_thread
-from runner.review.changes import TaskCode
-from runner.review.concerns import MAX_LISTED, decide, weaknesses
-from runner.review.mutants import mutants_of
-from runner.review.names import needed_names
-from runner.review.needs import Need
-from runner.review.templates import needed_templates
-from runner.review.texts import needed_texts
-from runner.review.trials import Budget, Findings, Trials
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
 from runner.workspaces.bases import project_of
@@ -54,10 +54,10 @@ def own_prompt(task: Task) -> str:
     return task.prompt().strip().removesuffix(task.spec.review.added if task.spec.review else "").strip()
 
 
-async def review_task(task: Task, prompt: str, running: Running | None, *, mend: bool) -> Review:
+async def review_task(task: Task, prompt: str, running: Running | None, *, mend: bool) -> Fairness:
     """The review of the task with this prompt. Without `running`, it rests on the trials that the task records."""
     started = time.monotonic()
-    review = task.spec.review or Review(not_run=[NO_TEST_RUN])
+    review = task.spec.review or Fairness(not_run=[NO_TEST_RUN])
     async with in_thread(scratch_journal()) as journal:
         code = await run_sync(read_code, task, journal.work)
         unstated = await run_sync(unstated_needs, code, prompt)
@@ -67,7 +67,7 @@ async def review_task(task: Task, prompt: str, running: Running | None, *, mend:
     return review.model_copy(update={"seconds": round(time.monotonic() - started, 1)}) if running else review
 
 
-def record_review(task: Task, prompt: str, review: Review) -> None:
+def record_review(task: Task, prompt: str, review: Fairness) -> None:
     """Write the prompt, with what mending adds, and `task.toml`."""
     write_atomic(task.path / names.PROMPT, "\n\n".join(filter(None, [prompt, review.added])).encode() + b"\n")
     task.spec.files[names.PROMPT], task.spec.review = file_sha256(task.path / names.PROMPT), review
@@ -87,8 +87,14 @@ def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
 
 
 async def _with_trials(
-    earlier: Review, task: Task, prompt: str, code: TaskCode, needs: list[Need], running: Running, work: Path
-) -> Review:
+    earlier: Fairness,
+    task: Task,
+    prompt: str,
+    code: TaskCode,
+    needs: list[Need],
+    running: Running,
+    work: Path,
+) -> Fairness:
     mutants, unclear = await run_sync(mutants_of, code, prompt)
     found = Findings()
     if needs or mutants:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from runner.fairness.changes import ChangedFile, TaskCode
+from runner.fairness.literals import PIECE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
+from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
-from runner.review.changes import ChangedFile, TaskCode
-from runner.review.literals import PIECE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
-from runner.review.needs import Need, Variant, as_code, marked
 
 _SENTENCE_WORDS = 3
 _UNMISTAKABLE_WORDS = 4

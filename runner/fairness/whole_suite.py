@@ -6,7 +6,7 @@ from runner.evidence.journal import scratch_journal
 from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
-from runner.formats.review import NO_TEST_RUN, UNFINISHED_SUITE, Concern, Review
+from runner.formats.review import NO_TEST_RUN, UNFINISHED_SUITE, Concern, Fairness
 from runner.host.files import write_atomic
 from runner.host.waiting import Progress, in_thread
 from runner.sandbox.grants import shipped_profile
@@ -36,6 +36,6 @@ async def check_whole_suite(task: Task, environment: Environment, progress: Prog
                         message += f"\n{log_tail(log, 5)}"
                     concerns.append(Concern(code=UNFINISHED_SUITE, message=printable(message)))
     if concerns:
-        task.spec.review = task.spec.review or Review(not_run=[NO_TEST_RUN])
+        task.spec.review = task.spec.review or Fairness(not_run=[NO_TEST_RUN])
         task.spec.review.concerns += concerns
         await run_sync(write_atomic, task.path / names.TASK_FILE, dump_toml(task.spec))

@@ -10,8 +10,8 @@ from runner.ecosystems import ecosystem_of
 from runner.ecosystems.paths import is_in_side_folder
 from runner.ecosystems.project import Project
 from runner.ecosystems.tokens import Token
+from runner.fairness.versions import Version
 from runner.git.plumbing import LINK, Blob, Changes
-from runner.review.versions import Version
 
 MAX_FILE_BYTES = 512 << 10
 MAX_FILES = 100

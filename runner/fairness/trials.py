@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.ecosystems import TEST_RUNNERS
-from runner.formats.review import Concern, Trial
+from runner.fairness.changes import TaskCode
+from runner.fairness.mutants import Mutant
+from runner.fairness.needs import Need, unmarked
+from runner.formats.review import Concern, MutationResult
 from runner.formats.task import RequiredTests, Tests
 from runner.formats.text import counted
 from runner.git.plumbing import Changes
-from runner.review.changes import TaskCode
-from runner.review.mutants import Mutant
-from runner.review.needs import Need, unmarked
 from runner.scoring.selection import MAX_CHOSEN, files_of, narrowed
 from runner.scoring.suites import run_suite
 from runner.workspaces.workspace import Workspace
@@ -33,7 +33,7 @@ class Budget:
 
 @dataclass
 class Findings:
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[MutationResult] = field(default_factory=list)
     weakness: Concern | None = None
     not_tried: list[str] = field(default_factory=list)
 
@@ -101,7 +101,7 @@ class Trials:
         passed = set(map(unmarked, run.passed))
         return [test for test in self._required.fail_to_pass if unmarked(test) not in passed]
 
-    async def _try_need(self, need: Need) -> Trial:
+    async def _try_need(self, need: Need) -> MutationResult:
         self._made += 1
         variant = need.variant()
         failing = await self._failing(variant.fix, self._code.hidden)
@@ -109,7 +109,7 @@ class Trials:
         if failing and not need.plain:
             broken = await self._failing(variant.fix, variant.tests)
             failing = [test for test in failing if test not in broken]
-        return Trial(code=need.code, value=need.value, failing=failing[0] if failing else None)
+        return MutationResult(code=need.code, value=need.value, failing=failing[0] if failing else None)
 
     async def _try_mutant(self, mutant: Mutant) -> Concern | None:
         self._made += 1

@@ -6,14 +6,14 @@ import pytest
 
 from runner.ecosystems.project import Project
 from runner.errors import BadInput
+from runner.fairness.changes import TaskCode
+from runner.fairness.check import unstated_needs
+from runner.fairness.concerns import decide
+from runner.fairness.mutants import mutants_of
+from runner.fairness.prompt_checks import gives_fix, is_vague
 from runner.formats.prompts import cleaned, prompt_for, read_prompts
-from runner.formats.review import Review, Trial
+from runner.formats.review import Fairness, MutationResult
 from runner.git.plumbing import FILE, Blob
-from runner.review.changes import TaskCode
-from runner.review.concerns import decide
-from runner.review.mutants import mutants_of
-from runner.review.reviewing import unstated_needs
-from runner.review.wording import gives_fix, is_vague
 
 
 def code_of(base, fix, tests=None):
@@ -296,10 +296,10 @@ def test_a_trial_overrules_the_reading_and_a_concern_without_one_says_so():
     code = code_of({"a.py": ""}, {"a.py": "def cents(a):\n    pass\n"}, {"test_a.py": "cents(1)\n"})
     prompt = "Convert whole dollars exactly"
     needs = unstated_needs(code, prompt)
-    unrun = decide(Review(), prompt, code, needs, mend=False)
+    unrun = decide(Fairness(), prompt, code, needs, mend=False)
     assert "no test was run" in unrun.concerns[0].message and "`cents`" in unrun.not_tried[0]
     cleared = decide(
-        Review(trials=[Trial(code="unstated-name", value="cents")]), prompt, code, needs, mend=True
+        Fairness(trials=[MutationResult(code="unstated-name", value="cents")]), prompt, code, needs, mend=True
     )
     assert (cleared.concerns, cleared.added, cleared.not_tried) == ([], "", [])
 

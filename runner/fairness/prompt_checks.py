@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from runner.ecosystems.tokens import Token
+from runner.fairness.changes import Hunk, TaskCode
 from runner.formats.review import Concern
 from runner.formats.text import counted
-from runner.review.changes import Hunk, TaskCode
 
 _ATOM = re.compile(r"\w+|[^\w\s]")
 """A word or one other character. Code and prose are compared in these, since prose cannot be parsed."""
