@@ -72,3 +72,10 @@ def test_a_stored_model_run_keeps_its_digest_and_shows_the_models_last_words(sto
     (run,) = stored.glob("comparison/sweep/runs/*--baseline-*")
     assert read_contract(run / "contract.toml").digest == read_result(run).contract_digest
     assert replay("show", run, "--json", expect=0).json["last_words"].startswith("answer.txt")
+
+
+def test_a_stored_model_run_reruns_though_this_release_has_another_baseline(stored):
+    (run,) = stored.glob("comparison/sweep/runs/*--baseline-*")
+    found = runner.rerun(run, task=stored / "comparison/tasks/project-7e35b759")
+    assert (found.same, found.outcome) == (True, "accepted")
+    assert any("starts baseline otherwise" in note for note in found.notes)

@@ -21,6 +21,8 @@ class ModelAccess:
     context_length: int | None
     chat_token_limit: str = "max_tokens"
     """The key that limits an answer's length in this server's Chat Completions API."""
+    asks_context: bool = False
+    """Whether that context holds only on Ollama's own API."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Agent(Protocol):
     options: type[Record] = Record
     """What `--agent-option` may set. The contract pins each value that is given."""
     takes_args: bool = True
+    wanted_context: int | None = None
+    """The context to ask Ollama for. Only an agent that can speak Ollama's own API has one."""
 
     def opening_tokens(self, options: Mapping[str, object]) -> int | None:
         """Roughly what it sends before the model has said anything."""

@@ -1,4 +1,4 @@
-"""The `baseline` agent: shows the model the relevant files, applies its edit, and runs the visible tests.
+"""The `baseline` agent: shows the model the files that it needs, applies its edit, and runs the visible tests.
 
 This file is copied into the sandbox and runs there alone, on the standard library.
 """
@@ -38,6 +38,13 @@ the lines as they are now
 =======
 the new lines
 >>>>>>> REPLACE"""
+HOW_TO_SEE_MORE = """\
+If you have not been shown the code that must change, answer instead with only lines like these, \
+and you will be asked again:
+
+SHOW path/of/a/file
+SHOW path/of/a/long/file 120-180
+FIND text to search the repository for"""
 
 INSTRUCTION_FILES = ("AGENTS.md",)
 USUAL_CONTEXT_TOKENS = 32_768
@@ -45,10 +52,15 @@ CHARACTERS_PER_TOKEN = 3
 LONG_FILE_CHARACTERS = 4000
 MAX_FILE_BYTES = 1 << 20
 MAX_FILES = 12
+MAX_ANSWER_TOKENS = 16_000
+MAX_LOOKS = 6
+"""The lines of SHOW and FIND that count in one answer."""
 WINDOW_LINES = 30
 
 _BLOCK = re.compile(r"^[ \t]*(`{3,})([^\n`]*)\n(.*?)^\1[ \t]*$", re.MULTILINE | re.DOTALL)
 _REPLACEMENT = re.compile(r"^<{5,} ?SEARCH *\n(.*?)^={5,} *\n(.*?)^>{5,} ?REPLACE", re.MULTILINE | re.DOTALL)
+_LOOK = re.compile(r"^[ \t>*`-]*(SHOW|FIND)\b[:*]* +(.*\S)", re.MULTILINE)
+_LINES = re.compile(r"(.+?)`?[ :,]+\(?(?:lines? )?(\d{1,9})(?: ?- ?(\d{1,9}))?\)?")
 
 
 class Unusable(Exception):
@@ -66,6 +78,70 @@ class SuiteRun(NamedTuple):
         return self.passed >= before.passed and (
             self.exited_well or (not before.exited_well and bool(self.passed))
         )
+
+
+class Looks:
+    """What the model has asked to see, the latest first."""
+
+    def __init__(self, allowed_times: int) -> None:
+        self.times_left = allowed_times
+        self.lines: dict[str, list[range]] = {}
+        """By file. With no ranges, it asked for the whole file."""
+        self.findings: list[list[str]] = []
+
+    def take(self, answer: str, files: dict[str, str], order: Sequence[str]) -> bool:
+        """Whether the answer asks to see more, and may still do so."""
+        asked = _LOOK.findall(answer)[:MAX_LOOKS]
+        if not (asked and self.times_left):
+            return False
+        self.times_left -= 1
+        for verb, words in reversed(asked):
+            text = words.strip("`*\"'")
+            if verb == "SHOW":
+                self._show(text.removeprefix("./"), files, order)
+            else:
+                self._find(text, files, order)
+        return True
+
+    def report(self, room: int) -> str:
+        """What the searches found, each with its share of the room."""
+        recent = self.findings[:MAX_LOOKS]
+        return "\n\n".join(fitting(lines, room // len(recent)) for lines in recent)
+
+    def _show(self, text: str, files: dict[str, str], order: Sequence[str]) -> None:
+        name, ranges = text, []
+        if text not in files and (part := _LINES.fullmatch(text)):
+            name, first = part[1], int(part[2])
+            around = range(max(0, first - WINDOW_LINES), first + WINDOW_LINES)
+            ranges = [range(max(0, first - 1), int(part[3])) if part[3] else around]
+        if name not in files:
+            name = next((each for each in order if each.endswith(f"/{name}")), name)
+        if name in files:
+            earlier = self.lines.pop(name, [])
+            self.lines = {name: ranges + earlier} | self.lines
+        else:
+            inside = [each for each in order if each.startswith(f"{name.rstrip('/')}/")]
+            self.findings.insert(0, [f"{name} holds:", *inside] if inside else [f"There is no file {name}."])
+
+    def _find(self, text: str, files: dict[str, str], order: Sequence[str]) -> None:
+        wanted = text.lower()
+        found = [name for name in order if wanted in name.lower()]
+        for name in order:
+            lines = enumerate(files[name].split("\n"), 1)
+            hits = [
+                f"{name}:{number}: {line.strip()[:120]}" for number, line in lines if wanted in line.lower()
+            ]
+            found += hits[:8]
+        self.findings.insert(0, [f"FIND {text} gave:", *found] if found else [f"FIND {text} gave nothing."])
+
+
+def fitting(lines: Sequence[str], room: int) -> str:
+    """The first lines that fit in this many characters, and a count of the rest."""
+    for index, line in enumerate(lines):
+        room -= len(line) + 1
+        if room < 20:
+            return "\n".join([*lines[:index], f"[{len(lines) - index} more]"])
+    return "\n".join(lines)
 
 
 def words_of(text: str) -> set[str]:
@@ -128,43 +204,109 @@ def excerpts(text: str, task: str, room: int) -> str:
     return "".join(windows[i] + ("" if i + 1 in kept else "[...]\n") for i in sorted(kept))
 
 
+def asked_lines(text: str, ranges: Sequence[range], room: int) -> str:
+    """The lines of a long file that the model asked for, in their order. The earlier ranges get the room first."""
+    lines = text.split("\n")
+    kept: set[int] = set()
+    for index in (index for each in ranges for index in range(len(lines))[each.start : each.stop]):
+        if index not in kept:
+            room -= len(lines[index]) + 1
+            if room < 6 * len(ranges):
+                break
+            kept.add(index)
+    return "".join(f"{lines[i]}\n" + ("" if i + 1 in kept else "[...]\n") for i in sorted(kept))
+
+
 def fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
     return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
-def choose(files: dict[str, str], order: Sequence[str], task: str, room: int) -> dict[str, str]:
-    """What to show of each file, within `room` characters."""
+def choose(
+    files: dict[str, str], order: Sequence[str], task: str, room: int, asked: dict[str, list[range]]
+) -> dict[str, str]:
+    """What to show of each file, within a number of characters. Files that the model asked for come first."""
     shown = {}
-    for place, name in enumerate(order[:MAX_FILES]):
+    for place, name in enumerate(list(dict.fromkeys([*asked, *order]))[:MAX_FILES]):
         text = files[name]
         if len(text) > room * 0.7:
-            text = excerpts(text, task, room // 2) if place < 3 else ""
+            if asked.get(name):
+                text = asked_lines(text, asked[name], room // 2)
+            else:
+                text = excerpts(text, task, room // 2) if place < 3 or name in asked else ""
         if text.strip():
             shown[name] = text
             room -= len(text) + len(name) + 30
     return shown
 
 
-def question(task: str, shown: dict[str, str], files: dict[str, str], feedback: str, sole: str | None) -> str:
+def unseen_files(files: dict[str, str], order: Sequence[str], shown: dict[str, str], room: int) -> str:
+    """A list of the files that are not shown whole, most relevant first; empty if there are none."""
+    sizes = {name: files[name].count("\n") for name in order if files[name].strip()}
+    lines = [f"{name} ({size} lines)" for name, size in sizes.items() if shown.get(name) != files[name]]
+    return fitting(lines, room) if lines else ""
+
+
+def question(
+    task: str, shown: dict[str, str], files: dict[str, str], feedback: str, sole: str | None, unseen: str
+) -> str:
+    parts = ["## Files that are not shown whole", unseen] if unseen else []
+    parts.append("## Files")
     # The most relevant file comes last, next to the task, where a small model attends to it best.
-    parts = [
-        f"{name}{'' if text == files[name] else ' (in part)'}\n{fenced(text)}"
-        for name, text in reversed(shown.items())
-    ]
-    long = any(len(files[name]) > LONG_FILE_CHARACTERS or text != files[name] for name, text in shown.items())
-    rules = [
-        HOW_TO_ANSWER_FOR_ONE.format(sole) if sole else HOW_TO_ANSWER,
-        *([HOW_TO_EDIT_A_PART] if long else []),
-    ]
-    return "\n\n".join(["## Files", *parts, "## Task", task.strip(), *filter(None, [feedback]), *rules])
+    for name, text in reversed(shown.items()):
+        parts.append(f"{name}{'' if text == files[name] else ' (in part)'}\n{fenced(text)}")
+    parts += ["## Task", task.strip()]
+    if feedback:
+        parts.append(feedback)
+    parts.append(HOW_TO_ANSWER_FOR_ONE.format(sole) if sole else HOW_TO_ANSWER)
+    if any(len(files[name]) > LONG_FILE_CHARACTERS or text != files[name] for name, text in shown.items()):
+        parts.append(HOW_TO_EDIT_A_PART)
+    if unseen:
+        parts.append(HOW_TO_SEE_MORE)
+    return "\n\n".join(parts)
 
 
-def ask(text: str, limit: dict[str, int]) -> str:
+def compose(
+    task: str,
+    files: dict[str, str],
+    order: Sequence[str],
+    feedback: str,
+    sole: str | None,
+    looks: Looks,
+    room: int,
+) -> tuple[str, dict[str, str]]:
+    """The next question, of about so many characters, and what it shows of each file."""
+    feedback = "\n\n".join(filter(None, [looks.report(room // 8), feedback]))
+    listing_room = room // 10
+    left = room - len(SYSTEM + HOW_TO_ANSWER + HOW_TO_EDIT_A_PART + task + feedback)
+    if looks.times_left:
+        left -= listing_room + len(HOW_TO_SEE_MORE)
+    shown = choose(files, order, task, left, looks.lines)
+    has_enough = sole is not None and shown.get(sole) == files[sole]
+    unseen = unseen_files(files, order, shown, listing_room) if looks.times_left and not has_enough else ""
+    return question(task, shown, files, feedback, sole, unseen), shown
+
+
+def prompt_room(context: int | None, reads: int) -> int:
+    """How many characters a question may have. A model that can ask for more needs less, and has more to think in."""
+    tokens = min(context or USUAL_CONTEXT_TOKENS, USUAL_CONTEXT_TOKENS)
+    return (tokens // 2 if reads else tokens * 2 // 3) * CHARACTERS_PER_TOKEN
+
+
+def ask(text: str, settings: dict[str, Any]) -> str:
+    """The model's answer, without its reasoning. It may take all of the context that the question leaves."""
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": text}]
-    body = {"model": os.environ["REPLAY_MODEL"], "messages": messages, "stream": True, **limit}
+    body: dict[str, Any] = {"model": os.environ["REPLAY_MODEL"], "messages": messages, "stream": True}
+    if context := settings["context_length"]:
+        left = context - len(SYSTEM + text) // CHARACTERS_PER_TOKEN - 64
+        limit = min(max(left, context // 3), MAX_ANSWER_TOKENS)
+        body |= (
+            {"options": {"num_predict": limit}}
+            if settings["ollama_api"]
+            else {settings["token_limit_key"]: limit}
+        )
     request = urllib.request.Request(
-        os.environ["REPLAY_MODEL_URL"] + "/v1/chat/completions",
+        os.environ["REPLAY_MODEL_URL"] + ("/api/chat" if settings["ollama_api"] else "/v1/chat/completions"),
         json.dumps(body).encode(),
         {"Authorization": f"Bearer {os.environ['REPLAY_MODEL_TOKEN']}", "Content-Type": "application/json"},
     )
@@ -172,7 +314,9 @@ def ask(text: str, limit: dict[str, int]) -> str:
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         for line in response:
             if (payload := line.removeprefix(b"data:").strip()).startswith(b"{"):
-                for choice in json.loads(payload).get("choices") or []:
+                event = json.loads(payload)
+                # An event of Ollama's own API has the form of one choice.
+                for choice in event.get("choices") or [event]:
                     pieces.append((choice.get("delta") or choice.get("message") or {}).get("content") or "")
     return re.sub(r"\A\s*<think>.*?</think>", "", "".join(pieces), flags=re.DOTALL).replace("\r\n", "\n")
 
@@ -264,18 +408,21 @@ def shortened(text: str, room: int) -> str:
 
 def main(settings: dict[str, Any]) -> None:
     task, allowed = Path(os.environ["REPLAY_PROMPT_FILE"]).read_text(encoding="utf-8"), settings["allowed"]
-    context = settings["context_length"]
-    limit = {settings["token_limit_key"]: min(context // 3, 16_000)} if context else {}
-    room = min(context or USUAL_CONTEXT_TOKENS, USUAL_CONTEXT_TOKENS) * 2 // 3 * CHARACTERS_PER_TOKEN
+    room, looks = prompt_room(settings["context_length"], settings["reads"]), Looks(settings["reads"])
     edits: dict[str, str] = {}
     failure = feedback = ""
     files = read_files()
     before = run_tests(settings["test_command"])
     for _ in range(settings["rounds"]):
-        left = room - len(SYSTEM + HOW_TO_ANSWER + HOW_TO_EDIT_A_PART + task + feedback)
-        shown = choose(files, ranked(files, task, allowed, list(edits)), task, left)
-        answer = ask(question(task, shown, files, feedback, sole_file(files, allowed)), limit)
-        print(answer, flush=True)
+        order, sole = ranked(files, task, allowed, list(edits)), sole_file(files, allowed)
+        while True:
+            text, shown = compose(task, files, order, feedback, sole, looks, room)
+            answer = ask(text, settings)
+            print(answer, flush=True)
+            # A file's own text may have a line that begins with SHOW or FIND.
+            is_edit = any(_LOOK.sub("", code).strip() for _, code in blocks(answer, list(files), sole))
+            if is_edit or not looks.take(answer, files, order):
+                break
         try:
             undo(edits, files)
             edits = edits_in(answer, files, shown, allowed)

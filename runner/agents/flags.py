@@ -15,6 +15,9 @@ def sample_context(agent: AgentPin, model: ModelPin | None) -> AgentContext:
     """A context with a stand-in for all that differs between runs, or that the contract pins by itself."""
     places = ("prompt_file", "evidence_file", "workspace", "home", "python")
     prompt_file, evidence_file, workspace, home, python = (Path(name.upper()) for name in places)
+    access = None
+    if model:
+        access = ModelAccess("MODEL", "URL", "TOKEN", model.context_length, asks_context=model.asks_context)
     return AgentContext(
         prompt="PROMPT",
         prompt_file=prompt_file,
@@ -25,7 +28,7 @@ def sample_context(agent: AgentPin, model: ModelPin | None) -> AgentContext:
         programs={name: Path(name) for name in AGENTS[agent.name].tools},
         command="COMMAND",
         options=agent.options,
-        model=ModelAccess("MODEL", "URL", "TOKEN", model.context_length) if model else None,
+        model=access,
         timeout_seconds=1,
         reference_patch=None,
     )
@@ -45,6 +48,9 @@ def flags_of(agent: AgentPin, model: ModelPin | None) -> list[str]:
 def check_flags(contract: Contract) -> None:
     """Stop if this release would start the agent otherwise than the one that locked the contract."""
     pinned = contract.agent.flags
+    if contract.model and not pinned:
+        message = f"The contract does not pin how {contract.agent.name} is started."
+        raise Stop("runtime-identity-mismatch", message, "Lock a new contract.")
     if pinned and pinned != (found := flags_of(contract.agent, contract.model)):
         new, old = ([line for line in a if line not in b] for a, b in ((found, pinned), (pinned, found)))
         raise Stop(

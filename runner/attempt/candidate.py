@@ -95,6 +95,8 @@ def _require_no_failure(attempt: Attempt, exited: Exit) -> None:
         how = f"reached its limit {exited.limit}"
     elif exited.exit_code and not exited.limit and (model or AGENTS[agent.name].model_use == "never"):
         how = f"exited with {exited.exit_code}"
+    elif model and AGENTS[agent.name].model_use == "required":
+        how = "ended"  # Such an agent changes nothing but at a model's word, and may exit with 0 after an error.
     else:
         if model:
             attempt.result.notes.append("The agent ended without asking the model anything.")
@@ -119,7 +121,7 @@ async def launch_agent(
     model, seconds = None, contract.budgets.timeout_seconds
     if (pin := contract.model) and gateway and listener:
         url, limit_key = f"http://127.0.0.1:{listener.port}", model_source(pin.provider).chat_token_limit
-        model = ModelAccess(pin.name, url, gateway.token, pin.context_length, limit_key)
+        model = ModelAccess(pin.name, url, gateway.token, pin.context_length, limit_key, pin.asks_context)
     context = AgentContext(
         prompt=prompt,
         prompt_file=workspace.inputs / "prompt.md",

@@ -105,10 +105,6 @@ async def check_identity(attempt: Attempt) -> Toolchain:
             "tool-identity-mismatch", f"The contract pins no {', '.join(unpinned)}.", "Lock a new contract."
         )
     check_flags(contract)
-    if contract.model and not contract.agent.flags:
-        attempt.result.notes.append(
-            "The contract pins neither the agent's flags nor the prompt's wrapper, so this release's were used."
-        )
     return toolchain
 
 

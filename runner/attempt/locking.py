@@ -240,7 +240,9 @@ async def _model(options: LockOptions) -> ModelPin | None:
             raise BadInput(f"`{next(iter(chosen))}` is given, but no model is named.")
         model = None
     else:
-        model = await pin_model(ModelOptions(**{"model": DEFAULT_MODEL, **chosen}))
+        model = await pin_model(
+            ModelOptions(**{"model": DEFAULT_MODEL, **chosen}), AGENTS[options.agent].wanted_context
+        )
     if options.max_cost and not (model and model.prices):
         raise BadInput(
             "A budget in dollars needs a model whose price is known. Give --price input=D --price output=D, "
@@ -267,7 +269,11 @@ def _capabilities(options: LockOptions, backend: Backend, local_ports: bool) -> 
 def context_warning(pin: ModelPin, agent: str, options: Mapping[str, object] | None = None) -> str | None:
     """A warning when the agent's usual opening request would not fit, or would leave little room."""
     opening = AGENTS[agent].opening_tokens(options or {})
-    if opening is None or pin.context_length is None or pin.context_length >= 1.5 * opening:
+    if (
+        opening is None
+        or pin.context_length is None
+        or pin.context_length >= max(1.5 * opening, opening + 3000)
+    ):
         return None
     effect = "expect the stop context-too-small" if pin.context_length < opening else "it will soon overflow"
     fix = model_source(pin.provider).context_fix(pin, opening)

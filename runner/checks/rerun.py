@@ -1,10 +1,12 @@
 """Starts a run's agent again with its recorded answers, and compares the patch and the gates."""
 
+import os
 from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 
+from runner.agents.flags import flags_of
 from runner.attempt.locking import read_contract
 from runner.attempt.naming import agent_programs
 from runner.attempt.state import Request
@@ -73,6 +75,7 @@ async def rerun(
         found = find_task(contract, given)
     except BadInput as error:
         raise BadInput(f"{error} Name its folder or archive with --task.") from None
+    await run_sync(_refuse_brought_programs, contract, [path, found.path])
     contract, notes = await run_sync(_on_this_machine, contract)
     if contract.interceptors:
         notes.append("The interceptors were not run: the agent got what they let it have in the source.")
@@ -135,6 +138,23 @@ def _read_source(folder: Path, shown: Path, accept_profiles: bool) -> tuple[RunR
     return result, read_contract(folder / CONTRACT)
 
 
+def _refuse_brought_programs(contract: Contract, brought: list[Path]) -> None:
+    """A program is asked for its version outside the sandbox, so none may have come with the run or its task."""
+    for name, pinned in contract.tools.items():
+        for named in (name, pinned.path):
+            if os.sep not in named:
+                continue
+            real = Path(named).resolve()
+            is_local = not os.path.isabs(named) or os.path.normpath(named).lstrip("/").startswith(
+                ("proc/", "dev/fd/")
+            )
+            if is_local or any(real.is_relative_to(folder.resolve()) for folder in brought):
+                raise BadInput(
+                    f"The run's contract names the program {printable(named)}, which may have come with the run. "
+                    "A rerun starts only programs that are installed on this machine."
+                )
+
+
 def _on_this_machine(stored: Contract) -> tuple[Contract, list[str]]:
     """The contract with this machine's programs in place of all but the agent's, and a note of those that differ."""
     contract = stored.model_copy(deep=True, update={"launcher": None})
@@ -150,6 +170,10 @@ def _on_this_machine(stored: Contract) -> tuple[Contract, list[str]]:
     }
     contract.interpreter = changed.get("the interpreter", contract.interpreter)
     contract.tools |= {name: new for name, new in changed.items() if name in contract.tools}
-    return contract, [
-        f"These are not the builds that the source ran with: {', '.join(changed)}."
-    ] if changed else []
+    notes = [f"These are not the builds that the source ran with: {', '.join(changed)}."] if changed else []
+    contract.agent.flags = flags_of(contract.agent, contract.model)
+    if contract.agent.flags != stored.agent.flags:
+        notes.append(
+            f"This release starts {contract.agent.name} otherwise than the one that made the source."
+        )
+    return contract, notes

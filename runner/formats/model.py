@@ -80,6 +80,8 @@ class ModelPin(Record):
     files: dict[str, str] = Field(default_factory=dict)
     """SHA-256 of each file of the model. Empty when its folder was not readable."""
     context_length: Positive | None = None
+    asks_context: bool = False
+    """Whether each request asks Ollama for that context, as only its own API can."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     default_parameters: dict[str, float] = Field(default_factory=dict)
     """The model's own sampling settings, sent where a request has none."""

@@ -31,14 +31,20 @@ class ModelSource(Protocol):
     def address(self, given: str | None) -> str:
         """The server's URL, from `--model-url`."""
 
-    async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
-        """The requested model, with all that can be pinned about it now."""
+    async def pin(self, requested: ModelPin, options: ModelOptions, wanted_context: int | None) -> ModelPin:
+        """The requested model, with all that can be pinned about it now.
+
+        A wanted context is that of an agent whose requests can ask for one.
+        """
 
     async def check(self, pin: ModelPin) -> ModelPin:
         """The model as observed before a run. Raises a Stop that lists every difference from `pin`."""
 
     async def check_account(self, pin: ModelPin) -> list[str]:
         """Ask, at no cost, whether the key and the name are right. Raises a Stop, or returns what is unsure."""
+
+    async def takes_tools(self, pin: ModelPin) -> bool:
+        """False if the server says, at no cost, that the model cannot call tools."""
 
     async def recheck(self, pin: ModelPin) -> None:
         """Raise a Stop if the model changed while the agent ran."""

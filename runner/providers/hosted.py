@@ -36,7 +36,7 @@ class Hosted:
             raise BadInput("A hosted model needs --model-url, the root of its provider's API.")
         return given
 
-    async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
+    async def pin(self, requested: ModelPin, options: ModelOptions, wanted_context: int | None) -> ModelPin:
         if options.models_dir:
             raise BadInput("--models-dir is for Ollama; a hosted model has no files to pin.")
         try:
@@ -81,6 +81,9 @@ class Hosted:
             f"{pin.url} lists no model {pin.name}. The nearest that it has: {', '.join(near)[:300]}.",
             "Correct the name. If the provider serves it all the same, lock with --unlisted-model.",
         )
+
+    async def takes_tools(self, pin: ModelPin) -> bool:
+        return True
 
     async def recheck(self, pin: ModelPin) -> None:
         pass

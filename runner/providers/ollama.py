@@ -1,5 +1,6 @@
 """A model that Ollama serves, pinned by the server's version, its digest and its files."""
 
+import contextlib
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -8,8 +9,10 @@ from runner.errors import BadInput, Stop
 from runner.formats.loading import user_path
 from runner.formats.model import DEFAULT_MODEL_URL, ModelOptions, ModelPin
 from runner.providers.access import is_loopback
-from runner.providers.ollama_api import Served, observe, same_model
+from runner.providers.ollama_api import CannotLoad, Served, observe, same_model
 from runner.providers.ollama_files import hash_files, listed_files, usual_folders
+
+_LEAST_ASKED_CONTEXT = 8192
 
 
 class Ollama:
@@ -30,24 +33,29 @@ class Ollama:
     def address(self, given: str | None) -> str:
         return given or DEFAULT_MODEL_URL
 
-    async def pin(self, requested: ModelPin, options: ModelOptions) -> ModelPin:
+    async def pin(self, requested: ModelPin, options: ModelOptions, wanted_context: int | None) -> ModelPin:
         try:
-            served = await observe(requested, load=True)
+            served = await _with_context(requested, wanted_context)
         except Stop as stop:
             raise BadInput(str(stop)) from None
-        if (wanted := requested.context_length) and served.context_length not in (None, wanted):
+        wanted = requested.context_length
+        if wanted and served.asked_context not in (None, wanted):
+            raise BadInput(f"The context of {requested.name} is at most {served.asked_context:,} tokens.")
+        if wanted and served.context_length not in (None, wanted):
             raise BadInput(
                 f"Ollama serves {requested.name} with a context of {served.context_length:,} tokens, not "
                 f"{wanted:,}, and an agent's request cannot change that. Start Ollama with "
                 f"OLLAMA_CONTEXT_LENGTH={wanted}, or set `PARAMETER num_ctx` in a Modelfile."
             )
         pin = _as_served(requested, served)
+        pin.asks_context = served.asked_context is not None
         pin.default_parameters = served.sampling
         pin.models_dir, pin.files = await _pin_files(pin, options.models_dir)
         return pin
 
     async def check(self, pin: ModelPin) -> ModelPin:
-        found = _as_served(pin, await observe(pin, load=True))
+        asked = pin.context_length if pin.asks_context else None
+        found = _as_served(pin, await observe(pin, load=True, ask_context=asked))
         if pin.models_dir is not None:
             # On another machine the same files may lie in another folder.
             folders = [Path(pin.models_dir), *usual_folders()]
@@ -58,6 +66,9 @@ class Ollama:
 
     async def check_account(self, pin: ModelPin) -> list[str]:
         return []  # `check` has asked for the model by name.
+
+    async def takes_tools(self, pin: ModelPin) -> bool:
+        return (await observe(pin, load=False)).takes_tools
 
     async def recheck(self, pin: ModelPin) -> None:
         # The loaded context is left out: any other client of the server can change it between two requests.
@@ -80,10 +91,27 @@ class Ollama:
 
     def context_fix(self, pin: ModelPin, tokens: int) -> str:
         wanted = max(32768, 1 << (2 * tokens).bit_length())
+        if pin.asks_context:
+            return (
+                f"Lock with --context-length {wanted} if the model and this machine allow it, "
+                "or with --parameter reasoning_effort=none, or name a model with a larger context."
+            )
         return (
-            f"Start Ollama with OLLAMA_CONTEXT_LENGTH={wanted}, or create a model from a Modelfile of "
-            f"`FROM {pin.name}` and `PARAMETER num_ctx {wanted}`; then lock a new contract."
+            f"Start Ollama with OLLAMA_CONTEXT_LENGTH={wanted} (in its desktop app, set the context length in the "
+            f"settings), or create a model from a Modelfile of `FROM {pin.name}` and "
+            f"`PARAMETER num_ctx {wanted}`; then lock a new contract."
         )
+
+
+async def _with_context(pin: ModelPin, wanted: int | None) -> Served:
+    """The model, loaded with the context that the user or else the agent wants, or with less if memory is short."""
+    if wanted and pin.context_length:
+        return await observe(pin, load=True, ask_context=pin.context_length)
+    while wanted and wanted >= _LEAST_ASKED_CONTEXT:
+        with contextlib.suppress(CannotLoad):
+            return await observe(pin, load=True, ask_context=wanted)
+        wanted //= 2
+    return await observe(pin, load=True)
 
 
 def _as_served(pin: ModelPin, served: Served) -> ModelPin:

@@ -22,8 +22,15 @@ class Served:
     version: str
     digest: str
     context_length: int | None
+    asked_context: int | None
+    """The same, if the server gives it because it was asked to."""
+    takes_tools: bool
     sampling: dict[str, float]
     """The settings that its OpenAI APIs would replace with 1.0 in a request that lacks them."""
+
+
+class CannotLoad(Stop):
+    """Ollama has the model, but fails to load it."""
 
 
 def same_model(one: str, other: str) -> bool:
@@ -31,8 +38,8 @@ def same_model(one: str, other: str) -> bool:
     return one.lower().removesuffix(":latest") == other.lower().removesuffix(":latest")
 
 
-async def observe(pin: ModelPin, *, load: bool) -> Served:
-    """Ask the server. With `load` it may be made to load the model, which alone reveals a default context."""
+async def observe(pin: ModelPin, *, load: bool, ask_context: int | None = None) -> Served:
+    """What the server says. Only loading the model reveals a default context, or whether another can be had."""
     key = api_key(pin)
     try:
         async with client_for(pin, _QUERY_SECONDS) as client:
@@ -48,8 +55,10 @@ async def observe(pin: ModelPin, *, load: bool) -> Served:
                 )
             digest = _digest(pin, mappings(tags["models"]))
             shown = await _optional(client, "POST", "/api/show", {"model": pin.name})
-            context = await _context_length(client, pin, shown, load=load)
-            return Served(version, digest, context, _sampling(shown))
+            context, asked = await _context_length(client, pin, shown, load, ask_context)
+            abilities = shown.get("capabilities")
+            takes_tools = not isinstance(abilities, list) or "tools" in abilities
+            return Served(version, digest, context, asked, takes_tools, _sampling(shown))
     except httpx.HTTPError as error:
         raise Stop(
             "model-unavailable",
@@ -97,18 +106,35 @@ def _sampling(shown: Json) -> dict[str, float]:
     return _USUAL_SAMPLING | {name: float(value) for name, value in stated}
 
 
-async def _context_length(client: httpx.AsyncClient, pin: ModelPin, shown: Json, *, load: bool) -> int | None:
+async def _context_length(
+    client: httpx.AsyncClient, pin: ModelPin, shown: Json, load: bool, ask: int | None
+) -> tuple[int | None, int | None]:
+    """The model's context, twice if asking for it is what gave it. A Modelfile's own context is left as it is."""
     facts = mapping(shown.get("model_info"))
     trained = count(facts.get(f"{facts.get('general.architecture')}.context_length"))
     if stated := re.search(r"^num_ctx\s+([1-9]\d{0,9})\s*$", string(shown.get("parameters")), re.MULTILINE):
-        return min(int(stated[1]), trained or int(stated[1]))
-    if load and trained:
-        # A chat with no messages loads the model and generates nothing.
-        body = {"model": pin.name, "messages": [], "stream": False}
-        response = await client.post("/api/chat", json=body, timeout=pin.stall_seconds)
-        if response.is_server_error:
-            said = redact(response.content, api_key(pin)).decode(errors="replace")[:300]
-            raise Stop("model-unavailable", f"Ollama cannot load {pin.name}: {said}.", "See Ollama's log.")
+        return min(int(stated[1]), trained or int(stated[1])), None
+    if not (load and trained):
+        return await _loaded_context(client, pin), None
+    if ask:
+        ask = min(ask, trained)
+        await _load(client, pin, {"options": {"num_ctx": ask}})
+        if await _loaded_context(client, pin) == ask:
+            return ask, ask
+    await _load(client, pin, {})
+    return await _loaded_context(client, pin), None
+
+
+async def _load(client: httpx.AsyncClient, pin: ModelPin, settings: Json) -> None:
+    # A chat with no messages loads the model and generates nothing.
+    body = {"model": pin.name, "messages": [], "stream": False, **settings}
+    response = await client.post("/api/chat", json=body, timeout=pin.stall_seconds)
+    if response.is_server_error:
+        said = redact(response.content, api_key(pin)).decode(errors="replace")[:300]
+        raise CannotLoad("model-unavailable", f"Ollama cannot load {pin.name}: {said}.", "See Ollama's log.")
+
+
+async def _loaded_context(client: httpx.AsyncClient, pin: ModelPin) -> int | None:
     running = await _optional(client, "GET", "/api/ps", None)
     return count(_entry(pin.name, mappings(running.get("models"))).get("context_length")) or None
 

@@ -20,7 +20,7 @@ _NOT_PARAMETERS = frozenset(
 _COPIED = {"api_key_env", "context_length", "parameters", "stall_seconds", "retry_seconds", "unlisted_model"}
 
 
-async def pin_model(options: ModelOptions) -> ModelPin:
+async def pin_model(options: ModelOptions, wanted_context: int | None = None) -> ModelPin:
     """The model as it is now, for a contract."""
     name = options.model or ""
     if not name or not name.isprintable() or " " in name:
@@ -41,7 +41,7 @@ async def pin_model(options: ModelOptions) -> ModelPin:
         **address_of(options)._asdict(),
         **options.model_dump(include=_COPIED),
     )
-    return await source.pin(requested, options)
+    return await source.pin(requested, options, wanted_context)
 
 
 def provider_of(options: ModelOptions) -> str:

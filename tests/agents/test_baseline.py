@@ -1,6 +1,9 @@
 import pytest
 
 from runner.agents import baseline_program as program
+from runner.agents.base import Invocation
+from runner.agents.baseline import Baseline
+from runner.gateway.room import ROOM_TO_THINK
 from support import harness
 from support.scripted_model import ScriptedModel, say
 
@@ -30,6 +33,23 @@ def test_it_shows_the_files_applies_the_edit_and_reports_failing_tests_with_no_t
     assert not any("tools" in body for body in bodies)
 
 
+def test_a_full_prompt_leaves_a_thinking_model_its_room_in_the_context_that_is_asked_for():
+    assert program.MAX_ANSWER_TOKENS >= ROOM_TO_THINK
+    prompt_tokens = program.prompt_room(Baseline.wanted_context, 4) // program.CHARACTERS_PER_TOKEN
+    assert Baseline.wanted_context - prompt_tokens > ROOM_TO_THINK
+
+
+def test_an_edit_whose_text_looks_like_a_request_to_see_more_is_an_edit(tiny):
+    result, bodies = attempt(tiny, [block("query.sql", "SHOW TABLES;\nSELECT 1;")])
+    assert (result.patch.paths, len(bodies)) == (["query.sql"], 1)
+
+
+def test_a_built_in_agent_that_ends_without_asking_is_a_stop_even_with_exit_code_0(tiny, monkeypatch):
+    monkeypatch.setattr(Baseline, "invocation", lambda *_: Invocation(["/bin/sh", "-c", "exit 0"]))
+    result, bodies = attempt(tiny, [])
+    assert (result.stop.code, bodies) == ("agent-launch-failed", [])
+
+
 def test_it_gives_up_after_its_rounds_with_a_true_claim(tiny):
     result, bodies = attempt(tiny, [block("answer.txt", "0")] * 5, agent_options={"rounds": 2})
     assert (result.outcome, result.gates["evidence"].status, len(bodies)) == ("rejected", "pass", 2)
@@ -43,6 +63,39 @@ def test_in_a_small_context_it_shows_the_relevant_part_of_a_large_repository(tmp
     shown = body["messages"][-1]["content"]
     assert (result.outcome, result.usage.context_overflows) == ("accepted", 0)
     assert "Here the answer is made right." in shown and len(shown) // 3 + body["max_tokens"] <= 2048
+
+
+def test_the_model_can_search_and_ask_for_files_and_lines_without_using_up_a_round(tmp_path):
+    filler = {f"docs/page{n}.txt": "Make the answer right, it says.\n" * 60 for n in range(20)}
+    long = "".join(f"row {n}\n" for n in range(1, 3000)).replace("row 2500\n", "zebra = 42\n")
+    task = harness.tiny_task(tmp_path, filler | {"lib/table.txt": long})
+    answers = [
+        "FIND Zebra\nSHOW absent.txt",
+        "SHOW table.txt 2499-2501\nSHOW answer.txt",
+        block("answer.txt", "42"),
+    ]
+    result, bodies = attempt(task, answers, context_length=4096, agent_options={"rounds": 1, "reads": 2})
+    first, second, third = (body["messages"][-1]["content"] for body in bodies)
+    assert "zebra" not in first and "docs/page1.txt (60 lines)" in first and "SHOW path" in first
+    assert "lib/table.txt:2500: zebra = 42" in second and "There is no file absent.txt" in second
+    assert "row 2499\nzebra = 42\nrow 2501\n" in third and block("answer.txt", "41") in third
+    assert "SHOW path" not in third and result.outcome == "accepted"
+    assert all(len(body["messages"][-1]["content"]) // 3 + body["max_tokens"] <= 4096 for body in bodies)
+
+
+@pytest.mark.parametrize(
+    ("answer", "lines"),
+    [
+        ("I need more.\n\n- SHOW `./src/a.py`", []),
+        ("```\nSHOW a.py:2-3\n```", [range(1, 3)]),
+        ("**SHOW** src/a.py (lines 1 - 2)", [range(2)]),
+        ("SHOW: src/a.py:40", [range(10, 70)]),
+    ],
+)
+def test_a_request_to_see_more_is_read_as_models_write_it(answer, lines):
+    looks = program.Looks(1)
+    assert looks.take(answer, FILES, list(FILES)) and looks.lines == {"src/a.py": lines}
+    assert not looks.take(answer, FILES, list(FILES))
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ import os
 from pathlib import Path
 
 import anyio
+import httpx
 import pytest
 
 import runner
 from runner.attempt.locking import context_warning
-from runner.errors import Stop
+from runner.errors import BadInput, Stop
 from runner.formats.model import ModelOptions
 from runner.providers.pinning import check_model, pin_model
 from support import harness
@@ -100,6 +101,20 @@ def test_a_patch_that_the_model_sampled_is_the_same_in_a_rerun_which_never_asks_
     assert b'"eval_count"' in (done.path / "candidate.patch").read_bytes()
     # The answer holds the server's times, so asking again could not give the same bytes.
     assert runner.rerun(done.path).same
+
+
+def test_baseline_gets_all_the_context_that_the_model_has_from_a_server_whose_default_is_less(ollama, tiny):
+    # The Modelfile's limit of 8 tokens would give way to the agent's.
+    options = served(ollama, SMALL) | {"parameters": {"max_tokens": 8}, "agent_options": {"rounds": 1}}
+    contract = harness.lock(tiny, "baseline", **options)
+    assert (contract.model.context_length, contract.model.asks_context) == (8192, True)
+    result = harness.run(contract).result
+    assert (result.outcome, result.usage.requests, result.usage.context_overflows) == ("rejected", 1, 0)
+    (loaded,) = (each for each in httpx.get(f"{ollama.url}/api/ps", trust_env=False).json()["models"])
+    assert loaded["context_length"] == 8192
+    assert harness.lock(tiny, "baseline", context_length=6000, **options).model.context_length == 6000
+    with pytest.raises(BadInput, match="at most 8,192"):
+        harness.lock(tiny, "baseline", context_length=9000, **options)
 
 
 def test_codex_in_a_context_of_4096_is_warned_of_and_then_stops(ollama, bundled, tmp_path):

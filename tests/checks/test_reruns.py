@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import runner
+from runner.attempt.locking import read_contract
 from runner.errors import BadInput
 from runner.evidence.ledger import Ledger
 from runner.evidence.runs import audit_run, read_result
 from runner.evidence.seal import seal
+from runner.formats.loading import dump_json, dump_toml
 from runner.gateway import recording
 from runner.workspaces.pool import lease
 from support import harness
@@ -133,6 +135,17 @@ def test_an_answer_over_a_mebibyte_is_recorded_whole_and_compressed(tiny):
     done = recorded(tiny, [say(f"{'# padding' * 150_000}\n{harness.TINY_FIX}"), say("exit")])
     assert (done.path / recording.RECORDING).stat().st_size < 100_000
     assert runner.rerun(done.path).same and done.result.outcome == "accepted"
+
+
+@pytest.mark.parametrize("folder", ["{brought}", "brought", "/proc/self/cwd/elsewhere"])
+def test_a_program_that_came_with_the_run_is_refused(source, tmp_path, folder):
+    contract, result = read_contract(source.path / "contract.toml"), read_result(source.path)
+    path = f"{folder.format(brought=tmp_path / 'brought')}/helper"
+    contract.tools["helper"] = contract.tools["git"].model_copy(update={"path": path})
+    result.contract_digest = contract.digest
+    files = {"contract.toml": dump_toml(contract), "result.json": dump_json(result)}
+    with pytest.raises(BadInput, match="may have come with the run"):
+        runner.rerun(resealed(source.path, tmp_path / "brought", **files))
 
 
 def test_a_run_with_no_recording_is_refused(source, tmp_path):

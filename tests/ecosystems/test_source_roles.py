@@ -78,8 +78,14 @@ def test_tests_are_planted_before_a_final_main_block_and_not_inside_a_string():
 @pytest.mark.parametrize(
     ("path", "text"),
     [
-        ("jest.config.js", "exports.x = {\n  // setupFiles: ['./old.js'],\n  setupFiles:\n    ['./new.js'],\n};"),
-        ("vitest.config.ts", "const setupFiles = [at(a[0]), './new.js'];\nexport default { old: './old.js' };"),
+        (
+            "jest.config.js",
+            "exports.x = {\n  // setupFiles: ['./old.js'],\n  setupFiles:\n    ['./new.js'],\n};",
+        ),
+        (
+            "vitest.config.ts",
+            "const setupFiles = [at(a[0]), './new.js'];\nexport default { old: './old.js' };",
+        ),
         (".mocharc.jsonc", '// "require": "./old.js"\n{"require": ["./new.js",],}'),
         (".mocharc.yml", "# require: ./old.js\n'require':\n  # The hooks\n  - ./new.js\nspec: ./old.js\n"),
         (".taprc", "test-arg: [--require, ./new.js]\n"),
@@ -123,7 +129,12 @@ def test_pnpms_workspace_file_is_read_as_yaml(text, members):
         ("pnpm", "pnpm-lock.yaml", "# lockfileVersion: 9\n'lockfileVersion': 5.4\n", "7"),
         ("pnpm", "pnpm-lock.yaml", "dependencies:\n  a: 1.0.0\nlockfileVersion: 5.1\n", "6"),
         ("yarn", "yarn.lock", "# Made by Yarn\n\n__metadata:\n  # Note\n  version: 6\n", "3"),
-        ("yarn", "yarn.lock", '# yarn lockfile v1\n\na@^1:\n  version "1.0.0"\n  dependencies:\n    b "1"\n', "1"),
+        (
+            "yarn",
+            "yarn.lock",
+            '# yarn lockfile v1\n\na@^1:\n  version "1.0.0"\n  dependencies:\n    b "1"\n',
+            "1",
+        ),
     ],
 )
 def test_a_lock_files_format_is_read_as_yaml(name, path, text, version):

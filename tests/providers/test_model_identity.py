@@ -162,5 +162,6 @@ def test_the_context_warning_depends_on_the_agent(model):
     model.context_length = 4096
     pin = pinned(model)
     assert "context-too-small" in context_warning(pin, "codex")
-    assert context_warning(pin, "mini-swe-agent") is None
+    assert "soon overflow" in context_warning(pin, "mini-swe-agent")
+    assert context_warning(pin.model_copy(update={"context_length": 8192}), "mini-swe-agent") is None
     assert context_warning(pin.model_copy(update={"context_length": 32768}), "codex") is None

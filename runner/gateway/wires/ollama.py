@@ -40,6 +40,8 @@ class OllamaChat(Wire):
     def prepare(self, body: Json, pin: ModelPin) -> list[str]:
         options = mapping(body.get("options"))
         body["options"] = {key: value for key, value in options.items() if key in _SAMPLING_OPTIONS}
+        if pin.asks_context:
+            body["options"]["num_ctx"] = pin.context_length
         return [f"options.{key}" for key in options if key not in _SAMPLING_OPTIONS]
 
     def with_parameters(self, body: Json, given: Json, pin: ModelPin) -> Json:
