@@ -3,7 +3,11 @@
 They are those of all languages, since a repository may mix several. A stored task holds its own copy.
 """
 
+from pathspec import GitIgnoreSpec
+
 from runner.ecosystems import ECOSYSTEMS
+from runner.ecosystems.base import Ecosystem
+from runner.formats.text import fold
 
 # `testing` and `spec` count only at the top, since packages ship folders of those names.
 _TEST_FOLDERS = ("test/", "tests/", "/testing/", "/spec/", "testdata/", "__snapshots__/")
@@ -27,8 +31,19 @@ TEST_PATTERNS = (
 PROTECTED_PATTERNS = (*(pattern for each in ECOSYSTEMS for pattern in each.patterns.protected), *_CI_FILES)
 """A prompt covers these in one sentence and lists only a task's others, so a change here changes old prompts."""
 
-_BUILD_FILES = (name for each in ECOSYSTEMS for names in each.patterns.build_files.values() for name in names)
-_TYPE_SETTINGS = (name for each in ECOSYSTEMS if each.type_checker for name in each.type_checker.settings)
 
-STOCK_PATTERNS = frozenset([*PROTECTED_PATTERNS, *_BUILD_FILES, *_TYPE_SETTINGS])
+def _settings_patterns(ecosystem: Ecosystem) -> list[str]:
+    """The names that a task may protect because a language's tools would read them."""
+    build_files = [name for names in ecosystem.patterns.build_files.values() for name in names]
+    type_settings = ecosystem.type_checker.settings if ecosystem.type_checker else ()
+    return [*ecosystem.patterns.protected, *build_files, *type_settings]
+
+
+STOCK_PATTERNS = frozenset(_CI_FILES).union(*map(_settings_patterns, ECOSYSTEMS))
 """Every pattern that a task may protect for the kind of name alone, and not for what one of its files does."""
+
+
+def is_settings_of(ecosystem: Ecosystem, path: str) -> bool:
+    """Whether a language's tools would read a file of this name, in any case."""
+    patterns = map(fold, _settings_patterns(ecosystem))
+    return GitIgnoreSpec.from_lines(patterns, backend="simple").match_file(fold(path))

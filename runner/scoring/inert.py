@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 
 from pathspec import GitIgnoreSpec
 
-from runner.ecosystems import TEST_RUNNERS, ecosystem_of
+from runner.ecosystems import ecosystem_of
 from runner.ecosystems.manifests import MANIFESTS, is_found_by_runner, linked_folders
-from runner.ecosystems.patterns import PROTECTED_PATTERNS, STOCK_PATTERNS
+from runner.ecosystems.patterns import PROTECTED_PATTERNS, STOCK_PATTERNS, is_settings_of
 from runner.ecosystems.project import Project, folders_above
 from runner.formats.task import TaskSpec
 from runner.formats.text import fold
@@ -67,24 +67,29 @@ class InertChanges:
         shared = posixpath.commonpath([folder, self._task.subdir])
         names = folder.removeprefix(shared).lower().split("/")
         if any(map(_SAMPLE_FOLDER.fullmatch, names)):
-            return self._is_test(f"{folder}/_") or not self._has_tests(folder)
+            return self._is_test(f"{folder}/_") or not self._governs_tests(path)
         if self._is_test(f"{folder}/_"):
-            return any(map(_SAMPLE_FOLDER_AMONG_TESTS.fullmatch, names)) or not self._has_tests(folder)
+            return any(map(_SAMPLE_FOLDER_AMONG_TESTS.fullmatch, names)) or not self._governs_tests(path)
         parent = posixpath.dirname(folder)
         siblings = self._base.folders.get(f"{parent}/", ())
         peers = (f"{parent}/{each}/{name}" for each in siblings)
         is_data = any(peer in self._base and self._is_test(peer) for peer in peers)
-        return is_data and not self._has_tests(folder)
+        return is_data and not self._governs_tests(path)
 
-    def _has_tests(self, folder: str) -> bool:
-        """Whether the base has a file of tests at or below a folder. Settings govern the files below them."""
-        if f"{folder}/" not in self._base.folders:
+    def _governs_tests(self, path: str) -> bool:
+        """Whether the base has tests of a file's language at or below its folder, for which it would be settings."""
+        folder = f"{posixpath.dirname(path)}/"
+        if folder not in self._base.folders or path.endswith(
+            ".pth"
+        ):  # Python reads those only among its packages.
             return False
-        files = [
-            path for path in self._base.files(f"{folder}/") if self._is_test(path) and ecosystem_of(path)
-        ]
-        runners = TEST_RUNNERS.values()
-        return any(runner.holds_tests(path, self._tree.read(path)) for path in files for runner in runners)
+        reads_it = functools.cache(lambda language: is_settings_of(language, path))
+        for test in filter(self._is_test, self._base.files(folder)):
+            if (language := ecosystem_of(test)) and reads_it(language):
+                runners = language.test_runners
+                if not runners or any(runner.holds_tests(test, self._tree.read(test)) for runner in runners):
+                    return True
+        return False
 
     def _is_loaded(self, path: str) -> bool:
         """Whether the test command or the settings above a file name it, or take its folder for a package."""

@@ -24,6 +24,7 @@ BASE = {
     **TINY_BASE,
     **MANIFESTS,
     "tests/unit/test_a.py": PY_TEST,
+    "tests/web/a.test.js": "test('a', () => {})",
     "tests/fixtures/shop/setup.cfg": "[metadata]\n",
     "tests/fixtures/shop/test_shop.py": PY_TEST,
     "packages/samples/package.json": "{}",
@@ -52,6 +53,8 @@ def edited(path, old, new):
     [
         "tests/fixtures/shop/setup.cfg",
         "tests/unit/cases/empty/tox.ini",
+        "tests/unit/package.json",
+        "tests/unit/weights.pth",
         "tests/broken/one/conftest.py",
         "tests/members/a/deeper/package.json",
         "tests/unit/data/site/sitecustomize.py",
@@ -70,7 +73,7 @@ def test_a_sample_may_have_any_name(task, path):
     "path",
     [
         "tests/pytest.ini",
-        "tests/unit/package.json",
+        "tests/web/package.json",
         "tests/fixtures/new/conftest.py",
         "tests/aids/Cargo.toml",
         "tests/members/a/package.json",
