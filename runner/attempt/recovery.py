@@ -39,6 +39,7 @@ def recover_runs() -> list[Path]:
 
 
 def _seal_abandoned(journal: Journal) -> Path | None:
+    """The folder of the run that this has sealed, or None if the journal had no unsealed run."""
     result = journal.state.result
     if result is None or journal.state.out is None:
         return None

@@ -54,7 +54,7 @@ def _versions() -> str:
 
 
 def _denials() -> str:
-    """Only those of the programs that `doctor` starts. Others would name the user's files."""
+    """The kernel's recent denials of the programs that `doctor` starts. Others would name the user's files."""
     recent = ("show", "--last", "5m", "--style", "compact", "--predicate", 'sender == "Sandbox"')
     log = _output("/usr/bin/log", *recent) if sys.platform == "darwin" else _output("dmesg")
     if log is None:
@@ -72,7 +72,7 @@ def _output(*argv: str) -> str | None:
 
 
 def _without_secrets(text: str) -> str:
-    """No variable of the user's is collected, but a program's error could quote one."""
+    """A text without the home folder and the values of secret variables, which a program's error could quote."""
     for name, value in os.environ.items():
         if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, f"${name}")

@@ -115,6 +115,7 @@ async def probe_profile(
 
 
 def unproven(cells: Sequence[Cell], capabilities: Callable[[bool], frozenset[str]]) -> list[str]:
+    """A sentence for each thing that a skipped probe leaves unshown."""
     lines = []
     for cell in (cell for cell in cells if cell.status == "skip"):
         probe = BY_ID[cell.probe]
@@ -176,5 +177,6 @@ async def _confined(workspace: Workspace, solo: SoloProbe, log: Path, hold: int)
 
 
 def _survivor(lock: Path) -> Answer:
+    """Whether the detached process, which holds a lock while it lives, has outlived its launch."""
     with locked_if_free(lock) as free:
         return ("refused", "it died with the launch") if free else ("did", "it is still running")

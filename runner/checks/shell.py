@@ -73,8 +73,9 @@ class Shell:
         """Run `command`, or with None read commands. With a `terminal`, `feed` is as `sandbox.terminal` reads it."""
         launch = self.workspace.launch([], math.inf, self.variables)
         shell = launch.env["SHELL"]
-        argv = [shell, *(["--norc"] if shell.endswith("bash") else [])]
-        argv += [] if command is None else ["-c", command]
+        argv = [shell, "--norc"] if shell.endswith("bash") else [shell]
+        if command is not None:
+            argv += ["-c", command]
         if terminal:
             source = (resources.files("runner.sandbox") / "terminal.py").read_text(encoding="utf-8")
             argv = [str(base_python()), "-I", "-S", "-c", source, *map(str, terminal[::-1]), *argv]
@@ -95,7 +96,9 @@ async def open_shell(
     environment = await ensure_environment(task, progress)
     shared = options.accept_shared_loopback or bool(stored and "loopback-closed" not in stored.capabilities)
     contract = await stub_contract(task, "reference", accept_shared_loopback=shared)
-    tools, notes = await run_sync(_adopt, contract, stored, options.trust_run) if stored else ([], [])
+    tools, notes = (
+        await run_sync(_copy_conditions, contract, stored, options.trust_run) if stored else ([], [])
+    )
     if stop := (await rehearse(Request(contract, task_path=task.path))).stop:
         raise Stop(stop.code, stop.message, stop.fix)  # type: ignore[arg-type]
     toolchain = await run_sync(find_tools, [*contract.tools, *tools])
@@ -108,13 +111,13 @@ async def open_shell(
         patcher = await run_sync(config.base.patcher, journal.work / "git")
         overlays = await run_sync(_overlays, task, patcher, patch, options, notes)
         await run_sync(workspace.renew, *overlays.values())
-        variables = await run_sync(_furnish, workspace, task, stored or contract)
+        variables = await run_sync(_give_agents_inputs, workspace, task, stored or contract)
         contents = " with ".join(filter(None, [f"the base of {task.spec.name}", " and ".join(overlays)]))
         yield Shell(task, workspace, variables, contents, notes)
 
 
 def _read_run(path: Path) -> tuple[Contract | None, bytes]:
-    """A run's contract and patch. None if `path` holds no run."""
+    """A run's contract and patch. The contract is None if the path holds no run."""
     with opened(path) as folder:
         if (kind := kind_of(folder)) in ("sweep", "calibration"):
             raise BadInput(f"{path} is a {kind}. Name a task, or one of the runs in it.")
@@ -133,8 +136,8 @@ async def _task_of(stored: Contract, moved: StrPath | None) -> Task:
         raise BadInput(f"{error} Name its folder or archive with --task.") from None
 
 
-def _adopt(contract: Contract, stored: Contract, trusted: bool) -> tuple[list[str], list[str]]:
-    """Give `contract` the run's conditions. Returns the run's programs that are here, and notes on what differs.
+def _copy_conditions(contract: Contract, stored: Contract, trusted: bool) -> tuple[list[str], list[str]]:
+    """Give a new contract a run's conditions. Returns the run's programs that are here, and notes on what differs.
 
     A run from elsewhere could grant its own patch access to anything, by its profile or by a program's path.
     """
@@ -169,7 +172,7 @@ def _overlays(
     return overlays
 
 
-def _furnish(workspace: Workspace, task: Task, contract: Contract) -> dict[str, str]:
+def _give_agents_inputs(workspace: Workspace, task: Task, contract: Contract) -> dict[str, str]:
     """Write what the agent was given besides the tree. Returns its variables."""
     place_files(contract.agent, workspace, {})
     (prompt := workspace.inputs / "prompt.md").write_bytes(full_prompt(task, contract).encode())

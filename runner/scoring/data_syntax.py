@@ -40,9 +40,7 @@ def _json_error(path: str, text: str) -> str | None:
     if _MAY_HOLD_COMMENTS.search(path):
         # Each comment, and then each comma before a closing bracket, gives way to its own line ends.
         for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*[\]}])"):
-            text = re.sub(
-                f"(?s){_STRING}|{extra}", lambda found: found[1] or "\n" * found[0].count("\n"), text
-            )
+            text = re.sub(f"(?s){_STRING}|{extra}", lambda found: found[1] or re.sub(".", "", found[0]), text)
     try:
         json.loads(text, parse_int=str)
     except ValueError as error:

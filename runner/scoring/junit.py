@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
-from runner.scoring.report import MAX_DEPTH, Outcome, Report, Row, report_of
+from runner.scoring.report import MAX_DEPTH, ListedTest, Outcome, Report, report_of
 
 _SUITES = ("testsuites", "testsuite")
 _FAILURES = ("failure", "error")
@@ -129,7 +129,7 @@ def read_junit(text: str, *, with_messages: bool = False) -> Report:
             messages.setdefault(case.id, message)
     # One test can have several entries (subtests, teardown, reruns), so a failure holds for its namesakes.
     rows = (
-        Row(case.id, "failed" if case.id in failed else case.outcome, messages.get(case.id, ""))
+        ListedTest(case.id, "failed" if case.id in failed else case.outcome, messages.get(case.id, ""))
         for case in collector.cases
     )
     return report_of(rows, problem)

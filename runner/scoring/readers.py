@@ -6,7 +6,7 @@ import re
 from runner.ecosystems import TEST_RUNNERS
 from runner.formats.loading import marked_encoding
 from runner.scoring.junit import read_junit
-from runner.scoring.report import MAX_REPORT_BYTES, Report, Row, report_of
+from runner.scoring.report import MAX_REPORT_BYTES, ListedTest, Report, report_of
 from runner.scoring.tap import read_tap
 
 _XML = re.compile(r"\s*<(?:\?xml|!|testsuite)")
@@ -22,6 +22,6 @@ def read_report(data: bytes, runner: str | None = None, *, with_messages: bool =
     if not text or text.isspace():
         return Report(problem="it is empty")
     if runner in TEST_RUNNERS and (read := TEST_RUNNERS[runner].read) and (results := read(text)).rows:
-        report = report_of(Row(*row) for row in results.rows)
+        report = report_of(ListedTest(*row) for row in results.rows)
         return dataclasses.replace(report, partial=report.outcomes) if results.broke_off else report
     return (read_junit if _XML.match(text) else read_tap)(text, with_messages=with_messages)

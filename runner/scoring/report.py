@@ -13,7 +13,7 @@ MAX_ID_CHARACTERS = 256 << 20
 """All ids together. A long group name is repeated in each of its ids, so a small report could fill memory."""
 
 
-class Row(NamedTuple):
+class ListedTest(NamedTuple):
     """One test as a report lists it. Its name may not be unique."""
 
     name: str
@@ -32,7 +32,7 @@ class Report:
     """What the tests that did not pass said, if the reader was asked for that. It bears on no verdict."""
 
 
-def report_of(rows: Iterable[Row], problem: str | None = None) -> Report:
+def report_of(rows: Iterable[ListedTest], problem: str | None = None) -> Report:
     outcomes: dict[str, Outcome] = {}
     messages: dict[str, str] = {}
     capacity = MAX_ID_CHARACTERS

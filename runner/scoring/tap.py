@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.scoring.report import MAX_DEPTH, Outcome, Report, Row, UniqueNames, report_of
+from runner.scoring.report import MAX_DEPTH, ListedTest, Outcome, Report, UniqueNames, report_of
 
 _POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: (.*))?", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,12})\s*(?:#.*)?", re.DOTALL)
@@ -140,7 +140,7 @@ def _adopt(parent: _Point, children: _Level | None) -> None:
         parent.outcome = "failed"
 
 
-def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[Row]:
+def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[ListedTest]:
     """`ceiling` is what a pass is worth here: nothing under a TODO, or where the plan does not add up."""
     names = UniqueNames()
     for point in level.points:
@@ -148,7 +148,7 @@ def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[Row]:
         if point.children:
             below = "skipped" if point.outcome == "skipped" else ceiling
             yield from _rows(point.children, f"{name} > ", "failed" if point.children.problem else below)
-        yield Row(name, ceiling if point.outcome == "passed" else point.outcome, point.message)
+        yield ListedTest(name, ceiling if point.outcome == "passed" else point.outcome, point.message)
 
 
 def _statements(lines: list[str]) -> Iterator[tuple[int, int, str]]:

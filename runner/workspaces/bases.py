@@ -107,17 +107,17 @@ class Base:
             raise self.damaged(path) from None
         if hashlib.sha256(blob.data).digest() != entry[1]:
             raise self.damaged(path)
-        target, mended = self.tree / path, partial_name(self.folder / "mended")
-        create_file(str(mended), blob)
-        os.utime(mended, (EPOCH, EPOCH), follow_symlinks=False)
+        target, restored = self.tree / path, partial_name(self.folder / "restored")
+        create_file(str(restored), blob)
+        os.utime(restored, (EPOCH, EPOCH), follow_symlinks=False)
         with contextlib.suppress(OSError):  # The content is right, even if the copy cannot take it.
             target.parent.mkdir(parents=True, exist_ok=True)
-            mended.replace(target)
-        remove(mended)
+            restored.replace(target)
+        remove(restored)
         return blob
 
     def clone(self, path: str, target: str) -> bool:
-        """Clone a file to `target`, unread. False unless it is large and still as it was listed."""
+        """Clone a file without reading it. Returns False unless it is large and still as it was listed."""
         if (listed := self.clonable.get(path)) is None:
             return False
         source = f"{self.folder}/tree/{path}"
@@ -140,7 +140,7 @@ class Base:
         return Patcher(self.tree / ".git", self.commit, folder)
 
     def damaged(self, path: str) -> Stop:
-        """Forget this copy, which no longer matches what was unpacked."""
+        """The stop for a copy that no longer matches what was unpacked. The copy is removed."""
         remove(self.folder)
         message = f"{path} changed in the cached copy of the base tree."
         return Stop(
@@ -149,7 +149,7 @@ class Base:
 
 
 def open_base(archive: Path, sha256: str, tree_id: str, submodules: Mapping[str, str]) -> Base:
-    """The base in `archive`, whose digest the caller has checked. Its tree id must be `tree_id`."""
+    """The unpacked copy of an archive whose digest the caller has checked. Stops if its tree has another id."""
     facts = f"{_LAYOUT} {sha256} {tree_id} {sorted(submodules.items())}"
     folder = cache_dir("bases") / (key := hashlib.sha256(facts.encode()).hexdigest()[:16])
     if not cache_hit("bases", key, (base := _intact(folder)) is not None):
@@ -235,10 +235,10 @@ def _build(
 
 
 def _clonable(tree: Path, folders: Folders) -> dict[str, int]:
-    trial = tree.with_name("clone")
-    if not clone_file(f"{tree}/.git/config", str(trial)):
+    probe = tree.with_name("clone")
+    if not clone_file(f"{tree}/.git/config", str(probe)):
         return {}
-    trial.unlink()
+    probe.unlink()
     paths = (folder + name for folder, entries in folders.items() for name in entries)
     found = ((path, os.lstat(f"{tree}/{path}")) for path in paths)
     return {

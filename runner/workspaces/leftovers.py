@@ -13,15 +13,15 @@ from runner.git.plumbing import LINK, Changes
 from runner.workspaces.bases import Base
 
 _AGENTS_FILES = (
-    *("/.claude/worktrees/", "/.claude/settings.local.json", "/.qwen/worktrees/"),
-    *("/.aider.*.history*", "/.aider.tags.cache.v*/"),
-    # opencode prepares each of its folders for plugins.
-    *(
-        "/.opencode/.gitignore",
-        "/.opencode/bun.lock",
-        "/.opencode/package.json",
-        "/.opencode/package-lock.json",
-    ),
+    "/.claude/worktrees/",
+    "/.claude/settings.local.json",
+    "/.qwen/worktrees/",
+    "/.aider.*.history*",
+    "/.aider.tags.cache.v*/",
+    # opencode prepares its folder for plugins.
+    "/.opencode/.gitignore",
+    "/.opencode/bun.lock",
+    "/.opencode/package*.json",
 )
 """What agents add to a workspace unasked. They hold for all agents, since a `command` agent can start any other."""
 

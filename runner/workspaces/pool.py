@@ -76,7 +76,7 @@ def _free_slot(pool: Path, base: Base, role: Role) -> Iterator[tuple[Path, Snaps
 
 
 def _discard(slot: Path) -> bool:
-    """Whether it is gone."""
+    """Remove a slot, and return whether it is gone."""
     with contextlib.suppress(OSError):
         remove(slot)
     return not os.path.lexists(slot)
@@ -102,7 +102,7 @@ def _give_back(tree: Tree, slot: Path) -> None:
 
 
 def _take_snapshot(slot: Path, base: Base) -> Snapshot:
-    """Empty unless the slot was filled from this very copy of the base."""
+    """A slot's snapshot, which is taken from the disk. Empty unless the slot holds this very copy of the base."""
     if not (stored := read_checked(slot / _SNAPSHOT)):
         return {}
     (slot / _SNAPSHOT).unlink()
@@ -112,14 +112,14 @@ def _take_snapshot(slot: Path, base: Base) -> Snapshot:
 
 @functools.cache
 def _ctime_sees_mapped_writes(pool: Path) -> bool:
-    """On some file systems, tmpfs among them, a write through a memory map leaves the ctime as it was.
+    """Whether a write through a memory map changes a file's ctime on the pool's file system.
 
-    There every file's content is compared instead.
+    On some, tmpfs among them, it does not. There every file's content is compared instead.
     """
     known = pool / f"mapped-writes-{pool.stat().st_dev}-{os.uname().release}"
     if not known.exists():
-        with (trial := partial_name(known)).open("x+b", buffering=0) as file:
-            trial.unlink()
+        with (probe := partial_name(known)).open("x+b", buffering=0) as file:
+            probe.unlink()
             file.write(b"a")
             before = os.fstat(file.fileno()).st_ctime_ns
             time.sleep(0.02)

@@ -10,7 +10,7 @@ from runner.git.plumbing import LINK, Blob, Changes, git
 def moved(
     changes: Changes, old: Mapping[str, Blob | None], new: Mapping[str, Blob | None], scratch: Path
 ) -> Changes:
-    """`changes` to the files in `old`, as changes to those in `new`. Where both alter a line, `changes` stand."""
+    """Changes that were made to one version of some files, as changes to another. In a conflict the changes win."""
     result = dict(changes)
     for path in changes.keys() & old.keys():
         blob, before, after = changes[path], old[path], new[path]

@@ -51,7 +51,7 @@ class Tree:
         return drift
 
     def reset(self, drift: Drift | None = None) -> None:
-        """Make the tree its base again. `drift` must be current: no process may have run since."""
+        """Make the tree its base again. A drift that is given must be current: no process may have run since."""
         try:
             self._undo(self.drift() if drift is None else drift)
         except OSError:  # Whatever was done to the tree, a new copy is free of it.
@@ -60,7 +60,7 @@ class Tree:
         self.wait_for_tick()
 
     def write(self, changes: Changes, *, old: bool = False) -> None:
-        """Lay changes over the tree, following no link. `old` gives them the base's time."""
+        """Lay changes over the tree, following no link. With `old=True` the files get the base's time."""
         self.pristine = False
         folders = {""}
         for path, blob in sorted(changes.items(), key=lambda change: change[1] is not None):
@@ -97,7 +97,7 @@ class Tree:
             remove((self._top + path).rstrip("/"))
         # Folders come first, since a file that is made in one inherits its default ACL.
         for folder in reversed(drift.folders):
-            self._renew(folder, drift)
+            self._remake_folder(folder, drift)
         for path in drift.changed:
             self._restore(path)
         touched = (path.rstrip("/").rpartition("/") for path in (*drift.changed, *drift.folders) if path)
@@ -110,6 +110,7 @@ class Tree:
         self._restore("")
 
     def _real_folder(self, folder: str, known: set[str], *, make: bool) -> bool:
+        """Whether a path is a folder with no link on the way to it. With `make=True` it is made one."""
         if folder in known:
             return True
         if not self._real_folder(folder.rpartition("/")[0], known, make=make):
@@ -141,7 +142,7 @@ class Tree:
                 drift.added += [folder + name for name in present - entries.keys()]
             for name, (mode, digest) in entries.items():
                 if name not in present:
-                    drift.changed[folder + name + ("/" if mode == FOLDER else "")] = None
+                    drift.changed[_drift_path(folder, name, mode)] = None
                 elif mode == FOLDER:
                     subfolders.append(f"{folder}{name}/")
                 else:
@@ -176,20 +177,20 @@ class Tree:
         os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
         self.snapshot[folder][name] = signature(os.lstat(target))
 
-    def _renew(self, folder: str, drift: Drift) -> None:
+    def _remake_folder(self, folder: str, drift: Drift) -> None:
         """Move a folder's entries into a new one, shedding whatever attributes or rights it was given."""
         old, new = (self._top + folder).rstrip("/"), str(self.path.with_name("renewed"))
         os.mkdir(new)
         entries = {
-            name: entry
-            for name, entry in self.base.folders[folder].items()
-            if folder + name + "/" * (entry[0] == FOLDER) not in drift.changed
+            name: mode
+            for name, (mode, _) in self.base.folders[folder].items()
+            if _drift_path(folder, name, mode) not in drift.changed
         }
         for name in entries:
             os.rename(f"{old}/{name}", f"{new}/{name}")
         os.rmdir(old)
         os.rename(new, old)
-        for name, (mode, _) in entries.items():
+        for name, mode in entries.items():
             if mode == FOLDER:
                 self._record_folder(f"{folder}{name}/")
             else:
@@ -209,6 +210,10 @@ def usable_folder(status: os.stat_result) -> bool:
 
 def signature(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_ctime_ns, status.st_size, status.st_mode
+
+
+def _drift_path(folder: str, name: str, mode: int) -> str:
+    return f"{folder}{name}/" if mode == FOLDER else folder + name
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -48,7 +48,7 @@ class UniformTree(Tree):
         return [(folder, name) for folder, each in folders for name in each if each[name][0] != FOLDER]
 
     def _relink(self, drift: Drift, kept: Path) -> bool:
-        """False if a file cannot be made as it was."""
+        """Link every file into new folders from its second name. Returns False if one cannot be made as it was."""
         lost = tuple(path for path in drift.changed if not path or path.endswith("/"))
         snapshot: Snapshot = {folder: {} for folder in self.base.folders}
         remove(self.path)
@@ -56,7 +56,7 @@ class UniformTree(Tree):
             os.mkdir(self._top + folder)
         for number, (folder, name) in enumerate(self._files()):
             source, path = f"{kept}/{number}", folder + name
-            if (path in drift.changed or path.startswith(lost)) and not self._mend(source, path):
+            if (path in drift.changed or path.startswith(lost)) and not self._restore_inode(source, path):
                 return False
             os.link(source, target := self._top + path, follow_symlinks=False)
             os.utime(target, (EPOCH, EPOCH), follow_symlinks=False)
@@ -68,14 +68,14 @@ class UniformTree(Tree):
             self._record_folder(folder)
         return True
 
-    def _mend(self, kept: str, path: str) -> bool:
-        """Give a file its content and mode again, in its own inode. False if it carries anything else."""
+    def _restore_inode(self, kept: str, path: str) -> bool:
+        """Give a file its content and mode again, in its own inode. Returns False if it carries anything else."""
         blob, status = self.base.stored(path), os.lstat(kept)
         if blob.mode == LINK or not stat.S_ISREG(status.st_mode):
             return blob.mode == LINK
         os.chmod(kept, 0o755 if blob.mode == EXECUTABLE else 0o644)
         with open(kept, "r+b") as file:
-            if _is_marked(file.fileno()):
+            if _has_attributes(file.fileno()):
                 return False
             if file.read(len(blob.data) + 1) != blob.data:
                 file.seek(0)
@@ -85,7 +85,7 @@ class UniformTree(Tree):
         return True
 
 
-def _is_marked(descriptor: int) -> bool:
+def _has_attributes(descriptor: int) -> bool:
     """Whether a file has an ACL, an extended attribute or a flag. The system's own labels do not count."""
     names, flags = [], 0
     if sys.platform == "linux":
