@@ -48,7 +48,9 @@ async def rescore_runs(
     if out and any(out.is_relative_to(folder) for folder in (top, *runs)):
         raise BadInput(f"The output {out} lies inside what is audited. Name a folder outside it.")
     given = [await open_task(name) for name in tasks]
-    requests = [await _request(folder, given, out and out / folder.relative_to(top)) for folder in patched]
+    requests = [
+        await rescore_request(folder, given, out and out / folder.relative_to(top)) for folder in patched
+    ]
     rescores = []
     for number, (folder, request) in enumerate(zip(patched, requests, strict=True), 1):
         progress(f"Rescoring {number:,} of {len(patched):,}")
@@ -56,7 +58,7 @@ async def rescore_runs(
     return rescores
 
 
-async def _request(folder: Path, given: Sequence[Task], out: Path | None) -> Request:
+async def rescore_request(folder: Path, given: Sequence[Task], out: Path | None) -> Request:
     """The stored patch, claim and limits, under this machine's tools and the shipped profiles.
 
     A stored profile is not reused, since a run from elsewhere could grant its own patch access to anything.

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from anyio.to_thread import run_sync
 
+from runner.agents import AGENTS
 from runner.attempt.locking import lock_contracts
 from runner.attempt.use_cases import check
 from runner.comparison.agents import is_built_in, ranking_warnings, read_agents, with_conditions_of
@@ -26,6 +27,7 @@ from runner.formats.plan import MAX_NAME_BYTES, PlanAgent
 from runner.formats.sweep import CheckedPlan, PlannedAgent, sweep_in
 from runner.formats.sweep_options import CompareOptions, SharedAgentOptions
 from runner.freezing.bundled import DEFAULT_TASK, open_task
+from runner.providers import model_source
 from runner.sweeps.costs import require_known_prices
 from runner.sweeps.extending import changes_since, latest_contracts, lock_as_pinned
 from runner.sweeps.plans import PlanLimits, check_plan, read_template
@@ -177,6 +179,7 @@ class _Chooser:
             found = await check(contract, 1, explore=True, task=None)
             if stop := found.stop:
                 raise Stop(stop.code, stop.message, stop.fix)  # type: ignore[arg-type]
+            _require_context(contract)
         for warning in found.warnings:
             self.warn(f"{name}: {warning}")
 
@@ -351,6 +354,19 @@ class _Chooser:
         if len(new.encode()) > MAX_NAME_BYTES:
             raise BadInput("It has changed, and its id is too long for a version. Give it a shorter name.")
         return new
+
+
+def _require_context(contract: Contract) -> None:
+    """Stop before mining if the agent's first request would not fit the model's context, as every attempt would."""
+    agent, model = contract.agent, contract.model
+    opening = AGENTS[agent.name].opening_tokens(agent.options)
+    if model and model.context_length and opening and model.context_length < opening:
+        raise Stop(
+            "context-too-small",
+            f"The context of {model.name} is {model.context_length:,} tokens, and {agent.name} opens with about "
+            f"{opening:,}.",
+            model_source(model.provider).context_fix(model, opening),
+        )
 
 
 @contextlib.contextmanager

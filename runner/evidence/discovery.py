@@ -33,7 +33,8 @@ def find_folders(folder: Path, depth: int = 0) -> Iterator[tuple[Kind, Path]]:
     if kind:
         yield kind, folder
     if kind == "sweep":
-        yield from (("run", run) for run in subfolders(folder / sweep.RUNS))
+        for parent in (folder / sweep.RUNS, *subfolders(folder / sweep.REJUDGED)):
+            yield from (("run", run) for run in subfolders(parent))
     elif kind is None and depth < _MAX_DEPTH:
         for child in subfolders(folder):
             yield from find_folders(child, depth + 1)

@@ -107,7 +107,9 @@ def _require_intact(findings: list[Finding], part: str = "It") -> None:
 def _add_run(sources: Sources, copies: Interner, folder: Path, shown: Path, reviewed: Path) -> None:
     result, contract = read_audited(folder)
     known = sources.runs.get(result.run_id)
-    if known and known.result != result:
+    if known and known.result.protocol > result.protocol:
+        return  # A sweep has judged it again, and that copy stands for it.
+    if known and known.result.protocol == result.protocol and known.result != result:
         raise BadInput(f"It has the id of {known.shown.name}, and another result.")
     reviews = list(known.reviews) if known else []
     try:

@@ -8,6 +8,7 @@ calibration/TASK/              sealed; the controls' runs, and
   status.json                  `TaskCalibration`
 runs/TASK--AGENT--N/           one sealed run for each attempt that was made
 runs/TASK--AGENT--N.R/         its Rth replacement
+rejudged/P/TASK--AGENT--N/     a sealed copy of a run of an earlier protocol, with the verdict of protocol P
 """
 
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from runner.formats.base import Positive, Record, Sha256, Stored
+from runner.formats.base import PROTOCOL, Positive, Record, Sha256, Stored
 from runner.formats.contract import LockOptions
 from runner.formats.loading import load_json
 from runner.formats.plan import Name, PlanAgent
@@ -28,6 +29,7 @@ CONTRACTS = "contracts"
 CALIBRATION = "calibration"
 STATUS_FILE = "status.json"
 RUNS = "runs"
+REJUDGED = "rejudged"
 
 CalibrationStatus = Literal["passed", "failed", "not-run"]
 
@@ -125,6 +127,11 @@ class TaskCalibration(Stored):
 
 def is_sweep(folder: Path) -> bool:
     return (folder / PLAN / SWEEP_FILE).is_file()
+
+
+def rejudged_path(run: Path) -> Path:
+    """Where a sweep keeps the copy of one of its runs that this release's protocol has judged."""
+    return run.parents[1] / REJUDGED / str(PROTOCOL) / run.name
 
 
 def plan_folder(sweep: Path, extension: int) -> Path:

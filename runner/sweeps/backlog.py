@@ -9,7 +9,7 @@ from runner.errors import Stop
 from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.runs import read_result
 from runner.formats.result import LedgerRecord, RunResult
-from runner.formats.sweep import Cell, Sweep
+from runner.formats.sweep import Cell, Sweep, rejudged_path
 from runner.sweeps.folder import OpenSweep
 from runner.sweeps.progress import Counts, Summary
 from runner.workers.requests import Reply
@@ -150,7 +150,7 @@ class Backlog:
             result = read_result(out)
             if unfinished:
                 self._ledger.finish(result.run_id, result.outcome)
-            return Reply.of(result)
+            return Reply.of(read_result(rejudged_path(out)) if rejudged_path(out).exists() else result)
         if entry and unfinished:
             return Reply.of(self._seal_orphan(pending, entry))
         return Reply() if entry else None

@@ -15,6 +15,7 @@ from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.folder import check_folder
 from runner.sweeps.plans import PlanLimits, read_plan, worst_case_seconds
 from runner.sweeps.progress import Summary
+from runner.sweeps.rejudging import outdated_runs
 from runner.sweeps.session import SweepFrontend, open_session
 
 
@@ -26,6 +27,8 @@ class Preview(CheckedPlan, Stored):
     resumes: bool
     sealed: int
     """The runs that the folder holds already."""
+    outdated: int
+    """Those of them that an earlier protocol judged. Their patches are judged again before another attempt is made."""
     jobs: int
     per_server: int
     worst_case_seconds: int
@@ -63,6 +66,7 @@ async def preview_sweep(
         out=str(out),
         resumes=resumes,
         sealed=await run_sync(sealed_runs, out),
+        outdated=len(await run_sync(outdated_runs, out)),
         jobs=jobs,
         per_server=per_server,
         worst_case_seconds=worst_case_seconds(largest, jobs, per_server),

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from runner.formats.base import digest_of
 from runner.formats.loading import load_json
+from runner.formats.result import RunResult
 from runner.formats.sweep import CALIBRATION, STATUS_FILE, Cell, CheckedPlan, PlannedTask, TaskCalibration
 from runner.formats.sweep_options import SweepOptions
 from runner.host.waiting import unless_interrupted
@@ -18,6 +19,7 @@ from runner.sweeps.backlog import Backlog, PendingAttempt
 from runner.sweeps.costs import require_prices
 from runner.sweeps.folder import OpenSweep, lock_plan, open_sweep
 from runner.sweeps.progress import Summary, TimeEstimate
+from runner.sweeps.rejudging import outdated_runs, rejudge
 from runner.sweeps.session import Session
 from runner.sweeps.spending import AttemptAccount, Spending
 from runner.workers.pool import Worker, server_key
@@ -43,6 +45,14 @@ async def run_sweep(
         return Summary(state="interrupted", planned=checked.planned, remaining=checked.planned)
     async with open_sweep(folder, checked, locked[0], options.extend) as sweep:
         backlog = await run_sync(Backlog, sweep, only)
+        if backlog.summary.remaining and (outdated := await run_sync(outdated_runs, folder)):
+
+            def on_judged(run: Path, result: RunResult) -> None:
+                event = {"event": "run-rejudged", "run": str(run), "outcome": result.outcome}
+                session.listener(event, backlog.summary)
+
+            await unless_interrupted(lambda: rejudge(sweep, outdated, on_judged), session.interrupt)
+            backlog = await run_sync(Backlog, sweep, only)
         return await _Dispatcher(sweep, backlog, options, session).run()
 
 

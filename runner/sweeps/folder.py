@@ -20,6 +20,7 @@ from runner.formats.loading import dump_json, dump_toml
 from runner.formats.sweep import (
     CALIBRATION,
     CONTRACTS,
+    REJUDGED,
     RUNS,
     SWEEP_FILE,
     Cell,
@@ -108,7 +109,7 @@ async def open_sweep(
         if plan is None or differences(plan, checked):
             plan = await run_sync(_seal_plan, folder, checked, locked, plan)
         await await_seals([marker.parent for marker in folder.glob(f"{RUNS}/[!.]*/{UNSEALED}")])
-        for pattern in (".*.partial", "*/.*.partial"):
+        for pattern in (".*.partial", "*/.*.partial", f"{REJUDGED}/*/.*.partial"):
             for leftover in list(folder.glob(pattern)):
                 await run_sync(remove, leftover)
         for name in (RUNS, CALIBRATION):

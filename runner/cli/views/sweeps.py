@@ -16,6 +16,7 @@ from runner.cli.views.output import (
     print_table,
     status,
 )
+from runner.formats.base import PROTOCOL
 from runner.formats.model import DEFAULT_MODEL
 from runner.formats.review import TaskSummary
 from runner.formats.text import dollars, listed, one_line
@@ -48,6 +49,10 @@ def event_line(event: Mapping[str, Any]) -> Text | None:
             return plain(f"Calibrated {event['task']}")
         case "task-calibrated":
             return plain(f"{event['task']} failed calibration: {'; '.join(event['surprises'])}", "red")
+        case "run-rejudged":
+            return status(event["outcome"]) + plain(
+                f" under protocol {PROTOCOL}: {Path(event['run']).name}", "default"
+            )
         case "worker-checking":
             return plain(f"Building environments and checking contracts on {event['worker']}")
         case "worker-refused":
@@ -161,6 +166,12 @@ def show_plan(preview: Preview, most_tasks: int | None = None) -> None:
     if preview.sealed:
         print_result(
             f"Made already, and not run again: {preview.sealed:,}. The worst case is of the whole plan."
+        )
+    if preview.outdated:
+        print_result(
+            f"Runs of an earlier protocol: {preview.outdated:,}. Before any further attempt, their patches are "
+            f"judged by protocol {PROTOCOL}, which asks no model.",
+            "yellow",
         )
     limits = f"--jobs {preview.jobs} and --per-server {preview.per_server}"
     print_result(f"Worst case: {clock(preview.worst_case_seconds)}, with {limits}.")
