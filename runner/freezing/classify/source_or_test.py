@@ -12,7 +12,8 @@ from runner.ecosystems.project import folders_above
 
 _SUITE = re.compile(r"(^|/)(tests|__tests__)/$")
 _AWAITS_TESTS = re.compile(r"/(conftest|tests)\.\w+$")
-_TESTISH = re.compile(r"test|spec|mock")
+_TESTISH = re.compile(r"(?:(?<![a-z])|conf)(test|testing|testdata|spec|mock)s?(?![a-z])")
+"""A file that imports one which is named like a test holds such a word. The others need no parsing."""
 
 
 def shipped_code(imports: Imports, is_named_test: Callable[[str], bool]) -> list[str]:
@@ -69,9 +70,14 @@ def unnamed_tests(imports: Imports, is_test: Callable[[str], bool]) -> list[str]
     }
     if not found:
         return []
-    stems = re.compile("|".join({re.escape(posixpath.basename(path).partition(".")[0]) for path in found}))
-    others = (path for path in sources if path not in found and stems.search(tree.text(path)))
-    return sorted(found - imports.entry_points().union(*map(imports.of, others)))
+    texts = {path: tree.text(path) for path in sources if path not in found}
+
+    def is_loaded(path: str) -> bool:
+        """Only files that name it are parsed, and only until one is found that loads it."""
+        stem = posixpath.basename(path).partition(".")[0]
+        return any(stem in text and path in imports.of(other) for other, text in texts.items())
+
+    return sorted(path for path in found - imports.entry_points() if not is_loaded(path))
 
 
 def top_folders(paths: Collection[str]) -> set[str]:
