@@ -13,7 +13,7 @@ from runner.formats.model import ModelPin
 _PROGRAM = ".replay/baseline.py"
 
 
-class Options(Record):
+class BaselineOptions(Record):
     rounds: Annotated[Positive, Field(le=100)] = 4
     """How many edits it asks for at most."""
     reads: Annotated[int, Field(ge=0, le=100, strict=True)] = 0
@@ -21,7 +21,7 @@ class Options(Record):
 
 
 class Baseline(Agent):
-    options = Options
+    options = BaselineOptions
     takes_args = False
     wanted_context = 32_768
 
@@ -31,7 +31,7 @@ class Baseline(Agent):
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model
         assert model is not None
-        settings = Options.model_validate(context.options).model_dump() | {
+        settings = BaselineOptions.model_validate(context.options).model_dump() | {
             "ollama_api": model.asks_context,
             "context_length": model.context_length,
             "token_limit_key": model.chat_token_limit,

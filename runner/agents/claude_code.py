@@ -22,17 +22,17 @@ _TIMEOUT_VARIABLES = (
 )
 
 
-class Options(Record):
+class ClaudeCodeOptions(Record):
     bare: StrictBool = True
     """Start it with `--bare`: few tools, and no CLAUDE.md, skills or MCP servers."""
 
 
 class ClaudeCode(Agent):
-    options = Options
+    options = ClaudeCodeOptions
     tools = ("claude",)
 
     def opening_tokens(self, options: Mapping[str, object]) -> int:
-        return 1200 if Options.model_validate(options).bare else 13_000
+        return 1200 if ClaudeCodeOptions.model_validate(options).bare else 13_000
 
     def new_options(self, model: ModelPin | None) -> dict[str, JsonValue]:
         return {"bare": False}
@@ -56,7 +56,11 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_TMPDIR": str(context.temp or context.home),
             **_context_variables(model.context_length),
         }
-        bare = ["--bare", "--strict-mcp-config"] if Options.model_validate(context.options).bare else []
+        bare = (
+            ["--bare", "--strict-mcp-config"]
+            if ClaudeCodeOptions.model_validate(context.options).bare
+            else []
+        )
         flags = ["--print", *bare, "--verbose", "--output-format", "stream-json", "--model", model.name]
         flags += ["--dangerously-skip-permissions", "--no-session-persistence", *context.args]
         return Invocation([str(context.programs["claude"]), *flags], env=env, stdin=context.prompt.encode())

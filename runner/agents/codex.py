@@ -25,13 +25,13 @@ _FEATURES_OFF = (
 )
 
 
-class Options(Record):
+class CodexOptions(Record):
     trust: StrictBool = False
     """Trust the workspace, so that its own .codex/config.toml is read."""
 
 
 class Codex(Agent):
-    options = Options
+    options = CodexOptions
     tools = ("codex",)
 
     def opening_tokens(self, options: Mapping[str, object]) -> int:
@@ -45,7 +45,7 @@ class Codex(Agent):
         flags = ["--json", "--strict-config", "--ephemeral"]
         # Its own sandbox cannot nest in ours: every tool call would fail, and it would still exit 0.
         flags += ["--sandbox", "danger-full-access"]
-        if Options.model_validate(context.options).trust:
+        if CodexOptions.model_validate(context.options).trust:
             # The workspace's settings outrank those of the home, and may name another model.
             flags += ["--trust", "--model", context.model.name]
         source = f"~/{_CONFIG}"

@@ -25,12 +25,12 @@ model:
 """
 
 
-class Options(Record):
+class MiniSweAgentOptions(Record):
     api: Literal["chat", "messages"] = "chat"
 
 
 class MiniSweAgent(Agent):
-    options = Options
+    options = MiniSweAgentOptions
     tools = ("mini",)
 
     def opening_tokens(self, options: Mapping[str, object]) -> int:
@@ -43,7 +43,7 @@ class MiniSweAgent(Agent):
     def invocation(self, context: AgentContext) -> Invocation:
         model = context.model
         assert model is not None
-        chat = Options.model_validate(context.options).api == "chat"
+        chat = MiniSweAgentOptions.model_validate(context.options).api == "chat"
         settings = _SETTINGS.format(
             task=_quoted(context.prompt),
             model=_quoted(f"{'openai' if chat else 'anthropic'}/{model.name}"),

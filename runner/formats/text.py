@@ -1,10 +1,12 @@
 """Text from patches, tests and models, made fit to show."""
 
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
+from runner.formats.lenient import Json, mapping, string
 from runner.formats.loading import printable
 
 # Controls, and the marks that reorder text so that a diff reads differently from how it runs.
@@ -41,3 +43,10 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:,.{1 - math.floor(math.log10(amount)) if 0 < amount < 0.1 else 2}f}"
+
+
+def call_words(call: Json) -> str:
+    """A tool call in `trajectory.json`, as its name and the values of its arguments."""
+    values = mapping(call.get("arguments")).values()
+    words = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
+    return f"{string(call.get('function_name'))}: {' '.join(words)}"

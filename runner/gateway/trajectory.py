@@ -7,7 +7,7 @@ from runner.errors import BadInput
 from runner.formats.lenient import Json, mappings
 from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage
-from runner.formats.steps import call_words
+from runner.formats.text import call_words
 from runner.gateway.exchange import MAX_KEPT_CHARACTERS, Exchange
 from runner.gateway.wires.forms import Call, Turn
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
-from runner.formats.steps import call_words
+from runner.formats.text import call_words
 from runner.reports.paths import hide_sandbox_paths
 
 _MAX_STEP_TEXT = 4000

@@ -57,8 +57,9 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]])
         box=box.SIMPLE_HEAD if headers else None, show_header=bool(headers), pad_edge=False, show_edge=False
     )
     rows = list(rows)
-    columns = max(map(len, rows), default=0)
-    for header in headers or [""] * columns:
+    if not headers:
+        headers = ["" for _ in max(rows, key=len, default=())]
+    for header in headers:
         table.add_column(plain(header), overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
