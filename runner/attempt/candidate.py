@@ -19,6 +19,7 @@ from runner.errors import Stop, ungrouped
 from runner.evidence.runs import PROMPT
 from runner.formats.model import Usage
 from runner.host.files import write_atomic
+from runner.host.output import log_tail
 from runner.host.programs import base_python
 from runner.providers import model_source
 from runner.providers.pinning import recheck_model
@@ -26,7 +27,7 @@ from runner.sandbox.listener import GatewayListener, open_listener
 from runner.sandbox.process import Exit, limit_reason
 from runner.tasks.folder import Task
 from runner.tasks.prompt import full_prompt, shown_test_command
-from runner.workspaces.workspace import Workspace, log_tail
+from runner.workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
     from runner.gateway import Gateway

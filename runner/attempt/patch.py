@@ -9,6 +9,7 @@ from runner.attempt.state import Attempt
 from runner.evidence.runs import EVIDENCE, PATCH
 from runner.formats.loading import printable
 from runner.formats.result import PatchRecord
+from runner.formats.text import listed
 from runner.git.patches import Patcher, PatchError, PatchTooLarge
 from runner.host.files import write_atomic
 from runner.sandbox.process import MB
@@ -50,9 +51,8 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
             patch = b""
             attempt.result.reasons.append(f"patch_mb: the patch passed the limit of {max_bytes // MB}")
     if strays := edits.strays:
-        more = f", and {len(strays) - 10:,} more" if strays[10:] else ""
         attempt.result.notes.append(
-            f"A patch cannot hold a nested .git, a pipe or a socket. Left out: {', '.join(strays[:10])}{more}."
+            f"A patch cannot hold a nested .git, a pipe or a socket. Left out: {listed(strays, 10)}."
         )
     write_atomic(attempt.out / PATCH, patch)
     if claim is not None:

@@ -11,13 +11,13 @@ from anyio.abc import ByteStream
 from anyio.to_thread import run_sync
 
 from runner.errors import Stop
+from runner.host.output import log_tail
 from runner.host.programs import base_python, run_program
 from runner.sandbox.backend import RUN_DOCTOR, Backend, Launch
 from runner.sandbox.grants import LaunchPaths, shipped_profile
 from runner.sandbox.listener import open_listener
 from runner.sandbox.process import run_confined
 from runner.tools.pinning import find_tools
-from runner.workspaces.workspace import log_tail
 
 _SECONDS = 60
 _CONNECT = "import socket, sys; assert socket.create_connection(('127.0.0.1', int(sys.argv[1]))).recv(1)"

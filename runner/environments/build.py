@@ -30,10 +30,11 @@ from runner.git.plumbing import FILE, Blob, Changes, read_blob
 from runner.host.files import locked, remove, write_atomic
 from runner.host.folders import cache_dir
 from runner.host.log import cache_hit
+from runner.host.output import log_end, log_tail
 from runner.host.waiting import Progress, hold_lock, in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.workspaces.bases import project_of
-from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_end, log_tail, open_workspace
+from runner.workspaces.workspace import Workspace, WorkspaceConfig, open_workspace
 
 SETUP_SECONDS = 3600
 _UNREACHABLE = re.compile(

@@ -8,13 +8,14 @@ from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
 from runner.formats.review import NO_TEST_RUN, UNFINISHED_SUITE, Concern, Fairness
 from runner.host.files import write_atomic
+from runner.host.output import log_tail
 from runner.host.waiting import Progress, in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.other_suites import unrequired_suites
 from runner.scoring.whole_suite import WholeSuite, unfinished_message
 from runner.tasks.folder import Task
 from runner.workspaces.bases import project_of
-from runner.workspaces.workspace import log_tail, open_workspace
+from runner.workspaces.workspace import open_workspace
 
 
 async def check_whole_suite(task: Task, environment: Environment, progress: Progress) -> None:

@@ -12,12 +12,13 @@ from runner.formats.result import RunResult
 from runner.formats.task import PROMPT, REFERENCE
 from runner.formats.text import dollars, one_line, visible
 from runner.host.digests import file_sha256
+from runner.host.output import as_text, log_end
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
 from runner.reports.model import RunRow, TaskRow
 from runner.reports.paths import hide_sandbox_paths, path_hider
 from runner.reports.sharing import shareable_reason
-from runner.reports.steps import as_text, clip, log_end, read_document, read_steps, shown_steps
+from runner.reports.steps import clip, read_document, read_steps, shown_steps
 from runner.reports.tables import CONCERNS
 from runner.tasks.folder import find_task
 

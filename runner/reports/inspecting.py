@@ -13,9 +13,10 @@ from runner.formats.contract import Contract
 from runner.formats.lenient import parsed
 from runner.formats.loading import load_toml, printable
 from runner.formats.result import RunResult
+from runner.host.output import log_end
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
-from runner.reports.steps import clip, last_words, log_end, read_steps
+from runner.reports.steps import clip, last_words, read_steps
 
 _MAX_MESSAGES = 100
 _MAX_MESSAGE = 600

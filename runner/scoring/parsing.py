@@ -21,10 +21,11 @@ from runner.ecosystems.paths import TEST_DATA_FOLDERS, is_in_side_folder, lies_i
 from runner.ecosystems.project import folders_above
 from runner.formats.task import Tests
 from runner.git.plumbing import LINK, Changes
+from runner.host.output import log_end
 from runner.scoring import data_syntax
 from runner.scoring.build_errors import compiler_errors
 from runner.workspaces.bases import Base, project_of
-from runner.workspaces.workspace import Workspace, log_end
+from runner.workspaces.workspace import Workspace
 
 _SECONDS_FOR_A_FILE = 60
 _MAX_MESSAGE = 300

@@ -21,6 +21,7 @@ from runner.formats.command_output import error_lines
 from runner.formats.task import Scope, Tests
 from runner.freezing.validate.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
+from runner.host.output import log_end
 from runner.host.waiting import in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.report import Report
@@ -28,7 +29,7 @@ from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import narrowed
 from runner.scoring.suites import SuiteRun, hang_limit, run_suite
 from runner.workspaces.bases import project_of
-from runner.workspaces.workspace import Workspace, WorkspaceConfig, log_end, open_workspace
+from runner.workspaces.workspace import Workspace, WorkspaceConfig, open_workspace
 
 _MAX_LEFT_OUT = 6
 _RUNNING = "running"
