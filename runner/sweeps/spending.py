@@ -50,7 +50,8 @@ class AttemptAccount:
         self._spending = spending
 
     async def admit(self) -> None:
-        if self._spending.is_at_cap:
+        cap = self._spending.cap
+        if cap is not None and self._spending.total > cap:
             raise cap_reached()
 
     def record(self, usage: Usage) -> None:

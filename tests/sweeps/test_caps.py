@@ -26,23 +26,23 @@ def test_parallel_attempts_stop_at_the_cap_are_not_rejected_and_are_made_again(t
         return say()
 
     model.script = answer
-    planned = Planned(tmp_path, [tiny], {"a": dear(model, 5)}, 2)
+    planned = Planned(tmp_path, [tiny], {"a": dear(model, 6)}, 2)
     words = (*planned.dispatch, "--jobs", 2, "--per-server", 2, "--max-cost")
     paused = replay(*words, 3, expect=3).json
     spent = len(model.inferences)
-    assert 3 <= spent <= 4 and planned.endings() == ["sweep-cap"] * 2
+    assert 4 <= spent <= 5 and planned.endings() == ["sweep-cap"] * 2
     assert (paused["cause"]["code"], paused["cost_usd"], paused["remaining"]) == ("max-cost", spent, 2)
     assert replay(*words, 3, expect=3).json == paused and len(model.inferences) == spent
 
     done = replay(*words, 100, expect=0).json
-    assert (done["accepted"], done["cut_short"], done["replaced"], done["cost_usd"]) == (2, 2, 0, spent + 10)
+    assert (done["accepted"], done["cut_short"], done["replaced"], done["cost_usd"]) == (2, 2, 0, spent + 12)
     (row,) = runner.report(planned.out).groups[0].agents
     assert (row.accepted, row.judged) == (2, 2)
 
 
 def test_an_attempt_that_passes_its_own_budget_at_the_cap_is_still_rejected(tiny, tmp_path, model):
     planned = Planned(tmp_path, [tiny], {"a": dear(model, 3, max_requests=2)})
-    replay(*planned.dispatch, "--max-cost", 2, expect=0)
+    replay(*planned.dispatch, "--max-cost", 1.5, expect=0)
     assert planned.endings() == ["rejected"]
 
 

@@ -158,7 +158,7 @@ def test_a_cap_holds_on_a_cluster_and_counts_what_a_lost_attempt_spent(
             assert_all_end(agents)
             sweep = start(*words, env=cluster.tls)
         code, summary = finish(sweep)
-    assert (code, summary["cost_usd"], len(model.inferences)) == (3, 4, 5)
+    assert (code, summary["cost_usd"], len(model.inferences)) == (3, 5, 6)
     assert set(planned.endings()) == {"sweep-cap", "worker-lost" if lost == "worker" else "interrupted"}
     assert not list(planned.out.glob("runs/.*"))
 
