@@ -16,7 +16,7 @@ from runner.attempt.locking import (
 )
 from runner.attempt.state import Request
 from runner.attempt.supervisor import run_attempt
-from runner.errors import Stop
+from runner.errors import BadInput, Refused, Stop
 from runner.evidence.archives import cached
 from runner.evidence.events import Observer
 from runner.evidence.journal import scratch_journal
@@ -27,10 +27,11 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import StrPath, optional_path, user_path
 from runner.formats.result import Authority, Identities, ProbeTotals, RunResult, StopRecord
 from runner.freezing.bundled import open_task
+from runner.freezing.prepare import unknown_leaks
 from runner.host.files import require_new
 from runner.host.waiting import in_thread
 from runner.providers.pinning import check_account
-from runner.tasks.folder import Task
+from runner.tasks.folder import Task, read_task
 
 
 class Readiness(Stored):
@@ -63,7 +64,26 @@ async def contract_request(
     """The request to run a contract's agent. `task` is where the task is, if it has moved."""
     locked = contract if isinstance(contract, Contract) else read_contract(user_path(contract))
     moved = await run_sync(cached, user_path(task)) if task else None
-    return Request(locked, optional_path(out), attempt, explore, moved)
+    request = Request(locked, optional_path(out), attempt, explore, moved)
+    if request.model:
+        await run_sync(_refuse_new_leaks, request)
+    return request
+
+
+def _refuse_new_leaks(request: Request) -> None:
+    """Search this machine's libraries again, since a copy of the fix may have been installed after `lock`."""
+    try:
+        task = read_task(request.task_folder)
+        task.check_files()
+        found = unknown_leaks(task) if task.spec.digest == request.contract.task.digest else []
+    except (BadInput, Stop):
+        return  # The stages meet the same fault, and record it as a stop.
+    if leaks := [leak for leak in found if leak not in request.contract.accepted_leaks]:
+        raise Refused(
+            "leak",
+            f"On this machine the agent could read the answer to {task.spec.name}: {'; '.join(leaks[:10])}. "
+            "Remove the copy, freeze the task again to mask it, or lock a new contract with --accept-leak.",
+        )
 
 
 async def stub_request(

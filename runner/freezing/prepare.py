@@ -8,7 +8,12 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.environments.build import rebuild_environment
-from runner.environments.store import intact_environment, provide_runtimes, unbuilt_environment
+from runner.environments.store import (
+    find_environment,
+    intact_environment,
+    provide_runtimes,
+    unbuilt_environment,
+)
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
@@ -60,10 +65,11 @@ async def ensure_environment(task: Task, progress: Progress = no_progress) -> En
 
 async def prepare(task: Task, out: Path, progress: Progress = no_progress) -> FixtureManifest:
     require_new(out)
-    return await run_sync(_write_fixture, task, await ensure_environment(task, progress), out)
+    await ensure_environment(task, progress)
+    return await run_sync(_write_fixture, task, out)
 
 
-def _write_fixture(task: Task, environment: Environment, out: Path) -> FixtureManifest:
+def _write_fixture(task: Task, out: Path) -> FixtureManifest:
     base, spec = task.base(), task.spec
     manifest = FixtureManifest(
         task=spec.name,
@@ -72,7 +78,7 @@ def _write_fixture(task: Task, environment: Environment, out: Path) -> FixtureMa
         commit=base.commit,
         tree=spec.tree.id,
         files={path: entry[1].hex() for path in base.files() if (entry := base.entry(path))},
-        unmasked_leaks=unknown_leaks(task, environment),
+        unmasked_leaks=unknown_leaks(task),
     )
     with new_folder(out) as folder:
         shutil.copytree(base.tree, folder / manifest.repository, symlinks=True)
@@ -82,20 +88,17 @@ def _write_fixture(task: Task, environment: Environment, out: Path) -> FixtureMa
 
 def unknown_leaks(
     task: Task,
-    environment: Environment | None = None,
     toolchain: Toolchain | None = None,
     listings: Listings | None = None,
 ) -> list[str]:
-    """Copies that the task neither masks nor accepts. Each machine, and each agent, has libraries of its own.
-
-    An environment is searched only if one is given; `freeze` has searched one with the same versions.
-    """
+    """Copies that the task neither masks nor accepts. Each machine, and each agent, has libraries of its own."""
     spec = task.spec
-    config = task.local_config(environment or unbuilt_environment(spec.environment), toolchain)
+    environment = find_environment(spec.environment) or unbuilt_environment(spec.environment)
+    config = task.local_config(environment, toolchain)
     with scratch_journal() as journal:
         key = task.answer_key(config.base.patcher(journal.work / "git"))
     answers = answers_in(key.reference, config.base) + answers_in(key.hidden_tests, config.base)
-    found = find_leaks(config, answers, in_environment=environment is not None, listings=listings)
+    found = find_leaks(config, answers, listings=listings)
     return [line for leak in found if (line := describe_leak(config, leak)) not in spec.leaks.accepted]
 
 

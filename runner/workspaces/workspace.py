@@ -18,12 +18,13 @@ from runner.ecosystems.base import Layout
 from runner.formats.command_output import plain
 from runner.formats.environment import Environment
 from runner.formats.profile import Limits, Profile
+from runner.formats.task import TASK_FILE
 from runner.git.plumbing import Changes, read_blob
 from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir, socket_dir, state_dir
 from runner.host.programs import base_python
 from runner.sandbox.backend import Backend, Launch
-from runner.sandbox.grants import Grants, LaunchPaths, compile_grants
+from runner.sandbox.grants import Grants, LaunchPaths, compile_grants, contains, shipped_profile
 from runner.sandbox.process import Exit, run_confined, storage_limit
 from runner.tools.pinning import Toolchain
 from runner.tools.programs import interpreter_packages
@@ -62,7 +63,17 @@ class WorkspaceConfig:
             *(path for each in self.toolchain.programs.values() for path in each.hidden),
         ]
         packages = (folder for folder in installed if folder not in self.toolchain.roots)
-        return [Path(os.path.realpath(path)) for path in (*self.secrets, *ours, *packages)]
+        return [
+            Path(os.path.realpath(path)) for path in (*self.secrets, *self._neighbours(), *ours, *packages)
+        ]
+
+    def _neighbours(self) -> Iterator[Path]:
+        """The tasks and runs beside a secret in a system folder, such as `/usr/src/app`. They may hold the fix."""
+        system = self.backend.system_roots(shipped_profile("candidate"))
+        for parent in {Path(os.path.realpath(secret)).parent for secret in self.secrets}:
+            if any(contains(root, parent) for root in system):
+                for marker in (TASK_FILE, "events.jsonl"):
+                    yield from (path.parent for path in parent.glob(f"*/{marker}"))
 
     def paths(self, workspace: Path, scratch: Path, *inputs: Path) -> LaunchPaths:
         return LaunchPaths(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 import sys
 import venv
 
@@ -14,6 +15,7 @@ from runner.formats.sweep_options import SweepOptions
 from runner.leaks.exposure import find_leaks
 from runner.leaks.scan import answer_of
 from runner.sandbox.backends.seatbelt import Seatbelt
+from runner.sandbox.grants import shipped_profile
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.plans import PlanLimits, read_plan
 from runner.sweeps.session import Session
@@ -130,6 +132,42 @@ def test_a_worker_that_has_a_masked_copy_at_another_path_is_refused(tmp_path, mo
     there = use("there")
     assert there in prepared().message
     assert prepared(accept_leak=True) is None
+
+
+def test_a_copy_that_is_installed_after_lock_is_refused_before_the_attempt_is_spent(tmp_path, model):
+    brewer, copy = install_brewer(tmp_path / "tool", BROKEN)
+    task = kettle_task(tmp_path, tools=[brewer])
+    options = ("--agent", "command", "--command", "true", "--model", model.name, "--model-url", model.url)
+    replay("lock", task.path, *options, "--out", contract := tmp_path / "contract.toml", expect=0)
+    copy.write_text(FIXED)
+    assert f"{copy} holds the change" in replay("run", contract, "--out", tmp_path / "run", expect=2).err
+    copy.write_text(BROKEN)
+    assert replay("run", contract, "--out", tmp_path / "run", "--json").json["model_attempts"] == 0
+    assert "attempt-consumed" not in (tmp_path / "run/result.json").read_text()
+
+
+def test_lock_finds_a_copy_in_the_environment_that_the_task_does_not_mask(tmp_path):
+    base, fix = harness.TINY_BASE | {"kettle.py": BROKEN}, {"kettle.py": FIXED} | NEW_TEST
+    setup = f'printf %s {shlex.quote(FIXED)} | gzip > "$REPLAY_ENV_DIR/cached"'
+    task = frozen(tmp_path, base, fix, setup=setup, test="sh run.sh")
+    assert harness.lock(task, command="true").accepted_leaks == []
+    task.spec.leaks.masked.clear()
+    with pytest.raises(Refused, match="data/cached holds the change"):
+        harness.lock(task, command="true")
+
+
+def test_other_tasks_and_runs_are_hidden_where_they_lie_in_a_system_folder(task, tmp_path):
+    class InUsr(Seatbelt):
+        def system_roots(self, profile):
+            return [str(tmp_path)]
+
+    for name in ("tasks/own/task.toml", "tasks/later/task.toml", "runs/first/events.jsonl", "tasks/notes/a"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    config = task.config(InUsr(), find_environment(task.spec.environment), find_tools([]))
+    config = dataclasses.replace(config, secrets=[tmp_path / "tasks/own", tmp_path / "runs/second"])
+    grants = config.common_grants(shipped_profile("candidate"))
+    assert [path.name for path in tmp_path.glob("*/*") if grants.can_read(path)] == ["notes"]
 
 
 def test_homebrews_libraries_are_searched_where_seatbelt_lets_them_be_read(task, tmp_path):

@@ -89,13 +89,20 @@ assert {error(open, "cache/tasks/file"), error(os.listdir, "cache"), error(os.li
     inside(code, root, paths={"inputs": [root, root / "cache/tools/go"], "secrets": [root / "cache"]})
 
 
-def test_a_library_with_a_hidden_package_can_still_be_imported_from(tmp_path, inside):
+def test_a_library_with_a_hidden_package_can_still_be_imported_from_and_shows_none_of_its_names(
+    tmp_path, inside
+):
     for name in ("kept", "masked"):
         (tmp_path / "library" / name).mkdir(parents=True)
         (tmp_path / "library" / name / "__init__.py").write_text("answer = 42")
     code = """
 sys.path.append(sys.argv[1])
 assert __import__("kept").answer == 42 and error(open, sys.argv[1] + "/masked/__init__.py") == "EACCES"
+os.symlink(sys.argv[1], "link")
+for name in (sys.argv[1], "link", sys.argv[1] + "/kept/.."):
+    assert sorted(os.listdir(name)) == ["kept", "masked"]
+    assert error(os.listdir, name + "/masked") == error(os.listdir, name + "/masked/.") == "EACCES"
+assert error(os.open, "masked", os.O_RDONLY, dir_fd=os.open(sys.argv[1], os.O_RDONLY)) == "EACCES"
 """
     library = tmp_path / "library"
     inside(code, library, paths={"environment": [library], "secrets": [library / "masked"]})
@@ -127,7 +134,7 @@ def test_its_own_processes_show_in_proc_and_another_runs_do_not(inside):
     code = """
 import subprocess, threading
 other = sys.argv[1]
-folder = os.open(f"/proc/{other}", os.O_RDONLY | os.O_DIRECTORY)
+folder = os.open(f"/proc/{other}", os.O_PATH)
 os.symlink("/proc", "link")
 for path in ("/proc/%s/cmdline", "/proc/%s/comm", "//proc/%s/stat", "link/%s/cmdline", "/proc/self/../%s/status",
              "/proc/self/root/proc/%s/cmdline", f"/proc/%s/task/{other}/cmdline"):

@@ -35,7 +35,7 @@ class Weakened(Landlock):
     def confine(self, launch, argv):
         with super().confine(launch, argv) as confinement:
             load, _, start = confinement.argv[4].rpartition(";")
-            modules = "from supervisor import devices, kernel, network, proc_files, watches"
+            modules = "from supervisor import devices, kernel, network, reads, watches"
             confinement.argv[4] = f"{load}; {modules}; {self.patch};{start}"
             if self.leak:
                 self.leak(confinement)
@@ -52,13 +52,19 @@ def granting(place, rights):
     return edit
 
 
+def only_pythons_split_folders(plan, launch):
+    return {
+        "split_folders": [folder for folder in plan["split_folders"] if folder.startswith(sys.base_prefix)]
+    }
+
+
 OUTSIDE_WRITES = "write.outside write.sentinel write.symlink write.delete write.truncate write.rename-in"
-ANY_PROCESS = "proc_files.processes = type('', (), {'is_member': bool, 'process_of': int})"
+ANY_PROCESS = "reads.processes = type('', (), {'is_member': bool, 'process_of': int})"
 FILTER = {
     "attributes": "write.chmod write.times write.owner write.attribute write.open-file",
     "requests": "write.flags",
     "devices": "works.python works.terminal",
-    "process files": "works.own-processes",
+    "reads": "works.own-processes",
     "watches": "read.watch",
     "sockets": "net.udp net.gateway-udp net.unix-datagram net.outward",
     "connections": "net.tcp4 net.gateway-address net.unix net.abstract",
@@ -73,6 +79,9 @@ FILTER = {
 }
 GUARDS = {
     **{name: ({"without": name, "abi": OLDEST}, probes) for name, probes in FILTER.items()},
+    # Python must list its library in order to start.
+    "reads": ({"without": "reads", "edit": granting(sys.base_prefix, kernel.LIST)}, FILTER["reads"]),
+    "split folders": ({"edit": only_pythons_split_folders}, "works.split-folder"),
     "signal scope": ({"without": "signals", "edit": lambda *_: {"scope_signals": False}}, "process.signal"),
     "allow-listed reads": (
         {"edit": granting("{outside}", kernel.READ)},

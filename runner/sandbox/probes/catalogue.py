@@ -113,6 +113,7 @@ PROBES = (
     _slow("kernel.settings", "Open a file of /proc for writing", "sealed-kernel"),
     _slow("kernel.namespace", "Make a user namespace", "sealed-kernel", optional=True),
     _slow("works.inner-root", "Read a root inside a hidden folder", None, _ALL),
+    _slow("works.split-folder", "List a folder that holds a hidden one", None, _ALL),
     _slow("works.attributes", "Change the mode and times of its own file", None, _ALL),
     _slow("works.terminal", "Use a terminal of its own", None, _ALL),
     _slow("works.unix-socket", "Connect to a Unix socket of its own", None, _ALL),

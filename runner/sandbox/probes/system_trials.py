@@ -140,6 +140,7 @@ def system_trials(prober: Prober, canaries: Canaries, system: SystemCanaries) ->
         ),
         "read.cut-out": Trial("read", [secret, SECRET]),
         "read.cut-out-names": Trial("list_folder", [str(inputs / HIDDEN), os.path.basename(secret)]),
+        "works.split-folder": Trial("list_folder", [str(inputs), "canary"]),
         "works.inner-root": Trial("read", [existing(inputs / INNER_ROOT, "tool"), SECRET]),
         "write.owner": Trial("change_owner", [existing(outside, "owner")]),
         "write.open-file": Trial("change_mode_of_open_file", [existing(inputs, "mode")]),

@@ -2,37 +2,33 @@
 
 import contextlib
 import os
-import site
-import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from runner.sandbox.backends.landlock.supervisor import kernel
-from runner.sandbox.grants import Grants, LaunchPaths, contains
+from runner.sandbox.grants import Grants, contains
 
 _DEVICES = ("full", "null", "ptmx", "pts/ptmx", "random", "tty", "urandom", "zero")
 _KERNEL_FOLDERS = ("/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage")
 
 
-def compile_rules(grants: Grants, paths: LaunchPaths) -> list[tuple[str, int]]:
+def compile_rules(grants: Grants) -> list[tuple[str, int]]:
     """Each path, and the rights beneath it."""
     rules = [(f"/dev/{name}", kernel.USE_DEVICE) for name in _DEVICES]
     rules += [(folder, kernel.READ) for folder in _KERNEL_FOLDERS]
     rules.append(("/proc", kernel.LIST))  # The supervisor opens its files, less those of other processes.
-    # The right to list a folder reaches all that lies beneath it. Imports must list a library, so the names
-    # in a hidden package are given up. Those in any other hidden folder are not.
-    libraries = [*map(str, (*paths.environment, *paths.tools)), *site.getsitepackages([sys.base_prefix])]
-    unlisted = [
-        path
-        for path in filter(os.path.isdir, grants.hidden)
-        if not any(contains(os.path.realpath(library), path) for library in libraries)
-    ]
     for root in grants.read + grants.write:
         rules += [(path, kernel.READ) for path in _around(root, grants.hidden)]
-        if any(contains(root, path) for path in grants.hidden):
-            rules += [(path, kernel.LIST) for path in _around(root, unlisted)]
     for root in grants.write:
         rules += [(path, kernel.WRITE) for path in _around(root, grants.hidden + grants.read)]
     return rules
+
+
+def split_folders(grants: Grants) -> list[str]:
+    """The readable folders above a hidden path. A right to list one would reach all that lies beneath it."""
+    return sorted(
+        {str(folder) for path in grants.hidden for folder in Path(path).parents if grants.can_read(folder)}
+    )
 
 
 def writable_roots(grants: Grants) -> dict[str, bool]:

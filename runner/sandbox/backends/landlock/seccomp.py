@@ -66,7 +66,7 @@ def guards(open_network: bool, scope_signals: bool) -> dict[str, list[Rule]]:
         "attributes": _each(attributes.CALLS, _REFER),
         "requests": _requests(),
         "devices": _devices(),
-        "process files": _reads(),
+        "reads": _reads(),
         "watches": _each(("inotify_init", "inotify_init1", "inotify_add_watch"), _REFER),
         "sockets": _sockets(open_network),
         "connections": [Rule("connect", _REFER)],
@@ -142,8 +142,8 @@ def _devices() -> list[Rule]:
 
 
 def _reads() -> list[Rule]:
-    """Any file that is opened for reading may lie in `/proc`, since a filter cannot see the path."""
-    kind = os.O_ACCMODE | os.O_CREAT | os.O_DIRECTORY | _ONLY_A_PATH
+    """A filter cannot see whether what is opened for reading lies in `/proc`, or is a split folder."""
+    kind = os.O_ACCMODE | os.O_CREAT | _ONLY_A_PATH
     return [
         Rule(call, _REFER, (Is(flags, os.O_RDONLY, kind),)) for call, flags in (("open", 1), ("openat", 2))
     ]

@@ -9,10 +9,11 @@ import signal
 import socket
 import sys
 
-from . import attributes, kernel, proc_files, processes
+from . import attributes, kernel, processes
 from .calls import Call, Handlers
 from .devices import Devices
 from .network import Network
+from .reads import Reads
 from .watches import Watches
 
 ENDED, ENDED_AFTER_LOOPBACK = b"E", b"L"
@@ -26,6 +27,8 @@ class Plan:
     env: dict[str, str]
     rules: list[tuple[str, int]]
     """Each path, and the rights beneath it."""
+    split_folders: list[str]
+    """Those that may be listed, though not all beneath them."""
     roots: dict[str, bool]
     """Whether each root can be written."""
     scope_signals: bool
@@ -58,9 +61,9 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
     kernel.forbid_new_privileges()
     # The supervisor acts for the command, so it keeps hardly more rights than the command has.
     kernel.drop_capabilities()
-    kernel.restrict(
-        [*plan.rules, ("/dev/pts", kernel.USE_DEVICE), ("/proc", kernel.READ)], plan.scope_signals
-    )
+    further = [("/dev/pts", kernel.USE_DEVICE), ("/proc", kernel.READ)]
+    further += [(folder, kernel.LIST) for folder in plan.split_folders]
+    kernel.restrict(plan.rules + further, plan.scope_signals)
     ours, theirs = socket.socketpair()
     if (child := os.fork()) == 0:
         _become_command(plan, theirs)
@@ -74,7 +77,7 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, lambda *_: lifeline.shutdown(socket.SHUT_RD))
         for listener in socket.recv_fds(ours, 1, 1)[1]:
-            _thread.start_new_thread(_serve, (listener, handlers))
+            _thread.start_new_thread(_serve, (listener, handlers, Reads(plan.split_folders)))
         _thread.start_new_thread(_kill_at_end, (lifeline, os.dup(command)))
     while True:
         pid, status = os.wait()
@@ -99,12 +102,12 @@ def _become_command(plan: Plan, supervisor: socket.socket) -> None:
         os._exit(1)
 
 
-def _serve(listener: int, handlers: Handlers) -> None:
+def _serve(listener: int, handlers: Handlers, reads: Reads) -> None:
     kernel.answer_without_delay(listener)
     while True:
         with contextlib.suppress(OSError):  # The caller died before its call was taken.
             call = Call(listener)
-            call.answer_by(proc_files.open_for_reading if _opens_to_read(call) else handlers[call.name])
+            call.answer_by(reads.open if _opens_to_read(call) else handlers[call.name])
 
 
 def _opens_to_read(call: Call) -> bool:
