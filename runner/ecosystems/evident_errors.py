@@ -6,10 +6,12 @@ Tree-sitter's grammars refuse some sound code, so an error counts only beside a 
 import re
 
 from runner.ecosystems import ecosystem_of, parse_source
+from runner.ecosystems.syntax import Source
 
 _BRACKETS = ((rb"\(", rb"\)"), (rb"\[", rb"\]"), (rb"\{", rb"\}"))
 _JSX_TAGS = (rb"(?<![\w.)\]>])<(?:[A-Za-z][\w.:-]*(?=[\s></])(?! extends| =|>\()|>)", rb"</|/>")
 _STRING_OR_COMMENT = re.compile(rb"""(["'`])(?:\\.|(?!\1)[^\\])*\1|//.*|/\*.*|^\s*\*.*""")
+_TEXT_NODE = re.compile(r"string_(fragment|content|literal)|(char|rune)_literal|comment|regex|jsx_text")
 _CONFLICT = re.compile(rb"(?m)^(<{7}|>{7}) ")
 _NEVER_JAVASCRIPT = re.compile(
     rb"""\b(const|let|var) +=|= +=|= *[;)}]|[\w)] *[+*.] *[;)]|[(,] *,|[=(,:] *["']"""
@@ -25,7 +27,7 @@ def evident_error(path: str, data: bytes, before: bytes) -> str | None:
         return None
     text = data.split(b"\n")[line - 1].strip()
     pairs = [*_BRACKETS, _JSX_TAGS] if path.endswith((".js", ".jsx", ".tsx")) else _BRACKETS
-    is_unbalanced = any(_surplus(data, *pair) != _surplus(before, *pair) for pair in pairs)
+    is_unbalanced = any(_surplus(source, *pair) != _surplus(old, *pair) for pair in pairs)
     is_script = (ecosystem := ecosystem_of(path)) and ecosystem.name == "node"
     is_nonsense = is_script and _NEVER_JAVASCRIPT.search(_STRING_OR_COMMENT.sub(b"s", text[:1000]))
     if not (is_unbalanced or is_nonsense or _CONFLICT.search(data)):
@@ -33,10 +35,15 @@ def evident_error(path: str, data: bytes, before: bytes) -> str | None:
     return f"tree-sitter finds a syntax error at line {line}: {text[:200].decode(errors='replace')}"
 
 
-def _surplus(data: bytes, opening: bytes, closing: bytes) -> int:
-    """How many more open than close, outside the strings and comments that end on their line."""
-    code = b"\n".join(
-        _STRING_OR_COMMENT.sub(b"s", line) if len(line) < 1000 else line for line in data.split(b"\n")
+def _surplus(source: Source, opening: bytes, closing: bytes) -> int:
+    """How many more open than close: in the whole text or outside its strings and comments, whichever is fewer."""
+    code, pending = bytearray(source.data), [source.root]
+    while pending:
+        node = pending.pop()
+        pending += node.children
+        if _TEXT_NODE.search(node.type):
+            code[node.start_byte : node.end_byte] = b" " * (node.end_byte - node.start_byte)
+    counts = (
+        len(re.findall(opening, text)) - len(re.findall(closing, text)) for text in (source.data, bytes(code))
     )
-    counts = (len(re.findall(opening, text)) - len(re.findall(closing, text)) for text in (data, code))
     return min(counts, key=abs)

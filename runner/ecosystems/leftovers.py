@@ -198,7 +198,9 @@ def _built_javascript(new: Additions) -> Iterator[str]:
         yield from (f"{output}/" for output in outputs if output != "." and new.is_new(output))
     sources = {found[0]: _source_of(new, found) for found in emitted}
     # Unless an old source gained such a file too, a new pair may be one that the project commits together.
-    if any(source in new.base for source in sources.values() if source):
+    beside_old = [path for path, source in sources.items() if source and source in new.base]
+    # One such file alone may be written by hand.
+    if len(beside_old) > 1 or any(b'"__esModule"' in new.head(path, _HEAD_BYTES) for path in beside_old):
         yield from (path for path, source in sources.items() if source)
 
 

@@ -127,7 +127,7 @@ def test_rust_that_the_tests_do_not_build_must_parse_and_compile(tmp_path):
         ("a.ts", "const a = 'open;\n", True),
         ("a.jsx", "<<<<<<< ours\na()\n=======\nb()\n>>>>>>> theirs\n", True),
         ("a.go", "package a\n\nfunc a() {\n", True),
-        ("a.ts", "import defer * as a from 'a';\nconst smile = ':)';\n", False),
+        ("a.ts", "import defer * as a from 'a';\nconst smile = /[:)]/;\n", False),
         ("a.tsx", "interface A<in out T> {}\nconst f = <T extends A<1>>(a: T) => <p>a & b</p>;\n", False),
         ("a.go", "package a\n\nvar a = new(1 + 2)\n", False),
     ],
