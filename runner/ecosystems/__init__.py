@@ -85,6 +85,15 @@ def doctests_of(path: str) -> Doctests | None:
     return ecosystem.doctests if (ecosystem := ecosystem_of(path)) else None
 
 
+def without_clashes(base: Project, tree: Project, changed: Collection[str]) -> dict[str, bytes]:
+    """New contents for those changed files whose new private names the tests have too."""
+    contents: dict[str, bytes] = {}
+    for each in ECOSYSTEMS:
+        if each.without_clashes and (own := [path for path in changed if ecosystem_of(path) is each]):
+            contents |= each.without_clashes(base, tree, own)
+    return contents
+
+
 def type_checker_of(path: str) -> TypeChecker | None:
     checker = ecosystem.type_checker if (ecosystem := ecosystem_of(path)) else None
     return checker if checker and checker.takes(path) else None

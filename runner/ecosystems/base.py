@@ -392,6 +392,11 @@ class Ecosystem:
     installed_copies: InstalledCopies = field(default_factory=InstalledCopies)
     inline_tests: InlineTests | None = None
     doctests: Doctests | None = None
+    without_clashes: Callable[[Project, Project, Collection[str]], dict[str, bytes]] | None = None
+    """For a language whose tests share names with the code: a patch's files, rid of new names that the tests have.
+
+    It is given the base, the tree with the patch and the tests, and the paths of the patch's source files.
+    """
     type_checker: TypeChecker | None = None
     module_search: ModuleSearch | None = None
     published_names: PublishedNames | None = None

@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from runner.git.plumbing import Changes
 from runner.scoring.flaky import Side
 from runner.scoring.gates import EXIT_STATUS, TAMPERING
+from runner.scoring.moved_files import MovedFiles
 from runner.scoring.parts import Part, SuiteFiles
 from runner.scoring.suites import SuiteRun, hang_limit, run_suite
 from runner.workspaces.workspace import Workspace
@@ -26,6 +27,8 @@ class Bench:
     """Only the changes that count: not those to test files or protected paths."""
     reference: Changes
     logs: Path
+    moved: MovedFiles | None
+    """None where every required test must keep its id."""
 
 
 @dataclass
@@ -70,6 +73,14 @@ class PatchedSuite:
         self._hang_limit = hang_limit(self.files.tests, run.exited.seconds) if part is WHOLE else None
         return run
 
+    def waive_moved(self, run: SuiteRun) -> None:
+        """Stop requiring the tests that this run of the patch lacks only because a source file has moved."""
+        absent = set(self.required).difference(run.report.outcomes)
+        if absent and self.bench.moved:
+            new = run.passed.difference(self.required)
+            excused = self.bench.moved.excused(absent, set(self.waivable), run.passed, new)
+            self.required = [test for test in self.required if test not in excused]
+
     def missed(self, run: SuiteRun) -> set[str]:
         """The required tests that did not pass, and `TAMPERING` if the planted ones did not simply fail."""
         missed = set(self.required) - run.passed
@@ -82,4 +93,4 @@ class PatchedSuite:
         failed = run.failed
         if (run.exited.exit_code or run.limit_reason) and not failed and not run.plants:
             failed = {EXIT_STATUS}
-        return failed.difference(self.required, self.known_failures)
+        return failed.difference(self.required, self.known_failures, run.mended)

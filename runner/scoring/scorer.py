@@ -12,6 +12,7 @@ from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.gates import Decision
+from runner.scoring.moved_files import MovedFiles
 from runner.scoring.other_suites import is_imported, narrowing_note
 from runner.scoring.parsing import SyntaxCheck
 from runner.scoring.partial_runs import decide_planted, decide_visible
@@ -66,7 +67,8 @@ class Scorer:
         yield "scope", Decision(gates.scope_gate(await run_sync(rules.violations, submission.changes)))
 
         patch = await run_sync(rules.counted, submission.changes)
-        bench = Bench(self.workspace, patch, self.key.reference, self.logs)
+        moved = None if is_imported(self.task) else MovedFiles(self.workspace.config.base, patch)
+        bench = Bench(self.workspace, patch, self.key.reference, self.logs, moved)
         hidden = await run_sync(self._hidden_suite, bench, rules)
         runs = await first_runs(hidden, plant=not _plants_apart(hidden))
         visible = await self._visible(hidden, runs[-1])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from anyio.to_thread import run_sync
+
 from runner.errors import Stop
 from runner.formats.result import Gate
 from runner.scoring import gates
@@ -17,6 +19,7 @@ from runner.workspaces.workspace import log_tail
 async def first_runs(suite: PatchedSuite, *, plant: bool = False) -> list[SuiteRun]:
     """One run with the patch, and a second without planted tests if only they might explain its exit status."""
     run = await suite.run("patch", suite.name, plant=plant)
+    await run_sync(suite.waive_moved, run)
     if run.plants and run.exited.exit_code and not run.failed and not suite.missed(run):
         return [run, await suite.run("patch", f"{suite.name}-plain")]
     return [run]

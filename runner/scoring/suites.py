@@ -28,6 +28,10 @@ from runner.workspaces.workspace import Workspace
 
 LEAST_HANG_SECONDS = 60
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
+_MENDED = re.compile(
+    r"\[XPASS\(strict\)\]|(Failed: )?Unexpected success|Expected pending .* to fail\. No error"
+)
+"""How pytest, unittest and RSpec report such a test. Node's runners are made to skip it."""
 _REPORT = "report.xml"  # Some runners choose their format by the ending.
 
 
@@ -43,6 +47,8 @@ class SuiteRun:
     rewritten: frozenset[str] = frozenset()
     """The files whose watch did not see the runner write this very report."""
     compiler_errors: str = ""
+    mended: frozenset[str] = frozenset()
+    """The tests that the report fails only because they were expected to fail, and did not."""
 
     @property
     def signs(self) -> list[str]:
@@ -99,9 +105,10 @@ async def run_suite(
         problem = f"they were ended at the limit {exited.limit}"
         return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
     report = await run_sync(_read, workspace, tests, log)
+    mended = frozenset(test for test, message in report.messages.items() if _MENDED.match(message))
     if typed and not report.problem:
         report = Report(report.outcomes | {type_test(path): outcome for path, outcome in typed.items()})
-    run = SuiteRun(report, exited, None, {})
+    run = SuiteRun(report, exited, None, {}, mended=mended)
     if report.problem or report.partial:
         run = dataclasses.replace(run, compiler_errors=await run_sync(_compiler_errors, workspace, log))
     return await run_sync(_with_plants, run, plants, workspace, tests)
@@ -154,4 +161,4 @@ def _read(workspace: Workspace, tests: Tests, log: Path) -> Report:
     # An id may hold the path of its tree, which differs from one run to the next.
     for folder in (workspace.tree.path, workspace.scratch):
         data = data.replace(os.fsencode(folder) + b"/", b"").replace(os.fsencode(folder), b".")
-    return read_report(data, tests.runner)
+    return read_report(data, tests.runner, with_messages=True)

@@ -80,6 +80,7 @@ class WholeSuite:
         """What one suite says of the patch, or None if nothing failed there."""
         suite = await run_sync(self._patched, other, known, bench, rules)
         run = await suite.run("patch", suite.name, seconds=hang_limit(suite.files.tests, known.seconds))
+        await run_sync(suite.waive_moved, run)
         if not (suite.missed(run) or suite.extra_failures(run)):
             return None
         flaky: set[str] = set()
@@ -139,7 +140,7 @@ class WholeSuite:
         if suite.folder == self.task.subdir:
             failing.update(self.lists.unstable, self.lists.from_fix)
         required = sorted(known.having("passed") - failing)
-        return PatchedSuite(suite.name, bench, files, self.hidden_tests, required, failing)
+        return PatchedSuite(suite.name, bench, files, self.hidden_tests, required, failing, required)
 
     async def _known(self, suite: UnrequiredSuite, side: str, overlays: list[Changes]) -> KnownRun:
         task, config = self.task, self.workspace.config

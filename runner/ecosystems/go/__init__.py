@@ -20,6 +20,7 @@ from runner.ecosystems.base import (
     Setup,
     Toolchain,
 )
+from runner.ecosystems.go.clashes import without_clashes
 from runner.ecosystems.go.go_test_runner import GO_TEST
 from runner.ecosystems.go.grammar import GRAMMAR
 from runner.ecosystems.go.outline import outline_of
@@ -144,5 +145,6 @@ GO = Ecosystem(
     toolchain=_Toolchain(),
     installer=_Installer(),
     test_runners=(GO_TEST,),
+    without_clashes=without_clashes,
     installed_copies=InstalledCopies(libraries=("share/gocode", "share/go*", "lib/go*", "go")),
 )

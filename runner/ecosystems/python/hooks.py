@@ -26,7 +26,7 @@ _OUTCOMES = {
     "addSuccess": "passed",
     "addError": "error",
     "addFailure": "failure",
-    "addUnexpectedSuccess": "failure",
+    "addUnexpectedSuccess": "mended",
     "addSkip": "skipped",
     "addExpectedFailure": "skipped",
 }
@@ -108,6 +108,8 @@ class _Recorder:
         )
         if outcomes & {"error", "failure"} or not outcomes:
             ElementTree.SubElement(case, "failure")
+        elif "mended" in outcomes:
+            ElementTree.SubElement(case, "failure", message="Unexpected success")
         elif "passed" not in outcomes:
             ElementTree.SubElement(case, "skipped")
 

@@ -22,6 +22,7 @@ from runner.ecosystems.base import (
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.rust import inline
 from runner.ecosystems.rust.cargo_runner import CARGO_TEST, CARGO_WITH_DOCTESTS
+from runner.ecosystems.rust.clashes import without_clashes
 from runner.ecosystems.rust.doctests import DOCTESTS
 from runner.ecosystems.rust.grammar import GRAMMAR
 from runner.ecosystems.rust.roles import RustRoles
@@ -156,6 +157,7 @@ RUST = Ecosystem(
     installer=_Installer(),
     test_runners=(CARGO_TEST, CARGO_WITH_DOCTESTS),
     doctests=DOCTESTS,
+    without_clashes=without_clashes,
     installed_copies=InstalledCopies(libraries=("share/cargo", "src/rustc*")),
     inline_tests=InlineTests(inline.tests_in, inline.with_tests_of),
 )

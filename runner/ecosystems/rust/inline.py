@@ -28,8 +28,12 @@ class _Item(NamedTuple):
 
 
 def tests_in(data: bytes) -> list[bytes]:
+    return [data[span.start : span.stop].strip() for span in test_spans(data)]
+
+
+def test_spans(data: bytes) -> list[range]:
     root = _parse(data)
-    return [data] if _is_all_tests(root) else list(_tests(data, root, 0))
+    return [range(len(data))] if _is_all_tests(root) else list(_tests(data, root, 0))
 
 
 def with_tests_of(source: bytes, donor: bytes) -> bytes:
@@ -40,10 +44,10 @@ def with_tests_of(source: bytes, donor: bytes) -> bytes:
     return b"".join(_grafted(source, _parse(source), (0, len(source)), donor, theirs, 0))
 
 
-def _tests(data: bytes, scope: Node, depth: int) -> Iterator[bytes]:
+def _tests(data: bytes, scope: Node, depth: int) -> Iterator[range]:
     for item in _items(data, scope):
         if item.is_test:
-            yield data[item.start : item.end].strip()
+            yield range(item.start, item.end)
         elif item.body and depth < _MAX_DEPTH:
             yield from _tests(data, item.body, depth + 1)
 
