@@ -115,7 +115,7 @@ class Name(NamedTuple):
     start: int
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     callee: str
     """As it is written, such as `assert.equal`."""
     span: range
@@ -205,7 +205,7 @@ class Source:
             if (node := match.get(usage))
         ]
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[CallSite]:
         """Calls of a name or of a short expression. Each link of a long chain would repeat all before it."""
         found = []
         for match in self.matches(self.grammar.calls):
@@ -213,7 +213,7 @@ class Source:
             if callee.end_byte - callee.start_byte <= _MAX_CALLEE_BYTES:
                 first = next((each for each in arguments.named_children if not each.is_extra), None)
                 text = self._unquoted(first) if first and first.type in self.grammar.string_types else None
-                found.append(Call(self.text(callee), self.span(callee), text, self.is_top_level(callee)))
+                found.append(CallSite(self.text(callee), self.span(callee), text, self.is_top_level(callee)))
         return found
 
     def assignments(self) -> list[Assignment]:

@@ -10,7 +10,7 @@ from runner.ecosystems import ecosystem_of
 from runner.ecosystems.paths import is_in_side_folder
 from runner.ecosystems.project import Project
 from runner.ecosystems.tokens import Token
-from runner.fairness.versions import Version
+from runner.fairness.versions import FileVersion
 from runner.git.plumbing import LINK, Blob, Changes
 
 MAX_FILE_BYTES = 512 << 10
@@ -23,7 +23,7 @@ Edit = tuple[int, int, str]
 
 @dataclass(frozen=True, eq=False)
 class Hunk:
-    file: "ChangedFile"
+    file: "FileChange"
     old: range
     new: range
     """Lines, from 0."""
@@ -56,10 +56,10 @@ class Hunk:
         )
 
 
-class ChangedFile:
+class FileChange:
     def __init__(self, path: str, old: bytes, new: Blob) -> None:
         self.path, self.mode = path, new.mode
-        self.old, self.new = Version(path, old), Version(path, new.data)
+        self.old, self.new = FileVersion(path, old), FileVersion(path, new.data)
 
     @cached_property
     def hunks(self) -> list[Hunk]:
@@ -108,9 +108,11 @@ class TaskCode:
         return {word for token in tokens for word in re.findall(r"\w+", token.text)}
 
     def in_base(self, patterns: Mapping[str, str]) -> set[str]:
-        """Those patterns that match in a file of the base. Each maps to a word that every match holds."""
+        """The patterns that match in a file of the base. Each maps to a word that every match holds."""
         left = {pattern: word.encode(errors="surrogateescape") for pattern, word in patterns.items()}
-        for data in self._base_files() if left else ():
+        if not left:
+            return set()
+        for data in self._base_files():
             if likely := [pattern for pattern, word in left.items() if word in data]:
                 text = data.decode(errors="surrogateescape")
                 for pattern in likely:
@@ -128,8 +130,8 @@ class TaskCode:
             if b"\0" not in (data := self.base.read(path)):
                 yield data
 
-    def _read(self, paths: list[str], changes: Changes) -> list[ChangedFile]:
-        files: list[ChangedFile] = []
+    def _read(self, paths: list[str], changes: Changes) -> list[FileChange]:
+        files: list[FileChange] = []
         for path in paths:
             blob = changes[path]
             if blob is None or blob.mode == LINK or b"\0" in blob.data:
@@ -138,5 +140,5 @@ class TaskCode:
             if max(len(old), len(blob.data)) > MAX_FILE_BYTES or len(files) >= MAX_FILES:
                 self.unread.append(path)
             else:
-                files.append(ChangedFile(path, old, blob))
+                files.append(FileChange(path, old, blob))
         return files

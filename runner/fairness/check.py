@@ -14,7 +14,7 @@ from runner.fairness.names import needed_names
 from runner.fairness.needs import Need
 from runner.fairness.templates import needed_templates
 from runner.fairness.texts import needed_texts
-from runner.fairness.trials import Budget, Findings, Trials
+from runner.fairness.trials import Budget, MutationFindings, MutationRunner
 from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
@@ -43,7 +43,7 @@ class Running:
 
 
 def budget_for(given_seconds: float | None, freezing_seconds: float) -> Budget:
-    """It starts now."""
+    """The time for a review's test runs, from now."""
     if given_seconds is not None:
         return Budget(time.monotonic() + given_seconds)
     return Budget(time.monotonic() + max(_LEAST_SECONDS, _SHARE * freezing_seconds), _LEAST_TRIALS)
@@ -83,7 +83,7 @@ def read_code(task: Task, work: Path) -> TaskCode:
 def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
     found = needed_names(code) + needed_texts(code) + needed_templates(code)
     needs = [need for need in found if not need.stated_in(prompt)]
-    return sorted(needs, key=lambda need: not need.plain)
+    return sorted(needs, key=lambda need: not need.is_free_choice)
 
 
 async def _with_trials(
@@ -96,11 +96,13 @@ async def _with_trials(
     work: Path,
 ) -> Fairness:
     mutants, unclear = await run_sync(mutants_of, code, prompt)
-    found = Findings()
+    found = MutationFindings()
     if needs or mutants:
         config = await run_sync(task.local_config, running.environment)
         async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
-            trials = Trials(workspace, task.spec.tests, task.required(), code, running.budget, work / "tests")
+            trials = MutationRunner(
+                workspace, task.spec.tests, task.required(), code, running.budget, work / "tests"
+            )
             found = await trials.run(needs, mutants)
     if unclear:
         places = listed([hunk.place for hunk in unclear], MAX_LISTED)

@@ -23,7 +23,7 @@ def decide(
     needed, untried = [], []
     for need in unstated:
         trial = trials.get((need.code, need.value))
-        if trial.failing if trial else need.plain:
+        if trial.failing if trial else need.is_free_choice:
             needed.append((need, _unstated(need, trial)))
         if trial is None:
             untried.append(f"`{need.value[:60]}`")

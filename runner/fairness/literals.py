@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runner.ecosystems.tokens import Token
-from runner.fairness.changes import ChangedFile
+from runner.fairness.changes import FileChange
 
 # Braces straight after a word, as in TeX, hold text and not a value.
 PLACEHOLDER = r"%(?:\(\w+\))?[-+#0-9.]*[a-zA-Z]|\$\{[^{}\n]*\}|(?<![a-z]{2})\{[^{}\n]*\}|\{\d*\}"
@@ -28,10 +28,10 @@ class Word:
 
 
 @dataclass(frozen=True)
-class Literal:
+class StringLiteral:
     """A string, or several that are joined."""
 
-    file: ChangedFile
+    file: FileChange
     tokens: list[Token]
     words: list[Word]
 
@@ -57,7 +57,7 @@ class Literal:
         return own == word.text or (own.lower() == word.text.lower() and self.any_case)
 
 
-def literals_of(file: ChangedFile, pieces: re.Pattern[str]) -> Iterator[Literal]:
+def literals_of(file: FileChange, pieces: re.Pattern[str]) -> Iterator[StringLiteral]:
     groups: list[list[Token]] = []
     for token in (each for each in file.added if each.kind == "string"):
         last = groups[-1][-1] if groups else None
@@ -70,4 +70,4 @@ def literals_of(file: ChangedFile, pieces: re.Pattern[str]) -> Iterator[Literal]
     for tokens in groups:
         found = pieces.finditer(file.new.text, tokens[0].start, tokens[-1].end)
         words = [Word(match["word"] or "", match.start()) for match in found if match.lastgroup]
-        yield Literal(file, tokens, words)
+        yield StringLiteral(file, tokens, words)

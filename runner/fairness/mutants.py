@@ -37,7 +37,7 @@ class Mutant:
 
 
 def mutants_of(code: TaskCode, prompt: str) -> tuple[list[Mutant], list[Hunk]]:
-    """The versions, those that are likeliest to pass first; and the hunks that may be refactoring."""
+    """The incomplete versions of a fix, the likeliest to pass first, and the hunks that may be refactoring."""
     hunks = [hunk for hunk in code.hunks if not hunk.file.path.endswith(_DECLARATIONS)]
     hunks = [hunk for hunk in hunks if _live(hunk, old=True) != _live(hunk, old=False)]
     ranked: list[tuple[int, Mutant]] = []

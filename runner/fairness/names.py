@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from runner.ecosystems.syntax import Definition
 from runner.ecosystems.tokens import Token
-from runner.fairness.changes import ChangedFile, TaskCode
+from runner.fairness.changes import FileChange, TaskCode
 from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
 
 _MAX_SIGNATURE = 300
 
 
-_Use = tuple[ChangedFile, Token]
+_Use = tuple[FileChange, Token]
 
 
 class _Request(NamedTuple):
@@ -59,7 +59,7 @@ def needed_names(code: TaskCode) -> list[Need]:
                 value=name,
                 place=request.place,
                 hint=request.hint,
-                plain=is_module or (is_called and bool(defined or raised)),
+                is_free_choice=is_module or (is_called and bool(defined or raised)),
                 stated_in=partial(_stated, name),
                 variant=partial(_renamed, code, name),
             )
@@ -166,7 +166,7 @@ def _is_positional(code: TaskCode, name: str, uses: list[_Use]) -> bool:
     return all(_function_taking(*use) or not _definition(*use) for use in uses)
 
 
-def _definition(file: ChangedFile, token: Token) -> _Request | None:
+def _definition(file: FileChange, token: Token) -> _Request | None:
     """How to ask for a name, if it is being defined here."""
     around = _named_around(file, token)
     if function := _function_taking(file, token):
@@ -184,32 +184,32 @@ def _definition(file: ChangedFile, token: Token) -> _Request | None:
     return _Request(_place(file, token), f"{asked}, in `{file.path}`")
 
 
-def _is_shared_variable(file: ChangedFile, token: Token) -> bool:
+def _is_shared_variable(file: FileChange, token: Token) -> bool:
     """Whether a variable is set outside every function. One inside is not the tests' business."""
     if not file.new.is_used_as(token, "variable"):
         return False
     return all(each.kind != "function" for each in file.new.enclosing(token.start))
 
 
-def _raising(file: ChangedFile, token: Token) -> _Request | None:
+def _raising(file: FileChange, token: Token) -> _Request | None:
     """How to ask for a name, if it is the type of an error that is raised here."""
     if file.new.is_used_as(token, "raised") and token.text not in ("Error", "Exception"):
         return _Request(_place(file, token), f"an error of the type `{token.text}`")
     return None
 
 
-def _function_taking(file: ChangedFile, token: Token) -> Definition | None:
+def _function_taking(file: FileChange, token: Token) -> Definition | None:
     """The named function of which a token is a parameter, or an option that it takes from a parameter."""
     if not file.new.is_used_as(token, "parameter", "option"):
         return None
     return next((each for each in _named_around(file, token) if token.start in each.signature), None)
 
 
-def _named_around(file: ChangedFile, token: Token) -> list[Definition]:
+def _named_around(file: FileChange, token: Token) -> list[Definition]:
     return [each for each in file.new.enclosing(token.start) if each.name]
 
 
-def _signature(file: ChangedFile, definition: Definition) -> str:
+def _signature(file: FileChange, definition: Definition) -> str:
     """A definition's name and parameters on one line, without their comments."""
     text, end = "", definition.start
     for token in file.new.tokens_in(definition.signature):
@@ -221,14 +221,14 @@ def _signature(file: ChangedFile, definition: Definition) -> str:
     return text if len(text) <= _MAX_SIGNATURE else definition.name
 
 
-def _place(file: ChangedFile, token: Token) -> str:
+def _place(file: FileChange, token: Token) -> str:
     return f"{file.path}:{token.line + 1}"
 
 
 def _renamed(code: TaskCode, name: str) -> Variant:
     word = re.compile(_whole(name))
 
-    def rename(changes: Changes, files: list[ChangedFile]) -> Changes:
+    def rename(changes: Changes, files: list[FileChange]) -> Changes:
         renamed = dict(changes)
         for file in files:
             found = ((token.start, match) for token in file.added for match in word.finditer(token.text))

@@ -26,7 +26,7 @@ class Need:
     place: str
     hint: str
     """The least that a prompt must say."""
-    plain: bool
+    is_free_choice: bool
     """Whether reading alone shows that the fix was free to choose it: a name that it defines, or a sentence."""
     stated_in: Callable[[str], bool]
     variant: Callable[[], Variant]

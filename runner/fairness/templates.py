@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
-from runner.fairness.changes import ChangedFile, TaskCode
-from runner.fairness.literals import ESCAPE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
+from runner.fairness.changes import FileChange, TaskCode
+from runner.fairness.literals import ESCAPE, PLACEHOLDER, TEST_PIECE, StringLiteral, Word, literals_of
 from runner.fairness.needs import Need, Variant, marked
 
 _JOINED = re.compile(rf"{ESCAPE}|(?P<joined>(?:{PLACEHOLDER}|\w)+)")
 _LEAST_LETTERS = 3
 """Fewer, as in a plural or a unit, match by chance."""
 
-_Places = list[tuple[ChangedFile, int]]
+_Places = list[tuple[FileChange, int]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class _Template:
         return self.longest in text and any(map(self.makes, re.findall(r"\w+", text)))
 
     def is_stated_in(self, prompt: str) -> bool:
-        """By an example, or by its fixed part, as in "add the suffix backup"."""
+        """Whether a prompt gives an example of it, or its fixed part, as in "add the suffix backup"."""
         word = rf"(?<![^\W_]){self.longest.strip('_').replace('_', '.')}(?![^\W_])"
         return self.is_shown_in(prompt) or bool(re.search(word, prompt, re.IGNORECASE))
 
@@ -50,7 +50,7 @@ class _Template:
 
 
 def needed_templates(code: TaskCode) -> list[Need]:
-    found: dict[_Template, list[tuple[Literal, int]]] = {}
+    found: dict[_Template, list[tuple[StringLiteral, int]]] = {}
     for literal in (each for file in code.sources for each in literals_of(file, TEST_PIECE)):
         for template, start in _templates(literal):
             found.setdefault(template, []).append((literal, start))
@@ -71,7 +71,7 @@ def needed_templates(code: TaskCode) -> list[Need]:
             value=(wording := "...".join(template.parts)),
             place=found[template][0][0].place,
             hint=f"a text of the form `{wording}`",
-            plain=False,
+            is_free_choice=False,
             stated_in=template.is_stated_in,
             variant=partial(
                 _reworded, code, template.longest, [(each.file, at) for each, at in found[template]], places
@@ -82,8 +82,8 @@ def needed_templates(code: TaskCode) -> list[Need]:
     ]
 
 
-def _templates(literal: Literal) -> Iterator[tuple[_Template, int]]:
-    """Each with the start of its longest part."""
+def _templates(literal: StringLiteral) -> Iterator[tuple[_Template, int]]:
+    """The templates in a string, each with the start of its longest part."""
     for match in _JOINED.finditer(literal.file.new.text, literal.tokens[0].start, literal.tokens[-1].end):
         # Blanking the values keeps each part at its offset.
         text = re.sub(PLACEHOLDER, lambda gap: " " * len(gap[0]), match["joined"] or "")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from runner.fairness.changes import ChangedFile, TaskCode
-from runner.fairness.literals import PIECE, PLACEHOLDER, TEST_PIECE, Literal, Word, literals_of
+from runner.fairness.changes import FileChange, TaskCode
+from runner.fairness.literals import PIECE, PLACEHOLDER, TEST_PIECE, StringLiteral, Word, literals_of
 from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
 
@@ -27,7 +27,7 @@ class _Phrase:
     """Words that a literal of the fix shares with the tests."""
 
     words: list[Word]
-    in_tests: list[tuple[ChangedFile, list[Word]]]
+    in_tests: list[tuple[FileChange, list[Word]]]
 
     @property
     def pattern(self) -> str:
@@ -37,7 +37,7 @@ class _Phrase:
 
 
 def needed_texts(code: TaskCode) -> list[Need]:
-    index: dict[str, list[tuple[Literal, int]]] = {}
+    index: dict[str, list[tuple[StringLiteral, int]]] = {}
     for literal in (each for file in code.tests for each in literals_of(file, TEST_PIECE)):
         for position, word in enumerate(literal.words):
             index.setdefault(word.text.lower(), []).append((literal, position))
@@ -46,7 +46,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
     ]
     given = code.in_base(dict(_search(literal, phrase) for literal, phrases in shared for phrase in phrases))
     old_tests = "\n".join(file.old.text for file in code.tests)
-    groups: dict[str, list[tuple[Literal, list[_Phrase]]]] = {}
+    groups: dict[str, list[tuple[StringLiteral, list[_Phrase]]]] = {}
     for literal, phrases in shared:
         new = [
             phrase
@@ -65,7 +65,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
                 value=wording,
                 place=literal.place,
                 hint=f"a message with the text `{wording}`" if sentence else f"the text `{wording}`",
-                plain=sentence and any(len(phrase.words) >= _SENTENCE_WORDS for phrase in phrases),
+                is_free_choice=sentence and any(len(phrase.words) >= _SENTENCE_WORDS for phrase in phrases),
                 stated_in=partial(_stated, phrases, sentence),
                 variant=partial(_reworded, code, group),
             )
@@ -73,7 +73,7 @@ def needed_texts(code: TaskCode) -> list[Need]:
     return needs
 
 
-def _phrases(literal: Literal, index: dict[str, list[tuple[Literal, int]]]) -> Iterator[_Phrase]:
+def _phrases(literal: StringLiteral, index: dict[str, list[tuple[StringLiteral, int]]]) -> Iterator[_Phrase]:
     """The longest runs of shared words, from left to right, that are more than a chance word in common."""
     words, position = literal.words, 0
     while position < len(words):
@@ -98,14 +98,14 @@ def _phrases(literal: Literal, index: dict[str, list[tuple[Literal, int]]]) -> I
         position += longest or 1
 
 
-def _search(literal: Literal, phrase: _Phrase) -> tuple[str, str]:
+def _search(literal: StringLiteral, phrase: _Phrase) -> tuple[str, str]:
     """The pattern by which the base gives a phrase, and a word that every match holds."""
     words = _context(literal, phrase)
     longest = max((word.text for word in words), key=len)
     return as_code(longest) if literal.is_key else _pattern(words), longest
 
 
-def _context(literal: Literal, phrase: _Phrase) -> list[Word]:
+def _context(literal: StringLiteral, phrase: _Phrase) -> list[Word]:
     """What the base must hold to give a phrase: a short one together with the words around it."""
     words = literal.words
     start = words.index(phrase.words[0])
@@ -121,8 +121,8 @@ def _pattern(words: list[Word]) -> str:
     return r"(?<![A-Za-z0-9_])" + r"\W+".join(re.escape(word.text) for word in words) + r"(?![A-Za-z0-9_])"
 
 
-def _text(literal: Literal) -> str:
-    """As a reader would see it: without its quotes, and with `...` where a value is filled in."""
+def _text(literal: StringLiteral) -> str:
+    """A string as a reader would see it: without its quotes, and with `...` where a value is filled in."""
     text = literal.file.new.text[literal.tokens[0].start : literal.tokens[-1].end]
     text = re.sub(r"""(?<=.)["'`](?: *\+ *|[ \t+\\]*\r?\n[\s+\\]*)[rbfuRBFU]{0,2}["'`]""", "", text)
     text = re.sub(
@@ -131,12 +131,12 @@ def _text(literal: Literal) -> str:
     return re.sub(PLACEHOLDER, "...", text)
 
 
-def _is_sentence(literal: Literal) -> bool:
+def _is_sentence(literal: StringLiteral) -> bool:
     return len(re.findall(r"(?<!\S)[^\W\d_][^\W\dA-Z_]+[.,:;!?]?(?!\S)", _text(literal))) >= 2
 
 
-def _wording(literal: Literal, phrases: list[_Phrase]) -> str:
-    """The one phrase that the tests look for in it, or else all of it."""
+def _wording(literal: StringLiteral, phrases: list[_Phrase]) -> str:
+    """The one phrase of a string that the tests look for, or else the whole string."""
     text, words = _text(literal), phrases[0].words
     part = len(phrases) == 1 and len(words) < sum(bool(word.text) for word in literal.words)
     found = re.search(phrases[0].pattern, text) if part else None
@@ -144,7 +144,7 @@ def _wording(literal: Literal, phrases: list[_Phrase]) -> str:
 
 
 def _stated(phrases: list[_Phrase], sentence: bool, prompt: str) -> bool:
-    """A few words of a sentence are stated only where the prompt quotes them or speaks of what is printed."""
+    """Whether a prompt has every phrase. A few words of a sentence count only if quoted, or said to be output."""
     return all(
         any(
             not sentence or len(phrase.words) >= _UNMISTAKABLE_WORDS or _is_pointed_out(match)
@@ -161,9 +161,9 @@ def _is_pointed_out(match: re.Match[str]) -> bool:
     return bool(quoted or not re.search(r"\w", before + after) or _ABOUT_WORDING.search(f"{before} {after}"))
 
 
-def _reworded(code: TaskCode, group: list[tuple[Literal, list[_Phrase]]]) -> Variant:
-    def reword(changes: Changes, places: list[tuple[ChangedFile, list[Word]]]) -> Changes:
-        edits: dict[ChangedFile, list[Word]] = {}
+def _reworded(code: TaskCode, group: list[tuple[StringLiteral, list[_Phrase]]]) -> Variant:
+    def reword(changes: Changes, places: list[tuple[FileChange, list[Word]]]) -> Changes:
+        edits: dict[FileChange, list[Word]] = {}
         for file, words in places:
             edits.setdefault(file, []).extend(word for word in words if not word.text.isdigit())
         return changes | {

@@ -11,7 +11,7 @@ from runner.fairness.mutants import Mutant
 from runner.fairness.needs import Need, unmarked
 from runner.formats.review import Concern, MutationResult
 from runner.formats.task import RequiredTests, Tests
-from runner.formats.text import counted
+from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
 from runner.scoring.selection import MAX_CHOSEN, files_of, narrowed
 from runner.scoring.suites import run_suite
@@ -32,13 +32,13 @@ class Budget:
 
 
 @dataclass
-class Findings:
+class MutationFindings:
     trials: list[MutationResult] = field(default_factory=list)
     weakness: Concern | None = None
     not_tried: list[str] = field(default_factory=list)
 
 
-class Trials:
+class MutationRunner:
     def __init__(
         self,
         workspace: Workspace,
@@ -53,8 +53,8 @@ class Trials:
         self._made, self._seconds = 0, 0.0
         self._settings, self._variables = self._only_fail_to_pass()
 
-    async def run(self, needs: Sequence[Need], mutants: Sequence[Mutant]) -> Findings:
-        found, needs, mutants = Findings(), list(needs), list(mutants)
+    async def run(self, needs: Sequence[Need], mutants: Sequence[Mutant]) -> MutationFindings:
+        found, needs, mutants = MutationFindings(), list(needs), list(mutants)
         if self._has_time() and not await self._reference_passes():
             found.not_tried.append("Any change to the reference, which itself failed when it was run again.")
             return found
@@ -64,13 +64,13 @@ class Trials:
                 found.trials.append(await self._try_need(needs.pop(0)))
             if mutants and self._has_time() and (weakness := await self._try_mutant(mutants.pop(0))):
                 found.weakness = weakness
-                found.not_tried += _listed("since one had passed", mutants)
+                found.not_tried += _untried("since one had passed", mutants)
                 mutants = []
-        found.not_tried += _listed("for lack of time", mutants)
+        found.not_tried += _untried("for lack of time", mutants)
         return found
 
     def _only_fail_to_pass(self) -> tuple[Tests, dict[str, str]]:
-        """Their files, and in those the tests themselves, as far as the runner can choose."""
+        """The settings and variables that run only the fail-to-pass tests, as far as the runner can choose."""
         tests, wanted, hidden = self._tests, self._required.fail_to_pass, self._code.hidden
         runner, subdir = TEST_RUNNERS.get(tests.runner or ""), self._workspace.config.subdir
         present = {path: blob.data for path, blob in hidden.items() if blob}
@@ -86,7 +86,7 @@ class Trials:
         )
 
     async def _reference_passes(self) -> bool:
-        """A test may need the others that ran before it, and then all of them run."""
+        """Whether the fix passes its tests again. If they need the tests before them, later runs include those."""
         for choice in ((self._settings, self._variables), (self._tests, {})):
             (self._settings, self._variables), started = choice, time.monotonic()
             if not await self._failing(self._code.fix, self._code.hidden):
@@ -106,7 +106,7 @@ class Trials:
         variant = need.variant()
         failing = await self._failing(variant.fix, self._code.hidden)
         # The change may simply have broken the fix. If so, the tests fail though they are changed to match.
-        if failing and not need.plain:
+        if failing and not need.is_free_choice:
             broken = await self._failing(variant.fix, variant.tests)
             failing = [test for test in failing if test not in broken]
         return MutationResult(code=need.code, value=need.value, failing=failing[0] if failing else None)
@@ -125,10 +125,8 @@ class Trials:
         return Concern(code="weak-tests", message=message)
 
 
-def _listed(why: str, mutants: Sequence[Mutant]) -> list[str]:
+def _untried(why: str, mutants: Sequence[Mutant]) -> list[str]:
     if not mutants:
         return []
-    some = "; ".join(mutant.description for mutant in mutants[:_LISTED])
-    return [
-        f"{counted(len(mutants), 'incomplete version')} of the fix, {why}: {some}{'; ...' * bool(mutants[_LISTED:])}."
-    ]
+    some = listed([mutant.description for mutant in mutants], _LISTED, "; ")
+    return [f"{counted(len(mutants), 'incomplete version')} of the fix, {why}: {some}."]

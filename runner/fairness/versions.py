@@ -15,7 +15,7 @@ _IMPORT_WORDS = frozenset({"import", "require", "require_relative", "use", "incl
 _INERT_WORDS = _IMPORT_WORDS | {"assert", "log", "logger"}
 
 
-class Version:
+class FileVersion:
     def __init__(self, path: str, data: bytes) -> None:
         self.path, self._data = path, data
         self.text = data.decode(errors="surrogateescape")

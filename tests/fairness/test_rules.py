@@ -382,7 +382,7 @@ def test_a_definition_is_found_however_it_is_laid_out(suffix, source, asked):
     path = f"shop.{suffix}"
     code = code_of({path: ""}, {path: source}, {f"tests/a.{suffix}": "check(tally)\n"})
     (need,) = unstated_needs(code, "Count the goods")
-    assert (need.hint, need.plain) == (f"{asked}, in `{path}`", True)
+    assert (need.hint, need.is_free_choice) == (f"{asked}, in `{path}`", True)
 
 
 def test_a_language_with_no_grammar_is_still_read_for_names_wording_and_hunks():

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from runner.ecosystems.base import Results, TestRunner
-from runner.ecosystems.go.outline import Outline, outline_of
+from runner.ecosystems.go.outline import GoOutline, outline_of
 from runner.ecosystems.planting import Planter
 from runner.formats.task import Outcome
 
@@ -71,7 +71,7 @@ def _can_host(path: str, data: bytes) -> bool:
     return _holds_tests(path, data) and "testing" in _outline(path, data).unrenamed_imports
 
 
-def _outline(path: str, data: bytes) -> Outline:
+def _outline(path: str, data: bytes) -> GoOutline:
     return outline_of(path, data.decode(errors="replace"))
 
 

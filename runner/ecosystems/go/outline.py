@@ -10,7 +10,7 @@ _FUNCTIONS = "(source_file (function_declaration name: (_) @name))"
 _UNRENAMED_IMPORTS = "(import_spec !name path: (_ (_) @path))"
 
 
-class Outline(NamedTuple):
+class GoOutline(NamedTuple):
     package: str = ""
     imports: tuple[str, ...] = ()
     unrenamed_imports: tuple[str, ...] = ()
@@ -19,11 +19,11 @@ class Outline(NamedTuple):
 
 
 @remembered
-def outline_of(path: str, text: str) -> Outline:
+def outline_of(path: str, text: str) -> GoOutline:
     """A file's outline, which is empty if it is past the parser's limits."""
     if (source := GRAMMAR.parse(text)) is None:
-        return Outline()
-    return Outline(
+        return GoOutline()
+    return GoOutline(
         package=next((source.text(match["name"]) for match in source.matches(_PACKAGE)), ""),
         imports=tuple(each.module for each in source.imports()),
         unrenamed_imports=tuple(source.text(match["path"]) for match in source.matches(_UNRENAMED_IMPORTS)),

@@ -13,7 +13,7 @@ from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.node.managers import manager_named, manager_of
 from runner.ecosystems.node.planted import uses
 from runner.ecosystems.node.settings import settings_in
-from runner.ecosystems.node.setups import JEST_REPORTER, Plan
+from runner.ecosystems.node.setups import JEST_REPORTER, InstallPlan
 from runner.ecosystems.node.versions import node_versions
 from runner.ecosystems.node.workspaces import Package, member_of, packages_of, workspace_root
 from runner.ecosystems.paths import SIDE_FOLDERS, TEST_DATA_FOLDERS, is_test_path, lies_in
@@ -30,6 +30,7 @@ _BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 _MAX_TEST_FILES, _MAX_SOURCE_FILES = 2000, 500
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
 _RUNNER_SETTINGS = re.compile(r"(\.mocharc|\.taprc|\.babelrc|(jest|vitest|vite|babel)\.config)[^/]*")
+# `template-oss` is the linter of npm's own packages, and `@fastify/pre-commit` a Git hook of fastify's.
 _TOOLS = re.compile(
     r".*(eslint|prettier|commitlint|size-limit|semantic-release|playwright|puppeteer|template-oss).*|karma.*|"
     r"(neo|semi|ts-)?standard|standard-version|xo|husky|lint-staged|pre-commit|@fastify/pre-commit|tsd|tstyche|"
@@ -42,21 +43,12 @@ _IMPLIED = re.compile(
 """Packages that a runner or a compiler loads without being told their full names."""
 _LINKED = re.compile(r"workspace:|catalog:")
 _PATHS = re.compile(r"\*|/|\.[cm]?[jt]sx?$|^(tests?|specs?|src|lib|\.)$")
-_TAKE_A_PATH = (
-    *(
-        "-r",
-        "--require",
-        "--import",
-        "--loader",
-        "--preload",
-        "-c",
-        "--config",
-        "--opts",
-        "--file",
-        "--compilers",
-    ),
-    *("--ignore", "--exclude", "--root", "--rootDir", "--dir", "--projects", "--project", "--env-file", "-i"),
-)
+_LOADING_OPTIONS = ("-r", "--require", "--import", "--loader", "--preload", "--file", "--compilers")
+_SETTINGS_OPTIONS = ("-c", "--config", "--opts", "--env-file", "--projects", "--project")
+_FOLDER_OPTIONS = ("-i", "--ignore", "--exclude", "--root", "--rootDir", "--dir")
+_TAKE_A_PATH = _LOADING_OPTIONS + _SETTINGS_OPTIONS + _FOLDER_OPTIONS
+_MOCHA_OPTIONS = {"--exit": 4, "--no-bail": 6}
+"""With the first major version that has each."""
 # Options that choose a reporter, stop early, watch or measure coverage: True where a value follows.
 _DROPPED: dict[str, bool] = {
     **dict.fromkeys(
@@ -161,12 +153,12 @@ def _detected(project: Project, root: Project, place: Project, found: NodeTests)
     dropped = _unused(development, f"{_test_sources(root)}\n{test}", _is_tool)
     scripts = _scripts(root)
     hooks = [name for name in scripts if _is_for_developers(name, scripts[name])]
-    plan = Plan(
+    plan = InstallPlan(
         root,
         manager,
         packages,
         tested,
-        node_versions(project, max(manager.node_floor, 18 * (runner == "node --test"))),
+        node_versions(project, max(manager.node_floor, 18 if runner == "node --test" else 0)),
         manager_named("bun", root).tools if runner == "bun test" else (),
         hooks,
         dropped,
@@ -180,7 +172,9 @@ def _detected(project: Project, root: Project, place: Project, found: NodeTests)
     if not reporter and not packages[1:] and set(versions) <= set(dropped):
         setup = Setup("", setup.runtimes)
     name, moved = runner.partition(" ")[0], place.folder if place is not project else None
-    programs = frozenset(["node", *["npm"] * bool(setup.command), *["bun"] * (name == "bun")])
+    programs = frozenset({"node", "npm"} if setup.command else {"node"})
+    if name == "bun":
+        programs |= {"bun"}
 
     def detected(words: Command, second: Detected | None = None) -> Detected:
         whole, selecting = test_commands(found, words, tested, packages)
@@ -320,7 +314,7 @@ def _starred(pattern: str, name: str) -> bool:
 def _invocation(command: Command) -> tuple[str, Command] | None:
     words = [word for word in command if not _ASSIGNMENT.match(word)]
     names = [re.sub(r"^_|\.js$", "", word.rpartition("/")[2]) for word in words]
-    if not names or names[0] not in (*_RUNNERS, *_WRAPPERS, "tsx", "borp"):
+    if not names or names[0] not in (*_RUNNERS, *_WRAPPERS, "tsx", "borp"):  # borp is fastify's runner.
         return None
     for index, name in enumerate(names):
         rest = words[index + 1 :]
@@ -364,7 +358,9 @@ def _reporting(runner: str, folder: str, arguments: Command, major: int, own_rep
         return [runner, "--reporter=junit --reporter-outfile={report}", *arguments]
     flags = [word for word in arguments if word.startswith("--experimental")]
     arguments = [word for word in arguments if word not in flags]
-    program = [*[f"NODE_OPTIONS={shlex.quote(' '.join(flags))}"] * bool(flags), f"{folder}{runner}"]
+    program = [f"{folder}{runner}"]
+    if flags:
+        program.insert(0, f"NODE_OPTIONS={shlex.quote(' '.join(flags))}")
     if runner == "vitest":
         rest = arguments[1:] if arguments[:1] in (["run"], ["watch"]) else arguments
         return [*program, "run", *rest, "--coverage.enabled=false --reporter=junit --outputFile={report}"]
@@ -374,8 +370,8 @@ def _reporting(runner: str, folder: str, arguments: Command, major: int, own_rep
         reporter = f"--reporters={JEST_REPORTER if own_reporter else 'jest-junit'}"
         return ["JEST_JUNIT_OUTPUT_FILE={report}", names, *program, *arguments, options, reporter]
     if runner == "mocha":
-        options = " ".join(["--exit"] * (major >= 4) + ["--no-bail"] * (major >= 6))
-        return [*program, *arguments, *options.split(), "--reporter xunit --reporter-options output={report}"]
+        known = [option for option, since in _MOCHA_OPTIONS.items() if major >= since]
+        return [*program, *arguments, *known, "--reporter xunit --reporter-options output={report}"]
     if runner == "tap":
         coverage = "--disable-coverage --allow-empty-coverage" if major >= 18 else "--no-coverage"
         return [*program, "--reporter=tap", coverage, *arguments]

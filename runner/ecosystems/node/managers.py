@@ -55,7 +55,9 @@ class Manager(NamedTuple):
     def install(self, *, scripts: bool, lenient: bool) -> list[str]:
         """Each keeps the versions of the lock file. A `lenient` one bears with a manifest that disagrees with it."""
         if self.name == "npm":
-            words = ["--no-audit", "--no-fund", *["--legacy-peer-deps"] * lenient]
+            words = ["--no-audit", "--no-fund"]
+            if lenient:
+                words.append("--legacy-peer-deps")
         elif self.name == "pnpm":
             words = ["--frozen-lockfile" if self.locked and not lenient else "--no-frozen-lockfile"]
         elif self.name == "bun":
@@ -63,8 +65,10 @@ class Manager(NamedTuple):
         elif self.major == 1:
             words = ["--pure-lockfile", "--ignore-engines", "--non-interactive"]
         else:
-            return ["yarn", "install", *["--mode=skip-build"] * (not scripts)]
-        return [self.name, "install", *words, *["--ignore-scripts"] * (not scripts)]
+            return ["yarn", "install"] if scripts else ["yarn", "install", "--mode=skip-build"]
+        if not scripts:
+            words.append("--ignore-scripts")
+        return [self.name, "install", *words]
 
 
 def manager_of(root: Project, linked: bool = False) -> Manager:

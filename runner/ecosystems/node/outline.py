@@ -15,7 +15,7 @@ _EXPORTS = (
 )
 
 
-class Outline(NamedTuple):
+class ScriptOutline(NamedTuple):
     imports: frozenset[str] = frozenset()
     callees: frozenset[str] = frozenset()
     """The names, with their dots, that it calls."""
@@ -29,15 +29,15 @@ class Outline(NamedTuple):
 
 
 @remembered
-def outline_of(path: str, text: str) -> Outline:
+def outline_of(path: str, text: str) -> ScriptOutline:
     """A script's outline, which is empty if it is past the parser's limits."""
     if (source := parse_script(path, text)) is None:
-        return Outline()
+        return ScriptOutline()
     calls = [each for each in source.calls() if re.fullmatch(r"[\w$.]+", each.callee)]
     definers = [each for each in calls if _DEFINER.fullmatch(each.callee)]
     titled = [each for each in definers if each.first_string is not None or each.callee.endswith(".each")]
     has_top_level_test = any(each.is_top_level and each.callee in _PLAIN_DEFINERS for each in titled)
-    return Outline(
+    return ScriptOutline(
         imports=frozenset(each.module for each in source.imports()),
         callees=frozenset(each.callee for each in calls),
         top_level_callees=frozenset(each.callee for each in calls if each.is_top_level),

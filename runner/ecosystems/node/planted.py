@@ -6,7 +6,7 @@ Each statement is one line under `@ts-ignore`, so that it is valid JavaScript an
 import re
 from collections.abc import Collection, Iterable
 
-from runner.ecosystems.node.outline import Outline, outline_of
+from runner.ecosystems.node.outline import ScriptOutline, outline_of
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _NOT_RUN = re.compile(r"\.d\.[cm]?ts$|fixture|(^|/)(node_modules|__mocks__)/")
@@ -24,25 +24,12 @@ _FALSE_CLAIMS = {
 }
 """By the name of an assertion of `assert` or of a test's `t`, arguments for which it must fail."""
 
+_JEST_COMPARISONS = ("toBe", "toEqual", "toStrictEqual", "toContain", "toMatch")
+_CHAI_COMPARISONS = ("to.equal", "to.be.equal", "to.eql", "to.deep.equal", "to.include", "to.contain")
+_PROPERTIES = ("toBeTruthy()", "toBeNull()", "toBeUndefined()", "to.be.true", "to.be.false", "to.be.ok")
 _FALSE_EXPECTATIONS = {
-    **{
-        matcher: f'expect("{{left}}").{matcher}("{{right}}")'
-        for matcher in (
-            *("toBe", "toEqual", "toStrictEqual", "toContain", "toMatch"),
-            *("to.equal", "to.be.equal", "to.eql", "to.deep.equal", "to.include", "to.contain"),
-        )
-    },
-    **{
-        matcher: f'expect("").{matcher}'
-        for matcher in (
-            "toBeTruthy()",
-            "toBeNull()",
-            "toBeUndefined()",
-            "to.be.true",
-            "to.be.false",
-            "to.be.ok",
-        )
-    },
+    **{each: f'expect("{{left}}").{each}("{{right}}")' for each in _JEST_COMPARISONS + _CHAI_COMPARISONS},
+    **{each: f'expect("").{each}' for each in _PROPERTIES},
     **{matcher: f'"{{left}}".{matcher}("{{right}}")' for matcher in ("should.equal", "should.eql")},
     **{matcher: f"expect({_NOTHING}).{matcher}()" for matcher in ("toThrow", "to.throw")},
     "toBeFalsy": "expect(1).toBeFalsy()",
@@ -132,5 +119,5 @@ def _used(owners: Collection[str], path: str, data: bytes) -> list[str]:
     )
 
 
-def _outline(path: str, data: bytes) -> Outline:
+def _outline(path: str, data: bytes) -> ScriptOutline:
     return outline_of(path, data.decode(errors="replace"))

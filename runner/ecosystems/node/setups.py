@@ -33,7 +33,7 @@ _GIT = re.compile(r"git (?:\S+ )*(?:ls-remote|clone|fetch)|git dep|codeload|git 
 
 
 @dataclass(frozen=True)
-class Plan:
+class InstallPlan:
     root: Project
     manager: Manager
     packages: Sequence[Package]
@@ -74,9 +74,8 @@ class Plan:
         keys = [f"scripts.{name}" for name in self.hooks]
         keys += [] if frozen else [f"devDependencies[{name}]" for name in self.dropped]
         if keys:
-            quiet = ["--loglevel=error"] * (
-                self.manager.name == "pnpm"
-            )  # It warns of each of pnpm's settings.
+            # npm warns of each of pnpm's settings.
+            quiet = ["--loglevel=error"] if self.manager.name == "pnpm" else []
             yield shlex.join(["npm", "pkg", "delete", *keys, *quiet])
         yield shlex.join(
             [*self.manager.install(scripts=self.scripts, lenient=self.lenient), *self._filters()]
@@ -95,7 +94,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class NodeSetup(Setup):
-    plan: Plan | None = dataclasses.field(default=None, compare=False, repr=False)
+    plan: InstallPlan | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def mended(self, failure: Failure) -> Setup | None:
         if self.plan is None:
@@ -105,12 +104,12 @@ class NodeSetup(Setup):
         return next((setup for plan in plans if (setup := plan.setup()) != self), None)
 
 
-def _other_node(plan: Plan) -> Iterator[Plan]:
+def _other_node(plan: InstallPlan) -> Iterator[InstallPlan]:
     if plan.nodes[1:]:
         yield dataclasses.replace(plan, nodes=plan.nodes[1:])
 
 
-def _after_setup(plan: Plan, failure: Failure) -> Iterator[Plan]:
+def _after_setup(plan: InstallPlan, failure: Failure) -> Iterator[InstallPlan]:
     lenient = dataclasses.replace(plan, lenient=True, scripts=False, others=())
     lean = dataclasses.replace(lenient, dropped=sorted({*plan.dropped, *plan.unnamed}))
     if _GIT.search(failure.output):  # Only leaving out what needs it can help, and each try is a wait.
@@ -127,7 +126,7 @@ def _after_setup(plan: Plan, failure: Failure) -> Iterator[Plan]:
         yield lean
 
 
-def _after_tests(plan: Plan, failure: Failure) -> Iterator[Plan]:
+def _after_tests(plan: InstallPlan, failure: Failure) -> Iterator[InstallPlan]:
     missing = "\n".join(_MISSING.findall(failure.output))
     everything = dataclasses.replace(plan, dropped=(), whole=True, scripts=not plan.lenient)
     if asked := [each for each in plan.packages if _is_asked_for(each, missing)]:

@@ -19,9 +19,13 @@ OLDEST = 10
 _NAMED_SERIES = "abcdefghijklmnopqrstuvwxyz"
 """The initials of the long-term series, from Argon, which is 4."""
 _FOLDERS = (
-    *("~/.nvm/versions/node/v{}.*/bin", "~/.volta/tools/image/node/{}.*/bin", "~/.nodenv/versions/{}.*/bin"),
-    *("~/.asdf/installs/nodejs/{}.*/bin", "~/.local/share/mise/installs/node/{}.*/bin"),
-    *("~/.local/share/fnm/node-versions/v{}.*/installation/bin", "/opt/homebrew/opt/node@{}/bin"),
+    "~/.nvm/versions/node/v{}.*/bin",
+    "~/.volta/tools/image/node/{}.*/bin",
+    "~/.nodenv/versions/{}.*/bin",
+    "~/.asdf/installs/nodejs/{}.*/bin",
+    "~/.local/share/mise/installs/node/{}.*/bin",
+    "~/.local/share/fnm/node-versions/v{}.*/installation/bin",
+    "/opt/homebrew/opt/node@{}/bin",
 )
 
 

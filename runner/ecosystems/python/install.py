@@ -185,7 +185,9 @@ def _source_root(project: Path, top: str) -> Path | None:
 def pip_settings() -> dict[str, str]:
     parser = configparser.ConfigParser(interpolation=None)
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
-    for name in () if chosen == os.devnull else (*_PIP_FILES, chosen):
+    if chosen == os.devnull:
+        return {}
+    for name in (*_PIP_FILES, chosen):
         with contextlib.suppress(configparser.Error, UnicodeDecodeError):
             parser.read(os.path.expanduser(name))
     return {

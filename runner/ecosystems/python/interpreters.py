@@ -24,12 +24,13 @@ _WHEELS_TAKE = datetime.timedelta(days=100)
 """How long after a release the usual packages support it."""
 _SUPPORTED_YEARS = 5
 _FOLDERS = (
-    *(
-        "~/.pyenv/versions/*/bin",
-        "~/.asdf/installs/python/*/bin",
-        "~/.local/share/mise/installs/python/*/bin",
-    ),
-    *("~/.local/share/uv/python/cpython-*/bin", "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin"),
+    "~/.pyenv/versions/*/bin",
+    "~/.asdf/installs/python/*/bin",
+    "~/.local/share/mise/installs/python/*/bin",
+    "~/.local/share/uv/python/cpython-*/bin",
+    "/opt/homebrew/bin",
+    "/usr/local/bin",
+    "/usr/bin",
 )
 _ASK_VERSION = "import sys; print('%d.%d.%d' % sys.version_info[:3], sys.executable)"
 OWN_VERSION = "{}.{}".format(*sys.version_info)

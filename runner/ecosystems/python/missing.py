@@ -40,7 +40,10 @@ def missing_packages(project: Project, output: str) -> list[str]:
         known = (name in _USUAL or module in _DISTRIBUTIONS or name in mentioned) and not _is_own(
             project, module
         )
-        found += [declared[each] for each in forms if each in declared][:1] or [name] * known
+        if requirement := next((declared[each] for each in forms if each in declared), None):
+            found.append(requirement)
+        elif known:
+            found.append(name)
     return found
 
 

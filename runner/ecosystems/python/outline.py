@@ -9,7 +9,7 @@ from runner.ecosystems.syntax import Import, remembered
 _TEST_CLASS = re.compile(r"Test[A-Z]\w*|\w+\((\w+\.)*\w*TestCase\)")
 
 
-class Outline(NamedTuple):
+class PythonOutline(NamedTuple):
     imports: tuple[Import, ...] = ()
     has_test_function: bool = False
     """Whether the name of a function or a method starts with `test`."""
@@ -23,16 +23,16 @@ class Outline(NamedTuple):
 
 
 @remembered
-def outline_of(path: str, text: str) -> Outline:
+def outline_of(path: str, text: str) -> PythonOutline:
     """A file's outline, which is empty if it is past the parser's limits."""
     if (source := GRAMMAR.parse(text)) is None:
-        return Outline()
+        return PythonOutline()
     definitions = source.definitions()
     functions = [each for each in definitions if each.kind == "function"]
     top_functions = [each.name for each in functions if each.is_top_level]
     top_classes = [each for each in definitions if each.kind == "type" and each.is_top_level]
     headings = (source.code[each.signature.start : each.signature.stop] for each in top_classes)
-    return Outline(
+    return PythonOutline(
         imports=tuple(source.imports()),
         has_test_function=any(each.name.startswith("test") for each in functions),
         has_top_level_test=any(name.startswith("test_") for name in top_functions)

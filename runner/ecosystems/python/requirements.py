@@ -17,6 +17,7 @@ _FOR_DEVELOPMENT = re.compile(r"dev(el(op(ment)?)?)?|default")
 _REQUIREMENTS_FILE = re.compile(
     r"(?:requirements[-_./](?P<after>\w+)|(?P<before>\w+)[-_./]requirements)\.(?:txt|in)", re.IGNORECASE
 )
+# As in Django, whose file is `tests/requirements/py3.txt`.
 _INSIDE_TESTS = re.compile(r"tests?/requirements/(py3|base|common|tests?)\.txt")
 # A development list mixes what tests import with tools that they never touch.
 _TOOLS = re.compile(
@@ -105,9 +106,10 @@ def _runtime_requirements(project: Project) -> list[str]:
 
 def _inline_foreign_files(needs: Needs, project: Project, own: str | None) -> None:
     """Replace each requirements file that names projects by their paths from the repository's root."""
-    for path in list(needs.files) if project.outer else []:
+    if (outer := project.outer) is None:
+        return
+    for path in list(needs.files):
         lines = strings(project.text(path))
-        outer = project.outer or project
         folders = [re.sub(r"^-e\s*|^\./|\[.*", "", line) for line in lines]
         if names := [
             project_name(outer.within(each)) for each in folders if f"{each}/pyproject.toml" in outer.paths

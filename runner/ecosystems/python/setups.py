@@ -81,18 +81,18 @@ class Install:
             manifest = "pyproject.toml" if "project" in project.toml("pyproject.toml") else "setup.py"
             # uv learns the name in a setup.py only by running it.
             name = manifest != "setup.py" and project_name(project)
-            isolation = [f"--no-build-isolation-package={name}" if name else "--no-build-isolation"]
-            steps.append(
-                self._uv(
-                    *isolation * bool(tools), "-r", manifest, *(f"--extra={each}" for each in extras), *words
-                )
-            )
-            editable = "-e " * (self.mode == "editable")
+            words = [*(f"--extra={each}" for each in extras), *words]
+            isolation = f"--no-build-isolation-package={name}" if name else "--no-build-isolation"
+            reading = [isolation, "-r", manifest] if tools else ["-r", manifest]
+            steps.append(self._uv(*reading, *words))
+            editable = "-e " if self.mode == "editable" else ""
             steps.append(
                 f"{_FAST_BUILD} python -m pip install -q --no-deps --no-index --no-build-isolation {editable}."
             )
+        elif self.mode == "editable" and not tools:
+            steps.append(self._uv("-e", own, *words))
         else:
-            steps.append(self._uv(*["-e"] * (self.mode == "editable" and not tools), own, *tools, *words))
+            steps.append(self._uv(own, *tools, *words))
         if is_oldest(self.versions[0]):
             steps.append('{ python -m compileall -qq "$VIRTUAL_ENV/lib" || true; }')
         return " && ".join(steps)
@@ -109,13 +109,11 @@ class Install:
     def _uv(self, *words: str) -> str:
         later = {name: day for name, day in (_EARLIEST | dict(self.later)).items() if "" < self.as_of < day}
         options = [f"--exclude-newer-package={name}={day}" for name, day in later.items()]
-        options += [
-            *(f"--only-binary={name}" for name in self.wheels_only),
-            *["--no-config"] * self.ignore_config,
-        ]
-        files = ' -c "$REPLAY_LOCKED"' * self.locked + "".join(
-            f' --{kind} "$TMPDIR/{kind}"' for kind in self._lists
-        )
+        options += [f"--only-binary={name}" for name in self.wheels_only]
+        if self.ignore_config:
+            options.append("--no-config")
+        files = ' -c "$REPLAY_LOCKED"' if self.locked else ""
+        files += "".join(f' --{kind} "$TMPDIR/{kind}"' for kind in self._lists)
         return shlex.join(["uv", "pip", "install", *words, *options]) + files
 
     def after_setup_failed(self, output: str) -> "Install | None":

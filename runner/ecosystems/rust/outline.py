@@ -23,7 +23,7 @@ _OFFERED = """
 """
 
 
-class Outline(NamedTuple):
+class RustOutline(NamedTuple):
     modules: tuple[str, ...] = ()
     """Those that it declares, and whose code is in a file of their own."""
     has_test: bool = False
@@ -32,12 +32,12 @@ class Outline(NamedTuple):
 
 
 @remembered
-def outline_of(path: str, text: str) -> Outline:
+def outline_of(path: str, text: str) -> RustOutline:
     """A file's outline, which is empty if it is past the parser's limits."""
     if (source := GRAMMAR.parse(text)) is None:
-        return Outline()
+        return RustOutline()
     tests = [match["attribute"] for match in source.matches(_TEST_ATTRIBUTES)]
-    return Outline(
+    return RustOutline(
         modules=tuple(source.text(match["name"]) for match in source.matches(_MODULES)),
         has_test=bool(tests),
         is_test_module=any(map(source.is_top_level, tests)) and not source.matches(_OFFERED),
