@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 from pathspec import GitIgnoreSpec
 
-from runner.ecosystems import ecosystem_of
+from runner.ecosystems import ecosystem_of, scripts_called
 from runner.ecosystems.manifests import MANIFESTS, is_found_by_runner, linked_folders
 from runner.ecosystems.patterns import PROTECTED_PATTERNS, STOCK_PATTERNS, is_settings_of
 from runner.ecosystems.project import Project, folders_above
@@ -21,7 +21,8 @@ from runner.scoring.manifests import harmless_keys
 from runner.workspaces.bases import Base, project_of
 
 _SAMPLE_FOLDER = re.compile(r"(?:.*[_-])?(?:fixtures?|samples?|golden|test[_-]?(?:data|cases|projects))_*")
-_SAMPLE_FOLDER_AMONG_TESTS = re.compile(r"data|examples?|resources|assets|templates|projects|inputs?|repos")
+_DATA_FOLDERS = ("data", "examples", "resources", "assets", "templates", "projects", "inputs", "repos")
+_HELPER_FOLDERS = ("helper", "helpers", "support", "util", "utils", "common")
 
 
 class InertChanges:
@@ -50,9 +51,8 @@ class InertChanges:
         """The keys of an edit that have no say in how tests run, or None if the file is closed to every edit."""
         # A manifest that the test command names is protected for the settings that it holds, like any other.
         named = f"/{path}" if _is_named(path, self._task.subdir, self._commands) else None
-        if posixpath.basename(path) not in MANIFESTS or _matcher([p for p in self._chosen if p != named])(
-            path
-        ):
+        is_closed = _matcher(pattern for pattern in self._chosen if pattern != named)
+        if posixpath.basename(path) not in MANIFESTS or is_closed(path):
             return None
         project = self._tree.within(posixpath.dirname(path))
         return harmless_keys(path, self._base.read(path), after, project, self._is_started)
@@ -66,10 +66,13 @@ class InertChanges:
         # The tests may run in a folder with such a name, which then says nothing.
         shared = posixpath.commonpath([folder, self._task.subdir])
         names = folder.removeprefix(shared).lower().split("/")
-        if any(map(_SAMPLE_FOLDER.fullmatch, names)):
-            return self._is_test(f"{folder}/_") or not self._governs_tests(path)
         if self._is_test(f"{folder}/_"):
-            return any(map(_SAMPLE_FOLDER_AMONG_TESTS.fullmatch, names)) or not self._governs_tests(path)
+            # A project inside a folder of samples may have tests of its own.
+            if any(_SAMPLE_FOLDER.fullmatch(each) or each in _DATA_FOLDERS for each in names[:-1]):
+                return True
+            return names[-1] not in _HELPER_FOLDERS and not self._governs_tests(path)
+        if any(map(_SAMPLE_FOLDER.fullmatch, names)):
+            return not self._governs_tests(path)
         parent = posixpath.dirname(folder)
         siblings = self._base.folders.get(f"{parent}/", ())
         peers = (f"{parent}/{each}/{name}" for each in siblings)
@@ -79,9 +82,8 @@ class InertChanges:
     def _governs_tests(self, path: str) -> bool:
         """Whether the base has tests of a file's language at or below its folder, for which it would be settings."""
         folder = f"{posixpath.dirname(path)}/"
-        if folder not in self._base.folders or path.endswith(
-            ".pth"
-        ):  # Python reads those only among its packages.
+        # Python reads a `.pth` file only among its installed packages.
+        if folder not in self._base.folders or path.endswith(".pth"):
             return False
         reads_it = functools.cache(lambda language: is_settings_of(language, path))
         for test in filter(self._is_test, self._base.files(folder)):
@@ -115,8 +117,7 @@ class InertChanges:
     def _is_started(self, name: str) -> bool:
         """Whether the test command, the runner's options or a test starts a program or a script."""
         word = re.escape(name)
-        scripts = self._tree.within(self._task.subdir).json("package.json").get("scripts")
-        called = [text for key, text in scripts.items() if "test" in key] if isinstance(scripts, dict) else []
+        called = scripts_called(self._tree.within(self._task.subdir), self._commands.split())
         if re.search(rf"(?<!\w){word}(?![\w-])", f"{self._commands}\n{called}"):
             return True
         if re.search(rf"--{word}\b", self._settings_in(self._task.subdir)):

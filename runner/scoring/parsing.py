@@ -31,7 +31,7 @@ _SECONDS_FOR_A_FILE = 60
 _MAX_MESSAGE = 300
 _SAMPLE_FOLDERS = TEST_DATA_FOLDERS | {"__fixtures__", "__testfixtures__", "test-data", "test_data", "golden"}
 _PLACEHOLDER = re.compile(rb"(?<!\$)\{\{[-\s]*[\w.$]|\{%|<%")
-_TEMPLATE = re.compile(r"(?i)template|\{\{|\.ya?ml$")
+_MAY_BE_TEMPLATE = re.compile(r"(?i)templates?/|\{\{|\.ya?ml$")
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ class SyntaxCheck:
         if status not in (b"%d\n" % BROKEN, b"%d\n" % DOUBTFUL):
             before = self.workspace.config.base.read(path)
             return evident_error(path, data, before.data if before else b"")
-        if status == b"%d\n" % DOUBTFUL and not (
-            (source := parse_source(path, data)) and source.error_line()
-        ):
-            return None
+        if status == b"%d\n" % DOUBTFUL:
+            source = parse_source(path, data)
+            if not (source and source.error_line()):
+                return None
         said = (self.workspace.read_scratch(f"parse-{number}.said", 4096) or b"").decode(errors="replace")
         said = said.replace(f"{self.workspace.scratch}/parse-{number}/", "").strip()
         return said.partition("\n")[0][:_MAX_MESSAGE] or "The parser refuses it."
@@ -143,9 +143,19 @@ def _files_to_check(patch: Changes, base: Base) -> dict[str, bytes]:
         path: data
         for path, data in files.items()
         if not lies_in(path, _SAMPLE_FOLDERS)
-        and not (_TEMPLATE.search(path) and _PLACEHOLDER.search(data))
+        and not _gains_placeholders(path, data, base)
         and (base.read(path) or _joins_the_product(path, files, base))
     }
+
+
+def _gains_placeholders(path: str, data: bytes, base: Base) -> bool:
+    """Whether a file is a template to which the patch has added something that is filled in later."""
+    if not _MAY_BE_TEMPLATE.search(path):
+        return False
+    old = base.read(path)
+    return any(
+        map(_PLACEHOLDER.search, set(data.splitlines()).difference(old.data.splitlines() if old else ()))
+    )
 
 
 def _joins_the_product(path: str, files: dict[str, bytes], base: Base) -> bool:

@@ -16,6 +16,7 @@ MIXED = {
     "mill/newer.py": "x = 1\n",
     "mill/words.json": '{"flour": "farine"}\n',
     "mill/templates/app.py": "x = 1\n",
+    "mill/templates/engine.py": "START = '{%'\n",
     "bin/mill": "#!/usr/bin/env python3\nprint(1)\n",
     "bin/sweep.sh": "echo dust\n",
     "plain/package.json": "{}",
@@ -46,6 +47,7 @@ def task(tmp_path_factory):
     [
         ("mill/stone.py", "def grind(corn):\n    pass\nreturn corn\n", "'return' outside function"),
         ("mill/parts/wheel.py", "def turn():\npass\n", "IndentationError"),
+        ("mill/templates/engine.py", "START = '{%'\nEND = \n", "line 2"),
         ("bin/mill", "#!/usr/bin/env python3\nprint(1\n", "SyntaxError"),
         ("bin/sweep.sh", "if true; then echo dust\n", "syntax error"),
         ("mill/words.json", '{"flour": "farine",}\n', "line 1"),
