@@ -59,7 +59,7 @@ def _tokens(text: str, pieces: Iterable[_Piece]) -> list[Token]:
 
 
 def _leaves(source: Source) -> Iterator[_Piece]:
-    """It keeps a stack of its own, since a tree may be deeper than Python's."""
+    """The pieces of a file in order. It does not recurse, since a tree may be deeper than Python's stack."""
     pending: list[Node | _Piece] = [source.root]
     while pending:
         node = pending.pop()

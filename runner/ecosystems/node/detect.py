@@ -100,7 +100,7 @@ def find_tests(project: Project, root: Project) -> tuple[Project, NodeTests] | N
 
 
 def tested_packages(root: Project, packages: Sequence[Package]) -> list[Package]:
-    """Those that have test files of their own, and are no examples or fixtures."""
+    """The packages that have test files of their own, and are no examples or fixtures."""
     folders = [member_of(root, each).folder for each in packages]
     return [
         each
@@ -189,7 +189,7 @@ def _detected(project: Project, root: Project, place: Project, found: NodeTests)
 
 
 def _find(project: Project, guess: bool) -> NodeTests | None:
-    """With `guess`, the tests' imports count too."""
+    """How a package runs its tests, by its scripts or dependencies. A guess also goes by what the tests import."""
     manifest = project.json("package.json")
     versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
     found = _from_scripts(_scripts(project)) or _from_dependencies(versions, _test_files(project))

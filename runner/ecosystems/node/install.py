@@ -12,7 +12,7 @@ LOCK = "package-lock.json"
 
 
 def resolved_versions(folder: Path, path: str) -> list[str]:
-    """As `path@version`. Builds for one platform are left out, so that the list holds on another."""
+    """The installed packages, as `path@version`. Builds for one platform are left out, so that it holds on any."""
     versions = []
     for file in [*folder.glob("[!.@]*/package.json"), *folder.glob("@*/*/package.json")]:
         manifest = _read(file)

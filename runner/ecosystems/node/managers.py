@@ -53,7 +53,7 @@ class Manager(NamedTuple):
         return (f"{self.name}@{self.version}",) if self.version else ()
 
     def install(self, *, scripts: bool, lenient: bool) -> list[str]:
-        """Each keeps the versions of the lock file. A `lenient` one bears with a manifest that disagrees with it."""
+        """The command that installs the locked versions. A lenient one accepts a manifest that disagrees."""
         if self.name == "npm":
             words = ["--no-audit", "--no-fund"]
             if lenient:
@@ -72,7 +72,10 @@ class Manager(NamedTuple):
 
 
 def manager_of(root: Project, linked: bool = False) -> Manager:
-    """With no lock file it is npm, which resolves as of a date, unless packages are `linked` as only others can."""
+    """The manager that wrote the lock file.
+
+    With none it is npm, which resolves as of a date, unless the packages use `workspace:` links, which npm lacks.
+    """
     locked = [name for file, name in LOCKS.items() if file in root.paths]
     declared = str(root.json("package.json").get("packageManager")).partition("@")[0]
     if not locked and linked:
@@ -123,7 +126,7 @@ def npm_for(node_major: int) -> str:
 
 
 def provide_manager(name: str, version: str) -> Path:
-    """Each is a package of its makers in npm's registry. None of its scripts runs, as this is outside the sandbox."""
+    """A manager's program, from its makers' package on npm. No script runs, since this is outside the sandbox."""
     package = "@yarnpkg/cli-dist" if name == "yarn" and version.partition(".")[0] != "1" else name
 
     def install(folder: Path) -> None:
@@ -143,7 +146,7 @@ def provide_manager(name: str, version: str) -> Path:
 
 
 def run_settings(spec: EnvironmentSpec) -> dict[str, str]:
-    """With these, a manager runs scripts offline, on the packages as the runner lays them out."""
+    """The variables with which a manager runs scripts offline, on the packages as the runner lays them out."""
     settings = {"npm_config_update_notifier": "false"}
     if spec.has_tool("pnpm"):
         settings |= _for_pnpm(

@@ -70,7 +70,7 @@ def for_node_test(path: str, data: bytes) -> str:
 
 
 def for_globals(path: str, data: bytes) -> str:
-    """For mocha and jest. Mocha runs a test that is in no suite before all others, so these have a suite."""
+    """The planted source for mocha and jest. It has a suite, since mocha runs a test with none first."""
     suite, test = (
         '(typeof describe === "function" ? describe : suite)',
         '(typeof it === "function" ? it : test)',
@@ -82,14 +82,14 @@ def for_globals(path: str, data: bytes) -> str:
 
 
 def for_imported(module: str, path: str, data: bytes) -> str:
-    """For vitest and `bun test`, which let any file import."""
+    """The planted source for vitest and `bun test`, which let any file import."""
     tests = [f't{{name}}("{{name}} {n}", () => {{{{ {claim} }}}});' for n, claim in _claims(path, data)]
     imports = f'import {{{{ test as t{{name}} }}}} from "{module}";'
     return statements([imports, _assert_module(path, data), *tests])
 
 
 def for_own_assertions(module: str, path: str, data: bytes) -> str:
-    """For tape, tap and ava, whose tests are handed their assertions."""
+    """The planted source for tape, tap and ava, whose tests are handed their assertions."""
     used = {"is" if module == "ava" else "equal", *_used(("t", "st", "assert", "test", "tap"), path, data)}
     define, end = ("t{name}", "") if module == "ava" else ("t{name}.test", " t.end();")
     tests = [

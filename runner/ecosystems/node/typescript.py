@@ -14,7 +14,7 @@ _ERROR = re.compile(r"(?m)^(\S.*?)\(\d+,\d+\): error (TS\d+: .*)")
 
 
 def _command(project: Project, paths: Iterable[str]) -> str:
-    """Each file is checked with the nearest settings above it. In one folder, those named for tests come first."""
+    """The command that checks each file with the nearest settings above it, preferring those named for tests."""
     found = (path for path in sorted(project.paths) if _SETTINGS.fullmatch(posixpath.basename(path)))
     by_folder = {posixpath.dirname(path): path for path in sorted(found, key=len)}
     nearest = {next(filter(None, map(by_folder.get, folders_above(path))), "") for path in paths}

@@ -9,7 +9,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def changed_tests(old: bytes, new: bytes) -> set[str] | None:
-    """None unless the versions differ only in test functions, and in new classes of them."""
+    """The names of the old tests that changed, or None if more than test functions and new classes differ."""
     before, after = parsed(old), parsed(new)
     if before is None or after is None:
         return None

@@ -15,6 +15,7 @@ from runner.ecosystems.project import Project, dig, parse_ini, strings, table
 from runner.ecosystems.python.declared_commands import Stated, stated_command, stated_variables
 from runner.ecosystems.python.interpreters import versions_for
 from runner.ecosystems.python.locks import find_lock
+from runner.ecosystems.python.outline import outline_of
 from runner.ecosystems.python.pytest_runner import TEST_FILE
 from runner.ecosystems.python.requirements import name_of, needs_of_tests, project_name
 from runner.ecosystems.python.setups import Install
@@ -57,7 +58,7 @@ def detect_python(project: Project) -> Detected | None:
     if (
         stated is None
         and not uses_pytest
-        and any("def load_tests" in project.text(path) for path in _modules(project, tests))
+        and any(_defines_load_tests(path, project.text(path)) for path in _modules(project, tests))
     ):
         stated = Stated("unittest", ["-m", "unittest", "discover"], "load_tests")
     if stated and stated.runner == "unittest" and (not configured or stated.source in ("tox", "nox")):
@@ -113,6 +114,10 @@ def _pytest_commands(flags: list[str], whole: list[str]) -> tuple[str, str]:
     """The command for the whole suite, given its arguments, and the command for chosen files."""
     report = "--junitxml={report}"
     return " ".join([_PYTEST, *flags, *whole, report]), " ".join([_PYTEST, *flags, "{tests}", report])
+
+
+def _defines_load_tests(path: str, text: str) -> bool:
+    return "load_tests" in text and "load_tests" in outline_of(path, text).top_level_functions
 
 
 def _modules(project: Project, tests: list[str]) -> list[str]:

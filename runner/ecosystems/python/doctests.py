@@ -42,7 +42,7 @@ def _documents(project: Project, words: Sequence[str], tests: Collection[str]) -
 
 
 def with_doctests_of(original: bytes, patched: bytes) -> bytes:
-    """`patched`, in which each thing that had examples in `original` has that docstring again."""
+    """The patched file, in which each thing that had examples in the original has that docstring again."""
     if b">>>" not in original or not (before := parsed(original)):
         return patched
     wanted = {
@@ -75,7 +75,7 @@ def with_doctests_of(original: bytes, patched: bytes) -> bytes:
 
 
 def _documented(module: ast.Module) -> Iterator[tuple[str, _Documented]]:
-    """By qualified name. A property's setter and an overload share their function's name, so they are left out."""
+    """What can have a docstring, by qualified name. Setters and overloads share a name, and are left out."""
 
     def below(node: ast.AST, prefix: str) -> Iterator[tuple[str, _Documented]]:
         for child in ast.iter_child_nodes(node):

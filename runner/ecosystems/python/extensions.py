@@ -37,7 +37,7 @@ def uses_setup_py(project: Project) -> bool:
 
 
 def declared_build_requirements(project: Project) -> list[str]:
-    """With no pin on NumPy, which serves only to make wheels that suit older releases of it."""
+    """The declared build requirements, less any pin on NumPy, which only makes wheels suit older releases."""
     declared = strings(dig(project.toml("pyproject.toml"), "build-system", "requires"))
     declared += strings(dig(parse_ini(project.text("setup.cfg")), "options", "setup_requires"))
     declared += strings(setup_argument(project, "setup_requires"))

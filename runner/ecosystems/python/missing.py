@@ -25,7 +25,7 @@ _SETTINGS = re.compile(r"^[^/]*\.(toml|ini|cfg|yml)$|^(\.github|ci)/")
 
 
 def missing_packages(project: Project, output: str) -> list[str]:
-    """As requirements. A stranger's package is never installed just because it has a module's name."""
+    """The requirements that would give the missing modules. None is chosen just for having a module's name."""
     if not (modules := set(re.findall(r"No module named '(\w+)", output)) - sys.stdlib_module_names):
         return []
     declared = {name: name for name in locked_names(project)} | {

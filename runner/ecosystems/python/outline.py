@@ -16,7 +16,7 @@ class PythonOutline(NamedTuple):
     has_top_level_test: bool = False
     """Whether a function or a class at the top level is one that pytest or unittest would collect."""
     has_class_named_test: bool = False
-    has_pytest_hook: bool = False
+    top_level_functions: tuple[str, ...] = ()
 
     def imports_at_top(self, *packages: str) -> bool:
         return any(each.is_top_level and each.module.partition(".")[0] in packages for each in self.imports)
@@ -38,5 +38,5 @@ def outline_of(path: str, text: str) -> PythonOutline:
         has_top_level_test=any(name.startswith("test_") for name in top_functions)
         or any(_TEST_CLASS.fullmatch("".join(heading.split())) for heading in headings),
         has_class_named_test=any("Test" in each.name for each in top_classes),
-        has_pytest_hook=any(name.startswith("pytest_") for name in top_functions),
+        top_level_functions=tuple(top_functions),
     )

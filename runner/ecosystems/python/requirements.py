@@ -278,7 +278,7 @@ def _add_tox(
 
 
 def tox_settings(project: Project) -> Mapping[str, object]:
-    """Those of tox's default environment."""
+    """The settings of tox's default environment."""
     pyproject = project.toml("pyproject.toml")
     legacy = dig(pyproject, "tool", "tox", "legacy_tox_ini")
     return (

@@ -45,7 +45,8 @@ class PythonRoles(Roles):
         if "pytest" not in text:
             return False
         outline = outline_of(path, text)
-        return outline.has_pytest_hook or outline.imports_at_top("pytest", "_pytest")
+        has_hook = any(name.startswith("pytest_") for name in outline.top_level_functions)
+        return has_hook or outline.imports_at_top("pytest", "_pytest")
 
     def entry_points(self, project: Project) -> Iterator[str]:
         manifest = project.toml("pyproject.toml")

@@ -194,7 +194,7 @@ class Install:
         return replace(self, added=(*self.added, *new)) if new else None
 
     def _simpler(self) -> "Install | None":
-        """For a failure with no plain cause: give up one demand after another."""
+        """This install with one demand given up, for a failure that has no plain cause."""
         bare = Needs(
             runtime=self.needs.runtime,
             requirements=[each for each in self.needs.requirements if name_of(each) == "pytest"],

@@ -1,4 +1,4 @@
-"""Parses a project's Python files, which may be for any version of the language."""
+"""Parses a project's Python files with `ast`, for questions about values and exact meaning that only it answers."""
 
 import ast
 import codecs
@@ -13,7 +13,7 @@ _parsing = threading.Lock()
 
 
 def parsed(data: bytes) -> ast.Module | None:
-    """None for a file that is not UTF-8, is very large, or is not Python as this interpreter knows it."""
+    """A file's tree, or None if it is not UTF-8, is very large, or is not Python as this interpreter knows it."""
     try:
         with _parsing, warnings.catch_warnings(action="ignore"):
             return ast.parse(data.decode("utf-8-sig")) if len(data) <= _MAX_BYTES else None
