@@ -106,9 +106,10 @@ async def check(
     attempt: int | None = None,
     explore: bool = False,
     task: StrPath | None = None,
+    live: bool = False,
 ) -> Readiness:
-    """Run every stage before the agent, and spend nothing."""
-    return await use_cases.check(contract, attempt, explore, task)
+    """Run every stage before the agent, and spend no attempt. Only `live` asks the model, for a few tokens."""
+    return await use_cases.check(contract, attempt, explore, task, live=live)
 
 
 @_public

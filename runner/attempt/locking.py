@@ -12,7 +12,7 @@ from runner.agents.configuration import check_overlaps, check_variables, read_fi
 from runner.agents.flags import flags_of, sample_context
 from runner.attempt.intercepting import lock_interceptors
 from runner.attempt.placing import check_against_task, home_files, require_no_key
-from runner.errors import BadInput, Refused
+from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import HOME, AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
 from runner.formats.loading import MAX_TEXT_BYTES, dump_toml, load_toml, user_path, validate
@@ -266,18 +266,19 @@ def _capabilities(options: LockOptions, backend: Backend, local_ports: bool) -> 
     return sorted({*backend.capabilities(local_ports), *kept, *options.require_capability})
 
 
-def context_warning(pin: ModelPin, agent: str, options: Mapping[str, object] | None = None) -> str | None:
-    """A warning when the agent's usual opening request would not fit, or would leave little room."""
-    opening = AGENTS[agent].opening_tokens(options or {})
-    if (
-        opening is None
-        or pin.context_length is None
-        or pin.context_length >= max(1.5 * opening, opening + 3000)
-    ):
+def lack_of_context(pin: ModelPin, agent: str, options: Mapping[str, object] | None = None) -> Stop | None:
+    """What to say when the agent's usual opening request would not fit, or would leave little room."""
+    opening, context = AGENTS[agent].opening_tokens(options or {}), pin.context_length
+    if opening is None or context is None or context >= max(1.5 * opening, opening + 3000):
         return None
-    effect = "expect the stop context-too-small" if pin.context_length < opening else "it will soon overflow"
-    fix = model_source(pin.provider).context_fix(pin, opening)
-    return (
-        f"The context of {pin.name} is {pin.context_length:,} tokens, and {agent} opens with about "
-        f"{opening:,}: {effect}. {fix}"
+    effect = "expect the stop context-too-small" if context < opening else "it will soon overflow"
+    return Stop(
+        "context-too-small",
+        f"The context of {pin.name} is {context:,} tokens, and {agent} opens with about {opening:,}: {effect}.",
+        model_source(pin.provider).context_fix(pin, opening),
     )
+
+
+def context_warning(pin: ModelPin, agent: str, options: Mapping[str, object] | None = None) -> str | None:
+    stop = lack_of_context(pin, agent, options)
+    return str(stop) if stop else None

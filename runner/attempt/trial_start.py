@@ -45,7 +45,7 @@ async def start_agent(attempt: Attempt, task: Task, workspace: Workspace, canned
                     group.cancel_scope.cancel()
     finally:
         attempt.result.agent.started = False  # No stop of a check is late.
-    if not canned.wires:
+    if not canned.openings:
         attempt.result.notes.append(_judge_silence(attempt, exited, gateway.last_refusal))
 
 

@@ -106,10 +106,18 @@ async def check(
     task: StrPath | None,
     observer: Observer | None = None,
     interrupt: anyio.Event | None = None,
+    *,
+    live: bool = False,
 ) -> Readiness:
     """Rehearse `attempt`, or else the first that is unspent. An agent that has a model is started too."""
     request = await contract_request(contract, None, 1, explore, task)
     locked = request.contract
+    if live and not locked.model:
+        raise BadInput("--live is for a contract with a model.")
+    if live and locked.interceptors:
+        raise BadInput(
+            "--live would send the agent's request past the contract's interceptors. Use `run --explore`."
+        )
     if attempt is None:
         spent = await run_sync(Ledger().spent, locked.digest) if locked.model else {}
         attempt = next(
@@ -117,7 +125,10 @@ async def check(
             locked.attempts,
         )
     request = dataclasses.replace(request, attempt=attempt)
-    result = await (_rehearse_with_agent if locked.model else rehearse)(request, observer, interrupt)
+    if locked.model:
+        result = await _rehearse_with_agent(request, live, observer, interrupt)
+    else:
+        result = await rehearse(request, observer, interrupt)
     warning = (
         context_warning(locked.model, locked.agent.name, locked.agent.options)
         if locked.model and not result.stop
@@ -147,16 +158,24 @@ async def rehearse(
 
 
 async def _rehearse_with_agent(
-    request: Request, observer: Observer | None, interrupt: anyio.Event | None
+    request: Request, live: bool, observer: Observer | None, interrupt: anyio.Event | None
 ) -> RunResult:
-    from runner.gateway import Canned, require_route  # noqa: PLC0415 (A run with no model needs no httpx.)
+    from runner.gateway import Canned, check_opening  # noqa: PLC0415 (A run with no model needs no httpx.)
 
     contract, canned = request.contract, Canned()
     assert contract.model is not None
     result = await rehearse(dataclasses.replace(request, canned=canned), observer, interrupt)
+    if result.stop:
+        return result
     try:
-        for wire in () if result.stop else canned.wires:
-            result.notes += await require_route(contract.model, wire, contract.agent.name)
+        for opening in canned.openings.values():
+            result.notes += await check_opening(
+                contract.model,
+                opening,
+                contract.agent.name,
+                is_private=bool(contract.interceptors),
+                live=live,
+            )
     except Stop as stop:
         record_stop(result, "candidate", stop)
     return result

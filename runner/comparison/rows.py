@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 
 from anyio.to_thread import run_sync
 
-from runner.agents import AGENTS
-from runner.attempt.locking import lock_contracts
+from runner.attempt.locking import lack_of_context, lock_contracts
 from runner.attempt.use_cases import check
 from runner.comparison.agents import is_built_in, ranking_warnings, read_agents, with_conditions_of
 from runner.comparison.folder import ComparisonFolder
@@ -27,7 +26,6 @@ from runner.formats.plan import MAX_NAME_BYTES, PlanAgent
 from runner.formats.sweep import CheckedPlan, PlannedAgent, sweep_in
 from runner.formats.sweep_options import CompareOptions, SharedAgentOptions
 from runner.freezing.bundled import DEFAULT_TASK, open_task
-from runner.providers import model_source
 from runner.sweeps.costs import require_known_prices
 from runner.sweeps.extending import changes_since, latest_contracts, lock_as_pinned
 from runner.sweeps.plans import PlanLimits, check_plan, read_template
@@ -357,16 +355,10 @@ class _Chooser:
 
 
 def _require_context(contract: Contract) -> None:
-    """Stop before mining if the agent's first request would not fit the model's context, as every attempt would."""
+    """Stop before mining if the context leaves the agent no room to work in, so that every attempt would be lost."""
     agent, model = contract.agent, contract.model
-    opening = AGENTS[agent.name].opening_tokens(agent.options)
-    if model and model.context_length and opening and model.context_length < opening:
-        raise Stop(
-            "context-too-small",
-            f"The context of {model.name} is {model.context_length:,} tokens, and {agent.name} opens with about "
-            f"{opening:,}.",
-            model_source(model.provider).context_fix(model, opening),
-        )
+    if model and (stop := lack_of_context(model, agent.name, agent.options)):
+        raise stop
 
 
 @contextlib.contextmanager

@@ -129,6 +129,8 @@ class SweepKeywords(RunningKeywords, total=False):
 class CompareKeywords(
     RunningKeywords, CommitKeywords, WalkKeywords, ServerKeywords, BasicBudgetKeywords, total=False
 ):
+    context_length: int | None
+    parameters: Mapping[str, object]
     until_decided: bool
     tasks: int | None
     attempts: int | None

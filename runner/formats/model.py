@@ -40,17 +40,22 @@ class ServerOptions(Options):
     api_key_env: Annotated[str | None, Flag("NAME", "The variable with that server's key.")] = None
 
 
-class ModelOptions(ServerOptions):
+class SharedModelOptions(ServerOptions):
+    """What several models can have in common."""
+
+    context_length: Annotated[Positive | None, Flag("N", "The model's context, in tokens.")] = None
+    parameters: Annotated[
+        dict[str, JsonValue], Flag("KEY=VALUE", "Set on every request.", "--parameter", pairs=json_or_text)
+    ] = {}
+
+
+class ModelOptions(SharedModelOptions):
     """The options of `lock` that choose a model."""
 
     model: Annotated[
         str | None, Flag("NAME", "The agent's model.", default=f"{DEFAULT_MODEL}, if the agent needs one")
     ] = None
     models_dir: Annotated[str | None, Flag("DIR", "Ollama's models folder.")] = None
-    context_length: Annotated[Positive | None, Flag("N", "The model's context, in tokens.")] = None
-    parameters: Annotated[
-        dict[str, JsonValue], Flag("KEY=VALUE", "Set on every request.", "--parameter", pairs=json_or_text)
-    ] = {}
     stall_seconds: Annotated[Positive, Flag("N", "How long the server may be silent.")] = STALL_SECONDS
     retries: Annotated[
         Retries | None, Flag("N", "Of a request that the provider fails.", default="7; Ollama 0")

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, StrictBool
 
 from runner.formats.base import Positive
-from runner.formats.model import BasicBudgets, ServerOptions
+from runner.formats.model import BasicBudgets, SharedModelOptions
 from runner.formats.options import Flag, Options, SharedLoopback, switch
 from runner.formats.plan import MAX_AGENTS, MAX_ATTEMPTS, MAX_TASKS
 from runner.formats.prices import CostLimit
@@ -53,8 +53,8 @@ class ServeOptions(WorkerOptions, PlanSizes):
     templates: Annotated[str | None, Flag("DIR", "Approve these templates, and no others.")] = None
 
 
-class SharedAgentOptions(ServerOptions, BasicBudgets):
-    """What `compare` gives its agents: the server to those that are built in, and the rest to all."""
+class SharedAgentOptions(SharedModelOptions, BasicBudgets):
+    """What `compare` gives its agents: the model's options to those that are built in, and the rest to all."""
 
     accept_shared_loopback: SharedLoopback = False
 

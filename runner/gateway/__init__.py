@@ -2,7 +2,7 @@
 
 from runner.gateway.canned import Canned
 from runner.gateway.completion import complete
-from runner.gateway.route_check import require_route
+from runner.gateway.opening_check import check_opening
 from runner.gateway.server import Gateway, open_gateway
 
-__all__ = ["Canned", "Gateway", "complete", "open_gateway", "require_route"]
+__all__ = ["Canned", "Gateway", "check_opening", "complete", "open_gateway"]

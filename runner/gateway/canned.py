@@ -12,12 +12,11 @@ TEXT = "This is a check of the set-up. There is nothing to do."
 class Canned(Substitute):
     def __init__(self) -> None:
         self.answered = anyio.Event()
-        self.wires: list[Wire] = []
-        """The formats in which the agent asked for an answer."""
+        self.openings: dict[Wire, Exchange] = {}
+        """The agent's first request for an answer in each format."""
 
     def answer(self, exchange: Exchange) -> Answer:
-        wire = exchange.request.wire
-        if wire.parent is None and wire not in self.wires:
-            self.wires.append(wire)
+        if exchange.request.wire.parent is None:
+            self.openings.setdefault(exchange.request.wire, exchange)
             self.answered.set()
         return text_answer(exchange.request, TEXT)

@@ -14,13 +14,16 @@ MAX_KEPT_CHARACTERS = 1 << 20
 
 
 class Exchange:
-    def __init__(self, asked: Admitted, number: int = 0) -> None:
+    def __init__(
+        self, asked: Admitted, number: int = 0, agent_headers: Mapping[str, str] | None = None
+    ) -> None:
         self.asked = asked
         """As the agent made it."""
         self.request = asked
         """As the server gets it."""
         self.number = number
         """Its place among the agent's admitted requests, from 1."""
+        self.agent_headers = agent_headers or {}
         self.retries = 0
         self.overflowed = False
         self.withheld = False

@@ -1,7 +1,6 @@
 """Watches a run's exchanges, and decides whether what went wrong with one stops the run."""
 
 import contextlib
-import json
 import time
 from collections.abc import Iterator
 
@@ -14,14 +13,14 @@ from runner.gateway.exchange import Exchange
 from runner.gateway.exchange_log import ExchangeLog
 from runner.gateway.faults import fault_of, may_pass, refuses_tools, was_too_long
 from runner.gateway.meter import Meter
-from runner.gateway.policy import Admitted, Refusal, admit
+from runner.gateway.parameters import FEW_TOKENS, with_few_tokens
+from runner.gateway.policy import Admitted, Refusal, own_request
 from runner.gateway.room import lack_of_room, said_nothing
 from runner.gateway.upstream import Upstream
 from runner.providers import model_source
 
 _SILENT_SECONDS = 0.5
 _CONTROL_TRIES = 3
-_CONTROL_TOKENS = 16
 
 
 class Judge:
@@ -200,7 +199,7 @@ class Judge:
             return False
         if not request.wire.tools(request.body):
             return False
-        again = Exchange(_own_request(request, request.body | {"stream": False}, self._pin))
+        again = Exchange(own_request(request.wire, request.body | {"stream": False}, self._pin))
         await self._ask(again, upstream, self._pin.stall_seconds)
         return again.failure is not None and fault_of(again, self._pin) == "output"
 
@@ -217,7 +216,7 @@ class Judge:
 
     async def _ask(self, exchange: Exchange, upstream: Upstream, seconds: float) -> None:
         with anyio.move_on_after(seconds) as scope:
-            await upstream.fetch(exchange, {})
+            await upstream.fetch(exchange)
         if scope.cancelled_caught:
             exchange.failure = f"there was no whole answer in {seconds:g} s"
         self._log.control(exchange.request.wire.path, exchange.failure)
@@ -231,21 +230,10 @@ def _unavailable(message: str, fix: str) -> Stop:
     return Stop("model-unavailable", f"{message}.", f"{fix}, then run a new attempt.")
 
 
-def _own_request(like: Admitted, body: dict[str, object], pin: ModelPin) -> Admitted:
-    return admit(like.wire.parent or like.wire, json.dumps(body).encode(), pin)
-
-
 def _control_request(failed: Admitted, pin: ModelPin) -> Admitted:
-    # A parameter that the server refuses is no fault of the agent's, so the control carries them too;
-    # but not a budget for thinking, which would clash with so low a limit.
-    parameters = {
-        name: value
-        for name, value in pin.parameters.items()
-        if name not in TOKEN_LIMITS and name.partition(".")[0] != "thinking"
-    }
-    parameters[model_source(pin.provider).chat_token_limit] = _CONTROL_TOKENS
-    wire = failed.wire
+    """It has the contract's parameters, since one that the server refuses is no fault of the agent's."""
+    wire = failed.wire.parent or failed.wire
     body = {"model": pin.name, "stream": True, wire.conversation: [wire.message("user", "Say OK.")]}
     # The limit keeps the agent's spelling, since many servers know only one.
-    limit = {key: _CONTROL_TOKENS for key in TOKEN_LIMITS if key in failed.body}
-    return _own_request(failed, body | limit, pin.model_copy(update={"parameters": parameters}))
+    limit = {key: FEW_TOKENS for key in TOKEN_LIMITS if key in failed.body}
+    return own_request(wire, body | limit, with_few_tokens(pin))

@@ -1,6 +1,6 @@
 """The two seams in the gateway's path: changing what passes, and answering with no server."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -67,6 +67,6 @@ class SubstituteUpstream(Upstream):
         self._substitute = substitute
 
     @asynccontextmanager
-    async def _send(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncIterator[httpx.Response]:
+    async def _send(self, exchange: Exchange) -> AsyncIterator[httpx.Response]:
         status, kind, body = self._substitute.answer(exchange)
         yield httpx.Response(status, headers={"content-type": kind}, content=body)

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from runner.formats.lenient import Json, merged
-from runner.formats.model import ModelPin
+from runner.formats.model import TOKEN_LIMITS, ModelPin
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.forms import KeyPath
+from runner.providers import model_source
+
+FEW_TOKENS = 16
 
 
 def with_parameters(wire: Wire, body: Json, pin: ModelPin) -> Json:
@@ -20,6 +23,17 @@ def with_parameters(wire: Wire, body: Json, pin: ModelPin) -> Json:
 def lost_parameters(wire: Wire, pin: ModelPin) -> list[str]:
     """The parameters that this format cannot carry."""
     return [".".join(path) for path, _ in _leaves(pin.parameters) if not wire.spell(path, {}, pin)]
+
+
+def with_few_tokens(pin: ModelPin) -> ModelPin:
+    """The model with a very low limit on its answers, and with no budget for thinking, which would clash with it."""
+    parameters = {
+        name: value
+        for name, value in pin.parameters.items()
+        if name not in TOKEN_LIMITS and name.partition(".")[0] != "thinking"
+    }
+    parameters[model_source(pin.provider).chat_token_limit] = FEW_TOKENS
+    return pin.model_copy(update={"parameters": parameters})
 
 
 def _leaves(parameters: Json) -> Iterator[tuple[KeyPath, object]]:

@@ -100,9 +100,14 @@ def admit(wire: Wire, data: bytes, pin: ModelPin) -> Admitted:
     return Admitted(wire, body, data, [key[:60] for key in dropped[:20]], not wire.asks_for_usage(asked))
 
 
+def own_request(wire: Wire, body: Json, pin: ModelPin) -> Admitted:
+    """A request of the runner's own, which is held to the same rules as an agent's."""
+    return admit(wire, json.dumps(body).encode(), pin)
+
+
 def readmit(request: Admitted, body: Json, pin: ModelPin) -> Admitted:
     """The request with another body, which is held to the same rules."""
-    again = admit(request.wire, json.dumps(body).encode(), pin)
+    again = own_request(request.wire, body, pin)
     return replace(request, body=again.body, data=again.data)
 
 

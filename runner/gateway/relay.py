@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Mapping
 from contextlib import aclosing
 
 from runner.gateway.connection import Connection
@@ -29,13 +28,11 @@ class Relay:
         self._log = log
         self._holds = holds
 
-    async def forward(
-        self, exchange: Exchange, headers: Mapping[str, str], connection: Connection
-    ) -> bytes | None:
+    async def forward(self, exchange: Exchange, connection: Connection) -> bytes | None:
         """What the agent has yet to be sent, once the last try has ended. None if there is no whole body."""
         while True:
             exchange.withheld = self._retrier.has_tries_left(exchange)
-            held = await self._try(exchange, headers, connection)
+            held = await self._try(exchange, connection)
             if not exchange.withheld or self._judge.stop or self._meter.passed:
                 return held
             wait = await self._retrier.wait_after(exchange)
@@ -59,11 +56,9 @@ class Relay:
         else:
             await connection.fail(502, f"The model server failed: {self._judge.failure or exchange.failure}.")
 
-    async def _try(
-        self, exchange: Exchange, headers: Mapping[str, str], connection: Connection
-    ) -> bytes | None:
+    async def _try(self, exchange: Exchange, connection: Connection) -> bytes | None:
         held, until = bytearray(), math.inf
-        async with aclosing(self._upstream.forward(exchange, headers)) as pieces:
+        async with aclosing(self._upstream.forward(exchange)) as pieces:
             async for piece in pieces:
                 if not exchange.streamed:
                     return piece

@@ -83,35 +83,34 @@ class Gateway:
             async with self._slots:
                 body = await connection.body(head)
                 asked = await self._admit(wire, body)
-                self._judge.require_open()
-                await (self._forward_free if wire.is_free else self._forward)(asked, head, connection)
+                self._require_allowed(wire)
+                exchange = Exchange(asked, next(self._numbers), head.headers)
+                await self._mediate_request(exchange)
+                await (self._forward_free if wire.is_free else self._forward)(exchange, connection)
         except Refusal as refusal:
             self.usage.refused += 1
             self.last_refusal = refusal.reason
             self._records.log.refused(head, body, refusal)
             await connection.fail(refusal.status, refusal.reason)
 
-    async def _forward(self, asked: Admitted, head: Head, connection: Connection) -> None:
-        exchange, held = await self._mediate_request(asked), None
+    async def _forward(self, exchange: Exchange, connection: Connection) -> None:
+        held = None
         with self._judge.watching(exchange):
             await self._check_context(exchange)
             await self._ask_to_spend()
             self._judge.require_open()
             self._meter.open(exchange)
             try:
-                held = await self._relay.forward(exchange, head.headers, connection)
+                held = await self._relay.forward(exchange, connection)
             finally:
                 self._close(exchange)
         await self._judge.judge_failure()
         await self._relay.finish(exchange, await self._mediate_answer(exchange, held), connection)
 
-    async def _forward_free(self, asked: Admitted, head: Head, connection: Connection) -> None:
+    async def _forward_free(self, exchange: Exchange, connection: Connection) -> None:
         """Counting tokens samples nothing, so no budget bears it, and its failure is nobody's fault."""
-        if next(self._free_requests) > MAX_FREE_REQUESTS:
-            raise Refusal(403, f"A run may count tokens at most {MAX_FREE_REQUESTS:,} times.")
-        exchange = await self._mediate_request(asked)
         try:
-            body = await self._upstream.fetch(exchange, head.headers)
+            body = await self._upstream.fetch(exchange)
         finally:
             self._records.add_free(exchange)
         status = exchange.status if body and exchange.status else 502
@@ -131,18 +130,21 @@ class Gateway:
             return await run_sync(admit, wire, body, self._pin)
         return admit(wire, body, self._pin)
 
-    async def _mediate_request(self, asked: Admitted) -> Exchange:
-        exchange = Exchange(asked, next(self._numbers))
+    def _require_allowed(self, wire: Wire) -> None:
+        self._judge.require_open()
+        if wire.is_free and next(self._free_requests) > MAX_FREE_REQUESTS:
+            raise Refusal(403, f"A run may count tokens at most {MAX_FREE_REQUESTS:,} times.")
+
+    async def _mediate_request(self, exchange: Exchange) -> None:
         try:
-            request = await self._mediator.before(exchange.number, asked)
+            request = await self._mediator.before(exchange.number, exchange.asked)
         except Denied as denied:
             self._meter.denied += 1
-            self._records.recorder.request(exchange.number, asked, denied=denied.reason)
+            self._records.recorder.request(exchange.number, exchange.asked, denied=denied.reason)
             raise
         for earlier in self._judge.in_flight:  # An agent may act on an answer before its stream has closed.
             self._keep_signatures(earlier)
         exchange.request = request.with_body(request.wire.with_signatures(request.body, self._signatures))
-        return exchange
 
     async def _check_context(self, exchange: Exchange) -> None:
         exchange.waiting_since = time.monotonic()

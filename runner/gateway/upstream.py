@@ -40,7 +40,7 @@ class Upstream:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def forward(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncGenerator[bytes]:
+    async def forward(self, exchange: Exchange) -> AsyncGenerator[bytes]:
         """Yield the answer, each piece only once it is read: whole lines of a stream, or else all of it.
 
         A failure is left in the exchange.
@@ -51,7 +51,7 @@ class Upstream:
                 exchange.request = exchange.request.with_body(
                     {names.get(key, key): body[key] for key in body}
                 )
-            async with aclosing(self._receive(exchange, headers)) as pieces:
+            async with aclosing(self._receive(exchange)) as pieces:
                 async for piece in pieces:
                     if self._learns_spelling(exchange):
                         break
@@ -60,9 +60,9 @@ class Upstream:
                     return
             exchange.restart()
 
-    async def fetch(self, exchange: Exchange, headers: Mapping[str, str]) -> bytes:
+    async def fetch(self, exchange: Exchange) -> bytes:
         """The whole answer. A failure is left in the exchange."""
-        return b"".join([piece async for piece in self.forward(exchange, headers)])
+        return b"".join([piece async for piece in self.forward(exchange)])
 
     async def ask(self, path: str, body: Json) -> Json:
         """The answer to an unstreamed request of the runner's own; empty if there was none."""
@@ -92,11 +92,11 @@ class Upstream:
             self.respellings[wire] = names
         return bool(names)
 
-    async def _receive(self, exchange: Exchange, headers: Mapping[str, str]) -> AsyncGenerator[bytes]:
+    async def _receive(self, exchange: Exchange) -> AsyncGenerator[bytes]:
         exchange.waiting_since = time.monotonic()
         pending = bytearray()
         try:
-            async with self._send(exchange, headers) as response:
+            async with self._send(exchange) as response:
                 self._read_head(exchange, response)
                 chunks = response.aiter_bytes()
                 while chunk := await _next_chunk(chunks, exchange.reply):
@@ -125,10 +125,8 @@ class Upstream:
         )
         yield rest
 
-    def _send(
-        self, exchange: Exchange, headers: Mapping[str, str]
-    ) -> AbstractAsyncContextManager[httpx.Response]:
-        return self._post_to(exchange.request.wire, exchange.request.data, headers)
+    def _send(self, exchange: Exchange) -> AbstractAsyncContextManager[httpx.Response]:
+        return self._post_to(exchange.request.wire, exchange.request.data, exchange.agent_headers)
 
     def _post_to(
         self, wire: Wire, data: bytes, given: Mapping[str, str]

@@ -95,7 +95,8 @@ def test_a_request_that_ollama_rejects_is_no_stop_once_the_model_has_answered(sm
 
 def test_a_patch_that_the_model_sampled_is_the_same_in_a_rerun_which_never_asks_it(ollama, tiny):
     ask = """curl -sS "$REPLAY_MODEL_URL/api/chat" -H "Authorization: Bearer $REPLAY_MODEL_TOKEN" \
-        -d '{"model": "smollm2", "messages": [{"role": "user", "content": "Name a number."}]}' > answer.txt"""
+        -d '{"model": "smollm2", "messages": [{"role": "user", "content": "Name a number."}],
+            "options": {"num_predict": 8}}' > answer.txt"""
     need("curl")
     done = harness.run(harness.lock(tiny, command=ask, **served(ollama, SMALL)))
     assert b'"eval_count"' in (done.path / "candidate.patch").read_bytes()
@@ -117,12 +118,12 @@ def test_baseline_gets_all_the_context_that_the_model_has_from_a_server_whose_de
         harness.lock(tiny, "baseline", context_length=9000, **options)
 
 
-def test_codex_in_a_context_of_4096_is_warned_of_and_then_stops(ollama, bundled, tmp_path):
+def test_codex_in_a_context_of_4096_stops_the_check_and_the_run(ollama, bundled, tmp_path):
     need("codex")
     contract = tmp_path / "contract.toml"
     model = ("--model", SMALL, "--model-url", ollama.url)
     replay("lock", bundled.path, "--agent", "codex", *model, "--out", contract, expect=0)
-    assert "context-too-small" in " ".join(replay("check", contract, "--json", expect=0).json["warnings"])
+    assert replay("check", contract, "--json", expect=3).json["stop"]["code"] == "context-too-small"
     result = replay("run", contract, "--out", tmp_path / "run", "--json", expect=3).json
     assert (result["stop"]["code"], result["model_attempts"]) == ("context-too-small", 0)
     assert "OLLAMA_CONTEXT_LENGTH" in result["stop"]["fix"]

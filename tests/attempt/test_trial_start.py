@@ -7,12 +7,14 @@ import anyio
 import pytest
 
 from runner.attempt import trial_start
+from runner.attempt.locking import write_contract
 from runner.attempt.use_cases import check
 from runner.evidence.ledger import Ledger
 from runner.gateway.canned import TEXT, Canned
 from support import harness
+from support.cli import replay
 from support.needs import need
-from support.scripted_model import ScriptedModel, fail
+from support.scripted_model import ScriptedModel, fail, say
 from support.scripted_wires import CHAT, MESSAGES, PATHS, RESPONSES
 
 # It fails unless each answer holds the text.
@@ -100,3 +102,27 @@ def test_a_server_that_lacks_the_agents_api_stops_the_check_and_names_its_own(ti
         stop = checked(locked(tiny, model, command=asking((RESPONSES, {}))), model).stop
     assert stop.code == "model-unavailable" and RESPONSES in stop.message
     assert CHAT in stop.fix and MESSAGES not in stop.fix
+
+
+def test_a_model_that_takes_no_tools_stops_the_check_of_an_agent_that_offers_some(tiny, model):
+    model.capabilities = ["completion"]
+    assert checked(locked(tiny, model, command=asking((CHAT, {}))), model).ok
+    stop = checked(locked(tiny, model, command=asking((MESSAGES, {"tools": [{"name": "ls"}]}))), model).stop
+    assert stop.code == "model-unavailable" and "cannot call any" in stop.message
+
+
+def test_an_opening_request_that_does_not_fit_stops_the_check(tiny, model):
+    model.context_length = 1000
+    contract = locked(tiny, model, command=asking((MESSAGES, {"system": "word " * 2000})))
+    assert checked(contract, model).stop.code == "context-too-small"
+
+
+@pytest.mark.parametrize(("step", "code"), [(say(), 0), (fail(400, "no top_p here"), 3)])
+def test_a_live_check_sends_the_agents_own_request_once_for_a_few_tokens(tiny, tmp_path, step, code):
+    with ScriptedModel([step]) as model:
+        contract = locked(tiny, model, command=asking((CHAT, {"top_p": 0.5, "max_tokens": 9000})))
+        write_contract(contract, tmp_path / "contract.toml")
+        found = replay("check", tmp_path / "contract.toml", "--live", "--json", expect=code).json
+    (sent,) = (request.body for request in model.inferences if request.conversation)
+    assert (sent["top_p"], sent["max_tokens"], Ledger().spent(contract.digest)) == (0.5, 16, {})
+    assert found["ok"] if code == 0 else "no top_p here" in found["stop"]["message"]

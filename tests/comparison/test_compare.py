@@ -212,3 +212,8 @@ def test_the_workflows_commands_fail_a_change_that_makes_the_agent_worse(tmp_pat
     ]
     assert [each.returncode for each in done] == [0, 0, 1], [each.stderr for each in done]
     assert "agent fell from 6/6 (100%) to 0/6 (0%) on 2 tasks" in (temp / "report.md").read_text()
+
+
+def test_a_parameter_goes_to_every_built_in_agent_that_has_a_model():
+    agents = read_agents(["baseline=a", "codex=b", "reference"], {"parameters": {"reasoning_effort": "none"}})
+    assert [each.parameters for each in agents.values()] == [{"reasoning_effort": "none"}] * 2 + [{}]

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from agent_hooks import InterceptionRecord
 
-from runner.gateway.exchange import Exchange
 from runner.gateway.interceptors.host import Host
 from runner.gateway.server import Gateway
 from support.hooks_kit import run_kit
@@ -34,8 +33,8 @@ def test_a_claim_on_another_kit_or_declaration_is_stale(changed):
     assert ("**stale**" in table(claim)) == bool(changed)
 
 
-async def _unmediated(self, asked):
-    return Exchange(asked)
+async def _unmediated(self, exchange):
+    pass
 
 
 async def _unjudged(self, exchange, answer):

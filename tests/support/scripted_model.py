@@ -99,6 +99,7 @@ class ScriptedModel:
         self.control = control or say("OK")
         self.routes = routes
         self.version = "0.24.0"
+        self.capabilities = ["completion", "tools"]
         self.digest = hashlib.sha256(name.encode()).hexdigest()
         self.hang_up = False
         """Set it to close every connection unanswered, as a dying server does."""
@@ -140,7 +141,7 @@ class ScriptedModel:
         return {
             "/api/version": {"version": self.version},
             "/api/tags": {"models": [entry]},
-            "/api/show": {"capabilities": ["completion", "tools"]},
+            "/api/show": {"capabilities": self.capabilities},
             "/api/ps": {"models": [{**entry, "context_length": self.context_length}]},
         }[path]
 

@@ -14,6 +14,7 @@ from runner.cli.options import (
     RunOut,
     SharedLoopback,
     TaskArgument,
+    flag,
     option,
 )
 from runner.cli.views.attempts import stage_lines, stop_exit_code, watch_attempt
@@ -38,16 +39,18 @@ async def check_command(
     attempt: Annotated[int | None, option("N", "[default: the first that is unspent]")] = None,
     explore: Explore = False,
     task: MovedTask = None,
+    live: Annotated[bool, flag("Send the agent's opening request, for a few tokens.", "--live")] = False,
     as_json: Json = False,
 ) -> int:
     with stage_lines() as observer:
-        found = await check(contract, attempt, explore, task, observer, interrupt)
+        found = await check(contract, attempt, explore, task, observer, interrupt, live=live)
     if as_json:
         print_json(found)
     else:
         for warning in found.warnings:
             print_result(f"warning: {warning}", "yellow")
-        ready = f"Ready: attempt {found.attempt} of {found.attempts} can run as {found.authority}. Nothing was spent."
+        spent = "No attempt" if live else "Nothing"
+        ready = f"Ready: attempt {found.attempt} of {found.attempts} can run as {found.authority}. {spent} was spent."
         print_result(found.stop or ready, "yellow" if found.stop else "green")
     return stop_exit_code(found.stop) or OK
 

@@ -1,0 +1,93 @@
+"""Finds whether a model server will take an agent's opening request, before an attempt is spent on it."""
+
+from contextlib import aclosing
+
+import anyio
+
+from runner.errors import Stop
+from runner.formats.model import ModelPin
+from runner.gateway.context import ContextWatch, too_small
+from runner.gateway.exchange import Exchange
+from runner.gateway.faults import was_too_long
+from runner.gateway.parameters import with_few_tokens
+from runner.gateway.policy import own_request
+from runner.gateway.upstream import Upstream
+from runner.gateway.wires import WIRES
+from runner.gateway.wires.base import Wire
+from runner.providers import model_source
+from runner.providers.access import api_key
+from runner.providers.client import client_for
+
+_ROUTE_SECONDS = 30
+_ABSENT = (404, 405, 501)
+
+
+async def check_opening(
+    pin: ModelPin, opening: Exchange, agent: str, *, is_private: bool, live: bool
+) -> list[str]:
+    """Notes on what is unsure. Raises a Stop if the server lacks the API, or the model the tools or the context.
+
+    Only a live check can be billed. Of a private request the server is shown no text.
+    """
+    request = opening.request
+    async with client_for(pin, pin.stall_seconds) as client:
+        upstream = Upstream(client, pin, api_key(pin))
+        notes = await _require_route(upstream, pin, request.wire, agent)
+        if request.wire.tools(request.body) and not await model_source(pin.provider).takes_tools(pin):
+            raise Stop(
+                "model-unavailable",
+                f"{agent} works by calling tools, and the server says that {pin.name} cannot call any.",
+                "Name a model that can, or the agent `baseline`, which needs none.",
+            )
+        if not is_private and await ContextWatch(pin, upstream).overflows(request):
+            raise too_small(request, pin)
+        if live:
+            await _send(upstream, pin, opening, agent)
+    return notes
+
+
+async def _require_route(upstream: Upstream, pin: ModelPin, wire: Wire, agent: str) -> list[str]:
+    """Notes on what is unsure, from a request that the server must refuse and so cannot bill."""
+
+    async def status(of: Wire) -> int | None:
+        with anyio.move_on_after(_ROUTE_SECONDS):
+            return await upstream.status_of(of, {"model": pin.name, of.conversation: 0})
+        return None
+
+    found = await status(wire)
+    if found is None:
+        return [f"{pin.url} did not answer, so whether it serves {wire.path} is unchecked."]
+    if found not in _ABSENT:
+        return []
+    others = [
+        each for each in WIRES.values() if each.is_offered_widely and not each.parent and each is not wire
+    ]
+    served = sorted([each.path for each in others if await status(each) not in (None, *_ABSENT)])
+    raise Stop(
+        "model-unavailable",
+        f"{agent} speaks the API at {wire.path}, but {pin.url}{upstream.path_of(wire)} answers HTTP {found}.",
+        f"The server has {' and '.join(served)}. Lock an agent that speaks that, or another server."
+        if served
+        else "Check --model-url and the model's name.",
+    )
+
+
+async def _send(upstream: Upstream, pin: ModelPin, opening: Exchange, agent: str) -> None:
+    """Send the request itself, and hang up at the model's first word."""
+    wire, body = opening.request.wire, opening.request.body | {"stream": True}
+    whole, short = own_request(wire, body, pin), own_request(wire, body, with_few_tokens(pin))
+    # So low a limit turns a budget for thinking off, and it would then be another request.
+    changed = [key for key in short.body if short.body[key] != whole.body.get(key)]
+    exchange = Exchange(short if len(changed) <= 1 else whole, agent_headers=opening.agent_headers)
+    async with aclosing(upstream.forward(exchange)) as pieces:
+        async for _ in pieces:
+            if exchange.reply.pieces:
+                break
+    if was_too_long(exchange):
+        raise too_small(exchange.request, pin)
+    if exchange.failure:
+        raise Stop(
+            "model-unavailable",
+            f"The model server failed the opening request of {agent}: {exchange.failure}.",
+            "Check the server, or lock a model, an agent or parameters that it takes.",
+        )
