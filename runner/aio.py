@@ -14,7 +14,6 @@ from runner.attempt.supervisor import Run, run_attempt
 from runner.attempt.use_cases import Readiness, contract_request, stub_request
 from runner.checks import audit as auditing
 from runner.checks import calibrate as calibrating
-from runner.checks import rerun as rerunning
 from runner.comparison import command as comparing
 from runner.comparison.frontend import Compared, CompareFrontend
 from runner.errors import BadInput
@@ -43,8 +42,9 @@ from runner.freezing import mine as mining
 from runner.freezing.bundled import open_task
 from runner.freezing.settings import with_settings
 from runner.host.waiting import unless_interrupted
-from runner.reports import writing
+from runner.reports import report as reporting
 from runner.reports.model import Report
+from runner.results import rerun as rerunning
 from runner.sweeps import commands as sweeping
 from runner.sweeps.commands import Preview
 from runner.sweeps.progress import Summary
@@ -195,7 +195,7 @@ async def compare(
 async def report(paths: StrPath | Sequence[StrPath], **options: Unpack[ReportKeywords]) -> Report:
     """Audit runs and compare the agents that made them. Each format that is given a file is written."""
     given = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    return await writing.report(given, ReportOptions.of(options))
+    return await reporting.report(given, ReportOptions.of(options))
 
 
 @_public

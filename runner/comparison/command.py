@@ -26,7 +26,7 @@ from runner.formats.sweep_options import (
 from runner.formats.task_options import MineOptions
 from runner.formats.text import counted
 from runner.freezing.settings import with_settings
-from runner.reports.writing import report
+from runner.reports.report import report
 from runner.sweeps.commands import preview_sweep, sealed_runs
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary

@@ -15,7 +15,7 @@ from runner.formats.sweep import CheckedPlan, Sweep, sweep_in
 from runner.formats.sweep_options import SweepOptions
 from runner.formats.task_options import MineOptions
 from runner.host.waiting import unless_interrupted
-from runner.reports.writing import report
+from runner.reports.report import report
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
 from runner.sweeps.session import Session

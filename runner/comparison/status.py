@@ -11,7 +11,7 @@ from runner.formats.plan import Plan, PlanAgent
 from runner.formats.report_options import ReportOptions
 from runner.formats.sweep import sweep_in
 from runner.reports.model import Decision
-from runner.reports.writing import report
+from runner.reports.report import report
 from runner.sweeps.commands import sealed_runs
 
 

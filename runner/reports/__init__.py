@@ -1,1 +1,1 @@
-"""Statistics over sealed runs, each output format, and showing, reviewing and packing results."""
+"""Figures and a decision from sealed runs, and each format of a report."""

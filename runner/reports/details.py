@@ -16,8 +16,7 @@ from runner.host.output import as_text, log_end
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
 from runner.reports.model import RunRow, TaskRow
-from runner.reports.paths import hide_sandbox_paths, path_hider
-from runner.reports.sharing import shareable_reason
+from runner.reports.redact import hide_sandbox_paths, path_hider, shareable_reason
 from runner.reports.steps import clip, read_document, read_steps, shown_steps
 from runner.reports.tables import CONCERNS
 from runner.tasks.folder import find_task
@@ -30,7 +29,7 @@ _MAX_OPEN_FILES = 20
 
 
 def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -> Json:
-    """`budget` is in characters, for each of the diff, the steps and the logs."""
+    """What the page shows of a run. The diff, the steps and the logs each get the budget, in characters."""
     result, folder = run.result, run.folder
     stop = result.stop if hidden_output else row.stop
     suites = [name for name in ("visible", "hidden") if name in row.failures]
@@ -60,7 +59,7 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
 
 
 def task_details(task: TaskRow, runs: list[Sealed], budget: int, *, hidden_output: bool) -> Json:
-    """Its prompt and fix come from its folder, if that is here. Otherwise the prompt is one that an agent got."""
+    """What the page shows of a task. If its folder is not here, the prompt is one that an agent got."""
     prompts = filter(None, (_task_file(runs[0], PROMPT), *(run.folder / PROMPT for run in runs)))
     reference = _task_file(runs[0], REFERENCE) if hidden_output else None
     return {
@@ -84,7 +83,7 @@ def _task_file(run: Sealed, name: str) -> Path | None:
 
 
 def _diff(path: Path, budget: int) -> Json:
-    """The smaller files are served first, so that a large one cannot crowd them out."""
+    """A patch file by file. The smaller files get their share first, so that a large one cannot crowd them out."""
     files = file_diffs(path.read_bytes()) if path.is_file() else []
     listed, left, shares = files[: max(_MAX_OPEN_FILES, budget // 200)], budget, {}
     for rank, file in enumerate(sorted(listed, key=lambda file: len(file.body))):

@@ -9,7 +9,7 @@ from runner.formats.result import RunResult
 from runner.formats.text import one_line
 from runner.reports.comparisons import mean_values
 from runner.reports.model import AgentRow, PassAtK, Rate, RunRow, StopCount
-from runner.reports.sharing import shareable_stop
+from runner.reports.redact import shareable_stop
 from runner.reports.statistics import TaskCounts, effective_size, mean_rate, pass_at_k, wilson
 
 _USUAL_KS = (1, 2, 3, 5, 10)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runner.formats.text import one_line
 from runner.reports.model import Report
-from runner.reports.next_step import shareable_command
+from runner.reports.redact import shareable_command
 from runner.reports.tables import Table, blocks, report_title
 
 MARK = "<!-- replay report -->"

@@ -47,7 +47,8 @@ def missing_attempts(sources: Sources, ledger: Sequence[Entry], names: Names) ->
     known: dict[str, tuple[EarlierRun | Entry, str, str]] = {
         earlier.run_id: (earlier, run.result.task.digest, run.result.agent.model or "")
         for run in runs
-        for earlier in (run.result.ledger.earlier_runs if run.result.ledger else ())
+        if run.result.ledger
+        for earlier in run.result.ledger.earlier_runs
     }
     known |= {entry.run_id: (entry, entry.task_digest, entry.model) for entry in ledger}
     missing = []

@@ -1,7 +1,5 @@
 """What further tasks would cost, where they would come from, and the command that runs them."""
 
-import os
-import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -52,14 +50,6 @@ def next_step(tasks: int, agents: Collection[Sequence[RunRow]], supply: Supply) 
         tasks_available=available,
         history_suffices=None if available is None else tasks <= available,
     )
-
-
-def shareable_command(command: str) -> str:
-    """The command with only the last name of each path of this machine."""
-    words = shlex.split(command)
-    if not any(map(os.path.isabs, words)):
-        return command
-    return shlex.join(f".../{os.path.basename(word)}" if os.path.isabs(word) else word for word in words)
 
 
 def _cost_of_a_task(runs: Sequence[RunRow]) -> float | None:

@@ -7,8 +7,10 @@ into text nodes when the run is opened. The content security policy admits that 
 import base64
 import hashlib
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
@@ -16,14 +18,13 @@ from markupsafe import Markup
 
 from runner.evidence.activity import STAGE_SUMMARIES
 from runner.evidence.sources import Sources
-from runner.formats.text import counted, one_line
+from runner.formats.text import counted, dollars, one_line
 from runner.host.waiting import check_cancelled
 from runner.reports import tables, wording
 from runner.reports.details import run_details, task_details
-from runner.reports.measures import price_of
-from runner.reports.model import Group, Report, RunRow, TaskRow
-from runner.reports.next_step import shareable_command
-from runner.reports.plotting import cost_plot
+from runner.reports.measures import COST, TOKENS, price_of
+from runner.reports.model import AgentRow, Group, Report, RunRow, TaskRow
+from runner.reports.redact import shareable_command
 
 MARK = "<!doctype html><!-- replay report -->"
 
@@ -31,6 +32,41 @@ _PAGE_BUDGET = 12 << 20
 _RUN_BUDGETS = (4 << 10, 512 << 10)
 _SHARED = ("prompt", "identities", "probes", "diff")
 """Parts that many runs have in common, and which are stored once."""
+
+
+@dataclass(frozen=True)
+class Point:
+    row: AgentRow
+    across: float
+    """From 0 to 1."""
+    cost: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    unit: str
+    ticks: dict[float, str]
+    points: list[Point]
+
+
+def _cost_plot(group: Group) -> Plot | None:
+    """Each agent's acceptance against its dollars, or its tokens if one has no prices. None if nothing was used."""
+    rows = [row for row in group.agents if row.rate is not None]
+    priced = all(COST.name in row.means for row in rows) and any(row.means[COST.name] for row in rows)
+    costs = [row.means.get((COST if priced else TOKENS).name, 0) for row in rows]
+    if not any(costs):
+        return None
+    power = 10.0 ** math.floor(math.log10(max(costs)))
+    end = next(step * power for step in (1, 2, 4, 6, 8, 10, 20) if step * power >= max(costs))
+    words = dollars if priced else wording.amount
+    return Plot(
+        unit="dollars" if priced else "tokens",
+        ticks={share: words(share * end) for share in (0, 0.5, 1)},
+        points=[
+            Point(row, cost / end, words(cost) if priced else f"{cost:,.0f} tokens")
+            for row, cost in zip(rows, costs, strict=True)
+        ],
+    )
 
 
 def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False) -> Iterator[str]:
@@ -55,7 +91,7 @@ def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False)
         command=shareable_command(tables.next_command(report.decision) or ""),
         counted=counted,
         cells=_cells,
-        cost_plot=cost_plot,
+        cost_plot=_cost_plot,
         task_index={digest: number for number, digest in enumerate(tasks)},
         period=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
         index={row.run_id: number for number, row in enumerate(rows)},
@@ -71,7 +107,7 @@ def page_parts(report: Report, sources: Sources, *, hidden_output: bool = False)
 def _data(
     rows: Sequence[RunRow], tasks: Mapping[str, TaskRow], sources: Sources, hidden_output: bool
 ) -> Iterator[str]:
-    """One JSON document. `items` holds each run, task and shared part once, and they are named by their places."""
+    """The pieces of one JSON document, whose `items` holds each run, task and shared part once, named by its place."""
     budget = min(max(_PAGE_BUDGET // max(1, len(rows)), _RUN_BUDGETS[0]), _RUN_BUDGETS[1])
     places: dict[bytes, int] = {}
     unwritten: list[str] = []
@@ -114,7 +150,7 @@ def _shown(value: object) -> object:
 
 
 def _json(value: object) -> str:
-    """With no `<`, nothing in it can end its script element or open a comment."""
+    """JSON with no `<`, so that nothing in it can end its script element or open a comment."""
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c")
 
 

@@ -8,14 +8,13 @@ from runner.formats.result import GATES
 from runner.formats.text import one_line
 from runner.reports.model import Group, Report, RunRow, TaskRow
 
-COLUMNS = (
-    *("run_id", "authority", "group", "ranked", "task", "task_digest", "agent", "model", "attempt"),
-    *("started_at", "outcome", *GATES, "failures", "stop_stage", "stop_code", "stop_late", "seconds"),
-    *("input_tokens", "output_tokens", "review_minutes", "review_failure_types", "review_notes"),
-    *("cost_usd", "retries", "replacement", "replaced_by"),
-    *("task_title", "task_date", "task_concerns"),
+MARK = "run_id,authority,group,ranked,task"
+_HEADER = (
+    f"{MARK},task_digest,agent,model,attempt,started_at,outcome,{','.join(GATES)},failures,"
+    "stop_stage,stop_code,stop_late,seconds,input_tokens,output_tokens,"
+    "review_minutes,review_failure_types,review_notes,cost_usd,retries,replacement,replaced_by,"
+    "task_title,task_date,task_concerns"
 )
-MARK = ",".join(COLUMNS[:5])
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
 _FORMULA = re.compile(
@@ -25,14 +24,14 @@ _FORMULA = re.compile(
 
 def render_csv(report: Report) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(COLUMNS)
+    writer = csv.DictWriter(text, _HEADER.split(","), extrasaction="ignore")
+    writer.writeheader()
     for number, group in enumerate(report.groups, 1):
         tasks = {task.task: task for task in group.task_rows}
         for run in group.runs:
+            row = _row(number, group, run, tasks[run.task])
             writer.writerow(
-                defuse(cell) if isinstance(cell, str) else cell
-                for cell in _row(number, group, run, tasks[run.task])
+                {name: defuse(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
             )
     return text.getvalue()
 
@@ -42,15 +41,24 @@ def defuse(cell: str) -> str:
     return _FORMULA.sub(r"\1'", one_line(cell))
 
 
-def _row(number: int, group: Group, run: RunRow, task: TaskRow) -> list[object]:
+def _row(number: int, group: Group, run: RunRow, task: TaskRow) -> dict[str, object]:
     minutes = [review.minutes for review in run.reviews if review.minutes is not None]
-    return [
-        *(run.run_id, group.authority, number, group.ranked, run.task, run.task_digest, run.agent, run.model),
-        *(run.attempt, run.started_at, run.outcome, *map(run.gates.get, GATES), " ".join(run.failures)),
-        *((run.stop.stage, run.stop.code, run.stop.late) if run.stop else (None, None, None)),
-        *(run.seconds, run.input_tokens, run.output_tokens, sum(minutes) if minutes else None),
-        " | ".join(review.failure_type for review in run.reviews if review.failure_type),
-        " | ".join(review.note for review in run.reviews if review.note),
-        *(run.cost_usd, run.retries, run.replacement, run.replaced_by),
-        *(task.title, task.date, " ".join(task.concerns or ())),
-    ]
+    row: dict[str, object] = {
+        **dict(run),
+        **{gate: run.gates.get(gate) for gate in GATES},
+        "authority": group.authority,
+        "group": number,
+        "ranked": group.ranked,
+        "failures": " ".join(run.failures),
+        "review_minutes": sum(minutes) if minutes else None,
+        "review_failure_types": " | ".join(
+            review.failure_type for review in run.reviews if review.failure_type
+        ),
+        "review_notes": " | ".join(review.note for review in run.reviews if review.note),
+        "task_title": task.title,
+        "task_date": task.date,
+        "task_concerns": " ".join(task.concerns or ()),
+    }
+    if run.stop:
+        row |= {"stop_stage": run.stop.stage, "stop_code": run.stop.code, "stop_late": run.stop.late}
+    return row

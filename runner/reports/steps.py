@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.loading import MAX_JSON_BYTES
 from runner.formats.text import call_words
-from runner.reports.paths import hide_sandbox_paths
+from runner.reports.redact import hide_sandbox_paths
 
 _MAX_STEP_TEXT = 4000
 _MAX_PARTS = 20
@@ -22,7 +22,7 @@ def read_steps(run: Path) -> list[Json]:
 
 
 def shown_steps(steps: Sequence[Json], budget: int) -> Iterator[Json]:
-    """A long run, step or text loses its middle, since the end often says why it failed."""
+    """The steps within a budget. A long run, step or text loses its middle, since the end often says why it failed."""
     kept = max(2, budget // 600)
     limit = min(_MAX_STEP_TEXT, budget // (3 * max(1, min(len(steps), kept))))
     for number, step in enumerate(steps, 1):
@@ -61,10 +61,8 @@ def as_text(data: bytes) -> str:
 def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    text, half = (
-        hide_sandbox_paths(text),
-        limit // 2,
-    )  # A path that is cut in two could not be told afterwards.
+    text = hide_sandbox_paths(text)  # A path that is cut in two could not be told afterwards.
+    half = limit // 2
     if len(text) <= limit:
         return text
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters are left out]\n{text[len(text) - half :]}"

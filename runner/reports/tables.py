@@ -152,7 +152,7 @@ def subset_table(subset: Subset) -> Table:
 
 
 def tasks_table(group: Group) -> Table:
-    """Those with a remark come first, since a long table is cut."""
+    """The tasks, those with a remark first, since a long table is cut."""
     rows = [(row.task, row.title or NONE, row.date or NONE, _remarks(row)) for row in group.task_rows]
     return Table(("task", "subject", "date", "remarks"), sorted(rows, key=lambda row: row[-1] == NONE))
 
@@ -284,7 +284,7 @@ def total_cost(report: Report) -> str:
 
 
 def differences_table(group: Group) -> Table:
-    """Agents are named in the cells, since only cells are escaped in every format."""
+    """The settings that differ. Agents are named in the cells, since only cells are escaped in every format."""
     rows = []
     for setting, by_agent in group.differences.items():
         for value in dict.fromkeys(by_agent.values()):
@@ -321,7 +321,7 @@ def reviews_table(group: Group) -> Table:
 
 
 def missing_table(report: Report) -> Table:
-    """Each attempt that was made has a row; those that were only planned are counted by agent."""
+    """A row for each missing attempt that was made; those that were only planned are counted by agent."""
     rows: list[Sequence[str]] = [
         (each.agent, each.task, f"{each.attempt}", each.authority, each.outcome or "unfinished", each.run_id)
         for each in report.missing

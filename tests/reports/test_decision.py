@@ -14,7 +14,8 @@ from runner.reports.comparisons import Agents, compare, level_of
 from runner.reports.decision import decide
 from runner.reports.figures import run_row
 from runner.reports.measures import MEASURES
-from runner.reports.next_step import Supply, shareable_command
+from runner.reports.next_step import Supply
+from runner.reports.redact import shareable_command
 from runner.reports.sequential import Evidence
 
 OUTCOMES = {"+": "accepted", "-": "rejected", "l": "stopped", "e": "stopped"}

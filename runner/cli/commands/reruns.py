@@ -4,13 +4,13 @@ from typing import Annotated
 
 import anyio
 
-from runner.checks.rerun import Rerun, rerun
 from runner.cli.frame import FAULT, OK
 from runner.cli.options import Json, MovedTask, RunOut, argument, flag
 from runner.cli.views.attempts import stage_lines, stop_exit_code
 from runner.cli.views.output import print_json, print_result
 from runner.formats.loading import optional_path, user_path
 from runner.formats.text import counted
+from runner.results.rerun import Rerun, rerun
 
 _SHOWN = 10
 

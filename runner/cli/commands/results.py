@@ -20,11 +20,10 @@ from runner.formats.contract import Contract
 from runner.formats.loading import user_path
 from runner.formats.report_options import ReportOptions
 from runner.formats.text import counted, one_line
-from runner.reports.describing import SweepStatus, describe
-from runner.reports.inspecting import LiveRun, RunAccount, SealedRun
-from runner.reports.packing import pack
-from runner.reports.reviewing import review
-from runner.reports.writing import report
+from runner.reports.report import report
+from runner.results.notes import review
+from runner.results.pack import pack
+from runner.results.show import LiveRun, RunAccount, SealedRun, SweepStatus, describe
 from runner.tasks.folder import Task
 
 _SHOWN_FILES = 20

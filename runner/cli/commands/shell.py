@@ -4,12 +4,12 @@ import io
 import os
 from typing import Annotated
 
-from runner.checks.shell import Shell, ShellOptions, open_shell
 from runner.cli.frame import FAULT
 from runner.cli.keyboard import piped_input, raw_terminal, typed_input
 from runner.cli.options import Json, MovedTask, SharedLoopback, argument, flag, option
 from runner.cli.streams import unbuffered
 from runner.cli.views.output import print_json, print_progress
+from runner.results.shell import Shell, ShellOptions, open_shell
 from runner.sandbox.process import Exit
 
 

@@ -21,7 +21,7 @@ from runner.formats.model import DEFAULT_MODEL
 from runner.formats.review import TaskSummary
 from runner.formats.text import dollars, listed, one_line
 from runner.host.cache import LIMIT_VARIABLE
-from runner.reports.describing import SweepStatus
+from runner.results.show import SweepStatus
 from runner.sweeps.commands import Preview
 from runner.sweeps.disk import DiskNeed
 from runner.sweeps.plans import model_url

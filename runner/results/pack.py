@@ -25,7 +25,7 @@ class Packed(Record):
 
 
 async def pack(source: StrPath, file: Path) -> Packed:
-    """Only what passes its audit is packed. A run's reviews are copied beside the archive."""
+    """The new archive, if the source passes its audit. A run's reviews are copied beside the archive."""
     require_new(file)
     refuse_sealed(file)
     folder = user_path(source)

@@ -1,12 +1,15 @@
-"""Keeps the paths of the machine that made a run out of a page that is shared."""
+"""Keeps the output of hidden tests, and the paths of the machine, out of what is shared."""
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from runner.evidence.sources import Sealed
+from runner.formats.result import Gate, RunResult, StopRecord
 from runner.host.folders import cache_dir, state_dir
+from runner.scoring.gates import COMPILER_SAYS, NO_REPORT
 from runner.tasks.folder import source_repository
 
 _START = r"(?<![\w.~-])"
@@ -25,8 +28,30 @@ _SHAPES = [
 _HOME = re.compile(rf"{_START}/(?:home|Users)/[\w.-]+(?=/)")
 
 
+def shareable_stop(result: RunResult) -> StopRecord | None:
+    """The run's stop, without the test output that `verifier-broken` quotes."""
+    if result.stop is None or result.stop.code != "verifier-broken":
+        return result.stop
+    suite = "visible" if result.gates["visible"].status == "not-run" else "hidden"
+    return result.stop.model_copy(update={"message": f"The reference fix fails the {suite} tests here too."})
+
+
+def shareable_reason(hidden: Gate) -> str:
+    """The gate's reason, without the parts that can quote the compiler or an unusable report."""
+    start, no_report, _ = hidden.reason.partition(COMPILER_SAYS)[0].partition(NO_REPORT)
+    return f"{start}{no_report}." if no_report else start
+
+
+def shareable_command(command: str) -> str:
+    """The command with only the last name of each path of this machine."""
+    words = shlex.split(command)
+    if not any(map(os.path.isabs, words)):
+        return command
+    return shlex.join(f".../{os.path.basename(word)}" if os.path.isabs(word) else word for word in words)
+
+
 def hide_sandbox_paths(text: str) -> str:
-    """For a patch, in which any other path is the project's own."""
+    """The text with names for the sandbox's folders alone, since in a patch any other path is the project's."""
     for end, whole, name in _SHAPES:
         text = whole.sub(name, text) if end.search(text) else text
     return text

@@ -1,22 +1,30 @@
-"""What `show` says of a run beyond its result: why tests failed, what changed, and what the agent said last."""
+"""What `show` says of a path. Of a run it adds why tests failed, what changed, and what the agent said last."""
 
 import contextlib
 from pathlib import Path
 from typing import Literal
 
+from anyio.to_thread import run_sync
 from pydantic import Field
 
 from runner.evidence.activity import Activity
-from runner.evidence.runs import CONTRACT, EVENTS, PATCH, read_result
+from runner.evidence.archives import opened
+from runner.evidence.runs import CONTRACT, EVENTS, PATCH, RESULT, read_result
+from runner.evidence.seal import SUMS, UNSEALED
 from runner.formats.base import Record, Stored
 from runner.formats.contract import Contract
 from runner.formats.lenient import parsed
-from runner.formats.loading import load_toml, printable
+from runner.formats.loading import StrPath, load_toml, printable, user_path
 from runner.formats.result import RunResult
+from runner.formats.sweep import CalibrationStatus, Sweep, is_sweep, read_calibrations, read_sweep
+from runner.formats.task import TASK_FILE
+from runner.freezing.bundled import open_task
 from runner.host.output import log_end
+from runner.host.waiting import in_thread
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
 from runner.reports.steps import clip, last_words, read_steps
+from runner.tasks.folder import Task
 
 _MAX_MESSAGES = 100
 _MAX_MESSAGE = 600
@@ -29,7 +37,7 @@ class FailingTest(Record):
     message: str
 
 
-class ChangedFile(Record):
+class FileSummary(Record):
     path: str
     added: int
     removed: int
@@ -37,7 +45,7 @@ class ChangedFile(Record):
 
 
 class RunAccount(Record):
-    changed_files: list[ChangedFile]
+    changed_files: list[FileSummary]
     last_words: str
     """The model's last message, or else the end of what the agent printed."""
 
@@ -59,7 +67,40 @@ class LiveRun(Stored, RunAccount):
     """Of the agent's time, while it runs."""
 
 
-def inspect_sealed(folder: Path) -> SealedRun:
+class SweepStatus(Sweep):
+    calibration: dict[str, CalibrationStatus]
+    """By task digest."""
+    sealed: int
+
+
+async def describe(name: StrPath) -> tuple[Path, Task | Contract | SealedRun | LiveRun | SweepStatus]:
+    """The file or folder that is meant, and what it holds."""
+    path = user_path(name)
+    if path.name in (RESULT, TASK_FILE):
+        name = path = path.parent
+    async with in_thread(opened(path)) as content:
+        if content.is_file():
+            return path, load_toml(Contract, path)
+        unsealed = (content / UNSEALED).exists()  # It is removed only once the result is there.
+        if (content / RESULT).is_file():
+            return path, await run_sync(_sealed_run, content)
+        if unsealed:
+            return path, await run_sync(_live_run, content)
+        if is_sweep(content):
+            return path, await run_sync(_sweep_status, content)
+    return path, await open_task(name)
+
+
+def _sweep_status(folder: Path) -> SweepStatus:
+    sweep = read_sweep(folder)
+    calibration = {digest: each.status for digest, each in read_calibrations(folder, sweep).items()}
+    runs = (cell.run_path(folder, number) for cell in sweep.cells for number in sweep.attempts_of(cell))
+    return SweepStatus(
+        **dict(sweep), calibration=calibration, sealed=sum((run / SUMS).exists() for run in runs)
+    )
+
+
+def _sealed_run(folder: Path) -> SealedRun:
     account = _account(folder, last_words(read_steps(folder)))
     run = SealedRun(**dict(read_result(folder)), **dict(account))
     for suite in ("visible", "hidden"):
@@ -74,7 +115,7 @@ def inspect_sealed(folder: Path) -> SealedRun:
     return run
 
 
-def inspect_live(folder: Path) -> LiveRun:
+def _live_run(folder: Path) -> LiveRun:
     contract, activity = load_toml(Contract, folder / CONTRACT), Activity()
     with contextlib.suppress(FileNotFoundError), (folder / EVENTS).open("rb") as events:
         for line in events:
@@ -94,7 +135,7 @@ def _account(folder: Path, said: str) -> RunAccount:
     diffs = file_diffs((folder / PATCH).read_bytes()) if (folder / PATCH).is_file() else []
     return RunAccount(
         changed_files=[
-            ChangedFile(path=each.path or PATCH, added=each.added, removed=each.removed, summary=each.summary)
+            FileSummary(path=each.path or PATCH, added=each.added, removed=each.removed, summary=each.summary)
             for each in diffs
         ],
         last_words=printable(clip(said, _MAX_WORDS)) or log_end(folder / "agent", _MAX_WORDS // 2),
