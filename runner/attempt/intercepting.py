@@ -14,6 +14,7 @@ from runner.errors import BadInput, Stop
 from runner.formats.contract import InterceptorPin, LockOptions
 from runner.formats.loading import dump_json
 from runner.host.files import write_atomic
+from runner.providers.access import secret_variables
 
 if TYPE_CHECKING:
     from runner.gateway.interceptors.host import Host
@@ -30,7 +31,8 @@ async def lock_interceptors(options: LockOptions, has_model: bool) -> list[Inter
     from runner.gateway.interceptors.pinning import with_settings  # noqa: PLC0415
 
     return [
-        await with_settings(read_interceptor(typed), options.api_key_env) for typed in options.interceptors
+        await with_settings(read_interceptor(typed), secret_variables(options))
+        for typed in options.interceptors
     ]
 
 

@@ -23,6 +23,7 @@ from runner.host.files import require_new, write_atomic
 from runner.host.programs import find_program
 from runner.leaks.scan import Listings
 from runner.providers import model_source
+from runner.providers.access import check_access, secret_variables
 from runner.providers.pinning import pin_model
 from runner.sandbox.backend import CAPABILITIES, Backend
 from runner.sandbox.backends import native_backend
@@ -97,6 +98,7 @@ def read_contract(path: Path) -> Contract:
     check_variables(contract.agent.env)
     if contract.model:
         model_source(contract.model.provider)
+        check_access(contract.model)
     elif contract.interceptors:
         raise BadInput(f"{path} has interceptors, but no model.")
     if contract.budgets.max_cost and not (contract.model and contract.model.prices):
@@ -122,7 +124,8 @@ def _agent(options: LockOptions, model: ModelPin | None, label: str | None, prom
         tools=sorted({_tool_key(name) for name in options.tool}),
         **dict(read_files(options.files)),
     )
-    require_no_key(agent, options.api_key_env)
+    for variable in secret_variables(options):
+        require_no_key(agent, variable)
     # The agent merges the user's settings with its own, and refuses those that it cannot read.
     started = kind.invocation(dataclasses.replace(sample_context(agent, model), home_files=home_files(agent)))
     check_overlaps({*agent.files, *(HOME + name for name in started.home_files)})

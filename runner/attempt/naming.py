@@ -97,6 +97,7 @@ def agent_facts(contract: Contract) -> dict[str, object]:
             "provider": model.provider,
             # A digest names the weights wherever they are served.
             "model URL": None if model.digest else model.url,
+            "headers": model.headers or None,
             "server version": model.server_version or model.api_version,
             "parameters": {**model.default_parameters, **model.parameters} or None,
             "context length": model.context_length,

@@ -13,6 +13,7 @@ from runner.formats.text import fold
 from runner.git.plumbing import EXECUTABLE, FILE, Blob, Changes, git
 from runner.leaks.exposure import answers_in
 from runner.leaks.scan import quoted_in
+from runner.providers.access import SHORTEST_SECRET
 from runner.tasks.folder import Task
 from runner.workspaces.bases import Base
 from runner.workspaces.workspace import Workspace
@@ -101,10 +102,10 @@ def check_against_task(agent: AgentPin, task: Task) -> list[str]:
     return found or [f"the agent's configuration holds {what}" for what in quoted("\n".join(texts.values()))]
 
 
-def require_no_key(agent: AgentPin, variable: str | None) -> None:
+def require_no_key(agent: AgentPin, variable: str) -> None:
     """Refuse a configuration that would carry the provider's key into the contract and the sandbox."""
-    key = os.environ.get(variable or "", "").strip()
-    if len(key) >= 8 and key.encode() in dump_json(agent):
+    key = os.environ.get(variable, "").strip()
+    if len(key) >= SHORTEST_SECRET and key.encode() in dump_json(agent):
         raise BadInput(
             f"The agent's configuration holds the key in ${variable}, which the contract would store. "
             "Take it out: the gateway adds it to each request."

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from runner.errors import BadInput
 from runner.formats.loading import user_path
-from runner.formats.options import Flag, Options
+from runner.formats.options import Options, flag_of
 
 
 class Choices:
@@ -47,8 +47,8 @@ class RecordFlags:
         return self.record.of(given)
 
     def _parameter(self, name: str, info: FieldInfo) -> Parameter:
-        flag = _flag_of(info)
-        spelling, text, default = flag.name or f"--{name.replace('_', '-')}", flag.help, flag.default
+        flag = flag_of(info)
+        spelling, text, default = self.record.flag_name(name), flag.help, flag.default
         kind: object = str
         if not flag.metavar:
             kind = bool
@@ -75,10 +75,6 @@ def record_flags(annotation: Any) -> RecordFlags | None:
     return RecordFlags(record, next((each.names for each in extras if isinstance(each, Choices)), {}))
 
 
-def _flag_of(info: FieldInfo) -> Flag:
-    return next(each for each in reversed(info.metadata) if isinstance(each, Flag))
-
-
 def _types_in(annotation: Any) -> set[object]:
     """The alternatives of a type, without their bounds or the types of their items."""
     origin, arguments = get_origin(annotation), get_args(annotation)
@@ -91,7 +87,7 @@ def _types_in(annotation: Any) -> set[object]:
 
 def _value(info: FieldInfo, typed: Any) -> object:
     """What the API would be given in place of the typed words. Text that is no number stays text."""
-    flag = _flag_of(info)
+    flag = flag_of(info)
     if flag.read:
         return flag.read(user_path(typed))
     if flag.pairs:

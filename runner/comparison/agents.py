@@ -36,7 +36,7 @@ def read_agents(typed: Sequence[str], shared: Mapping[str, Any]) -> dict[str, Lo
         is_built_in(w) and model_url(o) for w, o in zip(typed, agents.values(), strict=True)
     ):
         raise BadInput(
-            f"--{next(iter(for_model)).replace('_', '-')} is for built-in agents with a model, and none is given. "
+            f"{ModelOptions.flag_name(next(iter(for_model)))} is for built-in agents with a model, and none is given. "
             "A template names its own server."
         )
     return agents

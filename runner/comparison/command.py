@@ -159,7 +159,7 @@ def _usual_tasks(folder: ComparisonFolder, until_decided: bool) -> int:
 def _with_earlier_options(folder: ComparisonFolder, options: CompareOptions) -> CompareOptions:
     """The options of a command that names no agent, with the last command's for those that it does not give."""
     if shared := options.to(SharedAgentOptions).given():
-        raise BadInput(f"--{next(iter(shared)).replace('_', '-')} is for the agents that --agent names.")
+        raise BadInput(f"{options.flag_name(next(iter(shared)))} is for the agents that --agent names.")
     return CompareOptions.of({**(folder.written.options or {}), **options.given()})
 
 

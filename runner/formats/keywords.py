@@ -50,6 +50,8 @@ class ServerKeywords(TypedDict, total=False):
     model_url: str | None
     provider: str | None
     api_key_env: str | None
+    api_key_command: str | None
+    headers: Mapping[str, str]
 
 
 class EditKeywords(ServerKeywords, total=False):

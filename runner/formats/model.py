@@ -38,6 +38,13 @@ class ServerOptions(Options):
         str | None, Flag("KIND", "The kind of that server.", default="hosted with a key, else ollama")
     ] = None
     api_key_env: Annotated[str | None, Flag("NAME", "The variable with that server's key.")] = None
+    api_key_command: Annotated[
+        str | None, Flag("COMMAND", "Prints a key, and is run again when that expires.")
+    ] = None
+    headers: Annotated[
+        dict[str, str],
+        Flag("NAME=VALUE", "Sent to that server. VALUE may name a $VARIABLE.", "--header", pairs=str),
+    ] = {}
 
 
 class SharedModelOptions(ServerOptions):
@@ -79,6 +86,9 @@ class ModelPin(Record):
     """Azure's `?api-version=`."""
     provider: str = "ollama"
     api_key_env: str | None = None
+    api_key_command: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    """As they were typed, with each variable's name and not its value."""
     server_version: str | None = None
     digest: str | None = None
     models_dir: str | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler
+from pydantic.fields import FieldInfo
 
 from runner.errors import BadInput
 from runner.formats.base import Positive, Record
@@ -46,6 +47,10 @@ def switch(text: str) -> Flag:
     return Flag("", text)
 
 
+def flag_of(info: FieldInfo) -> Flag:
+    return next(each for each in reversed(info.metadata) if isinstance(each, Flag))
+
+
 class Options(Record):
     """The options of a command, or a part that several commands share. Each field has a `Flag`."""
 
@@ -55,6 +60,11 @@ class Options(Record):
         known = cls.model_fields
         values = {name: value for name, value in given.items() if value is not None or name not in known}
         return validate(cls, values, "the options")
+
+    @classmethod
+    def flag_name(cls, name: str) -> str:
+        """How a field is typed on the command line."""
+        return flag_of(cls.model_fields[name]).name or f"--{name.replace('_', '-')}"
 
     def given(self) -> dict[str, Any]:
         """The options that the caller set, including those set to their default."""

@@ -1,6 +1,7 @@
 """A question of the runner's own to a model, under the same rules and retries as an agent's request."""
 
 from collections.abc import Sequence
+from contextlib import aclosing
 
 from runner.errors import Stop
 from runner.formats.model import ModelPin
@@ -8,18 +9,15 @@ from runner.gateway.exchange import Exchange
 from runner.gateway.policy import own_request
 from runner.gateway.retrying import Retrier
 from runner.gateway.room import answer_text
-from runner.gateway.upstream import Upstream
+from runner.gateway.upstream import upstream_for
 from runner.gateway.wires.chat import CHAT
-from runner.providers.access import api_key
-from runner.providers.client import client_for
 
 
 async def complete(pin: ModelPin, messages: Sequence[tuple[str, str]]) -> str:
     """The model's answer to messages of a role and a text, without its reasoning. Raises a Stop if it gave none."""
     body = {"model": pin.name, "stream": True, CHAT.conversation: [CHAT.message(*each) for each in messages]}
     exchange, retrier = Exchange(own_request(CHAT, body, pin)), Retrier(pin)
-    async with client_for(pin, pin.stall_seconds) as client:
-        upstream = Upstream(client, pin, api_key(pin))
+    async with aclosing(await upstream_for(pin)) as upstream:
         await upstream.fetch(exchange)
         while await retrier.wait_after(exchange) is not None:
             exchange.restart()

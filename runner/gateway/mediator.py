@@ -12,6 +12,7 @@ from runner.gateway.policy import Admitted, Refusal
 from runner.gateway.upstream import Upstream
 from runner.gateway.wires.editing import edit_answer
 from runner.gateway.wires.reply import encode_answer
+from runner.providers.access import Credentials
 
 
 class Denied(Refusal):
@@ -63,7 +64,7 @@ class SubstituteUpstream(Upstream):
     """Meters a substitute's answers as it would a server's."""
 
     def __init__(self, substitute: Substitute, pin: ModelPin) -> None:
-        super().__init__(httpx.AsyncClient(transport=httpx.AsyncBaseTransport()), pin, None)
+        super().__init__(httpx.AsyncClient(transport=httpx.AsyncBaseTransport()), pin, Credentials(pin))
         self._substitute = substitute
 
     @asynccontextmanager

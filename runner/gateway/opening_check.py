@@ -11,12 +11,10 @@ from runner.gateway.exchange import Exchange
 from runner.gateway.faults import was_too_long
 from runner.gateway.parameters import with_few_tokens
 from runner.gateway.policy import own_request
-from runner.gateway.upstream import Upstream
+from runner.gateway.upstream import Upstream, upstream_for
 from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
 from runner.providers import model_source
-from runner.providers.access import api_key
-from runner.providers.client import client_for
 
 _ROUTE_SECONDS = 30
 _ABSENT = (404, 405, 501)
@@ -30,8 +28,7 @@ async def check_opening(
     Only a live check can be billed. Of a private request the server is shown no text.
     """
     request = opening.request
-    async with client_for(pin, pin.stall_seconds) as client:
-        upstream = Upstream(client, pin, api_key(pin))
+    async with aclosing(await upstream_for(pin)) as upstream:
         notes = await _require_route(upstream, pin, request.wire, agent)
         if request.wire.tools(request.body) and not await model_source(pin.provider).takes_tools(pin):
             raise Stop(

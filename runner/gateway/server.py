@@ -28,11 +28,9 @@ from runner.gateway.relay import Relay
 from runner.gateway.retrying import Retrier
 from runner.gateway.spool import MAX_ANSWER_BYTES
 from runner.gateway.trajectory import Trajectory
-from runner.gateway.upstream import Upstream
+from runner.gateway.upstream import Upstream, upstream_for
 from runner.gateway.wires import WIRES
 from runner.gateway.wires.base import Wire
-from runner.providers.access import api_key
-from runner.providers.client import client_for
 
 MAX_IN_FLIGHT = 8
 MAX_FREE_REQUESTS = 2000
@@ -254,8 +252,7 @@ async def open_gateway(
     if isinstance(mediator, Substitute):
         upstream = SubstituteUpstream(mediator, model)
     else:
-        key = api_key(model)
-        upstream = Upstream(client_for(model, model.stall_seconds), model, key)
+        upstream = await upstream_for(model)
     records = Records(folder, model, Trajectory(agent, agent_version, model.name, prompt))
     meter = Meter(budgets, model.prices, account)
     gateway = Gateway(model, meter, upstream, records, mediator or Mediator())

@@ -10,15 +10,16 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 import anyio
 import httpx
 
+from runner.errors import Stop
 from runner.formats.lenient import Json, parsed
 from runner.formats.model import ModelPin
 from runner.gateway.exchange import Exchange
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.reply import Reply
 from runner.providers import model_source
-from runner.providers.access import redact
+from runner.providers.access import Credentials, credentials_for
 from runner.providers.addresses import api_path
-from runner.providers.client import describe
+from runner.providers.client import client_for, describe
 
 MAX_HELD_BYTES = 16 << 20
 """For one line of a stream, or a whole unstreamed answer."""
@@ -28,10 +29,10 @@ _CLOSING_SECONDS = 2
 
 
 class Upstream:
-    def __init__(self, client: httpx.AsyncClient, pin: ModelPin, key: str | None) -> None:
+    def __init__(self, client: httpx.AsyncClient, pin: ModelPin, credentials: Credentials) -> None:
         self._client = client
         self._pin = pin
-        self._key = key
+        self._credentials = credentials
         self._urls: dict[str, httpx.URL] = {}
         self._source = model_source(pin.provider)
         self.respellings: dict[Wire, dict[str, str]] = {}
@@ -45,15 +46,21 @@ class Upstream:
 
         A failure is left in the exchange.
         """
+        may_renew = True
         while True:
+            key = self._credentials.key
             if names := self.respellings.get(exchange.request.wire):
                 body = exchange.request.body
                 exchange.request = exchange.request.with_body(
-                    {names.get(key, key): body[key] for key in body}
+                    {names.get(each, each): body[each] for each in body}
                 )
+            # A refusal comes as one piece. One that the gateway can cure is not passed on.
             async with aclosing(self._receive(exchange)) as pieces:
                 async for piece in pieces:
                     if self._learns_spelling(exchange):
+                        break
+                    if may_renew and await self._renews_key(exchange, key):
+                        may_renew = False
                         break
                     yield piece
                 else:
@@ -91,6 +98,13 @@ class Upstream:
         if names := wire.respelling(exchange.request.body, exchange.error_body.decode(errors="replace")):
             self.respellings[wire] = names
         return bool(names)
+
+    async def _renews_key(self, exchange: Exchange, key: str | None) -> bool:
+        try:
+            return exchange.status in (401, 403) and await self._credentials.renew(key)
+        except Stop as stop:
+            exchange.failure = f"{exchange.failure}. {stop.message.rstrip('.')}"
+            return False
 
     async def _receive(self, exchange: Exchange) -> AsyncGenerator[bytes]:
         exchange.waiting_since = time.monotonic()
@@ -136,7 +150,8 @@ class Upstream:
         return self._post(self.path_of(wire), data, headers | self._key_headers(wire.key_header))
 
     def _key_headers(self, own_header: str | None) -> dict[str, str]:
-        return self._source.key_headers(self._pin, own_header, self._key) if self._key else {}
+        key = self._credentials.key
+        return self._source.key_headers(self._pin, own_header, key) if key else {}
 
     @asynccontextmanager
     async def _post(self, path: str, data: bytes, headers: dict[str, str]) -> AsyncIterator[httpx.Response]:
@@ -148,7 +163,7 @@ class Upstream:
 
     def _read_head(self, exchange: Exchange, response: httpx.Response) -> None:
         exchange.status, exchange.headers = response.status_code, response.headers
-        content_type = self._clean(response.headers.get("content-type", ""))
+        content_type = self._credentials.redact_text(response.headers.get("content-type", ""))
         if _is_plain(content_type):
             exchange.content_type = content_type
         says_stream = "event-stream" in content_type or "ndjson" in content_type
@@ -156,7 +171,7 @@ class Upstream:
 
     def _read(self, exchange: Exchange, data: bytes) -> bytes:
         """The part of these bytes that the agent may get, once they are added to the exchange."""
-        data, request = redact(data, self._key), exchange.request
+        data, request = self._credentials.redact(data, is_answer=exchange.accepted), exchange.request
         exchange.spool.add(data)
         if not exchange.accepted:
             exchange.error_body = data[:_MAX_ERROR_BYTES]
@@ -177,10 +192,13 @@ class Upstream:
         if exchange.stalled:
             return f"the server stalled for {self._pin.stall_seconds} s"
         what = "there was no answer" if exchange.status is None else "the answer was cut"
-        return f"{what} ({self._clean(describe(error))[:200]})"
+        return f"{what} ({self._credentials.redact_text(describe(error))[:200]})"
 
-    def _clean(self, text: str) -> str:
-        return redact(text.encode(errors="replace"), self._key).decode()
+
+async def upstream_for(pin: ModelPin) -> Upstream:
+    """The way to the pinned server. Close it with `aclose`."""
+    credentials = await credentials_for(pin)
+    return Upstream(client_for(pin, pin.stall_seconds, credentials.headers), pin, credentials)
 
 
 async def _next_chunk(chunks: AsyncIterator[bytes], reply: Reply) -> bytes:

@@ -3,6 +3,7 @@
 import os
 import ssl
 import urllib.request
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 import httpx
@@ -15,7 +16,9 @@ from runner.providers.access import is_loopback
 CONNECT_SECONDS = 15
 
 
-def client_for(pin: ModelPin, read_seconds: float) -> httpx.AsyncClient:
+def client_for(
+    pin: ModelPin, read_seconds: float, headers: Mapping[str, str] | None = None
+) -> httpx.AsyncClient:
     """A client that neither retries nor follows redirects, and uses no proxy for this machine."""
     try:
         return httpx.AsyncClient(
@@ -27,7 +30,8 @@ def client_for(pin: ModelPin, read_seconds: float) -> httpx.AsyncClient:
             timeout=httpx.Timeout(read_seconds, connect=CONNECT_SECONDS),
             # A kept connection that the server has just closed would look like a failure of the server's.
             limits=httpx.Limits(max_keepalive_connections=0),
-            headers={"accept-encoding": "identity", "user-agent": "replay-runner"},
+            headers={"accept-encoding": "identity", "user-agent": "replay-runner"}
+            | {name.lower(): value for name, value in (headers or {}).items()},
         )
     except (ValueError, httpx.InvalidURL):
         # Not quoted, because a proxy's URL may hold a password.

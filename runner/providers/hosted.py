@@ -9,7 +9,7 @@ import httpx
 from runner.errors import BadInput, Stop
 from runner.formats.lenient import Json, mapping, mappings, parsed, string
 from runner.formats.model import ModelOptions, ModelPin
-from runner.providers.access import api_key, redact
+from runner.providers.access import credentials_for
 from runner.providers.addresses import api_path
 from runner.providers.client import client_for, describe
 
@@ -47,18 +47,19 @@ class Hosted:
 
     async def check(self, pin: ModelPin) -> ModelPin:
         _require_no_search(pin)
-        api_key(pin)
+        await credentials_for(pin)
         return pin
 
     async def check_account(self, pin: ModelPin) -> list[str]:
-        key, path = api_key(pin), api_path(pin, _MODELS)
+        credentials, path = await credentials_for(pin), api_path(pin, _MODELS)
         headers = {"anthropic-version": "2023-06-01"} if _is_anthropic(pin) else {}
-        headers |= self.key_headers(pin, "x-api-key", key) if key else {}
+        if credentials.key:
+            headers |= self.key_headers(pin, "x-api-key", credentials.key)
         try:
-            async with client_for(pin, _QUERY_SECONDS) as client:
+            async with client_for(pin, _QUERY_SECONDS, credentials.headers) as client:
                 listing = await client.get(path, headers=headers)
                 if _refuses_key(listing):
-                    raise _wrong_key(pin, redact(listing.content, key))
+                    raise _wrong_key(pin, credentials.redact(listing.content))
                 models = mappings(parsed(listing.content).get("data")) if listing.is_success else []
                 if not models:
                     return [f"{pin.url} lists no models, so the key and the model's name are unchecked."]
@@ -67,7 +68,7 @@ class Hosted:
                 # A list may leave out aliases, or go on to further pages.
                 alone = await client.get(f"{path}/{quote(pin.name)}", headers=headers)
         except httpx.ConnectError as error:
-            said = redact(describe(error).encode(), key).decode()
+            said = credentials.redact_text(describe(error))
             raise Stop("model-unavailable", f"Cannot reach {pin.url}: {said}.", "Check the URL.") from None
         except httpx.HTTPError:
             return [f"{pin.url} did not answer, so the key and the model's name are unchecked."]
@@ -129,11 +130,10 @@ def _refuses_key(response: httpx.Response) -> bool:
 
 def _wrong_key(pin: ModelPin, body: bytes) -> Stop:
     said = string(mapping(parsed(body).get("error")).get("message"))[:200].rstrip(".") or "no message"
-    if pin.api_key_env is None:
+    if not (pin.api_key_env or pin.api_key_command):
         return Stop("model-unavailable", f"{pin.url} wants a key ({said}).", "Lock with --api-key-env.")
-    return Stop(
-        "model-unavailable", f"{pin.url} refuses the key in ${pin.api_key_env} ({said}).", "Set a valid key."
-    )
+    key = f"the key in ${pin.api_key_env}" if pin.api_key_env else "the key that the command gave"
+    return Stop("model-unavailable", f"{pin.url} refuses {key} ({said}).", "Set a valid key.")
 
 
 def _needs_no_entry(pin: ModelPin, models: list[Json]) -> bool:

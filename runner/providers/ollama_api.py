@@ -9,7 +9,7 @@ import httpx
 from runner.errors import Stop
 from runner.formats.lenient import Json, count, mapping, mappings, parsed, string
 from runner.formats.model import ModelPin
-from runner.providers.access import api_key, redact
+from runner.providers.access import credentials_for
 from runner.providers.client import client_for, describe
 
 _QUERY_SECONDS = 30
@@ -40,11 +40,11 @@ def same_model(one: str, other: str) -> bool:
 
 async def observe(pin: ModelPin, *, load: bool, ask_context: int | None = None) -> Served:
     """What the server says. Only loading the model reveals a default context, or whether another can be had."""
-    key = api_key(pin)
+    credentials = await credentials_for(pin)
     try:
-        async with client_for(pin, _QUERY_SECONDS) as client:
-            if key:
-                client.headers["authorization"] = f"Bearer {key}"
+        async with client_for(pin, _QUERY_SECONDS, credentials.headers) as client:
+            if credentials.key:
+                client.headers["authorization"] = f"Bearer {credentials.key}"
             version = string(_answer(await client.get("/api/version")).get("version"))
             tags = _answer(await client.get("/api/tags"))
             if not version or "models" not in tags:
@@ -59,10 +59,15 @@ async def observe(pin: ModelPin, *, load: bool, ask_context: int | None = None) 
             abilities = shown.get("capabilities")
             takes_tools = not isinstance(abilities, list) or "tools" in abilities
             return Served(version, digest, context, asked, takes_tools, _sampling(shown))
+    except httpx.HTTPStatusError as error:
+        said = credentials.redact_text(error.response.text)[:300]
+        raise CannotLoad(
+            "model-unavailable", f"Ollama cannot load {pin.name}: {said}.", "See Ollama's log."
+        ) from None
     except httpx.HTTPError as error:
         raise Stop(
             "model-unavailable",
-            f"Cannot reach Ollama at {pin.url}: {redact(describe(error).encode(), key).decode()}.",
+            f"Cannot reach Ollama at {pin.url}: {credentials.redact_text(describe(error))}.",
             "Start it with `ollama serve`, or check the URL.",
         ) from None
 
@@ -130,8 +135,7 @@ async def _load(client: httpx.AsyncClient, pin: ModelPin, settings: Json) -> Non
     body = {"model": pin.name, "messages": [], "stream": False, **settings}
     response = await client.post("/api/chat", json=body, timeout=pin.stall_seconds)
     if response.is_server_error:
-        said = redact(response.content, api_key(pin)).decode(errors="replace")[:300]
-        raise CannotLoad("model-unavailable", f"Ollama cannot load {pin.name}: {said}.", "See Ollama's log.")
+        response.raise_for_status()
 
 
 async def _loaded_context(client: httpx.AsyncClient, pin: ModelPin) -> int | None:

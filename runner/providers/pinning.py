@@ -1,7 +1,6 @@
 """Pins a model, and checks that it is still the same before and after a run."""
 
 import json
-import re
 
 from anyio.to_thread import run_sync
 
@@ -10,14 +9,23 @@ from runner.formats.lenient import count, mapping
 from runner.formats.model import TOKEN_LIMITS, ModelOptions, ModelPin
 from runner.formats.prices import Prices, Tier
 from runner.providers import model_source
-from runner.providers.access import is_loopback
+from runner.providers.access import check_access, is_loopback, sends_secrets
 from runner.providers.addresses import Address, parse_address
 from runner.providers.prices import listed_prices
 
 _NOT_PARAMETERS = frozenset(
     {"model", "messages", "input", "instructions", "system", "tools", "stream", "stream_options", "options"}
 )
-_COPIED = {"api_key_env", "context_length", "parameters", "stall_seconds", "retry_seconds", "unlisted_model"}
+_COPIED = {
+    "api_key_env",
+    "api_key_command",
+    "headers",
+    "context_length",
+    "parameters",
+    "stall_seconds",
+    "retry_seconds",
+    "unlisted_model",
+}
 
 
 async def pin_model(options: ModelOptions, wanted_context: int | None = None) -> ModelPin:
@@ -25,11 +33,7 @@ async def pin_model(options: ModelOptions, wanted_context: int | None = None) ->
     name = options.model or ""
     if not name or not name.isprintable() or " " in name:
         raise BadInput(f"{name!r} is not a model's name.")
-    if options.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", options.api_key_env):
-        # Not quoted, because it may be the key itself.
-        raise BadInput(
-            "--api-key-env takes a variable's name in capitals, such as OPENAI_API_KEY; not a key."
-        )
+    check_access(options)
     provider = provider_of(options)
     source = model_source(provider)
     _check_parameters(options)
@@ -45,12 +49,12 @@ async def pin_model(options: ModelOptions, wanted_context: int | None = None) ->
 
 
 def provider_of(options: ModelOptions) -> str:
-    return options.provider or ("hosted" if options.api_key_env else "ollama")
+    return options.provider or ("hosted" if options.api_key_env or options.api_key_command else "ollama")
 
 
 def address_of(options: ModelOptions) -> Address:
     given = model_source(provider_of(options)).address(options.model_url)
-    return parse_address(given, sends_key=options.api_key_env is not None)
+    return parse_address(given, sends_key=sends_secrets(options))
 
 
 def prices_of(options: ModelOptions) -> Prices | None:
@@ -76,8 +80,9 @@ async def recheck_model(pin: ModelPin) -> None:
 
 def model_notes(pin: ModelPin) -> list[str]:
     notes = model_source(pin.provider).notes(pin)
-    if pin.api_key_env and pin.url.startswith("http:") and not is_loopback(pin.url):
-        notes.append(f"The key in ${pin.api_key_env} goes to {pin.url} unencrypted.")
+    if sends_secrets(pin) and pin.url.startswith("http:") and not is_loopback(pin.url):
+        key = f"The key in ${pin.api_key_env}" if pin.api_key_env else "A key or a secret header"
+        notes.append(f"{key} goes to {pin.url} unencrypted.")
     return notes
 
 

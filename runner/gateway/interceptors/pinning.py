@@ -14,10 +14,10 @@ def has_sdk() -> bool:
     return importlib.util.find_spec("agent_hooks") is not None
 
 
-async def with_settings(pin: InterceptorPin, key_variable: str | None) -> InterceptorPin:
+async def with_settings(pin: InterceptorPin, hidden_variables: list[str]) -> InterceptorPin:
     if not has_sdk():
         raise BadInput(f"Interceptors need the agent-hooks SDK. {INSTALL_HINT}")
-    process = InterceptorProcess(pin, None, key_variable)
+    process = InterceptorProcess(pin, None, hidden_variables)
     try:
         settings = await process.start()
     except InterceptorFailed as error:

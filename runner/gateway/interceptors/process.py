@@ -36,10 +36,10 @@ class InterceptorFailed(Exception):
 class InterceptorProcess:
     """Takes one call at a time. A process that was killed or has died stays so until `start` is called again."""
 
-    def __init__(self, pin: InterceptorPin, log: IO[bytes] | None, key_variable: str | None) -> None:
+    def __init__(self, pin: InterceptorPin, log: IO[bytes] | None, hidden_variables: list[str]) -> None:
         self.pin = pin
         self._log = log
-        self._env = {name: value for name, value in os.environ.items() if name != key_variable}
+        self._env = {name: value for name, value in os.environ.items() if name not in hidden_variables}
         self._running: tuple[Process, BufferedByteReceiveStream] | None = None
 
     @property
