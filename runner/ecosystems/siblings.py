@@ -9,7 +9,9 @@ from runner.ecosystems.base import Detector
 from runner.ecosystems.paths import SIDE_FOLDERS, TEST_DATA_FOLDERS, TEST_FOLDERS, lies_in
 from runner.ecosystems.project import Project
 
-_NO_MEMBERS = SIDE_FOLDERS | TEST_FOLDERS | TEST_DATA_FOLDERS | {"vendor", "third_party", "node_modules"}
+NOT_TESTED = SIDE_FOLDERS | TEST_DATA_FOLDERS
+"""Tests in these folders are no part of a project's suite."""
+_NO_MEMBERS = NOT_TESTED | TEST_FOLDERS | {"vendor", "third_party", "node_modules"}
 
 
 def siblings_of(
@@ -33,7 +35,8 @@ def siblings_of(
     for root in project.enclosing():
         members = _matching(folders, root.folder, list(members_of(root)))
         if members and project.folder in (root.folder, *members):
-            joined |= members | (folders & {root.folder})
+            joined.update(each for each in members if not lies_in(f"{each}/", NOT_TESTED))
+            joined |= folders & {root.folder}
     candidates = joined | {folder for folder in folders if not lies_in(f"{folder}/", _NO_MEMBERS)}
     projects = {folder: repository.within(folder) for folder in candidates}
     names = {folder: name_of(each) for folder, each in projects.items()}

@@ -4,11 +4,14 @@ import fnmatch
 import posixpath
 import re
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from runner.ecosystems import TEST_RUNNERS, other_suites_of
 from runner.ecosystems.base import OtherSuite
+from runner.ecosystems.paths import lies_in
 from runner.ecosystems.project import Project
+from runner.ecosystems.siblings import NOT_TESTED
 from runner.formats.task import TaskSpec, Tests
 from runner.formats.text import counted, listed
 from runner.scoring.parts import SuiteFiles
@@ -57,13 +60,13 @@ def unrequired_suites(task: TaskSpec, tree: Project) -> list[UnrequiredSuite]:
     ]
 
 
-def narrowing_note(task: TaskSpec, files: SuiteFiles) -> str | None:
+def narrowing_note(task: TaskSpec, files: SuiteFiles, hidden: Collection[str]) -> str | None:
     """What each result says if the user kept a part of the suite from running."""
     if is_imported(task):
         return None
     if task.tests.narrow_suite:
         return NARROWED
-    if left_out := _left_out_by_command(files):
+    if left_out := _left_out_by_command(files, hidden):
         return (
             f"The task's test command narrows the suite. It leaves out {counted(len(left_out), 'test file')}: "
             f"{listed(left_out, 3)}."
@@ -104,7 +107,7 @@ def _placed(other: OtherSuite, subdir: str, whole: Tests) -> UnrequiredSuite:
     return UnrequiredSuite(f"other-{name}", title, other.folder, whole.model_copy(update=settings))
 
 
-def _left_out_by_command(files: SuiteFiles) -> list[str]:
+def _left_out_by_command(files: SuiteFiles, hidden: Collection[str]) -> list[str]:
     """The test files that a command does not name, if it names any by their path or their folder."""
     words = (word.strip("'\"").partition("::")[0] for word in files.tests.command.split()[1:])
     patterns = {posixpath.normpath(word.removesuffix("...")) for word in words if word and word[0] != "-"}
@@ -120,6 +123,9 @@ def _left_out_by_command(files: SuiteFiles) -> list[str]:
     def holds_tests(path: str) -> bool:
         return files.is_module(posixpath.join(files.subdir, path), project.read(path))
 
-    if "." in patterns or not any(holds_tests(path) for path in tests if is_named(path)):
+    # A command that does not name the hidden tests names something else, such as a script that finds them all.
+    changed = [path for path in tests if posixpath.join(files.subdir, path) in hidden]
+    if "." in patterns or not any(is_named(path) and holds_tests(path) for path in changed):
         return []
-    return sorted(path for path in tests if not is_named(path) and holds_tests(path))
+    unnamed = (path for path in tests if not is_named(path) and not lies_in(path, NOT_TESTED))
+    return sorted(filter(holds_tests, unnamed))

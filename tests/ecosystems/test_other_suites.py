@@ -53,6 +53,18 @@ def test_a_node_workspace_runs_its_other_members_on_what_they_need_built(tmp_pat
     check(tmp_path, base, "libs/price/price.js", "exports.price = %s; exports.tax = %s\n", hidden, named)
 
 
+@pytest.mark.slow
+def test_a_second_runner_in_the_test_script_is_part_of_the_suite(tmp_path):
+    need("npm")
+    scripts = {"test": "node --test unit.test.js && npm run wide", "wide": "node --test wide.test.js"}
+    base = {
+        "package.json": json.dumps({"name": "shop", "scripts": scripts}),
+        "wide.test.js": node_test("totals", "require('./price').tax === 7"),
+    }
+    hidden = {"unit.test.js": node_test("costs two", "require('./price').price === 2")}
+    check(tmp_path, base, "price.js", "exports.price = %s; exports.tax = %s\n", hidden, "totals (failed)")
+
+
 def go_test(package, name, claim, imports=""):
     return f'package {package}\n\nimport "testing"\n{imports}\nfunc Test{name}(t *testing.T) {{\n\tif {claim} {{\n\t\tt.Fail()\n\t}}\n}}\n'  # noqa: E501
 

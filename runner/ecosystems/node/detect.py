@@ -16,9 +16,9 @@ from runner.ecosystems.node.settings import settings_in
 from runner.ecosystems.node.setups import JEST_REPORTER, InstallPlan
 from runner.ecosystems.node.versions import node_versions
 from runner.ecosystems.node.workspaces import Package, member_of, packages_of, workspace_root
-from runner.ecosystems.paths import SIDE_FOLDERS, TEST_DATA_FOLDERS, is_test_path, lies_in
+from runner.ecosystems.paths import is_test_path, lies_in
 from runner.ecosystems.project import Project, table
-from runner.ecosystems.siblings import own_paths
+from runner.ecosystems.siblings import NOT_TESTED, own_paths
 
 _RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
 _WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s;|&'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|&(?!&))+""")
@@ -105,7 +105,7 @@ def tested_packages(root: Project, packages: Sequence[Package]) -> list[Package]
     return [
         each
         for each in packages
-        if not lies_in(f"{each.folder}/", SIDE_FOLDERS | TEST_DATA_FOLDERS)
+        if not lies_in(f"{each.folder}/", NOT_TESTED)
         and any(map(_is_test_source, own_paths(member_of(root, each), folders)))
     ]
 
@@ -192,7 +192,7 @@ def _find(project: Project, guess: bool) -> NodeTests | None:
     """How a package runs its tests, by its scripts or dependencies. A guess also goes by what the tests import."""
     manifest = project.json("package.json")
     versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
-    found = _from_scripts(_scripts(project)) or _from_dependencies(versions, _test_files(project))
+    found = next(iter(script_runs(project)), None) or _from_dependencies(versions, _test_files(project))
     if found or not guess:
         return found
     for path in _test_files(project)[:_MAX_TEST_FILES]:
@@ -254,16 +254,22 @@ def _relative(project: Project, root: Project) -> str:
     return project.folder.removeprefix(root.folder).lstrip("/")
 
 
-def _from_scripts(scripts: dict[str, str]) -> NodeTests | None:
+def script_runs(project: Project) -> list[NodeTests]:
+    """Each run of a test runner in the project's test script. A task's command is the first."""
+    runs = []
     for name in ("test", "test:unit", "unit", "tests-only", "test-only"):
         builds: list[Command] = []
-        for command in _commands(scripts, name, set()):
+        for command in _commands(_scripts(project), name, set()):
             if invoked := _invocation(command):
                 variables = [word for word in command if _ASSIGNMENT.match(word)]
-                return NodeTests(builds, variables, *invoked, f"the `{name}` script in package.json")
-            if command[0] in _BUILDERS and "--noEmit" not in command:
+                runs.append(
+                    NodeTests(list(builds), variables, *invoked, f"the `{name}` script in package.json")
+                )
+            elif command[0] in _BUILDERS and "--noEmit" not in command:
                 builds.append(command)
-    return None
+        if runs:
+            break
+    return runs
 
 
 def _from_dependencies(versions: dict[str, object], tests: list[str]) -> NodeTests | None:

@@ -1,9 +1,17 @@
-"""The tests of the other packages of a workspace."""
+"""The tests of the other packages of a workspace, and those that a test script runs after its first runner."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from runner.ecosystems.base import OtherSuite
-from runner.ecosystems.node.detect import find_tests, plain_test_script, test_commands, tested_packages
+from runner.ecosystems.node.detect import (
+    NodeTests,
+    find_tests,
+    plain_test_script,
+    script_runs,
+    test_commands,
+    tested_packages,
+)
 from runner.ecosystems.node.managers import MANAGERS
 from runner.ecosystems.node.workspaces import (
     Package,
@@ -21,24 +29,32 @@ _OWN_PROGRAMS = 'export PATH="$PWD/node_modules/.bin:$PATH"; '
 
 
 def other_packages(project: Project, task: TaskSpec) -> Iterator[OtherSuite]:
-    """One suite for each folder in which tests run. The root's runner may run those of several members."""
+    """A suite for each folder in which tests run, and for each further runner that a test script starts."""
     root = workspace_root(project)
     packages = packages_of(root)
-    if len(packages) == 1:
-        return
     seen = {project.folder}
     for package in tested_packages(root, packages):
         member = member_of(root, package)
         start = _OWN_PROGRAMS + _builds(root, package, packages, task)
-        place, found = find_tests(member, root) or (member, None)
-        script = plain_test_script(member) if found is None or place is not member else ""
-        if script and member.folder not in seen:
-            seen.add(member.folder)
+        for number, later in enumerate(script_runs(member)[1:], 2):
+            title = f"the tests of run {number} in {posixpath.join(member.folder, 'package.json')}"
+            yield _suite(member, start, later, package, packages)._replace(title=title)
+        if member.folder == project.folder:
+            continue
+        # The root's runner may run the tests of several members.
+        place, found = find_tests(member, root) or (root, None)
+        if (found is None or place is not member) and (script := plain_test_script(member)):
             yield OtherSuite(member.folder, start + _as_one_test(script), None)
         elif found and place.folder not in seen:
             seen.add(place.folder)
-            test, selecting = test_commands(found, found.arguments, package, packages)
-            yield OtherSuite(place.folder, start + test, found.runner.partition(" ")[0], start + selecting)
+            yield _suite(place, start, found, package, packages)
+
+
+def _suite(
+    place: Project, start: str, found: NodeTests, package: Package, packages: Sequence[Package]
+) -> OtherSuite:
+    test, selecting = test_commands(found, found.arguments, package, packages)
+    return OtherSuite(place.folder, start + test, found.runner.partition(" ")[0], start + selecting)
 
 
 def _builds(root: Project, package: Package, packages: Sequence[Package], task: TaskSpec) -> str:
