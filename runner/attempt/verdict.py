@@ -11,7 +11,7 @@ from runner.formats.loading import printable
 from runner.formats.result import GateName, RunResult
 from runner.formats.review import UNFINISHED_SUITE
 from runner.git.patches import Patcher
-from runner.scoring.gates import Decision, briefly, stop_for
+from runner.scoring.gates import GateDecision, briefly, stop_for
 from runner.scoring.scorer import Scorer, Submission
 from runner.tasks.folder import Task
 from runner.workspaces.workspace import Workspace
@@ -23,7 +23,7 @@ async def verify(
     key = await run_sync(task.answer_key, patcher)
     scorer = Scorer(task.spec, key, workspace, attempt.out / "tests", attempt.contract.require_evidence)
     attempt.result.notes += await run_sync(scorer.notes)
-    decisions: dict[GateName, Decision] = {}
+    decisions: dict[GateName, GateDecision] = {}
     async with contextlib.aclosing(scorer.judge(submission)) as judged:
         async for name, decision in judged:
             decisions[name] = decision
@@ -34,7 +34,7 @@ async def verify(
         raise stop
 
 
-def _record(attempt: Attempt, name: GateName, decision: Decision) -> None:
+def _record(attempt: Attempt, name: GateName, decision: GateDecision) -> None:
     result, gate = attempt.result, decision.gate
     if flaky := sorted(set(map(printable, decision.flaky)).difference(result.flaky_tests)):
         result.flaky_tests += flaky
@@ -50,7 +50,7 @@ def _record(attempt: Attempt, name: GateName, decision: Decision) -> None:
     attempt.log.info("gate", gate=name, status=gate.status, reason=gate.reason)
 
 
-def _record_unfinished(result: RunResult, task: Task, decision: Decision) -> None:
+def _record_unfinished(result: RunResult, task: Task, decision: GateDecision) -> None:
     """A task whose whole suite cannot finish is doubtful, though it may have been frozen without that known."""
     if not decision.unfinished:
         return

@@ -168,6 +168,8 @@ class TestRunner:
     """Whether a test's id shows that it is in this file."""
     plain_id: Callable[[str], str] = str
     """A test's id without the part that depends on which other files run."""
+    shares_process: bool = True
+    """Whether the tests of several files run in one process, where each may leave state for the next."""
     compiles_together: bool = False
     """Whether taking one test file out of the tree may keep the others from compiling."""
     isolating: Mapping[str, str] | None = None

@@ -13,7 +13,7 @@ from runner.formats.review import Concern, MutationResult
 from runner.formats.task import RequiredTests, Tests
 from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
-from runner.scoring.selection import MAX_CHOSEN, files_of, narrowed
+from runner.scoring.selection import choosing_variables, files_of, narrowed
 from runner.scoring.suites import run_suite
 from runner.workspaces.workspace import Workspace
 
@@ -77,8 +77,7 @@ class MutationRunner:
         changed = [path for path, data in present.items() if runner and runner.holds_tests(path, data)]
         files = files_of(tests, wanted, tests.selected or changed, subdir) or changed
         settings = narrowed(tests, files, subdir, [*self._code.base.paths, *present]) if files else tests
-        only = runner.only if runner and len(wanted) <= MAX_CHOSEN else None
-        return settings, dict(only(wanted)) if only else {}
+        return settings, choosing_variables(tests, wanted)
 
     def _has_time(self) -> bool:
         return (

@@ -26,7 +26,7 @@ _CONCEALING = {
 
 
 @dataclass(frozen=True)
-class Decision:
+class GateDecision:
     """A gate, with all else that deciding it showed."""
 
     gate: Gate
@@ -38,7 +38,7 @@ class Decision:
     """A sentence for each part of the whole suite that cannot finish even with the reference fix."""
 
 
-def stop_for(decisions: Mapping[GateName, Decision], *, rejected: bool) -> Stop | None:
+def stop_for(decisions: Mapping[GateName, GateDecision], *, rejected: bool) -> Stop | None:
     """The stop that takes the place of a verdict, if any. A patch that has earned its rejection gains none.
 
     The exception is a machine on which the reference fails too, while no test has judged the patch.

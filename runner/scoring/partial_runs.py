@@ -7,17 +7,17 @@ from anyio.to_thread import run_sync
 
 from runner.scoring import gates
 from runner.scoring.flaky import Blame
-from runner.scoring.gates import TAMPERING, Decision
+from runner.scoring.gates import TAMPERING, GateDecision
 from runner.scoring.parts import Part
 from runner.scoring.patched_suite import PatchedSuite
 from runner.scoring.suite_verdict import decide, first_runs, undecided
 from runner.scoring.suites import SuiteRun
 
 
-async def decide_visible(visible: PatchedSuite, hidden: PatchedSuite, hidden_run: SuiteRun) -> Decision:
+async def decide_visible(visible: PatchedSuite, hidden: PatchedSuite, hidden_run: SuiteRun) -> GateDecision:
     """The `visible` gate. A test that passed among the hidden ones, and is the same there, is not run again."""
 
-    async def in_full() -> Decision:
+    async def in_full() -> GateDecision:
         return await decide(visible, await first_runs(visible))
 
     if hidden_run.report.problem or hidden.extra_failures(hidden_run):
@@ -25,21 +25,33 @@ async def decide_visible(visible: PatchedSuite, hidden: PatchedSuite, hidden_run
     part = await run_sync(visible.files.differing, hidden.test_changes, visible.required)
     if part is None:
         return await in_full()
-    passed = hidden_run.passed
+    passed_apart: set[str] = set()
     if part.files:
         run = await visible.run("patch", "visible-part", part)
         if _failures_in(visible, part, run):
             return await _settle(visible, part, run, in_full)
-        passed |= run.passed
-    if passed.issuperset(visible.required):
-        return Decision(gates.passed_gate(len(visible.required)))
+        passed_apart = run.passed
+    unproven = set(visible.required) - passed_apart
+    if unproven <= hidden_run.passed and await _pass_without_new_tests(visible, hidden, hidden_run, unproven):
+        return GateDecision(gates.passed_gate(len(visible.required)))
     return await in_full()
 
 
-async def decide_planted(hidden: PatchedSuite, passed: Decision, *, rejected: bool) -> Decision:
+async def _pass_without_new_tests(
+    visible: PatchedSuite, hidden: PatchedSuite, hidden_run: SuiteRun, tests: set[str]
+) -> bool:
+    """Whether those of these tests that ran soon after a new one also pass where there is no new one."""
+    new = set(hidden.required) - tests.intersection(hidden.waivable)
+    part = await run_sync(visible.files.following, new, list(hidden_run.report.outcomes), tests)
+    if part is None:
+        return True
+    return not _failures_in(visible, part, await visible.run("patch", "visible-following", part))
+
+
+async def decide_planted(hidden: PatchedSuite, passed: GateDecision, *, rejected: bool) -> GateDecision:
     """The `hidden` gate, which has `passed` without planted tests, after a run with them."""
 
-    async def in_full() -> Decision:
+    async def in_full() -> GateDecision:
         run = await hidden.run("patch", "hidden-planted", plant=True)
         return await decide(hidden, [run], rejected=rejected)
 
@@ -58,10 +70,10 @@ async def _settle(
     suite: PatchedSuite,
     part: Part,
     failed: SuiteRun,
-    in_full: Callable[[], Awaitable[Decision]],
+    in_full: Callable[[], Awaitable[GateDecision]],
     *,
     plant: bool = False,
-) -> Decision:
+) -> GateDecision:
     """The whole suite's decision. It cannot accept what failed in the part, unless the reference fails there too."""
     decision = await in_full()
     if decision.gate.status != "pass" or not _failures_in(suite, part, failed):  # They may have been waived.

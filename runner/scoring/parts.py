@@ -4,7 +4,7 @@ import functools
 import itertools
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from runner.ecosystems import TEST_RUNNERS, ecosystem_of, roles_of
@@ -14,8 +14,9 @@ from runner.ecosystems.project import Project
 from runner.formats.task import Tests
 from runner.git.plumbing import Changes
 from runner.scoring.scope import ScopeRules
-from runner.scoring.selection import files_of, narrowed
+from runner.scoring.selection import MAX_CHOSEN, choosing_variables, files_of, narrowed
 
+_LEAST_FOLLOWING = 20
 _TITLE = re.compile(r"""\(\s*["'`]([^"'`\n]{3,200})["'`]\s*,""")
 
 
@@ -58,8 +59,7 @@ class SuiteFiles:
 
     def launching(self, part: Part) -> Launching:
         """A command that takes no files is kept to these by taking the other test files out of the tree."""
-        only = self.runner.only if self.runner and self.tests.runner else None
-        env = dict(only(part.tests)) if only and part.tests else {}
+        env = choosing_variables(self.tests, part.tests)
         if not part.files:
             return Launching(self.tests, {}, env)
         hosts = [path for path in self.tests.planted_in if path in part.files]
@@ -78,6 +78,25 @@ class SuiteFiles:
             return None
         files = files_of(self.tests, tests, self._modules, self.subdir) or self._by_titles(tests)
         return Part(files, tests) if files or self.runner.only else None
+
+    def following(self, new: Collection[str], order: Sequence[str], old: Collection[str]) -> Part | None:
+        """The old tests that ran next after a new one in the same process, and so may have relied on it.
+
+        `order` has the ids of one run. At most a quarter of a large suite is taken, so that this stays cheap.
+        """
+        if self.runner is None or not self.runner.shares_process:
+            return None
+        distances: dict[str, int] = {}
+        last_new: dict[str, int] = {}
+        for position, test in enumerate(order):
+            program = test.partition("::")[0] if self.runner.compiles_together else ""
+            if test in new:
+                last_new[program] = position
+            elif test in old and program in last_new:
+                distances[test] = position - last_new[program]
+        limit = min(MAX_CHOSEN, max(_LEAST_FOLLOWING, len(old) // 4))
+        nearest = sorted(distances, key=distances.__getitem__)[:limit]
+        return self.holding(nearest) if nearest else None
 
     def hosting(self, hidden: Changes, patch: Changes) -> Part | None:
         """The hidden test files, and enough of those with planted tests to load all of the patch's code."""

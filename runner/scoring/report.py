@@ -29,7 +29,7 @@ class Report:
     partial: dict[str, Outcome] = field(default_factory=dict)
     """What a report said before a run broke off. It describes a base tree and judges no candidate."""
     messages: dict[str, str] = field(default_factory=dict)
-    """What the tests that did not pass said, if the reader was asked for that. It bears on no verdict."""
+    """What the tests that did not pass said, if the reader was asked for that."""
 
 
 def report_of(rows: Iterable[ListedTest], problem: str | None = None) -> Report:

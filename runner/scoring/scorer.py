@@ -11,7 +11,7 @@ from runner.formats.result import Gate, GateName
 from runner.formats.task import RequiredTests, TaskSpec
 from runner.git.plumbing import Changes
 from runner.scoring import gates
-from runner.scoring.gates import Decision
+from runner.scoring.gates import GateDecision
 from runner.scoring.moved_files import MovedFiles
 from runner.scoring.other_suites import is_imported, narrowing_note
 from runner.scoring.parsing import SyntaxCheck
@@ -51,12 +51,12 @@ class Scorer:
     logs: Path
     require_evidence: bool
 
-    async def judge(self, submission: Submission) -> AsyncGenerator[tuple[GateName, Decision]]:
+    async def judge(self, submission: Submission) -> AsyncGenerator[tuple[GateName, GateDecision]]:
         """Yield each gate as soon as it is decided, so that a later stop cannot erase it."""
         applied = gates.apply_gate(submission.changes, submission.fault)
-        yield "apply", Decision(applied)
+        yield "apply", GateDecision(applied)
         if applied.status == "fail":
-            unjudged = Decision(Gate(reason="There is no patch to judge."))
+            unjudged = GateDecision(Gate(reason="There is no patch to judge."))
             yield "scope", unjudged
             yield "visible", unjudged
             yield "hidden", unjudged
@@ -64,7 +64,7 @@ class Scorer:
             return
 
         rules = ScopeRules(self.task.scope, self.workspace.config.base, self.task)
-        yield "scope", Decision(gates.scope_gate(await run_sync(rules.violations, submission.changes)))
+        yield "scope", GateDecision(gates.scope_gate(await run_sync(rules.violations, submission.changes)))
 
         patch = await run_sync(rules.counted, submission.changes)
         moved = None if is_imported(self.task) else MovedFiles(self.workspace.config.base, patch)
@@ -76,13 +76,15 @@ class Scorer:
         yield "evidence", self._evidence(submission, visible)
         yield "hidden", await self._hidden(hidden, runs, rejected=visible.gate.status == "fail")
 
-    async def _visible(self, hidden: PatchedSuite, hidden_run: SuiteRun) -> Decision:
+    async def _visible(self, hidden: PatchedSuite, hidden_run: SuiteRun) -> GateDecision:
         if not self.key.required.visible:
-            return Decision(Gate(status="pass", reason="The base tree has no test that must pass."))
+            return GateDecision(Gate(status="pass", reason="The base tree has no test that must pass."))
         visible = await run_sync(self._visible_suite, hidden.bench, hidden.files.rules)
         return await decide_visible(visible, hidden, hidden_run)
 
-    async def _hidden(self, hidden: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool) -> Decision:
+    async def _hidden(
+        self, hidden: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool
+    ) -> GateDecision:
         """The first failure among the gate's steps, the cheapest first."""
         decision = await decide(hidden, runs, rejected=rejected)
         if decision.gate.status == "pass" and _plants_apart(hidden):
@@ -93,7 +95,7 @@ class Scorer:
         if not is_imported(self.task):
             check = SyntaxCheck(self.workspace, self.task.tests, key.reference, self.logs)
             if errors := await check.broken_files(hidden.bench.patch):
-                return Decision(gates.syntax_gate(errors), flaky=decision.flaky)
+                return GateDecision(gates.syntax_gate(errors), flaky=decision.flaky)
         whole = WholeSuite(
             self.task, key.required, key.hidden_tests, key.reference, self.workspace, self.logs
         )
@@ -102,11 +104,11 @@ class Scorer:
     def notes(self) -> list[str]:
         """What every result of this task must say, whatever the patch."""
         rules = ScopeRules(self.task.scope, self.workspace.config.base, self.task)
-        note = narrowing_note(self.task, self._files(rules, self.key.hidden_tests))
+        note = narrowing_note(self.task, self._files(rules, self.key.hidden_tests), self.key.hidden_tests)
         return [printable(note)] if note else []
 
-    def _evidence(self, submission: Submission, visible: Decision) -> Decision:
-        return Decision(gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
+    def _evidence(self, submission: Submission, visible: GateDecision) -> GateDecision:
+        return GateDecision(gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
 
     def _hidden_suite(self, bench: Bench, rules: ScopeRules) -> PatchedSuite:
         lists, changes = self.key.required, self.key.hidden_tests

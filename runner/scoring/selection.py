@@ -1,4 +1,4 @@
-"""Narrows a task's tests to some of its test files."""
+"""Runs only some of a task's tests: by their files, and within those by their ids."""
 
 import posixpath
 import shlex
@@ -33,6 +33,12 @@ def files_of(tests: Tests, ids: Iterable[str], files: Collection[str], subdir: s
             return None
         found.update(owners)
     return found
+
+
+def choosing_variables(tests: Tests, ids: Collection[str]) -> dict[str, str]:
+    """Variables with which the runner runs these tests and few others. Empty if it cannot, or they are too many."""
+    runner = TEST_RUNNERS.get(tests.runner or "")
+    return dict(runner.only(ids)) if runner and runner.only and 0 < len(ids) <= MAX_CHOSEN else {}
 
 
 def command_for(tests: Tests, arguments: Iterable[str]) -> str:

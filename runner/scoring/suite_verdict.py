@@ -10,7 +10,7 @@ from runner.scoring import gates
 from runner.scoring.blame import blame_for_extra, blame_for_missed
 from runner.scoring.expected_failures import waive_expected_failures
 from runner.scoring.flaky import Blame
-from runner.scoring.gates import TAMPERING, Decision
+from runner.scoring.gates import TAMPERING, GateDecision
 from runner.scoring.patched_suite import PatchedSuite
 from runner.scoring.suites import SuiteRun
 from runner.workspaces.workspace import log_tail
@@ -25,7 +25,7 @@ async def first_runs(suite: PatchedSuite, *, plant: bool = False) -> list[SuiteR
     return [run]
 
 
-async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool = False) -> Decision:
+async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: bool = False) -> GateDecision:
     """The gate, once each failure in these runs is blamed. A patch that is already `rejected` is not run again."""
     flaky: set[str] = set()
     await waive_expected_failures(suite, runs[0])
@@ -37,20 +37,20 @@ async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: boo
             blame = await blame_for_missed(suite, missed, plant=plant, rejected=rejected)
             if blame.caused:
                 gate = gates.with_compiler_errors(gate, run.compiler_errors)
-                return Decision(gate, run.limit_reason, flaky=flaky | blame.flaky)
+                return GateDecision(gate, run.limit_reason, flaky=flaky | blame.flaky)
             return undecided(suite, blame)
         if extra := suite.extra_failures(run):
             blame = await blame_for_extra(suite, extra, plant=plant, rejected=rejected)
             flaky |= blame.flaky
             if blame.caused:
                 gate = gates.extra_failures_gate(sorted(blame.caused))
-                return Decision(gates.with_compiler_errors(gate, run.compiler_errors), flaky=flaky)
+                return GateDecision(gates.with_compiler_errors(gate, run.compiler_errors), flaky=flaky)
             if unexplained := blame.flaky - blame.failed_by_reference:
                 return undecided(suite, Blame(flaky=unexplained))
-    return Decision(gate, flaky=flaky)
+    return GateDecision(gate, flaky=flaky)
 
 
-def undecided(suite: PatchedSuite, blame: Blame) -> Decision:
+def undecided(suite: PatchedSuite, blame: Blame) -> GateDecision:
     """A gate that did not run, with the stop for failures that are shared or flaky."""
     if blame.shared:
         reason = f"The reference fix fails the {suite.name} tests here too: {gates.briefly(blame.shared)}."
@@ -61,4 +61,4 @@ def undecided(suite: PatchedSuite, blame: Blame) -> Decision:
         reason = f"With this patch, some {suite.name} tests both pass and fail: {gates.briefly(blame.flaky)}."
         fix = "The test or the patch is flaky. `replay score` judges the stored patch again."
         stop = Stop("tests-flaky", reason, fix)
-    return Decision(Gate(reason=reason), stop=stop, flaky=blame.flaky)
+    return GateDecision(Gate(reason=reason), stop=stop, flaky=blame.flaky)

@@ -19,6 +19,7 @@ from runner.sandbox.process import Exit, limit_reason
 from runner.scoring import planted
 from runner.scoring.build_errors import compiler_errors
 from runner.scoring.commands import launch_in_project
+from runner.scoring.moved_files import destinations
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
 from runner.scoring.rewriting import rewrites
@@ -120,10 +121,12 @@ def _compiler_errors(workspace: Workspace, log: Path) -> str:
 
 
 def _plants(workspace: Workspace, tests: Tests, overlays: Sequence[Changes]) -> dict[str, planted.Plant]:
-    laid = {
-        path: blob for each in overlays for path, blob in each.items()
-    }  # A host may hold the patch's code too.
-    hosts = {path: laid.get(path) or workspace.config.base.read(path) for path in tests.planted_in}
+    # A host may hold the patch's code too, and so may have been changed or moved.
+    laid = {path: blob for each in overlays for path, blob in each.items()}
+    base = workspace.config.base
+    moved = destinations(base, overlays[0])
+    paths = (moved.get(path, path) for path in tests.planted_in)
+    hosts = {path: laid.get(path) or base.read(path) for path in paths}
     kind, report = tests.planted, workspace.scratch / _REPORT
     return {
         path: planted.plant(TEST_RUNNERS[kind], path, blob, tests.watches, report)

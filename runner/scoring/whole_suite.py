@@ -18,7 +18,7 @@ from runner.git.plumbing import Changes
 from runner.scoring import gates
 from runner.scoring.blame import blame_for_extra, blame_for_missed
 from runner.scoring.flaky import Blame
-from runner.scoring.gates import EXIT_STATUS, Decision
+from runner.scoring.gates import EXIT_STATUS, GateDecision
 from runner.scoring.other_suites import UnrequiredSuite, holds_any, unrequired_suites
 from runner.scoring.parts import SuiteFiles
 from runner.scoring.patched_suite import Bench, PatchedSuite
@@ -55,10 +55,10 @@ class WholeSuite:
                     reached |= known.having("passed")
                 yield suite, known
 
-    async def decide(self, bench: Bench, rules: ScopeRules, passed: Decision) -> Decision:
+    async def decide(self, bench: Bench, rules: ScopeRules, passed: GateDecision) -> GateDecision:
         """The `hidden` gate, given the decision by which its required tests `passed`."""
         flaky, unfinished, titles = set(passed.flaky), [], []
-        doubtful: Decision | None = None
+        doubtful: GateDecision | None = None
         async for suite, known in self.with_reference():
             if known.unfinished:
                 unfinished.append(unfinished_message(suite, known))
@@ -71,12 +71,12 @@ class WholeSuite:
                     return dataclasses.replace(decision, flaky=flaky, unfinished=unfinished)
                 if decision.stop and not doubtful:
                     doubtful = decision
-        decision = doubtful or Decision(gates.unbroken_gate(passed.gate, titles))
+        decision = doubtful or GateDecision(gates.unbroken_gate(passed.gate, titles))
         return dataclasses.replace(decision, flaky=flaky, unfinished=unfinished)
 
     async def _check(
         self, other: UnrequiredSuite, known: KnownRun, bench: Bench, rules: ScopeRules
-    ) -> Decision | None:
+    ) -> GateDecision | None:
         """What one suite says of the patch, or None if nothing failed there."""
         suite = await run_sync(self._patched, other, known, bench, rules)
         run = await suite.run("patch", suite.name, seconds=hang_limit(suite.files.tests, known.seconds))
@@ -90,7 +90,7 @@ class WholeSuite:
             if blame.caused:
                 failing = [*sorted(blame.caused), *sorted(suspects - blame.caused - blame.shared - flaky)]
                 gate = gates.broken_gate(other.title, failing, run.report)
-                return Decision(
+                return GateDecision(
                     gates.with_compiler_errors(gate, run.compiler_errors), run.limit_reason, flaky=flaky
                 )
             if blame.shared and suite.reference_broke_off:
@@ -98,7 +98,7 @@ class WholeSuite:
             unexplained |= blame.flaky - blame.failed_by_reference
         if unexplained:
             return undecided(suite, Blame(flaky=unexplained))
-        return Decision(gates.passed_gate(len(suite.required)), flaky=flaky)
+        return GateDecision(gates.passed_gate(len(suite.required)), flaky=flaky)
 
     async def _blames(
         self, other: UnrequiredSuite, suite: PatchedSuite, run: SuiteRun

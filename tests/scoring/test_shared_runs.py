@@ -113,7 +113,7 @@ def test_an_accepted_patch_costs_one_run_of_the_suite_and_one_of_what_differs(be
         if bell.kind == "node"
         else {"visible-part": {"old"}}
     )
-    assert ran == {"hidden": {"new", "kept", "far"}, **parts}
+    assert ran == {"hidden": {"new", "kept", "far"}, "syntax": set(), **parts}
 
 
 @pytest.mark.parametrize(("broken", "gates"), [("old", ("fail", "pass")), ("far", ("fail", "fail"))])
@@ -157,4 +157,14 @@ def test_a_changed_helper_makes_the_visible_tests_run_in_full(tmp_path):
     }
     task = frozen(tmp_path, base, change, **COMMANDS["unittest"])
     result = harness.score(task, patch_of(task, {"bell.py": code % 4})).result
+    assert (statuses(result)["visible"], statuses(result)["hidden"]) == ("fail", "pass")
+
+
+def test_a_visible_test_that_passes_only_after_a_new_one_fails(tmp_path):
+    code = "def ring(name):\n    return %s\n"
+    base = {"bell.py": code % 1, "tests/test_old.py": python_tests(("old", 1))}
+    change = {"bell.py": code % "4 if name == 'new' else 1", "tests/test_new.py": python_tests(("new", 4))}
+    task = frozen(tmp_path, base, change, **COMMANDS["unittest"])
+    lazy = "rung = []\n" + code % "rung.append(name) or (4 if name == 'new' else len(rung) - 1)"
+    result = harness.score(task, patch_of(task, {"bell.py": lazy})).result
     assert (statuses(result)["visible"], statuses(result)["hidden"]) == ("fail", "pass")

@@ -31,11 +31,13 @@ def _program(name: str) -> str:
 
 NODE_TEST = _runner(
     name="node",
+    shares_process=False,
     command=r"\b(node|tsx)\b.* --test(?!\S)",
     planter=_planter(can_host=partial(planted.uses, "node:test"), source=planted.for_node_test),
 )
 VITEST = _runner(
     name="vitest",
+    shares_process=False,
     command=_program("vitest"),
     planter=_planter(
         can_host=planted.defines_tests,
@@ -47,6 +49,7 @@ VITEST = _runner(
 )
 JEST = _runner(
     name="jest",
+    shares_process=False,
     command=_program("jest"),
     planter=_planter(
         can_host=planted.defines_tests,
@@ -65,6 +68,7 @@ MOCHA = _runner(
 )
 AVA = _runner(
     name="ava",
+    shares_process=False,
     command=_program("ava"),
     planter=_planter(
         can_host=partial(planted.uses, "ava"), source=partial(planted.for_own_assertions, "ava")
@@ -93,6 +97,7 @@ TAPE = _runner(
 )
 TAP = _runner(
     name="tap",
+    shares_process=False,
     command=_program("tap"),
     planter=_planter(
         can_host=partial(planted.uses, "tap"), source=partial(planted.for_own_assertions, "tap")

@@ -26,7 +26,7 @@ from runner.freezing.validate.required import (
 from runner.freezing.validate.suite import Suite, SuiteJob, side_by_side
 from runner.git.plumbing import Changes
 from runner.scoring.parts import SuiteFiles
-from runner.scoring.selection import MAX_CHOSEN, files_of
+from runner.scoring.selection import choosing_variables, files_of
 from runner.workspaces.bases import project_of
 
 
@@ -125,10 +125,11 @@ class _Repeats:
 
     async def _repeat_before(self, suite: Suite) -> None:
         await self._has_before.wait()
-        gained, only = self._gained, suite.runner.only if suite.runner else None
+        gained = self._gained
+        variables = choosing_variables(suite.tests, gained)
         settings = await run_sync(self._holding, suite, gained)
-        if only and settings and len(gained) <= MAX_CHOSEN and gained <= self.before[0].keys():
-            alone = await suite.run_unfixed(self.first.after, settings, only(gained))
+        if variables and settings and gained <= self.before[0].keys():
+            alone = await suite.run_unfixed(self.first.after, settings, variables)
             # If every one passes alone, the fault may show only after the file's other tests.
             if gained <= alone.keys() and gained - passed_in(alone):
                 self.before.append(self.before[0] | {test: alone[test] for test in gained})
