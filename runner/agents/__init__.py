@@ -6,7 +6,7 @@ from runner.agents.base import Agent
 from runner.agents.baseline import Baseline
 from runner.agents.claude_code import ClaudeCode
 from runner.agents.codex import Codex
-from runner.agents.command import Command
+from runner.agents.command import CommandAgent
 from runner.agents.mini_swe_agent import MiniSweAgent
 from runner.agents.opencode import Opencode
 from runner.agents.qwen_code import QwenCode
@@ -14,7 +14,7 @@ from runner.agents.reference import Reference
 
 AGENTS: Mapping[str, Agent] = {
     "reference": Reference(),
-    "command": Command(),
+    "command": CommandAgent(),
     "baseline": Baseline(),
     "codex": Codex(),
     "claude-code": ClaudeCode(),

@@ -67,13 +67,13 @@ class Unusable(Exception):
     """An answer that cannot be applied. The message goes back to the model."""
 
 
-class SuiteRun(NamedTuple):
+class VisibleTests(NamedTuple):
     exited_well: bool
     passed: set[str]
     """From TAP or JUnit XML."""
     output: str
 
-    def holds(self, before: "SuiteRun") -> bool:
+    def holds(self, before: "VisibleTests") -> bool:
         """Whether nothing broke. An exit code alone cannot say: some suites never fail by it, and some always do."""
         return self.passed >= before.passed and (
             self.exited_well or (not before.exited_well and bool(self.passed))
@@ -322,7 +322,7 @@ def ask(text: str, settings: dict[str, Any]) -> str:
 
 
 def blocks(answer: str, known: Sequence[str], sole: str | None) -> Iterator[tuple[str, str]]:
-    """Each code block that is for a file, with that file's path. `sole` is the only file that may change."""
+    """Each code block that is for a file, with that file's path. If only one file may change, no path is needed."""
     found, end, named = list(_BLOCK.finditer(answer)), 0, False
     for block in found:
         before, end = answer[end : block.start()].strip().rpartition("\n")[2], block.end()
@@ -386,7 +386,7 @@ def undo(edits: dict[str, str], files: dict[str, str]) -> None:
             os.remove(name)
 
 
-def run_tests(command: str) -> SuiteRun:
+def run_tests(command: str) -> VisibleTests:
     report = Path(os.environ["TMPDIR"], "report.xml")
     report.unlink(missing_ok=True)
     done = subprocess.run(
@@ -399,7 +399,7 @@ def run_tests(command: str) -> SuiteRun:
         for case in ElementTree.fromstring(written).iter("testcase"):
             if not {"failure", "error", "skipped"} & {child.tag for child in case}:
                 passed.add(f"{case.get('classname')} {case.get('name')}")
-    return SuiteRun(done.returncode == 0, passed, output)
+    return VisibleTests(done.returncode == 0, passed, output)
 
 
 def shortened(text: str, room: int) -> str:

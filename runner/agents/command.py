@@ -5,7 +5,7 @@ import re
 from runner.agents.base import Agent, AgentContext, Invocation
 
 
-class Command(Agent):
+class CommandAgent(Agent):
     model_use = "optional"
 
     def invocation(self, context: AgentContext) -> Invocation:

@@ -29,7 +29,7 @@ class Files(Record):
 
 
 def read_files(sources: Mapping[str, str], base: Path | None = None) -> Files:
-    """The content for each destination. A relative source lies in `base`, or else in the current folder."""
+    """The content for each destination. A relative source lies in the given folder, or else in the current folder."""
     hidden, files, size = set(), {}, 0
     for typed, source in sources.items():
         destination = _destination(typed, source)

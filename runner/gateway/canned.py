@@ -3,7 +3,7 @@
 import anyio
 
 from runner.gateway.exchange import Exchange
-from runner.gateway.mediator import Answer, Substitute, text_answer
+from runner.gateway.mediator import Substitute, SubstituteAnswer, text_answer
 from runner.gateway.wires.base import Wire
 
 TEXT = "This is a check of the set-up. There is nothing to do."
@@ -15,7 +15,7 @@ class Canned(Substitute):
         self.openings: dict[Wire, Exchange] = {}
         """The agent's first request for an answer in each format."""
 
-    def answer(self, exchange: Exchange) -> Answer:
+    def answer(self, exchange: Exchange) -> SubstituteAnswer:
         if exchange.request.wire.parent is None:
             self.openings.setdefault(exchange.request.wire, exchange)
             self.answered.set()

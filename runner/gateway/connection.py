@@ -59,8 +59,10 @@ class Connection:
 
     async def write(self, content_type: str, data: bytes) -> None:
         """Send a piece of a stream. The first one takes the response's head with it."""
-        head = [_response(200, content_type)] if self._state.our_state is h11.SEND_RESPONSE else []
-        await self._send(*head, h11.Data(data))
+        if self._state.our_state is h11.SEND_RESPONSE:
+            await self._send(_response(200, content_type), h11.Data(data))
+        else:
+            await self._send(h11.Data(data))
 
     async def end(self) -> None:
         await self._send(h11.EndOfMessage())

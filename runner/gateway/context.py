@@ -12,7 +12,7 @@ from runner.gateway.policy import Admitted
 from runner.gateway.upstream import Upstream
 from runner.gateway.wires.forms import Turn
 from runner.gateway.wires.ollama import OLLAMA
-from runner.gateway.wires.reply import Reply
+from runner.gateway.wires.reply import ModelReply
 from runner.providers import model_source
 
 BYTES_PER_TOKEN = 4
@@ -25,7 +25,7 @@ def estimated_tokens(request: Admitted) -> int:
     return size // BYTES_PER_TOKEN
 
 
-def estimated_output(reply: Reply) -> int:
+def estimated_output(reply: ModelReply) -> int:
     said = reply.said
     kept = len(said.text) + len(said.reasoning) + sum(len(call.arguments) for call in said.calls)
     return max(reply.pieces, max(reply.characters, kept) // BYTES_PER_TOKEN)

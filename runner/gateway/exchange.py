@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from runner.formats.lenient import Json, mapping, parsed, string
 from runner.gateway.policy import Admitted
 from runner.gateway.spool import Spool
-from runner.gateway.wires.reply import Reply
+from runner.gateway.wires.reply import ModelReply
 
 MAX_KEPT_CHARACTERS = 1 << 20
 """Of an answer's text, for metering and the trajectory. The recording has all of it."""
@@ -42,7 +42,7 @@ class Exchange:
         self.streamed = False
         self.size = 0
         self.spool = Spool()
-        self.reply = Reply(self.request.wire, MAX_KEPT_CHARACTERS)
+        self.reply = ModelReply(self.request.wire, MAX_KEPT_CHARACTERS)
         self.error_body = b""
         self.failure: str | None = None
         self.stalled = False

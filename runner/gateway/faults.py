@@ -10,7 +10,7 @@ from runner.formats.model import ModelPin
 from runner.gateway.exchange import Exchange
 from runner.providers import model_source
 
-Fault = Literal["key", "credit", "rate", "server", "output", "request"]
+FailureCause = Literal["key", "credit", "rate", "server", "output", "request"]
 """`output` is the model's: the server could not read what it wrote. `request` is that of whoever shaped it."""
 
 
@@ -67,7 +67,7 @@ _TOO_LONG = _any_of(
 _NO_TOOLS = _any_of(r"not support (\w+ )?(tool|function)|tools?\b.{0,60}(not supported|unsupported|requires)")
 
 
-def fault_of(failed: Exchange, pin: ModelPin) -> Fault:
+def fault_of(failed: Exchange, pin: ModelPin) -> FailureCause:
     codes, status = failed.error_codes, _status(failed)
     if status == 402 or codes & _SPENT_CODES:
         return "credit"

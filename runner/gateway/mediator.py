@@ -37,7 +37,7 @@ class Mediator:
         return answer
 
 
-class Answer(NamedTuple):
+class SubstituteAnswer(NamedTuple):
     status: int
     content_type: str
     body: bytes
@@ -46,18 +46,18 @@ class Answer(NamedTuple):
 class Substitute(Mediator):
     """Answers in the model server's place. The gateway then needs no key, opens no connection and never stops."""
 
-    def answer(self, exchange: Exchange) -> Answer:
+    def answer(self, exchange: Exchange) -> SubstituteAnswer:
         raise NotImplementedError
 
 
-def text_answer(request: Admitted, text: str) -> Answer:
+def text_answer(request: Admitted, text: str) -> SubstituteAnswer:
     """An answer in the request's format that has this text and calls no tool."""
     wire = request.wire
     whole = wire.blank(request.body["model"])
     if wire.parent is None:
         edit_answer(wire, whole, text, [])
     content_type = wire.stream_type if request.streams else "application/json"
-    return Answer(200, content_type, encode_answer(wire, whole, request.streams))
+    return SubstituteAnswer(200, content_type, encode_answer(wire, whole, request.streams))
 
 
 class SubstituteUpstream(Upstream):

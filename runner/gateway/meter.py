@@ -6,7 +6,7 @@ from runner.formats.prices import Prices
 from runner.gateway.context import estimated_output, estimated_tokens
 from runner.gateway.exchange import Exchange
 from runner.gateway.policy import Refusal
-from runner.providers.prices import Tokens, cost_of
+from runner.providers.prices import BilledTokens, cost_of
 
 
 class Meter:
@@ -118,22 +118,22 @@ class Meter:
         if self._account:
             self._account.record(self.so_far())
 
-    def _price(self, exchange: Exchange, tokens: Tokens) -> float:
+    def _price(self, exchange: Exchange, tokens: BilledTokens) -> float:
         return cost_of(self._prices, tokens, exchange.request.body) if self._prices else 0.0
 
 
-def _reported(exchange: Exchange) -> Tokens:
+def _reported(exchange: Exchange) -> BilledTokens:
     counts = exchange.reply.counts
-    return Tokens(
+    return BilledTokens(
         counts.input or 0, counts.output or 0, counts.cached or 0, counts.cache_write, counts.cache_write_1h
     )
 
 
-def _so_far(exchange: Exchange) -> Tokens:
-    return _reported(exchange) if exchange.reply.complete else Tokens(0, exchange.reply.pieces)
+def _so_far(exchange: Exchange) -> BilledTokens:
+    return _reported(exchange) if exchange.reply.complete else BilledTokens(0, exchange.reply.pieces)
 
 
-def _estimated(exchange: Exchange) -> Tokens:
+def _estimated(exchange: Exchange) -> BilledTokens:
     counts, tokens = exchange.reply.counts, _reported(exchange)
     if counts.input is None:
         tokens = tokens._replace(input=estimated_tokens(exchange.request))

@@ -10,7 +10,7 @@ from runner.formats.lenient import mapping
 from runner.formats.rerun import Divergence
 from runner.formats.text import one_line
 from runner.gateway.exchange import Exchange
-from runner.gateway.mediator import Answer, Denied, Substitute
+from runner.gateway.mediator import Denied, Substitute, SubstituteAnswer
 from runner.gateway.policy import Admitted, Refusal
 from runner.gateway.recording import Recorded
 from runner.gateway.volatile import Renaming, steady
@@ -53,11 +53,15 @@ class Playback(Substitute):
         self._chosen[number] = recorded
         return request
 
-    def answer(self, exchange: Exchange) -> Answer:
+    def answer(self, exchange: Exchange) -> SubstituteAnswer:
         recorded = self._chosen[exchange.number]
         if recorded.status is None:
-            return Answer(502, "application/json", b'{"error": {"message": "The server gave no answer."}}')
-        return Answer(recorded.status, recorded.content_type, self._renamed(recorded, recorded.answer))
+            return SubstituteAnswer(
+                502, "application/json", b'{"error": {"message": "The server gave no answer."}}'
+            )
+        return SubstituteAnswer(
+            recorded.status, recorded.content_type, self._renamed(recorded, recorded.answer)
+        )
 
     async def after(self, exchange: Exchange, answer: bytes) -> bytes:
         recorded = self._chosen[exchange.number]

@@ -9,7 +9,7 @@ from runner.formats.loading import parse_json, printable
 from runner.formats.model import Usage
 from runner.formats.text import call_words
 from runner.gateway.exchange import MAX_KEPT_CHARACTERS, Exchange
-from runner.gateway.wires.forms import Call, Turn
+from runner.gateway.wires.forms import ToolCall, Turn
 
 MAX_TOTAL_TEXT = 32 << 20
 MAX_STEPS = 20_000
@@ -103,7 +103,7 @@ class Trajectory:
         self.last_call = call_words(calls[-1])[:_MAX_WATCHED] if calls else ""
         self._steps.append(step)
 
-    def _call(self, call: Call) -> Json:
+    def _call(self, call: ToolCall) -> Json:
         text = self._clip(call.arguments) or "{}"
         try:
             arguments = parse_json(text, "arguments")

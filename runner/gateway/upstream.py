@@ -15,7 +15,7 @@ from runner.formats.lenient import Json, parsed
 from runner.formats.model import ModelPin
 from runner.gateway.exchange import Exchange
 from runner.gateway.wires.base import Wire
-from runner.gateway.wires.reply import Reply
+from runner.gateway.wires.reply import ModelReply
 from runner.providers import model_source
 from runner.providers.access import Credentials, credentials_for
 from runner.providers.addresses import api_path
@@ -201,7 +201,7 @@ async def upstream_for(pin: ModelPin) -> Upstream:
     return Upstream(client_for(pin, pin.stall_seconds, credentials.headers), pin, credentials)
 
 
-async def _next_chunk(chunks: AsyncIterator[bytes], reply: Reply) -> bytes:
+async def _next_chunk(chunks: AsyncIterator[bytes], reply: ModelReply) -> bytes:
     """The next bytes, or none at the end. A server that leaves a finished stream open is not waited for."""
     with anyio.move_on_after(_CLOSING_SECONDS if reply.complete or reply.error else math.inf):
         return await anext(chunks, b"")

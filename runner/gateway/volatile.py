@@ -34,7 +34,7 @@ _SHORTEST_RENAMED = 4
 
 
 def steady(text: str) -> str:
-    """`text` with `<path>`, `<time>` or `<id>` for each such part."""
+    """The text with `<path>`, `<time>` or `<id>` in place of each part that differs between runs."""
     return _VOLATILE.sub(lambda found: f"<{found.lastgroup}>", text)
 
 

@@ -122,8 +122,12 @@ def _as_served(pin: ModelPin, served: Served) -> ModelPin:
 
 
 async def _pin_files(pin: ModelPin, named: str | None) -> tuple[str | None, dict[str, str]]:
-    # This machine's usual folders say nothing about the files of a server on another.
-    folders = [user_path(named)] if named else usual_folders() if is_loopback(pin.url) else []
+    if named:
+        folders = [user_path(named)]
+    elif is_loopback(pin.url):
+        folders = usual_folders()
+    else:
+        return None, {}  # This machine's usual folders say nothing about the files of a server on another.
     for folder in folders:
         if not (listed := listed_files(folder, pin.name, pin.digest or "")):
             continue

@@ -18,7 +18,7 @@ def usual_folders() -> list[Path]:
 
 
 def listed_files(folder: Path, name: str, digest: str) -> dict[str, str]:
-    """The SHA-256 that each file should have, by path in `folder`. Empty if the model is not there."""
+    """The SHA-256 that each file should have, by its path in the models' folder. Empty if the model is not there."""
     model, _, tag = name.rpartition("/")[2].partition(":")
     # The registry and the namespace are left out of most names, so the digest picks the manifest.
     for path in (
@@ -53,7 +53,9 @@ def _blobs(folder: Path, manifest: Json, depth: int = 0) -> dict[str, str]:
     blobs = dict(
         filter(None, map(_blob, [mapping(manifest.get("config")), *mappings(manifest.get("layers"))]))
     )
-    for child in mappings(manifest.get("manifests")) if depth == 0 else []:
+    if depth > 0:
+        return blobs
+    for child in mappings(manifest.get("manifests")):
         if not (stored := _blob(child)):
             blobs |= _blobs(folder, child, depth + 1)
         elif (data := _read(folder / stored[0])) is not None:

@@ -17,7 +17,7 @@ _PRICED_KEYS = {"service_tier", "speed"}
 _RELEASE = re.compile(r"[-@](latest|\d{8}|\d{4}-\d\d-\d\d|\d{3,4})$")
 
 
-class Tokens(NamedTuple):
+class BilledTokens(NamedTuple):
     """One request's. `input` includes the cache counts, and `cache_write` includes `cache_write_1h`."""
 
     input: int
@@ -27,7 +27,7 @@ class Tokens(NamedTuple):
     cache_write_1h: int = 0
 
 
-def cost_of(prices: Prices, tokens: Tokens, request: Mapping[str, object]) -> float:
+def cost_of(prices: Prices, tokens: BilledTokens, request: Mapping[str, object]) -> float:
     met = (
         tier
         for tier in reversed(prices.tiers)

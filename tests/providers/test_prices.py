@@ -5,7 +5,7 @@ from genai_prices import Usage, calc_price
 
 from runner.errors import BadInput
 from runner.formats.prices import Prices, Tier
-from runner.providers.prices import Tokens, cost_of, listed_prices
+from runner.providers.prices import BilledTokens, cost_of, listed_prices
 from support import harness
 from support.cli import replay
 from support.gateway import gateway_to
@@ -33,7 +33,7 @@ def test_the_pinned_prices_give_the_cost_that_the_list_itself_gives(name, url, s
     written = 5000 if url == ANTHROPIC else 0
     usage = Usage(input_tokens=size, output_tokens=900, cache_read_tokens=20_000, cache_write_tokens=written)
     expected = float(calc_price(usage, name, provider_api_url=url).total_price)
-    assert cost_of(listed_prices(name, url), Tokens(size, 900, 20_000, written), {}) == pytest.approx(
+    assert cost_of(listed_prices(name, url), BilledTokens(size, 900, 20_000, written), {}) == pytest.approx(
         expected
     )
     assert expected > 0

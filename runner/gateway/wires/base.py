@@ -8,7 +8,7 @@ from types import MappingProxyType
 from runner.formats.lenient import Json, count, mapping, mappings, merged, string
 from runner.formats.model import TOKEN_LIMITS, ModelPin
 from runner.gateway.wires.assembly import Assembly
-from runner.gateway.wires.forms import Counts, KeyPath, Said, Tool, Turn
+from runner.gateway.wires.forms import KeyPath, ReportedTokens, Said, Tool, Turn
 
 
 class Wire(ABC):
@@ -72,11 +72,11 @@ class Wire(ABC):
         return False
 
     def prepare(self, body: Json, pin: ModelPin) -> list[str]:
-        """The names of what was taken out, as the body was changed in place to what the gateway needs."""
+        """The names of the keys that were taken out. The request is changed in place, as the gateway needs it."""
         return []
 
     def asks_for_usage(self, body: Json) -> bool:
-        """Whether a client that sends this request expects each event that `is_usage_alone`."""
+        """Whether the client of this request expects an event that holds nothing but the usage."""
         return True
 
     def spell(self, path: KeyPath, body: Json, pin: ModelPin) -> KeyPath | None:
@@ -114,7 +114,7 @@ class Wire(ABC):
         return {}
 
     def with_signatures(self, body: Json, signatures: Mapping[str, Json]) -> Json:
-        """The request with what `signatures` gave put back. It is the same object if nothing was missing."""
+        """The request with the signatures of its calls put back. It is the same object if nothing was missing."""
         return body
 
     # Answers
@@ -143,7 +143,7 @@ class Wire(ABC):
     def said(self, whole: Json) -> Said: ...
 
     @abstractmethod
-    def counts(self, whole: Json) -> Counts: ...
+    def counts(self, whole: Json) -> ReportedTokens: ...
 
     @abstractmethod
     def finish_reason(self, whole: Json) -> str: ...

@@ -9,10 +9,10 @@ from runner.formats.model import TOKEN_LIMITS, ModelPin
 from runner.gateway.wires.assembly import Assembly
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.forms import (
-    Call,
-    Counts,
     KeyPath,
+    ReportedTokens,
     Said,
+    ToolCall,
     Turn,
     Unwritable,
     as_text,
@@ -128,7 +128,7 @@ class Chat(Wire):
     def said(self, whole: Json) -> Said:
         return said_in(self.answer_items(whole))
 
-    def counts(self, whole: Json) -> Counts:
+    def counts(self, whole: Json) -> ReportedTokens:
         return openai_counts(mapping(whole.get("usage")), "prompt_tokens", "completion_tokens")
 
     def finish_reason(self, whole: Json) -> str:
@@ -177,8 +177,10 @@ def turns_of(body: Json) -> Iterator[Turn]:
 def said_in(messages: list[Json]) -> Said:
     calls = []
     for message in messages:
-        legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
-        calls += [_call(call) for call in mappings(message.get("tool_calls")) or legacy]
+        if listed := mappings(message.get("tool_calls")):
+            calls += [_call(call) for call in listed]
+        elif message.get("function_call"):
+            calls.append(_call({"function": message["function_call"]}))
     thoughts = (
         each.get("reasoning") or each.get("reasoning_content") or each.get("thinking") for each in messages
     )
@@ -193,10 +195,10 @@ def sole_message(messages: list[Json]) -> Json:
     return messages[0]
 
 
-def _call(call: Json) -> Call:
+def _call(call: Json) -> ToolCall:
     function = mapping(call.get("function") or call.get("custom"))
     arguments = function.get("arguments", function.get("input"))
-    return Call(string(call.get("id")), string(function.get("name")), as_text(arguments or ""))
+    return ToolCall(string(call.get("id")), string(function.get("name")), as_text(arguments or ""))
 
 
 def _first_choice(whole: Json) -> Json:
@@ -231,7 +233,7 @@ def _limit_key(name: str, body: Json, pin: ModelPin) -> str:
 
 
 def _effort_path(body: Json, pin: ModelPin) -> KeyPath:
-    """Routers take a `reasoning` table, which OpenAI refuses. It is used only where there is one already."""
+    """Where the effort goes: in a `reasoning` table only if there is one already, since OpenAI refuses it."""
     pinned = {name.removeprefix("reasoning.") for name in pin.parameters if name.startswith("reasoning.")}
     pinned |= mapping(pin.parameters.get("reasoning")).keys()
     has_table = mapping(body.get("reasoning")) or pinned - {"effort"}
@@ -242,7 +244,7 @@ def _names_of(call: Json) -> list[str]:
     """The names by which a call is known again, best first. An agent may give it an id of its own."""
     found = _call(call)
     content = json.dumps([found.name, parsed(found.arguments)], sort_keys=True)
-    return [f"{found.id} {content}", *filter(None, [found.id]), content]
+    return [f"{found.id} {content}", found.id, content] if found.id else [content]
 
 
 def _signed(message: Json, signatures: Mapping[str, Json]) -> Json:

@@ -204,7 +204,10 @@ def _call_slot(holder: Json, item: Json, siblings: list[Any] | None, part: Json)
 
 
 def _alignment(old: list[Json], new: list[Json]) -> Iterator[tuple[str, int, int, int, int]]:
-    """difflib's opcodes, by role. The start is paired first, since nothing can be put before a system prompt."""
+    """How two lists of messages line up by role, as difflib's opcodes.
+
+    The start is paired first, since nothing can be put before a system prompt.
+    """
     a, b = list(map(_shape, old)), list(map(_shape, new))
     same = sum(1 for _ in takewhile(bool, map(tuple.__eq__, a, b)))
     yield "equal", 0, same, 0, same
@@ -227,7 +230,7 @@ def _write(slot: _Slot, message: Json) -> None:
 
 
 def _insert(wire: Wire, body: Json, last: Json | None, message: Json) -> Json | None:
-    """Add a message after the item `last`, and return the item that the next one follows."""
+    """The item that a further message would follow, once this one is added after the given item."""
     role, text = role_of(message), _text(message.get("content"))
     if role == "tool" or message.get("tool_calls"):
         raise Unwritable("a tool call or a tool's result cannot be added to a request")

@@ -5,21 +5,21 @@ from typing import Literal, NamedTuple
 
 from runner.formats.lenient import Json, count, mapping, mappings, string
 
-Role = Literal["system", "user", "assistant", "tool"]
+MessageRole = Literal["system", "user", "assistant", "tool"]
 KeyPath = tuple[str, ...]
 """A key of a request, after the keys of the tables that hold it."""
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
 
 
 class Turn(NamedTuple):
-    role: Role
+    role: MessageRole
     text: str
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     """For a tool's result, the call that it answers."""
 
@@ -35,10 +35,10 @@ class Said(NamedTuple):
 
     text: str
     reasoning: str
-    calls: list[Call]
+    calls: list[ToolCall]
 
 
-class Counts(NamedTuple):
+class ReportedTokens(NamedTuple):
     """The tokens that the server reported for one request. The input includes the cache's counts."""
 
     input: int | None = None
@@ -57,7 +57,7 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def role_of(message: Json) -> Role:
+def role_of(message: Json) -> MessageRole:
     match message.get("role"):
         case "system" | "developer":
             return "system"
@@ -103,7 +103,7 @@ def insert_before_calls(parts: list[Json], part: Json) -> None:
     parts.insert(next((index for index, each in enumerate(parts) if is_call(each)), len(parts)), part)
 
 
-def openai_counts(usage: Json, input_key: str, output_key: str) -> Counts:
+def openai_counts(usage: Json, input_key: str, output_key: str) -> ReportedTokens:
     """The counts of either of OpenAI's APIs, also as proxies and other providers spell them."""
     details = mapping(usage.get(f"{input_key}_details"))
 
@@ -122,4 +122,6 @@ def openai_counts(usage: Json, input_key: str, output_key: str) -> Counts:
         ) + written  # Some proxies pass on Anthropic's count, which leaves the cache out.
     if given is not None and made is not None and total:
         made = max(made, total - given)  # Some providers count reasoning in the total alone.
-    return Counts(given, made, cached, written, count(lifetimes.get("ephemeral_1h_input_tokens")) or 0)
+    return ReportedTokens(
+        given, made, cached, written, count(lifetimes.get("ephemeral_1h_input_tokens")) or 0
+    )

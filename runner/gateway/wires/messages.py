@@ -9,9 +9,9 @@ from runner.formats.model import ModelPin
 from runner.gateway.wires.assembly import Assembly
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.forms import (
-    Call,
-    Counts,
+    ReportedTokens,
     Said,
+    ToolCall,
     Turn,
     Unwritable,
     as_text,
@@ -124,13 +124,13 @@ class Messages(Wire):
         )
         return Said(text, reasoning, _calls(blocks))
 
-    def counts(self, whole: Json) -> Counts:
+    def counts(self, whole: Json) -> ReportedTokens:
         usage = mapping(whole.get("usage"))
         # What the server spends on compacting the conversation is reported apart.
         compactions = [each for each in mappings(usage.get("iterations")) if each.get("type") == "compaction"]
         passes = [usage, *compactions]
         # Here alone `input_tokens` leaves out the cache's counts.
-        return Counts(
+        return ReportedTokens(
             _total(passes, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
             _total(passes, "output_tokens"),
             _total(passes, "cache_read_input_tokens"),
@@ -196,9 +196,9 @@ class CountTokens(Messages):
 COUNT_TOKENS = CountTokens()
 
 
-def _calls(blocks: list[Json]) -> list[Call]:
+def _calls(blocks: list[Json]) -> list[ToolCall]:
     return [
-        Call(
+        ToolCall(
             string(block.get("id")),
             string(block.get("name")),
             as_text(block.get("partial_json") or block.get("input")),

@@ -9,7 +9,7 @@ from runner.formats.model import ModelPin
 from runner.gateway.wires.assembly import Assembly
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.chat import said_in, sole_message, turns_of
-from runner.gateway.wires.forms import Counts, Said, Turn, list_at, without, words
+from runner.gateway.wires.forms import ReportedTokens, Said, Turn, list_at, without, words
 
 _SAMPLING_OPTIONS = words(
     "frequency_penalty min_p num_keep num_predict presence_penalty repeat_last_n repeat_penalty seed stop "
@@ -77,8 +77,8 @@ class OllamaChat(Wire):
     def said(self, whole: Json) -> Said:
         return said_in(self.answer_items(whole))
 
-    def counts(self, whole: Json) -> Counts:
-        return Counts(count(whole.get("prompt_eval_count")), count(whole.get("eval_count")))
+    def counts(self, whole: Json) -> ReportedTokens:
+        return ReportedTokens(count(whole.get("prompt_eval_count")), count(whole.get("eval_count")))
 
     def finish_reason(self, whole: Json) -> str:
         return string(whole.get("done_reason"))

@@ -6,10 +6,10 @@ import math
 from runner.formats.lenient import Json, parsed
 from runner.gateway.wires.assembly import Assembly
 from runner.gateway.wires.base import Wire
-from runner.gateway.wires.forms import Counts, Said
+from runner.gateway.wires.forms import ReportedTokens, Said
 
 
-class Reply(Assembly):
+class ModelReply(Assembly):
     """One answer of the model's, as far as it has arrived."""
 
     def __init__(self, wire: Wire, max_characters: float = math.inf) -> None:
@@ -21,7 +21,7 @@ class Reply(Assembly):
         return self._wire.said(self.whole)
 
     @property
-    def counts(self) -> Counts:
+    def counts(self) -> ReportedTokens:
         return self._wire.counts(self.whole)
 
     def add_body(self, data: bytes) -> None:
@@ -38,9 +38,9 @@ class Reply(Assembly):
         return event
 
 
-def read_reply(wire: Wire, data: bytes, streamed: bool) -> Reply:
+def read_reply(wire: Wire, data: bytes, streamed: bool) -> ModelReply:
     """An answer with all its text, however long that is."""
-    reply = Reply(wire)
+    reply = ModelReply(wire)
     if streamed:
         for line in data.splitlines():
             reply.add_line(line)

@@ -8,9 +8,9 @@ from runner.formats.model import ModelPin
 from runner.gateway.wires.assembly import Assembly
 from runner.gateway.wires.base import Wire
 from runner.gateway.wires.forms import (
-    Call,
-    Counts,
+    ReportedTokens,
     Said,
+    ToolCall,
     Turn,
     as_text,
     insert_before_calls,
@@ -112,7 +112,7 @@ class Responses(Wire):
         )
         return Said("".join(texts), "".join(thoughts), [_call(item) for item in items if is_call(item)])
 
-    def counts(self, whole: Json) -> Counts:
+    def counts(self, whole: Json) -> ReportedTokens:
         return openai_counts(mapping(whole.get("usage")), "input_tokens", "output_tokens")
 
     def finish_reason(self, whole: Json) -> str:
@@ -169,10 +169,10 @@ class Compact(Responses):
 COMPACT = Compact()
 
 
-def _call(item: Json) -> Call:
+def _call(item: Json) -> ToolCall:
     arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), "")
     name = string(item.get("name")) or string(item.get("type"))
-    return Call(string(item.get("call_id") or item.get("id")), name, as_text(arguments))
+    return ToolCall(string(item.get("call_id") or item.get("id")), name, as_text(arguments))
 
 
 def _start_item(answer: Assembly, item: Json) -> Json:
