@@ -1,53 +1,79 @@
-"""The `candidate` stage: the agent runs once."""
+"""The `candidate` stage: the agent runs once, or for `check` only until it has asked the model something."""
 
 import contextlib
-import dataclasses
 import functools
-import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import TYPE_CHECKING
 
 import anyio
-from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
-from runner.agents.base import AgentContext, ModelAccess
+from runner.attempt.agent_launch import launch_agent
 from runner.attempt.intercepting import run_intercepted
-from runner.attempt.placing import home_files, place_files
-from runner.attempt.state import Attempt
+from runner.attempt.state import Attempt, CheckOnly, LiveAgent, RecordedAgent
 from runner.errors import Stop, ungrouped
 from runner.evidence.runs import PROMPT
 from runner.formats.model import Usage
 from runner.host.files import write_atomic
 from runner.host.output import log_tail
-from runner.host.programs import base_python
-from runner.providers import model_source
 from runner.providers.pinning import recheck_model
-from runner.sandbox.listener import GatewayListener, open_listener
-from runner.sandbox.process import Exit, limit_reason
+from runner.sandbox.listener import open_listener
+from runner.sandbox.process import Exit
 from runner.tasks.folder import Task
-from runner.tasks.prompt import full_prompt, shown_test_command
+from runner.tasks.prompt import full_prompt
 from runner.workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
-    from runner.gateway import Gateway
+    from runner.gateway import Canned, Gateway
     from runner.gateway.mediator import Mediator
 
-CLAIM_FILE = "evidence.json"
+PATIENCE_SECONDS = 120
+"""How long the agent has to make its first request."""
+_PARTING_SECONDS = 2
 _PROGRESS_SECONDS = 1
 
 
 async def run_agent(attempt: Attempt, task: Task, workspace: Workspace) -> None:
-    request = attempt.request
-    prompt = full_prompt(task, attempt.contract) if request.prompt is None else request.prompt
-    start = functools.partial(_start, attempt, task, workspace)
-    if request.model and attempt.contract.interceptors:
-        await run_intercepted(attempt, prompt, start)
+    candidate, prompt = attempt.request.candidate, full_prompt(task, attempt.contract)
+    run = functools.partial(_run, attempt, task, workspace)
+    if isinstance(candidate, RecordedAgent):
+        await run(candidate.playback, prompt if candidate.prompt is None else candidate.prompt)
+    elif attempt.contract.interceptors:
+        await run_intercepted(attempt, prompt, run)
     else:
-        await start(request.substitute, prompt)
+        await run(None, prompt)
 
 
-async def _start(
+async def try_start(attempt: Attempt, task: Task, workspace: Workspace, canned: "Canned") -> None:
+    """Start the agent, and end it after the first canned answer, which no model would have given."""
+    prompt, halt = full_prompt(task, attempt.contract), functools.partial(_halt_once_answered, canned)
+    try:
+        exited, gateway = await _launch_behind_gateway(attempt, task, workspace, prompt, canned, halt)
+    finally:
+        attempt.result.agent.started = False  # No stop of a check is late.
+    if not canned.openings:
+        attempt.result.notes.append(_judge_silence(attempt, exited, gateway.last_refusal))
+
+
+async def _launch_behind_gateway(
+    attempt: Attempt,
+    task: Task,
+    workspace: Workspace,
+    prompt: str,
+    mediator: "Mediator | None",
+    watch: Callable[["Gateway"], Coroutine[object, object, None]],
+) -> tuple[Exit, "Gateway"]:
+    """How the agent ended, and its closed gateway. `watch` runs beside the agent until then."""
+    async with _gateway(attempt, prompt, mediator) as gateway, open_listener(gateway.handle) as listener:
+        with ungrouped():
+            async with anyio.create_task_group() as group:
+                group.start_soon(watch, gateway)
+                exited = await launch_agent(attempt, task, workspace, prompt, gateway, listener)
+                group.cancel_scope.cancel()
+    return exited, gateway
+
+
+async def _run(
     attempt: Attempt, task: Task, workspace: Workspace, mediator: "Mediator | None", prompt: str
 ) -> None:
     contract, result, denied = attempt.contract, attempt.result, 0
@@ -55,12 +81,8 @@ async def _start(
     if contract.model is None:
         exited = await launch_agent(attempt, task, workspace, prompt)
     else:
-        async with _gateway(attempt, prompt, mediator) as gateway, open_listener(gateway.handle) as listener:
-            with ungrouped():
-                async with anyio.create_task_group() as group:
-                    group.start_soon(_log_progress, attempt, gateway)
-                    exited = await launch_agent(attempt, task, workspace, prompt, gateway, listener)
-                    group.cancel_scope.cancel()
+        watch = functools.partial(_log_progress, attempt)
+        exited, gateway = await _launch_behind_gateway(attempt, task, workspace, prompt, mediator, watch)
         if gateway.stop:
             raise gateway.stop
         denied = gateway.denied
@@ -73,12 +95,13 @@ async def _start(
 
 
 async def _log_progress(attempt: Attempt, gateway: "Gateway") -> None:
-    """Looks now and then, so that watching costs a request nothing. The last look is as the agent ends."""
+    """Log the gateway's progress each second if it has changed, and as the agent ends. No request waits for this."""
     logged = gateway.progress()
 
     def look() -> None:
         nonlocal logged
-        if logged != (logged := gateway.progress()):
+        if (progress := gateway.progress()) != logged:
+            logged = progress
             attempt.log.info("agent-progress", **logged)
 
     try:
@@ -109,79 +132,26 @@ def _require_no_failure(attempt: Attempt, exited: Exit) -> None:
     )
 
 
-async def launch_agent(
-    attempt: Attempt,
-    task: Task,
-    workspace: Workspace,
-    prompt: str,
-    gateway: "Gateway | None" = None,
-    listener: GatewayListener | None = None,
-) -> Exit:
-    contract, record = attempt.contract, attempt.result.agent
-    agent, toolchain = AGENTS[contract.agent.name], workspace.config.toolchain
-    model, seconds = None, contract.budgets.timeout_seconds
-    if (pin := contract.model) and gateway and listener:
-        url, limit_key = f"http://127.0.0.1:{listener.port}", model_source(pin.provider).chat_token_limit
-        model = ModelAccess(pin.name, url, gateway.token, pin.context_length, limit_key, pin.asks_context)
-    context = AgentContext(
-        prompt=prompt,
-        prompt_file=workspace.inputs / "prompt.md",
-        evidence_file=workspace.scratch / CLAIM_FILE,
-        workspace=workspace.tree.path,
-        home=workspace.home,
-        temp=workspace.temp,
-        python=base_python(),
-        programs=toolchain.paths | {name: toolchain.programs[name].path for name in agent.tools},
-        command=contract.agent.command,
-        options=contract.agent.options,
-        model=model,
-        timeout_seconds=seconds + (pin.retry_seconds if pin and pin.retries else 0),
-        reference_patch=task.reference_patch() if contract.agent.name == "reference" else None,
-        args=contract.agent.args,
-        home_files=home_files(contract.agent),
-        test_command=f"cd {shlex.quote('./' + task.spec.subdir)} || exit\n{shown_test_command(task)}",
-        allowed_paths=task.spec.scope.allow,
+async def _halt_once_answered(canned: "Canned", gateway: "Gateway") -> None:
+    with anyio.move_on_after(PATIENCE_SECONDS):
+        await canned.answered.wait()
+    await anyio.sleep(_PARTING_SECONDS)
+    gateway.halted.set()
+
+
+def _judge_silence(attempt: Attempt, exited: Exit, refusal: str | None) -> str:
+    """A warning about an agent that got no canned answer. Raises Stop if that shows a fault."""
+    name = attempt.contract.agent.name
+    refused = f" The gateway refused its last request: {refusal}" if refusal else ""
+    if exited.halted:
+        return f"{name} started, but got no request through to the model in {PATIENCE_SECONDS} s.{refused}"
+    if not (exited.limit or exited.exit_code or refusal):
+        return f"{name} ended without asking the model anything."
+    how = f"reached its limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
+    message = f"{name} {how} before it got an answer.{refused}\n{log_tail(attempt.out / 'agent', 5)}\n"
+    raise Stop(
+        "agent-launch-failed", message, "Check its command and configuration, and run `replay doctor`."
     )
-    invocation = agent.invocation(context)
-    context.prompt_file.write_bytes(prompt.encode())
-    await run_sync(place_files, contract.agent, workspace, invocation.home_files)
-    launch = dataclasses.replace(
-        workspace.launch(invocation.argv, seconds, invocation.env | contract.agent.env | _variables(context)),
-        cwd=workspace.tree.path,
-        stdin=invocation.stdin,
-        listener=listener,
-        preference_domain=invocation.preference_domain,
-        credit_seconds=gateway.retry_seconds if gateway else None,
-    )
-
-    def on_start() -> None:
-        record.started = True
-        attempt.journal.save()
-        attempt.log.info("agent-started", agent=record.name, timeout_seconds=seconds)
-
-    exited = await workspace.run(
-        launch, attempt.out / "agent", halt=gateway.halted if gateway else None, on_start=on_start
-    )
-    record.ended = exited.limit or ("halted" if exited.halted else "exited")
-    record.exit_code, record.seconds = exited.exit_code, round(exited.seconds, 3)
-    if exited.limit:
-        attempt.result.reasons.append(limit_reason(exited.limit, launch, "the agent"))
-    attempt.log.info("agent-ended", ended=record.ended, exit_code=record.exit_code)
-    return exited
-
-
-def _variables(context: AgentContext) -> dict[str, str]:
-    variables = {
-        "REPLAY_PROMPT_FILE": str(context.prompt_file),
-        "REPLAY_EVIDENCE_FILE": str(context.evidence_file),
-    }
-    if model := context.model:
-        variables |= {
-            "REPLAY_MODEL": model.name,
-            "REPLAY_MODEL_URL": model.url,
-            "REPLAY_MODEL_TOKEN": model.token,
-        }
-    return variables
 
 
 class _JournalledAccount:
@@ -207,7 +177,7 @@ async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -
     """The gateway, whose findings reach the result however the stage ends."""
     from runner.gateway import open_gateway  # noqa: PLC0415 (A run with no model starts sooner without httpx.)
 
-    contract, result = attempt.contract, attempt.result
+    contract, result, candidate = attempt.contract, attempt.result, attempt.request.candidate
     assert contract.model is not None
     versions = (result.identities.tools[name].version for name in AGENTS[contract.agent.name].tools)
     gateway = None
@@ -220,13 +190,13 @@ async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -
             agent_version=next(versions, "unknown").rpartition(" ")[2],
             prompt=prompt,
             mediator=mediator,
-            account=_JournalledAccount(attempt) if attempt.request.model else None,
+            account=_JournalledAccount(attempt) if isinstance(candidate, LiveAgent) else None,
         ) as gateway:
             yield gateway
     finally:
-        if gateway:
+        if gateway and not isinstance(candidate, CheckOnly):
             result.usage = gateway.usage
-            if attempt.request.substitute:
+            if isinstance(candidate, RecordedAgent):
                 result.usage.cost_usd = result.usage.estimated_cost_usd = None
             result.reasons += gateway.exceeded
             result.notes += gateway.notes

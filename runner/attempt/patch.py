@@ -2,10 +2,10 @@
 
 import functools
 
-from runner.attempt.candidate import CLAIM_FILE
-from runner.attempt.conditions import Workspaces
+from runner.attempt.agent_launch import CLAIM_FILE
 from runner.attempt.placing import workspace_changes
-from runner.attempt.state import Attempt
+from runner.attempt.preflight import Workspaces
+from runner.attempt.state import Attempt, GivenPatch
 from runner.evidence.runs import EVIDENCE, PATCH
 from runner.formats.loading import printable
 from runner.formats.result import PatchRecord
@@ -26,12 +26,20 @@ _MAX_LISTED = 1000
 
 def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> Submission:
     """Read the patch from the agent's files, or as given, and store it. The stored patch is what is judged."""
-    request, workspace, base = attempt.request, workspaces.candidate, workspaces.verify.config.base
+    candidate, workspace, base = (
+        attempt.request.candidate,
+        workspaces.candidate,
+        workspaces.verify.config.base,
+    )
     max_bytes = attempt.contract.limits.patch_mb * MB
-    claim = workspace.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES) if workspace else request.claim
+    patch, claim = b"", None
+    if isinstance(candidate, GivenPatch):
+        patch, claim = candidate.patch, candidate.claim
+    elif workspace:
+        claim = workspace.read_scratch(CLAIM_FILE, MAX_CLAIM_BYTES)
     reference = functools.cache(lambda: set(patcher.apply(task.reference_patch())))
     leftovers = Leftovers(base, compile_patterns(task.spec.scope.tests).match_file, reference)
-    patch, fault, edits = request.patch or b"", None, Edits()
+    fault, edits = None, Edits()
     try:
         if workspace:
             edits = _agents_edits(attempt, task, workspace, leftovers, max_bytes)

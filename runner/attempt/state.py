@@ -37,6 +37,37 @@ def new_run_id() -> str:
 
 
 @dataclass(frozen=True)
+class LiveAgent:
+    """The contract's agent runs, and asks the contract's model if it has one."""
+
+
+@dataclass(frozen=True)
+class GivenPatch:
+    """No agent runs. This patch is judged, with the claim that goes with it."""
+
+    patch: bytes
+    claim: bytes | None = None
+
+
+@dataclass(frozen=True)
+class RecordedAgent:
+    """The agent runs, and a recording answers it. No server, key, attempt or interceptor is used."""
+
+    playback: "Substitute"
+    source: RerunSource
+    prompt: str | None = None
+    """In place of the whole prompt that the task and the contract give."""
+
+
+@dataclass(frozen=True)
+class CheckOnly:
+    """The attempt ends before the agent's work, and nothing is spent."""
+
+    canned: "Canned | None" = None
+    """With this, the agent is started, and gets one answer."""
+
+
+@dataclass(frozen=True)
 class Request:
     contract: Contract
     out: Path | None = None
@@ -45,13 +76,7 @@ class Request:
     explore: bool = False
     task_path: Path | None = None
     """Where the task is now, if not where it was locked."""
-    patch: bytes | None = None
-    """A patch to score in place of an agent's work, and the claim that goes with it."""
-    claim: bytes | None = None
-    check_only: bool = False
-    """End before `candidate`, and spend nothing."""
-    canned: "Canned | None" = None
-    """With `check_only`, go on to start the agent, and answer it with this."""
+    candidate: LiveAgent | GivenPatch | RecordedAgent | CheckOnly = field(default_factory=LiveAgent)
     secrets: Sequence[Path] = ()
     """More to keep from every sandbox, such as a sweep's other tasks and runs."""
     ledger: Claims | None = None
@@ -59,17 +84,12 @@ class Request:
     """Follows the spending, for a sweep's cap."""
     backend: Backend | None = None
     run_id: str = field(default_factory=new_run_id)
-    substitute: "Substitute | None" = None
-    """Answers the agent in the model's place. No server, key, attempt or interceptor is then used."""
-    prompt: str | None = None
-    """In place of the whole prompt that the task and the contract give."""
-    rerun_of: RerunSource | None = None
     notes: Sequence[str] = ()
 
     @property
     def model(self) -> ModelPin | None:
         """The model that will be asked."""
-        return None if self.substitute else self.contract.model
+        return None if isinstance(self.candidate, RecordedAgent) else self.contract.model
 
     @property
     def authority(self) -> Authority:
@@ -91,12 +111,8 @@ class Request:
         if out.is_relative_to(self.task_folder):
             raise BadInput(f"The output {out} lies inside the task. Name a folder outside it.")
         source = source_repository(self.task_folder)
-        if (
-            self.authority == "authoritative"
-            and not self.check_only
-            and source
-            and out.is_relative_to(source)
-        ):
+        is_spent = self.authority == "authoritative" and isinstance(self.candidate, LiveAgent)
+        if is_spent and source and out.is_relative_to(source):
             raise BadInput(
                 f"The output {out} lies inside the source repository. Name a folder outside {source}."
             )
@@ -111,7 +127,7 @@ class Request:
             authority=self.authority,
             contract_digest=contract.digest,
             attempt=self.attempt,
-            rerun_of=self.rerun_of,
+            rerun_of=self.candidate.source if isinstance(self.candidate, RecordedAgent) else None,
             notes=list(self.notes),
             usage=Usage(cost_usd=0.0 if self.model and self.model.prices else None),
             task=TaskRecord(**contract.task.model_dump(exclude={"path"})),

@@ -9,9 +9,9 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.attempt import candidate, conditions, trial_start, verdict
+from runner.attempt import candidate, preflight, verdict
 from runner.attempt.patch import read_patch
-from runner.attempt.state import Attempt, Request
+from runner.attempt.state import Attempt, CheckOnly, Request
 from runner.errors import BadInput, Stop, sole_cause, ungrouped
 from runner.evidence.events import Observer
 from runner.evidence.journal import Journal
@@ -32,19 +32,19 @@ class Run:
 
 async def _stages(attempt: Attempt) -> None:
     with attempt.stage("contract"):
-        await conditions.spend_attempt(attempt)
+        await preflight.spend_attempt(attempt)
     with attempt.stage("identity"):
-        toolchain = await conditions.check_identity(attempt)
+        toolchain = await preflight.check_identity(attempt)
     with attempt.stage("inputs"):
-        task, environment = await run_sync(conditions.check_inputs, attempt)
+        task, environment = await run_sync(preflight.check_inputs, attempt)
     with attempt.stage("fixture"):
-        workspaces = await run_sync(conditions.make_fixture, attempt, task, environment, toolchain)
+        workspaces = await run_sync(preflight.open_workspaces, attempt, task, environment, toolchain)
     with attempt.stage("probes"):
-        await conditions.run_the_probes(attempt, task, workspaces)
-    if attempt.request.check_only:
-        if attempt.request.canned and workspaces.candidate:
+        await preflight.probe_sandbox(attempt, task, workspaces)
+    if isinstance(check := attempt.request.candidate, CheckOnly):
+        if check.canned and workspaces.candidate:
             with attempt.stage("candidate"):
-                await trial_start.start_agent(attempt, task, workspaces.candidate, attempt.request.canned)
+                await candidate.try_start(attempt, task, workspaces.candidate, check.canned)
         return
     with attempt.stage("candidate"):
         if workspaces.candidate:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
@@ -14,7 +15,7 @@ from runner.attempt.locking import (
     stub_contract,
     write_contract,
 )
-from runner.attempt.state import Request
+from runner.attempt.state import CheckOnly, GivenPatch, LiveAgent, Request
 from runner.attempt.supervisor import run_attempt
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.archives import cached
@@ -32,6 +33,9 @@ from runner.host.files import require_new
 from runner.host.waiting import in_thread
 from runner.providers.pinning import check_account
 from runner.tasks.folder import Task, read_task
+
+if TYPE_CHECKING:
+    from runner.gateway import Canned
 
 
 class Readiness(Stored):
@@ -96,7 +100,8 @@ async def stub_request(
     """The request to score a patch, or with none to run the reference fix. `shared` accepts a shared loopback."""
     agent = "reference" if patch is None else GIVEN_PATCH
     contract = await stub_contract(await open_task(task), agent, accept_shared_loopback=shared)
-    return Request(contract, optional_path(out), patch=patch, claim=claim)
+    candidate = LiveAgent() if patch is None else GivenPatch(patch, claim)
+    return Request(contract, optional_path(out), candidate=candidate)
 
 
 async def check(
@@ -143,11 +148,14 @@ async def check(
 
 
 async def rehearse(
-    request: Request, observer: Observer | None = None, interrupt: anyio.Event | None = None
+    request: Request,
+    observer: Observer | None = None,
+    interrupt: anyio.Event | None = None,
+    canned: "Canned | None" = None,
 ) -> RunResult:
     """The result of the stages before the agent. Nothing is spent, and no folder is kept."""
     async with in_thread(scratch_journal()) as journal:
-        request = dataclasses.replace(request, out=journal.work / "run", check_only=True)
+        request = dataclasses.replace(request, out=journal.work / "run", candidate=CheckOnly(canned))
         result = (await run_attempt(request, observer=observer, interrupt=interrupt)).result
     if (model := request.contract.model) and not result.stop:
         try:
@@ -164,7 +172,7 @@ async def _rehearse_with_agent(
 
     contract, canned = request.contract, Canned()
     assert contract.model is not None
-    result = await rehearse(dataclasses.replace(request, canned=canned), observer, interrupt)
+    result = await rehearse(request, observer, interrupt, canned)
     if result.stop:
         return result
     try:

@@ -9,7 +9,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.state import Request
+from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
 from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
@@ -101,7 +101,7 @@ async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Pa
     claim = dump_json({"visible": control.expected.claim}) if control.expected.claim else None
     flaky: list[str] = []
     for tries_left in reversed(range(_MAX_TRIES)):
-        run = await run_attempt(Request(contract, out / "runs" / name, patch=patch, claim=claim))
+        run = await run_attempt(Request(contract, out / "runs" / name, candidate=GivenPatch(patch, claim)))
         result = run.result
         flaky += result.flaky_tests
         if not (tries_left and result.flaky_tests and surprise_in(result, control.expected)):

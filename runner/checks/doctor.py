@@ -9,6 +9,7 @@ from typing import Literal
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import context_warning
+from runner.attempt.state import CheckOnly
 from runner.attempt.supervisor import run_attempt
 from runner.attempt.use_cases import stub_request
 from runner.checks.bundle import write_bundle
@@ -81,10 +82,10 @@ async def _machine(work: Path, evidence: Path) -> list[Check]:
     checks += [await run_sync(_program, name) for name in _OPTIONAL]
     free = shutil.disk_usage(cache_dir()).free
     found = f"state in {state_dir()}; cache in {cache_dir()}, with {free / (1 << 30):.1f} GiB free"
-    low = free < _LOW_DISK_BYTES
-    checks.append(
-        Check(name="folders", status="warn" if low else "ok", found=found, fix="Free some space." * low)
-    )
+    if free < _LOW_DISK_BYTES:
+        checks.append(Check(name="folders", status="warn", found=found, fix="Free some space."))
+    else:
+        checks.append(Check(name="folders", status="ok", found=found))
     return checks
 
 
@@ -121,7 +122,7 @@ async def _sandbox(backend: Backend, work: Path, evidence: Path) -> list[Check]:
 
 async def _probes(out: Path) -> Check:
     try:
-        request = dataclasses.replace(await stub_request(DEFAULT_TASK, out, False), check_only=True)
+        request = dataclasses.replace(await stub_request(DEFAULT_TASK, out, False), candidate=CheckOnly())
         result = (await run_attempt(request)).result
     except (Stop, BadInput) as error:
         return _failed("sandbox", error)

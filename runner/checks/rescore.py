@@ -6,7 +6,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.state import Request
+from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import Run, run_attempt
 from runner.errors import BadInput
 from runner.evidence.runs import EVIDENCE, PATCH
@@ -72,7 +72,8 @@ async def rescore_request(folder: Path, given: Sequence[Task], out: Path | None)
     contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=shared)
     contract.limits, contract.require_evidence = stored.limits, stored.require_evidence
     claim = read_bytes(folder / EVIDENCE, MAX_TEXT_BYTES) if (folder / EVIDENCE).exists() else None
-    return Request(contract, out, patch=read_bytes(folder / PATCH, stored.limits.patch_mb << 20), claim=claim)
+    patch = read_bytes(folder / PATCH, stored.limits.patch_mb << 20)
+    return Request(contract, out, candidate=GivenPatch(patch, claim))
 
 
 def _compare(folder: Path, request: Request, again: Run) -> Rescore:

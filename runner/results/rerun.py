@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from runner.agents.flags import flags_of
 from runner.attempt.locking import read_contract
 from runner.attempt.naming import agent_programs
-from runner.attempt.state import Request
+from runner.attempt.state import RecordedAgent, Request
 from runner.attempt.supervisor import run_attempt
 from runner.checks.rescore import Difference, gate_differences
 from runner.errors import BadInput
@@ -89,9 +89,7 @@ async def rerun(
         stored.attempt,
         task_path=found.path,
         secrets=[path.resolve()],
-        substitute=playback,
-        prompt=prompt,
-        rerun_of=source,
+        candidate=RecordedAgent(playback, source, prompt),
         notes=[f"A rerun of {stored.run_id}: its recording answered, and no model was asked.", *notes],
     )
     run = await run_attempt(request, observer=observer, interrupt=interrupt)

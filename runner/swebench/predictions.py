@@ -7,7 +7,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
-from runner.attempt.state import Request
+from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.runs import PATCH, read_result
@@ -53,7 +53,7 @@ async def import_predictions(
             task = await _prepared(by_id.get(each.instance_id, {}), progress)
             contract = await stub_contract(task, GIVEN_PATCH, accept_shared_loopback=accept_shared_loopback)
             contract.agent.label = label
-            await run_attempt(Request(contract, folder, patch=patch))
+            await run_attempt(Request(contract, folder, candidate=GivenPatch(patch)))
         result = read_result(folder)
         notes = [str(result.stop)] if result.stop else []
         return Imported(

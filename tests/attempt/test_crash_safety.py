@@ -13,7 +13,7 @@ import pytest
 
 from runner.attempt.locking import write_contract
 from runner.attempt.recovery import recover_runs
-from runner.attempt.state import Request
+from runner.attempt.state import CheckOnly, Request
 from runner.attempt.supervisor import run_attempt
 from runner.cli.signals import run_async
 from runner.errors import STAGES, BadInput
@@ -44,14 +44,14 @@ def locked(folder, task, model, command, **options):
 
 def test_an_attempt_is_spent_once_and_rehearsals_are_listed(tmp_path, tiny, model, fresh_home):
     contract, _ = locked(tmp_path, tiny, model, f"{ASK} && {TINY_FIX}", attempts=2)
-    assert harness.run(contract, check_only=True).result.stop is None
+    assert harness.run(contract, candidate=CheckOnly()).result.stop is None
     rehearsal = harness.run(contract, explore=True).result
     first, again = harness.run(contract).result, harness.run(contract).result
     assert (rehearsal.authority, first.authority) == ("exploratory", "authoritative")
     assert (first.outcome, first.model_attempts) == ("accepted", 1)
     assert [run.run_id for run in first.ledger.earlier_runs] == [rehearsal.run_id]
     assert (again.stop.code, again.model_attempts, again.agent.started) == ("attempt-consumed", 0, False)
-    assert harness.run(contract, check_only=True).result.stop.code == "attempt-consumed"
+    assert harness.run(contract, candidate=CheckOnly()).result.stop.code == "attempt-consumed"
     assert len(harness.run(contract, attempt=2).result.ledger.earlier_runs) == 2
     assert len(model.inferences) == 3
 

@@ -6,8 +6,9 @@ import shlex
 import anyio
 import pytest
 
-from runner.attempt import trial_start
+from runner.attempt import candidate
 from runner.attempt.locking import write_contract
+from runner.attempt.state import CheckOnly
 from runner.attempt.use_cases import check
 from runner.evidence.ledger import Ledger
 from runner.gateway.canned import TEXT, Canned
@@ -46,8 +47,8 @@ def checked(contract, model):
 
 
 def started(contract, monkeypatch):
-    monkeypatch.setattr(trial_start, "_PARTING_SECONDS", 120)
-    return harness.run(contract, check_only=True, canned=Canned())
+    monkeypatch.setattr(candidate, "_PARTING_SECONDS", 120)
+    return harness.run(contract, candidate=CheckOnly(Canned()))
 
 
 @pytest.mark.slow
@@ -92,7 +93,7 @@ def test_an_agent_that_cannot_ask_stops_the_check(tiny, model, command, said):
 )
 def test_an_agent_that_asks_nothing_is_a_warning(tiny, model, monkeypatch, command, said):
     if command != "true":
-        monkeypatch.setattr(trial_start, "PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(candidate, "PATIENCE_SECONDS", 0)
     found = checked(locked(tiny, model, command=command), model)
     assert found.ok and said in " ".join(found.warnings)
 

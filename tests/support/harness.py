@@ -5,7 +5,7 @@ from functools import partial
 import anyio
 
 from runner.attempt.locking import GIVEN_PATCH, lock_contract, stub_contract
-from runner.attempt.state import Request
+from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
 from runner.formats.contract import LockOptions
 from runner.formats.task_options import FreezeOptions
@@ -58,7 +58,7 @@ def attempt(task, command, **options):
 
 
 def score(task, patch, claim=None):
-    return run(anyio.run(stub_contract, task, GIVEN_PATCH), patch=patch, claim=claim)
+    return run(anyio.run(stub_contract, task, GIVEN_PATCH), candidate=GivenPatch(patch, claim))
 
 
 def statuses(result):

@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 from runner.agents import AGENTS
 from runner.agents.flags import check_flags
 from runner.attempt.intercepting import check_interceptors
-from runner.attempt.state import Attempt
+from runner.attempt.state import Attempt, CheckOnly, GivenPatch
 from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
 from runner.evidence.ledger import Entry, Ledger, consumed
@@ -62,7 +62,7 @@ async def _record_in_ledger(attempt: Attempt) -> None:
     contract, request, result = attempt.contract, attempt.request, attempt.result
     if request.model is None:
         return
-    if request.check_only:
+    if isinstance(request.candidate, CheckOnly):
         spent = Ledger().spent(result.contract_digest)
         if not request.explore and request.attempt in spent:
             raise consumed(spent[request.attempt])
@@ -92,7 +92,7 @@ async def check_identity(attempt: Attempt) -> Toolchain:
         try:
             seen.model = await check_model(model)
             attempt.result.notes += model_notes(model)
-            if contract.interceptors and attempt.request.check_only:
+            if contract.interceptors and isinstance(attempt.request.candidate, CheckOnly):
                 await check_interceptors(attempt)
         except Stop as stop:
             stops.append(stop)
@@ -133,7 +133,9 @@ def check_inputs(attempt: Attempt) -> tuple[Task, Environment]:
     return task, check_environment(spec.environment)
 
 
-def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolchain: Toolchain) -> Workspaces:
+def open_workspaces(
+    attempt: Attempt, task: Task, environment: Environment, toolchain: Toolchain
+) -> Workspaces:
     contract, work = attempt.contract, attempt.journal.work
     config = task.config(attempt.backend, environment, toolchain)
     config = dataclasses.replace(
@@ -147,12 +149,12 @@ def make_fixture(attempt: Attempt, task: Task, environment: Environment, toolcha
     (work / "sentinel").write_bytes(attempt.sentinels[work / "sentinel"])
     borrow = attempt.borrowed.enter_context
     candidate = None
-    if attempt.request.patch is None:
+    if not isinstance(attempt.request.candidate, GivenPatch):
         candidate = borrow(open_workspace(config, contract.profiles.candidate, work / "c"))
     return Workspaces(candidate, borrow(open_workspace(config, contract.profiles.verify, work / "v")))
 
 
-async def run_the_probes(attempt: Attempt, task: Task, workspaces: Workspaces) -> None:
+async def probe_sandbox(attempt: Attempt, task: Task, workspaces: Workspaces) -> None:
     contract, backend, work = attempt.contract, attempt.backend, attempt.journal.work
     offered = backend.capabilities(task.spec.tests.local_ports)
     if missing := sorted(set(contract.capabilities) - offered):
