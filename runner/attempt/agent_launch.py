@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 
 from runner.agents import AGENTS
 from runner.agents.base import AgentContext, ModelAccess
-from runner.attempt.placing import home_files, place_files
+from runner.attempt.agent_files import home_files, place_files
 from runner.attempt.state import Attempt
 from runner.host.programs import base_python
 from runner.providers import model_source

@@ -10,8 +10,8 @@ from anyio.to_thread import run_sync
 from runner.agents import AGENTS
 from runner.agents.configuration import check_overlaps, check_variables, read_files
 from runner.agents.flags import flags_of, sample_context
+from runner.attempt.agent_files import check_against_task, home_files, require_no_key
 from runner.attempt.intercepting import lock_interceptors
-from runner.attempt.placing import check_against_task, home_files, require_no_key
 from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import HOME, AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin

@@ -2,8 +2,8 @@
 
 import functools
 
+from runner.attempt.agent_files import workspace_changes
 from runner.attempt.agent_launch import CLAIM_FILE
-from runner.attempt.placing import workspace_changes
 from runner.attempt.preflight import Workspaces
 from runner.attempt.state import Attempt, GivenPatch
 from runner.evidence.runs import EVIDENCE, PATCH

@@ -13,8 +13,8 @@ from typing import BinaryIO
 from anyio.to_thread import run_sync
 
 from runner.agents.configuration import check_variables
+from runner.attempt.agent_files import place_files
 from runner.attempt.locking import stub_contract
-from runner.attempt.placing import place_files
 from runner.attempt.state import Request
 from runner.attempt.use_cases import rehearse
 from runner.errors import BadInput, Stop
