@@ -29,6 +29,8 @@ class Plan:
     """Each path, and the rights beneath it."""
     split_folders: list[str]
     """Those that may be listed, though not all beneath them."""
+    blank_files: list[str]
+    """Closed files that read as empty."""
     roots: dict[str, bool]
     """Whether each root can be written."""
     scope_signals: bool
@@ -77,7 +79,9 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, lambda *_: lifeline.shutdown(socket.SHUT_RD))
         for listener in socket.recv_fds(ours, 1, 1)[1]:
-            _thread.start_new_thread(_serve, (listener, handlers, Reads(plan.split_folders)))
+            _thread.start_new_thread(
+                _serve, (listener, handlers, Reads(plan.split_folders, plan.blank_files))
+            )
         _thread.start_new_thread(_kill_at_end, (lifeline, os.dup(command)))
     while True:
         pid, status = os.wait()

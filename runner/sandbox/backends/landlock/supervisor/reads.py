@@ -19,7 +19,8 @@ _LINKS = {
 
 
 class Reads:
-    def __init__(self, split_folders: list[str]) -> None:
+    def __init__(self, split_folders: list[str], blank_files: list[str]) -> None:
+        self._blank_files = frozenset(blank_files)
         self._split_folders = frozenset(split_folders)
         self._last_names = {"", ".", "..", *map(os.path.basename, split_folders)}
         """How a path to one of them may end."""
@@ -31,6 +32,8 @@ class Reads:
             path = _absolute(call, signed(arguments[0]), call.text(arguments[1]))
         except OSError:
             return call.let_through()
+        if path in self._blank_files:
+            return _give(call, os.devnull, flags)
         if path.startswith(("/proc/", "/etc/mtab")):
             path = _as_the_caller_means(call, path)
         elif not path or not (flags & os.O_DIRECTORY or path.rpartition("/")[2] in self._last_names):
@@ -40,11 +43,15 @@ class Reads:
                 _require_no_other_process(real)
             elif real not in self._split_folders:
                 return call.let_through()
-            descriptor = os.open(file, os.O_RDONLY | flags & (os.O_NONBLOCK | os.O_DIRECTORY))
-        try:
-            return call.return_descriptor(descriptor, flags)
-        finally:
-            os.close(descriptor)
+            return _give(call, file, flags)
+
+
+def _give(call: Call, path: str, flags: int) -> None:
+    descriptor = os.open(path, os.O_RDONLY | flags & (os.O_NONBLOCK | os.O_DIRECTORY))
+    try:
+        call.return_descriptor(descriptor, flags)
+    finally:
+        os.close(descriptor)
 
 
 def _require_no_other_process(path: str) -> None:
