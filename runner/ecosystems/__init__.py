@@ -27,6 +27,7 @@ from runner.ecosystems.roles import Roles
 from runner.ecosystems.rust import RUST
 from runner.ecosystems.syntax import Source
 from runner.ecosystems.undetected import UNDETECTED
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Scope, TaskSpec
 from runner.git.plumbing import Changes
@@ -156,9 +157,13 @@ def install_settings(project: Project, path: str) -> str | None:
     return next(filter(None, (each.install_settings(project, path) for each in INSTALLERS)), None)
 
 
-def index_variables() -> dict[str, str]:
+def installer_settings(project: Project) -> IndexSettings:
     """The user's configuration of every package index."""
-    return {name: value for each in INSTALLERS for name, value in each.index_settings().items()}
+    settings = IndexSettings()
+    for found in (each.index_settings(project) for each in INSTALLERS):
+        settings.variables |= found.variables
+        settings.files |= found.files
+    return settings
 
 
 def before_setup(build: Build) -> None:

@@ -11,6 +11,7 @@ from runner.ecosystems.planting import Planter
 from runner.ecosystems.project import Project
 from runner.ecosystems.roles import Roles
 from runner.ecosystems.syntax import Grammar
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Outcome, Scope, TaskSpec
 from runner.git.plumbing import Changes
@@ -294,9 +295,9 @@ class Installer:
         """The part of a dependency file that installing reads. None stands for the whole file."""
         return None
 
-    def index_settings(self) -> dict[str, str]:
-        """The user's configuration of its package index, as variables."""
-        return {}
+    def index_settings(self, project: Project) -> IndexSettings:
+        """The user's configuration of its package indexes, with the logins that this project needs."""
+        return IndexSettings()
 
     def before_setup(self, build: Build) -> None:
         """Make what set-up installs into, and set its variables."""

@@ -11,7 +11,14 @@ from anyio.to_thread import run_sync
 from runner.ecosystems import after_setup, before_setup, collect
 from runner.ecosystems.base import Build
 from runner.ecosystems.detection import is_dependency_file
-from runner.environments.indexes import index_settings, index_tokens
+from runner.ecosystems.project import Project
+from runner.environments.indexes import (
+    dependency_texts,
+    index_settings,
+    index_tokens,
+    named_paths,
+    write_home_files,
+)
 from runner.environments.recipes import Recipe
 from runner.environments.scrub import scrub_environment
 from runner.environments.store import (
@@ -83,15 +90,17 @@ async def _build(
         part.mkdir(parents=True)
     config = dataclasses.replace(config, environment=building)
     async with in_thread(open_workspace(config, shipped_profile("setup"), folder / "w")) as workspace:
-        tokens = await run_sync(index_tokens)
+        project = (await run_sync(project_of, config.base, overlay)).within(config.subdir)
+        settings = await run_sync(index_settings, project)
+        tokens = await run_sync(_tokens_to_keep_out, config, project)
         filled = {
             path: blob and Blob(blob.mode, tokens.filled_in(blob.data)) for path, blob in overlay.items()
         }
         await run_sync(workspace.renew, filled)
-        variables, files = index_settings()
-        launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, variables)
+        write_home_files(settings, workspace.home)
+        launch = workspace.launch(["/bin/sh", "-c", spec.setup], SETUP_SECONDS, settings.variables)
         original = {path: blob.data if (blob := config.base.read(path)) else b"" for path in overlay}
-        project = (await run_sync(project_of, config.base, overlay)).within(config.subdir)
+        files = named_paths(settings)
         build = Build(
             workspace.layout, project, dict(launch.env), cache_dir("downloads"), pinned, original, files
         )
@@ -105,7 +114,7 @@ async def _build(
             dataclasses.replace(launch, env=build.variables, paths=paths), folder / "setup"
         )
         if exited.limit or exited.exit_code != 0:
-            await run_sync(_redact_logs, folder / "setup", tokens)
+            await run_sync(_redact_logs, folder / "setup", project)
             how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
             tail = log_tail(folder / "setup", 8)
             code = (
@@ -118,7 +127,13 @@ async def _build(
     return building
 
 
-def _redact_logs(log: Path, tokens: Tokens) -> None:
+def _tokens_to_keep_out(config: WorkspaceConfig, project: Project) -> Tokens:
+    """The tokens that the base does not hold. Its lock files must go on agreeing with the environment."""
+    return index_tokens(project, committed="\n".join(dependency_texts(project_of(config.base, {}))))
+
+
+def _redact_logs(log: Path, project: Project) -> None:
+    tokens = index_tokens(project)
     for path in (log.with_suffix(".stdout"), log.with_suffix(".stderr")):
         write_atomic(path, tokens.redacted(path.read_bytes()))
 

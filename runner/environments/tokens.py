@@ -41,8 +41,9 @@ _MIN_PASSWORD = 12
 
 
 class Tokens:
-    def __init__(self, settings: Iterable[str]) -> None:
-        """Each of `settings` is the text of a file, or a variable as `NAME=value`."""
+    def __init__(self, settings: Iterable[str], public: str = "") -> None:
+        """Each of `settings` is the text of a file, or a variable as `NAME=value`. No word in `public` is a token."""
+        self._public = public
         self._everywhere: set[bytes] = set()
         self._by_host: dict[bytes, set[bytes]] = {}
         self._logins: dict[bytes, int] = {}
@@ -120,12 +121,12 @@ class Tokens:
             parts[f"query{number}"] = value = pair.split("=", 1)[-1]
             self._add_password(value)
         for place, word in parts.items():
-            if len(word) >= _MIN_WORD and word not in _USUAL_WORDS:
+            if len(word) >= _MIN_WORD and self._may_be_secret(word):
                 words |= _spellings(word)
                 self._add_placeholder(word, host, place)
                 if _looks_random(word):
                     self._add_everywhere(word)
-        if login:
+        if login and f"{login}@" not in self._public:
             user, _, password = login.partition(":")
             self._add_placeholder(login, host, "login")
             for spelling in _spellings(f"{login}@"):
@@ -136,13 +137,16 @@ class Tokens:
             if not password or password in _USUAL_WORDS or _looks_random(user):
                 self._add_password(user)
 
+    def _may_be_secret(self, word: str) -> bool:
+        return word not in _USUAL_WORDS and word not in self._public
+
     def _add_password(self, word: str) -> None:
         is_file_or_variable = word.startswith(("/", "$"))
         if _looks_random(word) or (len(word) >= _MIN_PASSWORD and not is_file_or_variable):
             self._add_everywhere(word)
 
     def _add_everywhere(self, word: str) -> None:
-        if word not in _USUAL_WORDS:
+        if self._may_be_secret(word):
             plain = _bytes(unquote(word))
             self._everywhere |= {*_spellings(word), plain.lower(), plain.hex().encode(), *_in_base64(plain)}
 

@@ -1,6 +1,5 @@
 """Go modules."""
 
-import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from runner.ecosystems.base import (
     Setup,
     Toolchain,
 )
+from runner.ecosystems.go import indexes
 from runner.ecosystems.go.clashes import without_clashes
 from runner.ecosystems.go.go_test_runner import GO_TEST
 from runner.ecosystems.go.grammar import GRAMMAR
@@ -28,6 +28,7 @@ from runner.ecosystems.go.roles import GoRoles
 from runner.ecosystems.go.suites import other_modules
 from runner.ecosystems.go.versions import go_tools, provide_go
 from runner.ecosystems.project import Project
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.task import EnvironmentSpec, TaskSpec
 
 # A newer `vet` finds fault with code that was sound in its time.
@@ -35,7 +36,6 @@ _TEST = "go test -json -count=1 -vet=off"
 # Every run starts from this cache. It must hold nothing of the module, since other commits share it.
 _LIST_LIBRARY = 'go list -e -deps -test -f "{{if .Standard}}{{.ImportPath}}{{end}}" ./...'
 _COMPILE_LIBRARY = f'go build $(GOCACHE="$TMPDIR/list" {_LIST_LIBRARY})'
-_INDEX_SETTINGS = ("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE")
 
 
 @dataclass(frozen=True)
@@ -109,13 +109,15 @@ class _Installer(Installer):
     dependency_files = (r"go\.(mod|sum|work)",)
     commands = (r"go mod download",)
 
-    def index_settings(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in _INDEX_SETTINGS if name in os.environ}
+    def index_settings(self, project: Project) -> IndexSettings:
+        return indexes.go_settings()
 
     def before_setup(self, build: Build) -> None:
         if "go" in build.layout.programs:
             build.variables |= {"GOCACHE": str(_folder(build.layout, "build")), "GOFLAGS": "-modcacherw"}
-            if "GOPROXY" not in os.environ:
+            if (
+                build.variables["GOPROXY"] == "off"
+            ):  # As it is for the tests, unless the user has named a proxy.
                 del build.variables["GOPROXY"]
 
     def after_setup(self, build: Build) -> None:

@@ -18,7 +18,7 @@ from runner.ecosystems.base import (
     Rebuild,
     Toolchain,
 )
-from runner.ecosystems.node import install, managers
+from runner.ecosystems.node import indexes, install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.grammar import GRAMMARS
 from runner.ecosystems.node.install_scripts import install_scripts_command
@@ -29,6 +29,7 @@ from runner.ecosystems.node.typescript import TSC
 from runner.ecosystems.node.versions import OLDEST, major_of, node_versions, provide_node
 from runner.ecosystems.node.workspaces import rebuild_packages, workspace_root
 from runner.ecosystems.project import Project, folders_above, table
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, TaskSpec
 from runner.git.plumbing import LINK, Blob, Changes, read_blob
@@ -104,11 +105,13 @@ class _Installer(Installer):
             return repr({key: value for key, value in packages.items() if key})
         return None
 
-    def index_settings(self) -> dict[str, str]:
-        return {"NPM_CONFIG_USERCONFIG": str(npmrc)} if (npmrc := Path.home() / ".npmrc").is_file() else {}
+    def index_settings(self, project: Project) -> IndexSettings:
+        return indexes.node_settings()
 
     def before_setup(self, build: Build) -> None:
         spec = build.layout.environment.manifest.spec
+        if (npmrc := Path(build.variables["HOME"], ".npmrc")).exists():
+            build.variables["NPM_CONFIG_USERCONFIG"] = str(npmrc)
         build.variables |= managers.setup_settings(spec, build.downloads, build.variables)
         if build.pinned:
             build.variables["npm_config_package_lock"] = "true"

@@ -173,7 +173,6 @@ def setup_settings(spec: EnvironmentSpec, downloads: Path, given: Mapping[str, s
         "PUPPETEER_SKIP_DOWNLOAD": "1",
         "CYPRESS_INSTALL_BINARY": "0",
     }
-    registry = _registry(given)
     if spec.as_of:
         settings["npm_config_before"] = f"{spec.as_of}T23:59:59Z"
     if spec.has_tool("pnpm"):
@@ -188,10 +187,8 @@ def setup_settings(spec: EnvironmentSpec, downloads: Path, given: Mapping[str, s
     elif yarn:
         settings |= {"YARN_GLOBAL_FOLDER": str(downloads / "berry"), "YARN_ENABLE_GLOBAL_CACHE": "1"}
         settings |= {"YARN_NM_MODE": "classic", "YARN_ENABLE_IMMUTABLE_INSTALLS": "0"}
-        settings |= {"YARN_NPM_REGISTRY_SERVER": registry} if registry else {}
     if spec.has_tool("bun"):
         settings["BUN_INSTALL_CACHE_DIR"] = str(downloads / "bun")
-        settings |= {"BUN_CONFIG_REGISTRY": registry} if registry else {}
     taken = set(map(str.lower, given))
     return {name: value for name, value in settings.items() if name.lower() not in taken}
 
@@ -199,14 +196,3 @@ def setup_settings(spec: EnvironmentSpec, downloads: Path, given: Mapping[str, s
 def _for_pnpm(**settings: str) -> dict[str, str]:
     """Since version 11 it reads a prefix of its own."""
     return {f"{tool}_config_{name}": value for name, value in settings.items() for tool in ("npm", "pnpm")}
-
-
-def _registry(given: Mapping[str, str]) -> str | None:
-    """The one that the user set for npm. Yarn and Bun would not find that setting."""
-    if named := given.get("NPM_CONFIG_REGISTRY") or given.get("npm_config_registry"):
-        return named
-    file = Path(given.get("NPM_CONFIG_USERCONFIG", os.devnull))
-    found = (
-        re.search(r"(?m)^registry\s*=\s*(\S+)", file.read_text(errors="replace")) if file.is_file() else None
-    )
-    return found[1] if found else None

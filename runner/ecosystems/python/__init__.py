@@ -23,7 +23,7 @@ from runner.ecosystems.base import (
     Toolchain,
 )
 from runner.ecosystems.project import Project
-from runner.ecosystems.python import install
+from runner.ecosystems.python import indexes, install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
 from runner.ecosystems.python.doctests import DOCTESTS
 from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions, reinstall_command
@@ -42,6 +42,7 @@ from runner.ecosystems.python.roles import PYTEST_SETTINGS, PythonRoles
 from runner.ecosystems.python.suites import other_projects
 from runner.ecosystems.python.unittest_runner import REPORT_VARIABLE, UNITTEST, docstring_lines
 from runner.ecosystems.python.venv import interpreter_of, make_venv
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.environment import Environment
 from runner.formats.task import EnvironmentSpec, Scope, TaskSpec
 from runner.formats.text import fold
@@ -122,8 +123,8 @@ class _Installer(Installer):
     def install_settings(self, project: Project, path: str) -> str | None:
         return pyproject_settings(project.toml(path)) if os.path.basename(path) == "pyproject.toml" else None
 
-    def index_settings(self) -> dict[str, str]:
-        return install.pip_settings()
+    def index_settings(self, project: Project) -> IndexSettings:
+        return indexes.python_settings(project)
 
     def before_setup(self, build: Build) -> None:
         layout, variables = build.layout, build.variables
@@ -142,7 +143,7 @@ class _Installer(Installer):
             (layout.inputs / "bin/uv").symlink_to(program)
         (layout.inputs / "locked.txt").write_text("\n".join(locked_versions(build.project, version)))
         del variables["PYTHONDONTWRITEBYTECODE"]
-        variables |= install.uv_settings(variables, bool(spec.as_of)) | variables
+        variables |= indexes.uv_settings(variables, bool(spec.as_of)) | variables
         variables |= {
             "VIRTUAL_ENV": str(venv),
             "PATH": f"{venv / 'bin'}{os.pathsep}{variables['PATH']}",

@@ -1,7 +1,5 @@
 """The Python side of a build: a virtual environment to install into, and taking the project back out of it."""
 
-import configparser
-import contextlib
 import importlib.metadata
 import json
 import os
@@ -23,14 +21,6 @@ from runner.host.log import cache_hit
 from runner.host.programs import run_program
 
 _INSTALLER = ("pip", "setuptools", "wheel")
-_PIP_FILES = (
-    "/etc/xdg/pip/pip.conf",
-    "/etc/pip.conf",
-    "/Library/Application Support/pip/pip.conf",
-    "~/.pip/pip.conf",
-    "~/.config/pip/pip.conf",
-    "~/Library/Application Support/pip/pip.conf",
-)
 
 
 def make_installable_venv(folder: Path, python: Path, version: str) -> None:
@@ -180,36 +170,3 @@ def _pointed_roots(file: Path, tree: Path) -> list[Path]:
 
 def _source_root(project: Path, top: str) -> Path | None:
     return next((root for root in (project / "src", project, project / "lib") if (root / top).exists()), None)
-
-
-def pip_settings() -> dict[str, str]:
-    parser = configparser.ConfigParser(interpolation=None)
-    chosen = os.environ.get("PIP_CONFIG_FILE", "")
-    if chosen == os.devnull:
-        return {}
-    for name in (*_PIP_FILES, chosen):
-        with contextlib.suppress(configparser.Error, UnicodeDecodeError):
-            parser.read(os.path.expanduser(name))
-    return {
-        f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split())
-        for section in ("global", "install")
-        if parser.has_section(section)
-        for key, value in parser.items(section)
-    }
-
-
-def uv_settings(variables: Mapping[str, str], dated: bool) -> dict[str, str]:
-    """uv's variables for the user's pip settings, which it does not read."""
-    names = {
-        "INDEX_URL": "UV_DEFAULT_INDEX",
-        "EXTRA_INDEX_URL": "UV_INDEX",
-        "TRUSTED_HOST": "UV_INSECURE_HOST",
-        "CERT": "SSL_CERT_FILE",
-    }
-    found = {name: value for key, name in names.items() if (value := variables.get(f"PIP_{key}"))}
-    found |= {"UV_INDEX_STRATEGY": "unsafe-best-match"} if "UV_INDEX" in found else {}  # As pip chooses.
-    offline = variables.get("PIP_NO_INDEX", "").lower() in ("1", "true", "yes", "on")
-    # Loose files have no date, so they would displace the releases of the commit's time.
-    if (links := variables.get("PIP_FIND_LINKS")) and (offline or not dated):
-        found["UV_FIND_LINKS"] = links if os.path.isdir(links) else ",".join(links.split())
-    return found | ({"UV_OFFLINE": "1"} if offline else {})

@@ -1,5 +1,6 @@
 """Rust packages. Their tests may lie inside their source files; see `inline.py`."""
 
+import shutil
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from runner.ecosystems.base import (
     Toolchain,
 )
 from runner.ecosystems.project import Project, table
-from runner.ecosystems.rust import inline
+from runner.ecosystems.rust import indexes, inline
 from runner.ecosystems.rust.cargo_runner import CARGO_TEST, CARGO_WITH_DOCTESTS
 from runner.ecosystems.rust.clashes import without_clashes
 from runner.ecosystems.rust.doctests import DOCTESTS
@@ -28,6 +29,7 @@ from runner.ecosystems.rust.grammar import GRAMMAR
 from runner.ecosystems.rust.roles import RustRoles
 from runner.ecosystems.rust.suites import doctests_and_members
 from runner.ecosystems.rust.versions import channel, provide_rust, rust_tools
+from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.task import EnvironmentSpec, TaskSpec
 
 LOCK = "Cargo.lock"
@@ -116,15 +118,23 @@ class _Installer(Installer):
     dependency_files = (r"Cargo\.(toml|lock)|\.cargo/config(\.toml)?",)
     commands = (r"cargo fetch",)
     recorded_locks = (LOCK,)
-    variable_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET")
+    variable_prefixes = ("CARGO_REGISTRIES", "CARGO_HTTP", "CARGO_NET", "CARGO_REGISTRY_GLOBAL")
+
+    def index_settings(self, project: Project) -> IndexSettings:
+        return indexes.cargo_settings()
 
     def before_setup(self, build: Build) -> None:
         if "cargo" in build.layout.programs:
             build.variables["CARGO_NET_OFFLINE"] = "false"
             build.variables["CARGO_HOME"] = str(_home(build.layout))
+            if (settings := Path(build.variables["HOME"], indexes.CONFIG)).exists():
+                _home(build.layout).mkdir()
+                shutil.move(settings, _home(build.layout))
 
     def after_setup(self, build: Build) -> None:
         home = _home(build.layout)
+        if home.is_dir() and not home.is_symlink():
+            indexes.serve_offline(home, build.variables)
         build.packages += (
             "@".join(each.stem.rsplit("-", 1)) for each in home.glob("registry/cache/*/*.crate")
         )
