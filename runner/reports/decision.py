@@ -193,7 +193,7 @@ def _undecided(agents: Agents, order: Sequence[str], supply: Supply | None) -> D
     if gap < 0.99:
         ruled_out = f"with 95% confidence the gap is at most {points_at_most(gap)}"
     else:
-        ruled_out = "no size of gap is ruled out"
+        ruled_out = "a gap of any size is still possible"
     among = joined([leader, *rivals])
     rates = _rates(claim, rival if rivals[1:] else None)
     clauses = [f"No choice yet: chance could explain the gap between {among} ({rates}), and {ruled_out}"]
