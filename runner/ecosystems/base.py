@@ -95,6 +95,8 @@ class Results(NamedTuple):
     rows: list[tuple[str, Outcome]]
     broke_off: bool
     """Whether a crash kept some tests from running, while others went on."""
+    should_fail: Collection[str] = ()
+    """The tests that pass by failing."""
 
 
 class InlineTests(NamedTuple):
@@ -160,6 +162,8 @@ class TestRunner:
     """Reads its own output, if it can write neither JUnit XML nor TAP."""
     messages: Callable[[str], Mapping[str, str]] = lambda output: {}
     """What each test said in that output, by its id or by what follows the id's first `::`. For a reader only."""
+    declared_to_fail: Callable[[Project], Collection[str]] = lambda tree: ()
+    """The last names of the tests that a tree's own text plainly marks as passing by failing."""
     swebench_log: SwebenchLog | None = None
     holds_tests: Callable[[str, bytes], bool] = lambda path, data: False
     """Whether a test file can be run, unlike a helper or data."""

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from runner.ecosystems.base import Results, TestRunner
 from runner.ecosystems.planting import Planter
+from runner.ecosystems.project import Project
 from runner.ecosystems.rust.outline import outline_of
 from runner.formats.task import Outcome
 
@@ -19,6 +20,7 @@ _END = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed;.*")
 _DOCTEST_RESULT = re.compile(r"(?m)^test (.+?) ?\(line (\d+)\)[\w -]* \.\.\. (ok|FAILED|ignored)\b")
 _UNBUILT = re.compile(r"(?m)^error: (?:could not compile|failed to run custom build command for) `([\w-]+)")
 _MAY_HOLD_TESTS = re.compile(rb"#\[[\s\w:]*test")
+_SHOULD_PANIC = re.compile(r"(?m)^\s*#\[should_panic.*\s*(?:#\[.*\s*)*(?:pub |async )*fn (\w+)")
 _WHOLE_TARGET = "(target)"
 
 
@@ -28,6 +30,7 @@ def read_output(text: str) -> Results:
     target, broke_off = "", False
     running: dict[str, Outcome] | None = None
     listing, last = False, ""
+    should_panic = set()
     for line in [*text.replace("\r", "").split("\n"), "running 0 tests"]:
         heading, start = _TARGET.fullmatch(line), _START.fullmatch(line)
         if running is not None and (heading or start) and listing:  # The program died before its summary.
@@ -47,14 +50,16 @@ def read_output(text: str) -> Results:
             listing = False
         elif listing and (test := _TEST.fullmatch(line)) and not _DOCTEST.fullmatch(line):
             running[test[1]], last = _OUTCOMES.get(test[2], "failed"), "" if test[2] else test[1]
+            if line.startswith(f"test {test[1]} - should panic"):
+                should_panic.add(f"{target}::{test[1]}")
         elif listing and last and line in _OUTCOMES:  # What a child process printed came between.
             running[last], last = _OUTCOMES[line], ""
-    return Results(rows, broke_off)
+    return Results(rows, broke_off, should_panic)
 
 
 def read_with_doctests(text: str) -> Results:
     """The results of several calls of Cargo. A doctest's id leaves out its line, and namesakes are in their order."""
-    rows, broke_off = read_output(text)
+    rows, broke_off, _ = read_output(text)
     _, *parts = re.split(r"(?m)^ +Doc-tests (\S+)$", text.replace("\r", ""))
     for crate, section in zip(parts[::2], parts[1::2], strict=True):
         found = sorted(_DOCTEST_RESULT.findall(section), key=lambda each: (each[0], int(each[1])))
@@ -64,6 +69,12 @@ def read_with_doctests(text: str) -> Results:
     unbuilt = dict.fromkeys(_UNBUILT.findall(text))
     rows += [(f"{crate}::(build)", "failed") for crate in unbuilt]
     return Results(rows, broke_off or bool(unbuilt))
+
+
+def _marked_should_panic(tree: Project) -> set[str]:
+    return {
+        name for path in tree.paths if path.endswith(".rs") for name in _SHOULD_PANIC.findall(tree.text(path))
+    }
 
 
 def _messages(text: str) -> dict[str, str]:
@@ -105,6 +116,7 @@ CARGO_TEST = TestRunner(
     planter=Planter(can_host=_holds_tests, source=_planted, count=3),
     read=read_output,
     messages=_messages,
+    declared_to_fail=_marked_should_panic,
     holds_tests=_holds_tests,
     argument=_target,
     compiles_together=True,
