@@ -63,7 +63,7 @@ class Queue:
         return next(iter(self._select("id = ?", number)), None)
 
     def jobs(self, *states: JobState) -> list[Job]:
-        """Oldest first; all of them if no state is named."""
+        """The jobs in the given states, or all of them, oldest first."""
         return self._select(f"state IN ({', '.join('?' * len(states))})" if states else "1", *states)
 
     def first_queued(self) -> Job | None:
@@ -95,7 +95,7 @@ class Queue:
                 self._database.execute("UPDATE jobs SET progress = ? WHERE id = ?", (progress, job.id))
 
     def events(self, job: int | None, after: int) -> list[dict[str, Any]]:
-        """The next page."""
+        """The next page of a job's events."""
         condition, values = ("job = ? AND", (job,)) if job else ("", ())
         rows = self._database.execute(
             f"SELECT * FROM events WHERE {condition} seq > ? ORDER BY seq LIMIT {_PAGE}", (*values, after)

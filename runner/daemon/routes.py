@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from runner.daemon.service import Conflict, Service
 from runner.errors import BadInput, Stop
-from runner.formats.job import Job, Submission
+from runner.formats.job import Job, JobRequest
 from runner.formats.loading import decode, dump_json, parse_json, validate
 
 MAX_BODY_BYTES = 64 << 10
@@ -45,7 +45,7 @@ def build_api(service: Service) -> Starlette:
 
     async def submit(request: Request) -> Response:
         source = "The request's body"
-        submission = validate(Submission, parse_json(decode(await _body(request), source), source), source)
+        submission = validate(JobRequest, parse_json(decode(await _body(request), source), source), source)
         try:
             job, created = await service.submit(submission)
         except OSError as error:

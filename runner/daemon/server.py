@@ -32,7 +32,7 @@ class _Server(uvicorn.Server):
 
 @contextlib.asynccontextmanager
 async def open_daemon(options: ServeOptions) -> AsyncIterator[Service]:
-    """The routes answer for as long as the block lasts."""
+    """A daemon whose routes answer for as long as the block lasts."""
     if options.templates:
         approved_templates(user_path(options.templates))
     async with contextlib.AsyncExitStack() as stack:

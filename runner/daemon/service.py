@@ -12,7 +12,7 @@ from runner.daemon.queue import Queue
 from runner.daemon.submissions import PlanWork, read_submission
 from runner.errors import BadInput
 from runner.formats.base import digest_of
-from runner.formats.job import LIVE, Job, JobState, Submission
+from runner.formats.job import LIVE, Job, JobRequest, JobState
 from runner.formats.sweep_options import ServeOptions, SweepOptions
 from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
@@ -39,7 +39,7 @@ class Service:
             state: JobState = "queued" if job.state == "running" else "cancelled"
             queue.move(job, state, "The daemon died while this job ran.")
 
-    async def submit(self, submission: Submission) -> tuple[Job, bool]:
+    async def submit(self, submission: JobRequest) -> tuple[Job, bool]:
         """The job, and whether it is new."""
         key, digest = submission.idempotency_key, digest_of(submission)
         async with self._submitting:

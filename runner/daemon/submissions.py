@@ -6,7 +6,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt.locking import read_contract
 from runner.errors import BadInput
-from runner.formats.job import Submission
+from runner.formats.job import JobRequest
 from runner.formats.loading import optional_path, user_path
 from runner.formats.sweep import CheckedPlan
 from runner.formats.sweep_options import PlanJobOptions, ServeOptions
@@ -21,7 +21,7 @@ class PlanWork(CheckedPlan, PlanJobOptions):
 
 
 async def read_submission(
-    submission: Submission, options: ServeOptions
+    submission: JobRequest, options: ServeOptions
 ) -> tuple[WorkRequest | PlanWork, Path]:
     """The work, and the folder that it will write."""
     source = user_path(submission.contract or submission.plan or "")
@@ -41,7 +41,7 @@ async def read_submission(
     return PlanWork(**dict(checked), **submission.to(PlanJobOptions).given()), out
 
 
-def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest:
+def _work(source: Path, submission: JobRequest, out: Path | None) -> WorkRequest:
     contract = read_contract(source)
     if contract.launcher:
         raise BadInput(f"{source} pins its `launcher`, which the daemon is not. Use `replay run`.")
@@ -56,7 +56,7 @@ def _work(source: Path, submission: Submission, out: Path | None) -> WorkRequest
     )
 
 
-def _templates(submission: Submission, options: ServeOptions) -> Path:
+def _templates(submission: JobRequest, options: ServeOptions) -> Path:
     approved = optional_path(options.templates)
     named = user_path(submission.templates) if submission.templates else approved
     if named is None:

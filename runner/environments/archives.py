@@ -56,15 +56,15 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "zstd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
 _READ_ERRORS = (
-    *(OSError, EOFError, ValueError, OverflowError, RuntimeError, plumbing.GitError),
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError),
-)
+    OSError, EOFError, ValueError, OverflowError, RuntimeError, plumbing.GitError,
+    tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError,
+)  # fmt: skip
 
 Member = tuple[str, bytes]
 """A file's name in its archive, and its content."""
 
 
-class Selection(Protocol):
+class MemberFilter(Protocol):
     """Which files of an archive to read."""
 
     @property
@@ -92,21 +92,21 @@ def archive_kind(head: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def read_members(path: str, selection: Selection) -> Iterator[Member]:
-    """The selected files of an archive, and of the archives in it.
+def read_members(path: str, wanted: MemberFilter) -> Iterator[Member]:
+    """The wanted files of an archive, and of the archives in it.
 
     Raises `PastLimit`, or `Damaged` once all that is readable has been given. Damage to an inner archive raises
     nothing, since packages hold broken archives for their own tests.
     """
     with open(path, "rb") as file:
-        yield from _Reader(selection).unpack(os.path.basename(path), file, 1)
+        yield from _Reader(wanted).unpack(os.path.basename(path), file, 1)
 
 
 class _Reader:
     """Reads one outermost archive, and counts all its levels against the same limits."""
 
-    def __init__(self, selection: Selection) -> None:
-        self._selection = selection
+    def __init__(self, wanted: MemberFilter) -> None:
+        self._wanted = wanted
         self._scratch = str(cache_dir())
         self._bytes = 0
         self._members = 0
@@ -139,7 +139,7 @@ class _Reader:
         with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as archive:
             for member in archive:
                 self._count(0, 1)
-                if member.isfile() and self._selection.opens(member.name):
+                if member.isfile() and self._wanted.opens(member.name):
                     content = archive.extractfile(member)
                     assert content
                     yield from self._content(member.name, _chunks(content), depth)
@@ -149,14 +149,14 @@ class _Reader:
             with _errors_as_damage(), zipfile.ZipFile(file) as archive:
                 for member in archive.infolist():
                     self._count(0, 1)
-                    if not member.is_dir() and self._selection.opens(member.filename):
+                    if not member.is_dir() and self._wanted.opens(member.filename):
                         with archive.open(member) as content:
                             yield from self._content(member.filename, _chunks(content), depth)
         except Damaged:  # bsdtar knows more methods of compression, and needs no table of contents.
             yield from self._content("", _as_tar(file), depth)
 
     def _git_pack(self, file: IO[bytes]) -> Iterator[Member]:
-        if not self._selection.names_in_history:
+        if not self._wanted.names_in_history:
             return
         with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
             plumbing.init(git_dir := Path(folder))
@@ -172,7 +172,7 @@ class _Reader:
                 object_id, _, path = line.partition(b" ")
                 if (
                     object_id in sizes
-                    and os.path.basename(os.fsdecode(path)) in self._selection.names_in_history
+                    and os.path.basename(os.fsdecode(path)) in self._wanted.names_in_history
                 ):
                     self._count(sizes[object_id], 1)
                     _require_readable_size(sizes[object_id])
@@ -190,7 +190,7 @@ class _Reader:
                         head += chunk[: HEAD_BYTES - len(head)]
                         if is_archive is None and len(head) == HEAD_BYTES:
                             is_archive = archive_kind(head) is not None
-                            if not is_archive and not self._selection.wants(name, head):
+                            if not is_archive and not self._wanted.wants(name, head):
                                 return
                         if is_archive is False:
                             _require_readable_size(copy.tell())
@@ -200,7 +200,7 @@ class _Reader:
             if archive_kind(head):
                 with contextlib.suppress(Damaged):
                     yield from self.unpack(name, copy, depth + 1)
-            elif self._selection.wants(name, head):
+            elif self._wanted.wants(name, head):
                 yield name, copy.read()
         if damage:
             raise damage

@@ -53,7 +53,7 @@ _GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
 
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
-    """Build what `config.environment` specifies in the scratch `folder`, and store it by its resolved versions."""
+    """A new environment for a workspace's task, stored under the versions that it resolved to."""
     if token_in_command(config.environment.manifest.spec.setup):
         raise BadInput(
             "The set-up command holds an address with a login or a token, and a task keeps its commands as they "
@@ -66,7 +66,7 @@ async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recip
 
 
 async def rebuild_environment(config: WorkspaceConfig, folder: Path, overlay: Changes) -> Environment:
-    """Build it again, with exactly the versions that `config.environment` records."""
+    """The environment built again, with exactly the versions that the task records."""
     pinned = config.environment.manifest.spec
     built = await _build(config, folder, overlay, pinned)
     if changed := sorted(set(built.manifest.spec.packages) ^ set(pinned.packages)):

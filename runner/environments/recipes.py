@@ -27,7 +27,7 @@ class Recipe:
 def recipe_of(
     spec: EnvironmentSpec, tree: Project, tree_id: str, subdir: str, overlay: Changes, only_installs: bool
 ) -> Recipe:
-    """The recipe of a build. `tree` is the base with the `overlay`."""
+    """The digests of a build's inputs, given the base with the files that are laid over it for set-up."""
     # Commits of one month share, at the date of the first that is frozen.
     spec = spec.model_copy(update={"as_of": spec.as_of[:7]})
     given = {path: blob and _sha256(blob.data) for path, blob in overlay.items()}
@@ -55,7 +55,7 @@ def _named_files(tree: Project, folder: str, text: str) -> set[str]:
 
 
 def _install_digest(tree: Project, path: str) -> str:
-    """Stands for a file without what installing ignores, such as a linter's settings."""
+    """A digest of a file that leaves out what installing ignores, such as a linter's settings."""
     return install_settings(tree, path) or _sha256(tree.read(path))
 
 

@@ -43,7 +43,7 @@ class _Unsafe(Exception):
 
 
 def is_archive(path: Path) -> bool:
-    """By its content, whatever its name."""
+    """Whether a file is an archive, by its content and not by its name."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -98,7 +98,7 @@ def unpack(file: Path, folder: Path) -> None:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Path]:
-    """`path` itself, or for an archive a fresh copy of its content that lasts as long as the block."""
+    """The folder itself, or for an archive a fresh copy of its content that lasts as long as the block."""
     if not is_archive(path):
         yield path
         return
@@ -108,7 +108,7 @@ def opened(path: Path) -> Iterator[Path]:
 
 
 def cached(path: Path) -> Path:
-    """`path` itself, or for an archive a lasting copy of its content, which a contract can name."""
+    """The folder itself, or for an archive a lasting copy of its content, which a contract can name."""
     if not is_archive(path):
         return path
     folder = cache_dir("unpacked") / content_digest([path], cached=True)[:16]

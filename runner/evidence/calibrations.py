@@ -26,7 +26,7 @@ _RUN_FOLDERS = ("runs", "failures")
 
 
 def derived_expectations() -> dict[str, Expectation]:
-    """For the controls that are derived for any task."""
+    """What must become of each control that is derived for any task."""
     return {
         "reference": Expectation(claim="pass", outcome="accepted", gates=_ALL_PASS),
         "no-op": Expectation(

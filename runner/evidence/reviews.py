@@ -25,7 +25,7 @@ class Reviews(Stored):
 
 
 def reviews_path(run: Path) -> Path:
-    """`run` is a run's folder or its archive."""
+    """Where the notes on a run are kept, given its folder or its archive."""
     return run.with_name(f"{run.name}.reviews.json")
 
 

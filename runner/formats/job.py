@@ -20,7 +20,7 @@ def _absolute(value: str) -> str:
 Absolute = Annotated[str, Field(max_length=4096), AfterValidator(_absolute)]
 
 
-class Submission(PlanJobOptions):
+class JobRequest(PlanJobOptions):
     """One attempt of a contract, or a plan."""
 
     contract: Absolute | None = None

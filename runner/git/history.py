@@ -92,7 +92,7 @@ class History:
         return Commit(name, tree, tuple(parents.split()), message.strip(), date)
 
     def messages(self, base: str, commit: str) -> list[str]:
-        """Those of the commits that a merge brought in, oldest first."""
+        """The messages of the commits that a merge brought in, oldest first."""
         raw = self._run("log", "-z", "--no-merges", "--reverse", "--format=%B", f"{base}..{commit}", "--")
         return [text for part in raw.decode(errors="replace").split("\0") if (text := part.strip())]
 
@@ -141,7 +141,7 @@ class History:
         return listing
 
     def absent_files(self, commit: str, listing: Listing) -> list[str]:
-        """The few that a partial clone neither has nor can fetch. Empty if it lacks many, as it is then of no use."""
+        """The few files that a partial clone neither has nor can fetch. None, if it lacks too many to be of use."""
         lines = self._run("rev-list", "--objects", "--missing=print", "--no-walk", commit).splitlines()
         missing = {line[1:].decode() for line in lines if line.startswith(b"?")}
         if len(missing) > _MAX_ABSENT:
@@ -201,7 +201,7 @@ class History:
                 archive.addfile(member, io.BytesIO(data))
 
     def _submodule_listing(self, commit: str, path: str, recorded: str) -> Listing:
-        """Empty if the clone does not have the submodule at the recorded commit."""
+        """A submodule's files, or none if the clone does not have it at the recorded commit."""
         names = [path]
         with contextlib.suppress(Refused):
             found = self._run("config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$")

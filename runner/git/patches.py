@@ -73,7 +73,7 @@ class Patcher:
         return {path: Blob(mode, _next_object(blobs)) if mode else None for path, mode, _ in entries}
 
     def apply_given(self, patch: bytes, base_paths: Container[str], max_bytes: int) -> Changes:
-        """Like `apply`, for a patch that a person made or saved."""
+        """What a patch changes, allowing for what editors and other diff programs do to one."""
         errors: list[PatchError] = []
         for text, strip in normalised_forms(patch, base_paths):
             try:

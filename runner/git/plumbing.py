@@ -17,6 +17,8 @@ LINK = 0o120000
 SUBMODULE = 0o160000
 FOLDER = 0o040000
 
+_SETTINGS = ("-c", "core.fsync=none", "-c", "fastimport.unpackLimit=0")
+
 EPOCH = 946_684_800
 """The time of every commit and file that the runner makes, so that they say nothing of the real ones."""
 
@@ -52,7 +54,8 @@ def git(git_dir: Path, *arguments: str, stdin: bytes | Path = b"", work_tree: Pa
     with open(stdin if isinstance(stdin, Path) else os.devnull, "rb") as file:
         done = run_program(
             require_program("git"),
-            *("-c", "core.fsync=none", "-c", "fastimport.unpackLimit=0", *arguments),
+            *_SETTINGS,
+            *arguments,
             input=None if isinstance(stdin, Path) else stdin,
             stdin=file if isinstance(stdin, Path) else None,
             cwd=work_tree or git_dir,

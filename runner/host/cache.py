@@ -48,7 +48,7 @@ class CacheContents(Record):
 
 
 def parse_size(text: str, source: str) -> int:
-    """A bare number other than 0 is refused, since it could mean bytes or gigabytes."""
+    """The bytes in a size such as `20GB`. A bare number other than 0 is ambiguous, and is refused."""
     if re.fullmatch(r"0|\d*\.?\d+ ?([KMGT]i?)?B|\d*\.?\d+ ?[KMGT]", text.strip(), re.IGNORECASE):
         return int(TypeAdapter(ByteSize).validate_python(text.strip().lower().removesuffix("b") + "b"))
     raise BadInput(f"{source} takes a size with its unit, such as 500MB or 20GB, not {text!r}.")
@@ -86,18 +86,20 @@ def mark_used(entry: Path) -> None:
 
 
 def trim(limit: int) -> int:
-    """Evict the least lately used entries until the rest fit, and return their size. One that is in use stays."""
+    """The bytes freed by evicting the least lately used entries until the rest fit. One in use stays."""
     # A tree and its base are often marked within one tick of the clock. Listed first, the tree then goes first.
     sizes = {entry: _size_if_finished(entry) for kind in reversed(LIMITED) for entry in _entries(kind)}
     total = sum(sizes.values())
-    for entry in sorted(sizes, key=_last_used) if total > limit or not limit else ():
+    if limit and total <= limit:
+        return 0
+    for entry in sorted(sizes, key=_last_used):
         if (total > limit or not limit) and _evict(Path(entry)):
             total -= sizes[entry]
     return sum(sizes.values()) - total
 
 
 def tend_cache(limit: int | None = None, *, downloaded: bool = False) -> CacheContents:
-    """Describe the cache, after trimming it to `limit` if one is given. `downloaded` also removes those parts."""
+    """What the cache holds, after trimming it to a limit and removing its downloads, if asked to."""
     cache_limit()  # A mistyped one is refused before anything is removed.
     freed = _remove_downloaded() if downloaded else 0
     if limit is not None:
@@ -146,7 +148,7 @@ def _last_used(entry: str) -> int:
 
 
 def _size_if_finished(path: str) -> int:
-    """An entry that another command is still filling counts once it is finished."""
+    """An entry's size, or 0 while another command is still filling it."""
     if path not in _known_sizes:
         # Taking a tree's lock, even for a moment, could make another command fill a further one.
         measured = ((entry := Path(path)) / _SIZE).exists()

@@ -10,7 +10,7 @@ _CLONE_NOFOLLOW = 1
 
 
 def clone_file(source: str, target: str) -> bool:
-    """False where the disk cannot clone. On Linux `target` may exist, and keeps its inode."""
+    """Whether the disk could clone the file. On Linux the target may exist, and keeps its inode."""
     if sys.platform == "darwin":
         clonefile = ctypes.CDLL(None).clonefile
         return bool(clonefile(os.fsencode(source), os.fsencode(target), _CLONE_NOFOLLOW) == 0)

@@ -148,7 +148,7 @@ def _unflag(path: str | Path) -> None:
 
 @functools.cache
 def _acl_clearer() -> Callable[[bytes], object]:
-    """It follows no link. A failure is left for the removal to report."""
+    """A function that clears a path's ACL and follows no link. A failure is left for the removal to report."""
     system = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
     system.acl_init.restype = ctypes.c_void_p
     empty = ctypes.c_void_p(system.acl_init(0))

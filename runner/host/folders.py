@@ -25,7 +25,7 @@ def cache_dir(*parts: str) -> Path:
 
 
 def cache_hold() -> Hold:
-    """Every process that has used the cache holds it, so that its environments are not removed meanwhile."""
+    """This process's hold on the cache, which keeps its environments from being removed."""
     return _hold(_private("cache", platformdirs.user_cache_dir(_APP), ()))
 
 
@@ -42,7 +42,7 @@ def socket_dir() -> Path:
 
 
 def data_dir(name: str) -> Path:
-    """`profiles`, `contracts` or `fixtures`: inside the package in a wheel, beside it in a checkout."""
+    """The bundled `profiles`, `contracts` or `fixtures`: inside the package in a wheel, else beside it."""
     package = Path(__file__).resolve().parent.parent
     packed = package / "_data" / name
     return packed if packed.is_dir() else package.parent / name

@@ -31,7 +31,7 @@ def is_logging() -> bool:
 
 
 def cache_hit(cache: str, key: object, found: bool) -> bool:
-    """Log one look-up in a cache, and return `found`."""
+    """Whether a cache had an entry, as the caller says. The look-up is logged."""
     log.debug("cache-hit" if found else "cache-miss", cache=cache, key=str(key))
     return found
 

@@ -34,7 +34,7 @@ async def hold_lock(path: Path) -> AsyncIterator[None]:
 
 
 async def unless_interrupted(work: Callable[[], Awaitable[T]], interrupt: anyio.Event) -> list[T]:
-    """The outcome of `work`, in a list that is empty if `interrupt` was set first and cancelled it."""
+    """A list with the work's result, or an empty one if an interruption cancelled it first."""
     finished: list[T] = []
 
     async def finish() -> None:

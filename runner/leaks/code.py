@@ -19,7 +19,7 @@ _MAX_IMPORT_BYTES = 300
 
 
 def squeezed(text: bytes) -> bytes:
-    """Without spaces and semicolons, and with one kind of quote."""
+    """The text without spaces and semicolons, and with one kind of quote."""
     return text.translate(bytes.maketrans(b"'", b'"'), _SPACE)
 
 
@@ -29,7 +29,7 @@ def plain_lines(data: bytes) -> list[bytes]:
 
 
 def code_lines(path: str, data: bytes) -> list[bytes]:
-    """The lines without comments, as the language of `path` has them, and without those that only import."""
+    """A file's squeezed lines, without its comments and without the lines that only import."""
     lines = _without_comments(path, data).split(b"\n")
     kept = (line for line in lines if len(line) > _MAX_IMPORT_BYTES or not _IMPORT.fullmatch(line))
     return plain_lines(b"\n".join(kept))

@@ -76,7 +76,7 @@ def may_be_a_copy(answer: Answer, lines: list[bytes]) -> bool:
 
 
 def share_held(answer: Answer, name: str, code: list[bytes]) -> float:
-    """How much of the answer a file of that name gives away, from 0 to 1."""
+    """The share of an answer that a file gives away, from 0 to 1."""
     size = sum(map(len, answer.lines))
     shared = answer.body.intersection(code)
     similarity = sum(map(len, shared)) / sum(map(len, answer.body))
@@ -113,7 +113,7 @@ def scan(
     skip: frozenset[str] = frozenset(),
     listings: Listings | None = None,
 ) -> list[Leak]:
-    """Find copies of the answers: in an environment by content, and in toolchains, which are large, by file name."""
+    """The copies of the answers. An environment is searched by content, and a toolchain, being large, by name."""
     leaks: dict[str, Leak | None] = {}
     search = _Search(answers, by_content=True)
     for root in environment:

@@ -105,4 +105,4 @@ class Backend(Protocol):
         """Why the sandbox did not become ready."""
 
     def restrictions(self, root: Path) -> list[tuple[str, str, str]]:
-        """What could keep it from starting on the system under `root`: a name, the finding and its fix."""
+        """The system's settings that could keep it from starting, each as a name, a finding and a fix."""

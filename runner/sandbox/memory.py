@@ -76,7 +76,7 @@ def _resident(process: psutil.Process) -> int:
 
 
 def _share(process: psutil.Process, counted: Collection[FileId]) -> int:
-    """Its part of each page that it maps, leaving out the files that are `counted` whole."""
+    """A process's part of each page that it maps, leaving out the files that are already counted whole."""
     try:
         lines = (
             Path(f"/proc/{process.pid}/{'smaps' if counted else 'smaps_rollup'}").read_bytes().split(b"\n")

@@ -67,7 +67,7 @@ async def run_confined(
     halt: anyio.Event | None = None,
     on_start: Callable[[], None] | None = None,
 ) -> Exit:
-    """Run to the end, to a limit, or until `halt` is set. There is no unconfined fallback."""
+    """How a command ended in the sandbox: by itself, at a limit, or halted. It never runs unconfined."""
     private = "private-network" in backend.capabilities(launch.local_ports)
     inner_listener = private and launch.listener is not None and launch.profile.network == "gateway"
     with ungrouped():

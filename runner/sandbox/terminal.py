@@ -29,7 +29,7 @@ def _resize(terminal: int, rows: str, columns: str) -> None:
 
 
 def _relay(terminal: int, child: int) -> int:
-    """Until the command has ended and all its output is passed on. Returns its wait status."""
+    """The command's wait status, once it has ended and all its output is passed on."""
     unread, keys, status = b"", b"", None
     os.set_blocking(terminal, False)
     while True:

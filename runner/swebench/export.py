@@ -201,7 +201,7 @@ def _prediction(run: Sealed, agent: str) -> Json:
 
 
 def _report(run: Sealed, lists: _Lists) -> Json:
-    """`resolved` is the hidden gate alone, as in SWE-bench; the verdict of all five stands under `replay`."""
+    """A run as SWE-bench's report. `resolved` is the hidden gate alone, and `replay` has all five gates."""
     result = run.result
     hidden = result.gates["hidden"]
     report: Json = {

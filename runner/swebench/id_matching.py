@@ -62,7 +62,7 @@ def listed_files(names: Iterable[str], paths: Iterable[str]) -> list[str]:
 
 
 def _tested_tree(task: Task) -> tuple[Project, Changes]:
-    """The base with the hidden tests, and those."""
+    """The base with the hidden tests laid over it, and the hidden tests alone."""
     base = task.base()
     with scratch_journal() as journal:
         hidden = base.patcher(journal.work / "git").apply((task.path / HIDDEN_TESTS).read_bytes())
@@ -81,7 +81,7 @@ def select(
     pass_to_pass: Sequence[str],
     described: Mapping[str, set[str]] | None = None,
 ) -> Selection:
-    """Require just the tests that the instance lists, each as it was seen to behave here."""
+    """The tests to require: just those that the instance lists, each as it was seen to behave here."""
     if not fail_to_pass and not pass_to_pass:
         return Selection(validated, [], [])
     exact, loose = defaultdict(set), defaultdict(set)

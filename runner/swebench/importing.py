@@ -30,7 +30,7 @@ async def import_file(
     retry: bool,
     progress: Progress,
 ) -> ImportLog:
-    """Instances take `repositories` and `options`; predictions take `tasks`."""
+    """What became of each record in a file. Instances become tasks, and predictions are scored on tasks."""
     records = await run_sync(read_records, file)
     importer = Importer(out, options.digest, jobs, retry)
     if only:

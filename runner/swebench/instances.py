@@ -50,7 +50,7 @@ async def import_instances(
     given: ImportOptions,
     progress: Progress,
 ) -> ImportLog:
-    """Write each task to `ID` in the importer's folder. What `given` sets overrides an instance's own recipe."""
+    """What became of each instance. The user's options override an instance's own recipe."""
     indexing = anyio.Lock()
 
     async def one(place: str, instance: Instance) -> Imported:
@@ -224,7 +224,10 @@ def _preset(instance: Instance, paths: list[str]) -> Preset:
 
 
 def _amend(task: Task, instance: Instance, origin: Path, clone_name: str) -> list[str]:
-    """Narrow the required tests to the instance's, and name the real source in place of the private clone."""
+    """Notes on the listed tests that behave otherwise here.
+
+    The task is rewritten to require just the instance's tests, and to name its real source.
+    """
     spec, listed = task.spec, (instance.FAIL_TO_PASS, instance.PASS_TO_PASS)
     try:
         chosen = select(task.required(), task_node_ids(task), *listed, described_tests(task))

@@ -93,7 +93,7 @@ def is_prediction(record: Json) -> bool:
 
 
 def patch_bytes(text: str) -> bytes:
-    """Bytes that are not UTF-8 travel through JSON as Python's escaped surrogates."""
+    """A patch's bytes. Those that are not UTF-8 travel through JSON as Python's escaped surrogates."""
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:

@@ -67,7 +67,7 @@ class Importer:
         key: Callable[[M], Hashable],
         work: Callable[[str, M], Awaitable[Imported]],
     ) -> ImportLog:
-        """`work` gets each valid record that repeats no earlier `key`, and its place in words.
+        """What became of each record. Each that is valid and repeats no earlier one is given to the callback.
 
         It must recognise what it made in an earlier call.
         """

@@ -99,7 +99,7 @@ def _differences(name: str, expected: ToolPin, found: ToolPin | None) -> list[st
 
 
 def _version(program: Program, sha256: str) -> str:
-    """What the program says. Scripts are not asked: one may ignore the flag and do its work, unconfined."""
+    """A program's version. A script is not asked: it may ignore the flag and do its work, unconfined."""
     with program.path.open("rb") as file:
         if file.read(2) == b"#!" or program.path.name == "sandbox-exec":
             return _NO_VERSION

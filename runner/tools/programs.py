@@ -133,7 +133,7 @@ def _native(name: str, path: Path, prefix: Path | None = None) -> Program:
 
 
 def _toolchain_parts(prefix: Path) -> list[Path]:
-    """Go compiles its library from the sources in its root, and Cargo starts the programs beside it."""
+    """What a compiler needs beside its program: Go's root, or the programs that Cargo starts."""
     if (prefix / "pkg/tool").is_dir() and (prefix / "src/runtime").is_dir():
         return [prefix]
     names = ("cargo", "rustc", "rustdoc") if (prefix / "lib/rustlib").is_dir() else ()
@@ -143,17 +143,18 @@ def _toolchain_parts(prefix: Path) -> list[Path]:
 def _libraries(prefix: Path, name: str, path: Path) -> Iterator[Path]:
     if stem := f"lib{path.name}" if re.fullmatch(r"python3\.\d+m?", path.name) else _LIBRARIES.get(name):
         for folder in (prefix / "lib", prefix / f"lib/{platform.machine()}-linux-gnu"):
-            for entry in os.listdir(folder) if folder.is_dir() else ():
-                if entry.startswith((f"{stem}.", f"{stem}m.")) and entry.endswith(".dylib") | (
-                    ".so." in entry
-                ):
+            if not folder.is_dir():
+                continue
+            for entry in os.listdir(folder):
+                is_shared_library = entry.endswith(".dylib") or ".so." in entry
+                if is_shared_library and entry.startswith((f"{stem}.", f"{stem}m.")):
                     yield folder / entry
     if name == "python":
         yield from (prefix / each for each in ("Python", "Python3") if (prefix / each).is_file())
 
 
 def _python_script(path: Path, python: Path) -> Program:
-    """A Python program is its script and the packages beside it."""
+    """A Python program, which is its script and the packages beside it."""
     prefix = python.parent.parent
     real = _native("python", python.resolve())
     packages = sorted(prefix.glob("lib/python*/site-packages"))
@@ -184,7 +185,7 @@ def _npm_package(path: Path) -> Path | None:
 
 
 def _from_npm(name: str, path: Path, package: Path) -> Program:
-    """An npm program is its package and those that it depends on. One of them may hold a native build."""
+    """An npm program, which is its package and those that it depends on. One may hold a native build."""
     manifest = _manifest(package)
     packages = [package]
     for each in packages:

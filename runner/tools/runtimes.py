@@ -39,7 +39,7 @@ def record_runtime(name: str, program: Path) -> None:
 
 
 def installed_once(name: str, install: Callable[[Path], None]) -> Path:
-    """The folder in the cache that `install` fills. It is filled in place, since installers record its path."""
+    """A runtime's folder in the cache, installed if need be. It is filled in place, as installers record its path."""
     folder = cache_dir("runtimes", "installed") / name
     with locked(Path(f"{folder}.lock")):
         if not cache_hit("runtimes", name, (done := folder / ".complete").exists()):

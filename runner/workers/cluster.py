@@ -48,7 +48,7 @@ class _ClusterWorker:
 
 @contextlib.asynccontextmanager
 async def cluster_pool(address: str, jobs: int | None, per_server: int) -> AsyncIterator[Pool]:
-    """Workers may join and leave while it is open."""
+    """A pool of a Dask cluster's workers, which may join and leave while it is open."""
     client = await run_sync(_connect, address)
     pool = Pool(jobs, per_server)
     try:

@@ -100,7 +100,7 @@ def receive_task(digest: str, archive: bytes) -> None:
 
 
 def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
-    """Run a request, and return the reply and its sealed folder's archive. `name` names the task and the channel."""
+    """The reply to a request that this worker has run, and an archive of its sealed folder."""
     worker = dask.get_worker()
     recover_runs()
     with contextlib.closing(Channel(name, dask.get_client())) as channel, scratch_journal() as journal:

@@ -22,9 +22,9 @@ _PIP_FILES = (
     "~/Library/Application Support/pip/pip.conf",
 )
 _UV_KEYS = (
-    *("index", "index-url", "extra-index-url", "index-strategy", "find-links", "no-index"),
-    *("allow-insecure-host", "native-tls", "system-certs", "http-proxy", "https-proxy", "no-proxy"),
-)
+    "index", "index-url", "extra-index-url", "index-strategy", "find-links", "no-index",
+    "allow-insecure-host", "native-tls", "system-certs", "http-proxy", "https-proxy", "no-proxy",
+)  # fmt: skip
 _UV_FOR_PIP = {
     "PIP_INDEX_URL": ["UV_DEFAULT_INDEX"],
     "PIP_EXTRA_INDEX_URL": ["UV_INDEX"],

@@ -34,7 +34,7 @@ def native_backend() -> Backend:
 
 @functools.cache
 def _first_usable() -> Backend:
-    """With none usable it is the first, on which a run then stops."""
+    """The first back end that can start, or else the first of all, on which a run then stops."""
     first, *others = platform_backends()
     if not others or (obstacle := first.obstacle()) is None:
         return first

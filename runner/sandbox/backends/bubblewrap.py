@@ -111,7 +111,7 @@ class _Namespace:
         return f"pid {self._init.pid}"
 
     def members(self) -> list[psutil.Process]:
-        """Finding them reads every process of the machine, so it is done only when the namespace has changed."""
+        """The live processes. Finding them is slow, so it is done only when the namespace has changed."""
         if self._init is None:
             return []
         inside: list[str] = []

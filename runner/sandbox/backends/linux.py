@@ -37,6 +37,6 @@ def namespace_restrictions(root: Path) -> list[tuple[str, str, str]]:
 
 
 def namespace_fix(root: Path) -> str:
-    """What bubblewrap needs on the system under `root`."""
+    """Advice on what this system must change for bubblewrap to start."""
     fixes = [fix for _, _, fix in namespace_restrictions(root)] or [CONTAINER_FIX]
     return " ".join(fixes if find_program("bwrap") else [f"{install_hint('bwrap')}.", *fixes])

@@ -21,16 +21,16 @@ from runner.sandbox.grants import Grants, compile_grants, contains
 
 # Not /System or /usr whole: the first holds the data volume, and the second holds /usr/local/var.
 _SYSTEM = (
-    *("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share"),
-    *("/System/Library", "/Library/Apple", "/Library/Developer/CommandLineTools"),
-    *("/private/var/db/timezone", "/private/var/select", "/Library/Preferences/com.apple.dt.Xcode.plist"),
+    "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share",
+    "/System/Library", "/Library/Apple", "/Library/Developer/CommandLineTools",
+    "/private/var/db/timezone", "/private/var/select", "/Library/Preferences/com.apple.dt.Xcode.plist",
     *(f"/private/etc/{name}" for name in ("passwd", "hosts", "services", "protocols", "ssl", "codex")),
     *(
         f"{homebrew}/{name}"
         for homebrew in ("/opt/homebrew", "/usr/local")
         for name in ("bin", "Cellar", "opt", "lib", "etc/openssl@3", "etc/ca-certificates")
     ),
-)
+)  # fmt: skip
 _NETWORK_SERVICES = (
     "com.apple.SecurityServer",
     "com.apple.SystemConfiguration.DNSConfiguration",
@@ -132,7 +132,7 @@ class Seatbelt:
     locale = "en_US.UTF-8"
 
     def obstacle(self) -> Stop | None:
-        """Whether Seatbelt starts at all, under a profile that allows everything."""
+        """Why Seatbelt does not start under a profile that allows everything, or None if it does."""
         try:
             done = run_program(self.launcher, "-p", "(version 1)(allow default)", "--", "/usr/bin/true")
         except OSError as error:
@@ -213,8 +213,10 @@ class _Marked:
         return f"marker {self._marker}"
 
     def members(self) -> list[psutil.Process]:
+        if not self._trusted:
+            return []
         members = []
-        for pid in self._find(self._marker) if self._trusted else []:
+        for pid in self._find(self._marker):
             with contextlib.suppress(psutil.NoSuchProcess):
                 if not _is_zombie(process := psutil.Process(pid)):
                     members.append(process)
@@ -231,7 +233,7 @@ class _Marked:
 
 
 def _is_zombie(process: psutil.Process) -> bool:
-    """A process that cannot be asked is taken to be alive."""
+    """Whether a process has ended. One that cannot be asked is taken to be alive."""
     try:
         return process.status() == psutil.STATUS_ZOMBIE
     except (psutil.AccessDenied, OSError):

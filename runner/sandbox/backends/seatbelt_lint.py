@@ -77,7 +77,7 @@ def lint(
     open_network: bool = False,
     links: Sequence[str] = LINKED_FOLDERS,
 ) -> list[str]:
-    """Every fault found. `open_network` is for a profile that means to reach any host."""
+    """Every fault in a profile. A rule that reaches any host is one, unless the network is meant to be open."""
     try:
         forms = parse(text)
     except ValueError as error:

@@ -54,7 +54,7 @@ class Canaries:
 def planted(
     places: Mapping[str, Path], announce: Callable[[list[Path]], None], gateway_port: int
 ) -> Iterator[Canaries]:
-    """Make a canary folder in each place. `announce` hears their paths first, in case the runner dies."""
+    """The canaries, with a folder in each place. Their paths are announced first, in case the runner dies."""
     name = f".replay-canary-{secrets.token_hex(4)}"
     folders = {place: path / f"{name}-{index}" for index, (place, path) in enumerate(places.items())}
     announce(list(folders.values()))

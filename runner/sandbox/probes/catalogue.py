@@ -136,7 +136,7 @@ BY_ID = {probe.id: probe for probe in PROBES}
 
 
 def probe_set_digest() -> str:
-    """Changes with any probe's definition or code, which makes older claims stale."""
+    """A digest of every probe's definition and code. A claim that has another is stale."""
     return digest_of([file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))])
 
 

@@ -53,7 +53,7 @@ class Targets:
 async def run_probes(
     backend: Backend, launches: Sequence[Launch], targets: Targets, logs: Path, *, slow: bool = False
 ) -> list[Cell]:
-    """Probe each launch's profile and paths. Its own command is not run."""
+    """The result of each probe under each launch's profile and paths. The launch's own command is not run."""
     places = _places(launches, targets)
     shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
     answers: dict[str, dict[str, Answer]] = {}

@@ -76,7 +76,7 @@ class Landlock:
         return seccomp.guards(launch.profile.network == "host", self.abi >= _SIGNALS_ABI)
 
     def plan(self, launch: Launch, argv: Sequence[str]) -> dict[str, Any]:
-        """The fields of the supervisor's `Plan`."""
+        """The fields of the supervisor's `LaunchPlan`."""
         grants = compile_grants(launch.profile, launch.paths, self.system_roots(launch.profile))
         network = launch.profile.network
         return {

@@ -28,13 +28,13 @@ _TYPE_INTO_TERMINAL, _PASTE_IN_CONSOLE, _SET_SOCKET_OWNER, _SET_SOCKET_GROUP = 0
 _CLONE_FILE, _CLONE_RANGE, _MAP_EXTENTS, _GET_FILE_FLAGS = 0x40049409, 0x4020940D, 0xC020660B, 0x80086601
 
 _HOST_IPC = (
-    *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
-    *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
-)
+    "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
+    "msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink",
+)  # fmt: skip
 _KERNEL_SERVICES = (
-    *("io_uring_setup", "add_key", "request_key", "keyctl"),
-    *("bpf", "perf_event_open", "userfaultfd", "syslog", "fanotify_init"),
-)
+    "io_uring_setup", "add_key", "request_key", "keyctl",
+    "bpf", "perf_event_open", "userfaultfd", "syslog", "fanotify_init",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

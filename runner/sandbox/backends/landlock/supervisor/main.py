@@ -20,7 +20,7 @@ ENDED, ENDED_AFTER_LOOPBACK = b"E", b"L"
 """The supervisor's last word. Either says that every process is dead."""
 
 
-class Plan:
+class LaunchPlan:
     """What the runner asks for. It arrives as a dictionary."""
 
     argv: list[str]
@@ -41,7 +41,7 @@ class Plan:
 
 def main() -> None:
     """The arguments are two descriptors: the plan, and a socket whose end means that the command must die."""
-    plan, lifeline = Plan(), socket.socket(fileno=int(sys.argv[2]))
+    plan, lifeline = LaunchPlan(), socket.socket(fileno=int(sys.argv[2]))
     lifeline.set_inheritable(False)
     with open(int(sys.argv[1]), "rb") as file:
         vars(plan).update(marshal.loads(file.read()))
@@ -58,7 +58,7 @@ def main() -> None:
     os._exit(code)
 
 
-def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
+def _supervise(plan: LaunchPlan, lifeline: socket.socket, network: Network) -> int:
     kernel.adopt_orphans()
     kernel.forbid_new_privileges()
     # The supervisor acts for the command, so it keeps hardly more rights than the command has.
@@ -90,7 +90,7 @@ def _supervise(plan: Plan, lifeline: socket.socket, network: Network) -> int:
             return code if code >= 0 else 128 - code
 
 
-def _become_command(plan: Plan, supervisor: socket.socket) -> None:
+def _become_command(plan: LaunchPlan, supervisor: socket.socket) -> None:
     try:
         os.setsid()
         kernel.restrict(plan.rules, plan.scope_signals)
