@@ -23,5 +23,21 @@ async def waive_expected_failures(suite: PatchedSuite, run: SuiteRun) -> None:
         suite.required = [test for test in suite.required if test not in shared]
 
 
+async def passed_by_failing(suite: PatchedSuite, run: SuiteRun) -> set[str]:
+    """The required tests that are expected to fail with the patch, and are plain tests with the reference fix.
+
+    To expect a panic is a true test in itself. But a macro of the patch's can add that mark to any test that uses it.
+    """
+    suspects, runner = run.report.should_fail.intersection(suite.required), suite.files.runner
+    if not (suspects and runner):
+        return set()
+    declared = await run_sync(runner.declared_to_fail, suite.files.tree)
+    unexplained = {test for test in suspects if test.rpartition("::")[2] not in declared}
+    if not unexplained:
+        return set()
+    witness = await suite.run("reference", f"{suite.name}-panics-witness")
+    return (unexplained & witness.passed) - witness.report.should_fail
+
+
 def _skipped(run: SuiteRun) -> set[str]:
     return {test for test, outcome in run.report.outcomes.items() if outcome == "skipped"}

@@ -129,6 +129,12 @@ def broken_gate(title: str, failing: Sequence[str], report: Report) -> Gate:
     return Gate(status="fail", reason=f"{start}: {printable(listed(named, 3, '; '))}.", failing=list(failing))
 
 
+def expected_failures_gate(failing: Sequence[str]) -> Gate:
+    """For a patch that has required tests marked as expected to fail."""
+    reason = f"With the patch, some required tests pass only as expected failures: {briefly(failing)}."
+    return Gate(status="fail", reason=reason, failing=list(failing))
+
+
 def syntax_gate(errors: Mapping[str, str]) -> Gate:
     """For a patch that passes the required tests, and leaves files with these errors, by path."""
     paths = printable(listed(sorted(errors), 3))

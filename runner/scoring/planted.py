@@ -3,6 +3,7 @@
 They are added to the task's own test files, so they run in a process that has imported the source.
 """
 
+import dataclasses
 import secrets
 import string
 from collections.abc import Callable, Collection, Mapping
@@ -61,7 +62,7 @@ def without(report: Report, plants: list[Plant]) -> Report:
     for parent in parents:
         if not any(fate == "failed" and test.startswith(f"{parent} > ") for test, fate in kept.items()):
             kept[parent] = "passed" if kept[parent] == "failed" else kept[parent]
-    return Report(kept, report.problem, report.partial)
+    return dataclasses.replace(report, outcomes=kept)
 
 
 def _word() -> str:

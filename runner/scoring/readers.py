@@ -23,5 +23,6 @@ def read_report(data: bytes, runner: str | None = None, *, with_messages: bool =
         return Report(problem="it is empty")
     if runner in TEST_RUNNERS and (read := TEST_RUNNERS[runner].read) and (results := read(text)).rows:
         report = report_of(ListedTest(*row) for row in results.rows)
+        report = dataclasses.replace(report, should_fail=frozenset(results.should_fail))
         return dataclasses.replace(report, partial=report.outcomes) if results.broke_off else report
     return (read_junit if _XML.match(text) else read_tap)(text, with_messages=with_messages)

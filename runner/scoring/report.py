@@ -28,6 +28,8 @@ class Report:
     problem: str | None = None
     partial: dict[str, Outcome] = field(default_factory=dict)
     """What a report said before a run broke off. It describes a base tree and judges no candidate."""
+    should_fail: frozenset[str] = frozenset()
+    """The tests that pass by failing, where the report tells."""
     messages: dict[str, str] = field(default_factory=dict)
     """What the tests that did not pass said, if the reader was asked for that."""
 

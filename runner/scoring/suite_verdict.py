@@ -8,7 +8,7 @@ from runner.errors import Stop
 from runner.formats.result import Gate
 from runner.scoring import gates
 from runner.scoring.blame import blame_for_extra, blame_for_missed
-from runner.scoring.expected_failures import waive_expected_failures
+from runner.scoring.expected_failures import passed_by_failing, waive_expected_failures
 from runner.scoring.flaky import Blame
 from runner.scoring.gates import TAMPERING, GateDecision
 from runner.scoring.patched_suite import PatchedSuite
@@ -47,6 +47,8 @@ async def decide(suite: PatchedSuite, runs: Sequence[SuiteRun], *, rejected: boo
                 return GateDecision(gates.with_compiler_errors(gate, run.compiler_errors), flaky=flaky)
             if unexplained := blame.flaky - blame.failed_by_reference:
                 return undecided(suite, Blame(flaky=unexplained))
+    if inverted := await passed_by_failing(suite, runs[0]):
+        gate = gates.expected_failures_gate(sorted(inverted))
     return GateDecision(gate, flaky=flaky)
 
 
