@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from runner.comparison import deciding
 from runner.comparison.folder import ComparisonFolder, read_folder
 from runner.comparison.frontend import Compared, CompareFrontend
-from runner.comparison.rows import Lineup, choose_rows
+from runner.comparison.rows import Lineup
 from runner.errors import BadInput
 from runner.formats.comparison import REPORT, TASKS
 from runner.formats.loading import load_json
@@ -69,14 +69,13 @@ class _Comparison:
         self._mining = with_settings(folder.repository, mining, frontend.step)
         self._sweeping = self._options.to(SweepOptions, extend=True)
         self._wanted = self._mining.limit or _usual_tasks(folder, options.until_decided)
-        self._lineup = Lineup()
+        self._lineup = Lineup(folder, self._options, self._wanted > folder.begun_tasks(), frontend)
         if not agents:
             _require_known_mining(folder, self._mining)
         folder.set_attempts(options.attempts)
 
     async def check_agents(self) -> None:
-        grows = self._wanted > self.folder.begun_tasks()
-        self._lineup = await choose_rows(self.folder, self._agents, self._options, grows, self._frontend)
+        await self._lineup.choose(self._agents)
         if self._options.until_decided:
             self._wanted = deciding.most_tasks(self.folder, self._lineup, self._wanted)
 
@@ -96,7 +95,7 @@ class _Comparison:
             self._remember_options()
         await run_sync(folder.write_templates, self._lineup.templates)
         await run_sync(folder.save)
-        return await self._lineup.checked_plan(folder)
+        return await self._lineup.checked_plan()
 
     async def preview(self, plan: CheckedPlan) -> Compared:
         folder, most, worst = self.folder, None, plan
@@ -109,7 +108,7 @@ class _Comparison:
             out=str(folder.path),
             plan=await preview_sweep(plan, folder.sweep, self._sweeping, worst),
             most_tasks=most,
-            warnings=self._lineup.warnings,
+            warnings=self._frontend.warnings,
             new_commits=new_commits if folder.sealed else [],
         )
 
@@ -144,9 +143,9 @@ class _Comparison:
         )
 
     def _warn_of_tasks(self, why: str) -> None:
-        warning = f"The plan has {counted(len(self.folder.tasks), 'task')}, not {self._wanted:,}: {why}."
-        self._lineup.warnings.append(warning)
-        self._frontend.warn(warning)
+        self._frontend.warn(
+            f"The plan has {counted(len(self.folder.tasks), 'task')}, not {self._wanted:,}: {why}."
+        )
 
 
 def _usual_tasks(folder: ComparisonFolder, until_decided: bool) -> int:

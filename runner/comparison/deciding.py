@@ -26,7 +26,7 @@ MINED_AT_ONCE = 5
 
 def most_tasks(folder: ComparisonFolder, lineup: Lineup, wanted: int) -> int:
     """How many tasks could bear on a decision. Refuses agents between which there can be none."""
-    going_on = {row.entry.id: row.options for row in lineup.rows if row.goes_on}
+    going_on = lineup.going_on()
     if apart := ranking_warnings(going_on):
         raise BadInput(f"--until-decided needs agents that are ranked together. {apart[0]}")
     if len(going_on) > 1:
@@ -63,7 +63,7 @@ class UntilDecided:
                 return summary
             if count >= len(plan.tasks) and not session.is_ending:
                 await unless_interrupted(lambda: self._mine(stride), session.interrupt)
-                plan = await self.lineup.checked_plan(self.folder)
+                plan = await self.lineup.checked_plan()
             # Tasks that the user added to the plan, or took out of it, do not count towards the most.
             last = len(plan.tasks) - max(0, len(self.folder.written.tasks) - self.most)
             if session.is_ending:

@@ -10,14 +10,16 @@ from pathlib import Path
 import tomli_w
 from anyio.to_thread import run_sync
 
+from runner.attempt.locking import read_contract
 from runner.comparison.frontend import CompareFrontend, NewCommit
 from runner.errors import BadInput, Refused
+from runner.evidence.runs import RESULT, read_result
 from runner.formats.comparison import PLAN, SWEEP, TASKS, TEMPLATES, WRITTEN, Written, is_comparison
-from runner.formats.contract import LockOptions
+from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import dump_json, load_json, load_toml, printable
 from runner.formats.mining import MINED
 from runner.formats.plan import Plan, PlanAgent
-from runner.formats.sweep import Sweep, sweep_in
+from runner.formats.sweep import PlannedAgent, Sweep, sweep_in
 from runner.formats.task_options import MineOptions
 from runner.freezing.mine import mine, unused_commits
 from runner.git.history import open_history
@@ -38,6 +40,19 @@ class ComparisonFolder:
     agents: list[PlanAgent] = field(default_factory=list)
     attempts: int = 1
     replacements: int = 0
+    saved_plan: Plan | None = None
+    """As its file last had it."""
+
+    @functools.cached_property
+    def begun(self) -> dict[str, PlannedAgent]:
+        """The rows that the sweep has, by id."""
+        return {agent.id: agent for agent in self.sealed.agents} if self.sealed else {}
+
+    @functools.cached_property
+    def contracts(self) -> dict[str, Contract]:
+        """A contract of each row that the sweep has, by id."""
+        cells = {cell.agent: cell for cell in self.sealed.cells} if self.sealed else {}
+        return {name: read_contract(cell.contract_path(self.sweep)) for name, cell in cells.items()}
 
     @property
     def sweep(self) -> Path:
@@ -58,6 +73,12 @@ class ComparisonFolder:
         names = {Path(task.path).name for task in sweep.tasks} if sweep else set()
         return max((n for n, task in enumerate(self.written.tasks, 1) if Path(task).name in names), default=0)
 
+    def has_verdict(self, row: str) -> bool:
+        """Whether any attempt of a row was judged."""
+        cells = [cell for cell in self.sealed.cells if cell.agent == row] if self.sealed else []
+        runs = [cell.run_path(self.sweep, cell.first_attempt) for cell in cells]
+        return any((run / RESULT).exists() and not read_result(run).stop for run in runs)
+
     def set_attempts(self, given: int | None) -> None:
         """A number that was only previewed lapses. One that the user wrote in the plan stays."""
         begun = self.sealed.attempts if self.sealed else 1
@@ -69,7 +90,9 @@ class ComparisonFolder:
     def drop_tasks_after(self, count: int) -> None:
         """Take the mined tasks past a number out of the plan, unless they have begun. Their folders stay."""
         count = max(count, self.begun_tasks())
-        self.tasks = [task for task in self.tasks if task not in self.written.tasks[count:]]
+        dropped = self.written.tasks[count:]
+        self.written.taken_out += [task for task in dropped if task not in self.tasks]
+        self.tasks = [task for task in self.tasks if task not in dropped]
         del self.written.tasks[count:]
 
     async def mine_up_to(self, count: int, options: MineOptions, frontend: CompareFrontend) -> None:
@@ -121,13 +144,18 @@ class ComparisonFolder:
     def save(self) -> None:
         """Write the record, and the plan if it has changed: one that has not keeps the user's comments."""
         path = self.path / PLAN
-        if not path.exists() or load_toml(Plan, path) != self.plan:
+        if path.exists() and load_toml(Plan, path) != self.saved_plan:
+            raise BadInput(
+                f"{path} was edited while `compare` ran. Run the command again to take up the edit."
+            )
+        if self.plan != self.saved_plan:
             keys = {"format": 1, "attempts": self.attempts, **self.plan.model_dump(exclude_defaults=True)}
             write_atomic(path, tomli_w.dumps(keys).encode())
+            self.saved_plan = self.plan
         write_atomic(self.path / WRITTEN, dump_json(self.written))
 
     def _in_use(self) -> set[str]:
-        return {Path(task).name for task in self.written.tasks}
+        return {Path(task).name for task in self.written.tasks + self.written.taken_out}
 
 
 def read_folder(path: Path, repository: Path) -> ComparisonFolder:
@@ -150,7 +178,7 @@ def read_folder(path: Path, repository: Path) -> ComparisonFolder:
     written.source = printable(str(repository))
     folder = ComparisonFolder(path, repository, written, sweep_in(path / SWEEP), list(written.tasks))
     if (path / PLAN).exists():
-        plan = load_toml(Plan, path / PLAN)
+        folder.saved_plan = plan = load_toml(Plan, path / PLAN)
         folder.tasks, folder.agents = plan.tasks, plan.agents
         folder.attempts, folder.replacements = plan.attempts, plan.replacements
     elif folder.sealed:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from runner.evidence.events import Observer
 from runner.formats.base import Record, Stored
 from runner.formats.mining import Mined
 from runner.reports.model import Decision, Report
@@ -36,11 +37,16 @@ class Compared(Stored):
 class CompareFrontend(SweepFrontend):
     """This one, for the API, shows nothing and agrees to nothing."""
 
+    def __init__(self, observer: Observer = lambda event: None) -> None:
+        super().__init__(observer)
+        self.warnings: list[str] = []
+
     def step(self, words: str) -> None:
         """Hear what is being done."""
 
     def warn(self, warning: str) -> None:
-        """Hear a warning as soon as it is known. The result has them all."""
+        """Hear a warning as soon as it is known."""
+        self.warnings.append(warning)
 
     async def mine(self, mine: Callable[..., Awaitable[Mined]], folder: Path) -> Mined:
         """Call `mine`, which takes the keywords `observer` and `on_step` of `freezing.mine.mine`."""

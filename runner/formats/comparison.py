@@ -33,6 +33,8 @@ class Written(Stored):
     wanted_tasks: int | None = None
     tasks: list[str] = Field(default_factory=list)
     """Relative to the plan. One that the plan lacks was taken out by the user."""
+    taken_out: list[str] = Field(default_factory=list)
+    """Tasks that the user took out, and that `tasks` has since lost. They are not offered again."""
     agents: dict[str, str] = Field(default_factory=dict)
     """By id, the digest of the options that the command gave."""
     attempts: int | None = None

@@ -53,6 +53,10 @@ class PlannedAgent(PlanAgent):
     tasks: list[Name] | None = None
     """The keys of its tasks, if it has only some of the plan's."""
 
+    def entry(self, *, retired: bool) -> PlanAgent:
+        """As a plan would list it."""
+        return PlanAgent(id=self.id, template=self.template, prompt=self.prompt, retired=retired)
+
 
 class CheckedPlan(Record):
     """A valid plan, with its tasks and templates as they were when it was read."""

@@ -59,6 +59,13 @@ class Judge:
         if self._upstream and not self.stop and not self._meter.passed:
             self.stop = stop
 
+    async def ask_to_spend(self) -> None:
+        """Stop if the run's account allows no further request."""
+        try:
+            await self._meter.ask_account()
+        except Stop as stop:
+            self.set_stop(stop)
+
     def require_open(self) -> None:
         """Raise Refusal once nothing more may be forwarded."""
         if self.stop:

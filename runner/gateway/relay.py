@@ -36,7 +36,9 @@ class Relay:
             if not exchange.withheld or self._judge.stop or self._meter.passed:
                 return held
             wait = await self._retrier.wait_after(exchange)
-            if wait is None:
+            if wait is not None:
+                await self._judge.ask_to_spend()
+            if wait is None or self._judge.stop:
                 return held
             self._log.retried(exchange, wait)
             self._meter.retry(exchange)

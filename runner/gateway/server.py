@@ -95,7 +95,7 @@ class Gateway:
         held = None
         with self._judge.watching(exchange):
             await self._check_context(exchange)
-            await self._ask_to_spend()
+            await self._judge.ask_to_spend()
             self._judge.require_open()
             self._meter.open(exchange)
             try:
@@ -150,12 +150,6 @@ class Gateway:
         exchange.waiting_since = None
         if exchange.overflowed:
             self._judge.overflowed(exchange)
-
-    async def _ask_to_spend(self) -> None:
-        try:
-            await self._meter.ask_account()
-        except Stop as stop:
-            self._judge.set_stop(stop)
 
     def _close(self, exchange: Exchange) -> None:
         self._context.observe(exchange)

@@ -31,13 +31,13 @@ def test_it_resumes_after_its_cap_and_ends_at_the_first_task_that_decides(tmp_pa
     assert (decision["status"], decision["agent"], done.json["report"]["missing"]) == ("better", "good", [])
     standings = [line for line in done.err.splitlines() if line.startswith("After ")]
     assert ["Choose good" in line for line in standings] == [False] * (len(standings) - 1) + [True]
-    assert len(model.inferences) == 2 * tasks and len(list(out.glob("tasks/*/task.toml"))) < min(
-        14, tasks + 5
-    )
+    assert sum(bool(each.conversation) for each in model.inferences) == 2 * tasks and len(
+        list(out.glob("tasks/*/task.toml"))
+    ) < min(14, tasks + 5)
 
     for again in ({"until_decided": True}, {}):
         assert runner.compare(repo.path, [good, idle], out, dispatch=True, **again).summary.state == "done"
-    assert len(model.inferences) == 2 * tasks
+    assert sum(bool(each.conversation) for each in model.inferences) == 2 * tasks
 
 
 def test_equal_agents_end_undecided_at_the_most_tasks_and_a_new_agent_catches_up(tmp_path):

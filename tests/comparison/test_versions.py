@@ -1,10 +1,15 @@
 """A comparison stays current: changed agents become rows, new commits are offered, and nothing is paid for twice."""
 
 import functools
+import tomllib
 
+import anyio
 import pytest
 
 import runner
+from runner.comparison import command as comparing
+from runner.comparison.frontend import CompareFrontend
+from runner.formats.sweep_options import CompareOptions
 from support.cli import replay
 from support.comparisons import FIX_ALL, add_fix, project_of, runs_in
 from support.sweeps import asking, command, write_toml
@@ -67,6 +72,24 @@ def test_what_was_only_previewed_lapses(repo, tmp_path):
     other = write_toml(tmp_path / "b.toml", command("true"))
     runner.compare(repo.path, [other], out, dispatch=True)
     assert runs_in(out) == {"a": 1, "b": 1}
+
+
+def test_a_task_that_was_taken_out_stays_out_and_an_edit_while_it_runs_is_not_lost(repo, tmp_path):
+    out = tmp_path / "out"
+    runner.compare(repo.path, ["reference"], out, tasks=2)
+    plan = tomllib.loads((out / "plan.toml").read_text())
+    write_toml(out / "plan.toml", plan | {"tasks": plan["tasks"][:1]})
+    runner.compare(repo.path, ["reference"], out, tasks=1)
+    grown = runner.compare(repo.path, ["reference"], out, tasks=2)
+    assert [task.summary.title[-1] for task in grown.plan.tasks] == list("20")
+
+    class Editing(CompareFrontend):
+        def agrees(self):
+            return write_toml(out / "plan.toml", plan | {"replacements": 3})
+
+    with pytest.raises(runner.BadInput, match="was edited"):
+        anyio.run(comparing.compare, repo.path, ["reference"], out, CompareOptions(tasks=2), Editing())
+    assert "replacements = 3" in (out / "plan.toml").read_text()
 
 
 def test_new_commits_are_named_and_added_without_a_rebased_copy_and_show_gives_the_standing(repo, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import runner
 from support import harness
 from support.cli import replay, start, wait_until
-from support.scripted_model import say
+from support.scripted_model import fail, say
 from support.sweeps import A_DOLLAR_A_REQUEST, ASK, Planned, asking
 
 pytestmark = pytest.mark.slow
@@ -44,6 +44,15 @@ def test_an_attempt_that_passes_its_own_budget_at_the_cap_is_still_rejected(tiny
     planned = Planned(tmp_path, [tiny], {"a": dear(model, 3, max_requests=2)})
     replay(*planned.dispatch, "--max-cost", 1.5, expect=0)
     assert planned.endings() == ["rejected"]
+
+
+def test_a_request_is_not_retried_once_others_have_passed_the_cap(tiny, tmp_path, model):
+    model.script = lambda _: fail(503, headers={"retry-after": "3"}) if len(model.inferences) == 1 else say()
+    both = f"({ASK}) & sleep 1; {ASK} wait"
+    agent = asking(model, provider="hosted", prices=A_DOLLAR_A_REQUEST) | {"command": both}
+    planned = Planned(tmp_path, [tiny], {"a": agent})
+    replay(*planned.dispatch, "--max-cost", 0.5, expect=3)
+    assert (planned.endings(), len(model.inferences)) == (["sweep-cap"], 2)
 
 
 def test_what_a_killed_attempt_had_spent_counts_against_the_cap(tiny, tmp_path, model):

@@ -30,6 +30,7 @@ class TerminalCompare(TerminalSweep, CompareFrontend):
         print_progress(words)
 
     def warn(self, warning: str) -> None:
+        super().warn(warning)
         print_progress(f"warning: {warning}", "yellow")
 
     async def mine(self, mine: Callable[..., Awaitable[Mined]], folder: Path) -> Mined:

@@ -105,6 +105,11 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
     print_result(f"{summary['state']}: {progress_words(summary)}", "bold")
     if summary["state"] in ("paused", "interrupted"):
         print_result("Run the same command again to resume.")
+    if cause and cause["code"].endswith("identity-mismatch"):
+        print_result(
+            "If an agent or its model has changed for good, `compare` then makes it a new row. In a plan of your own, "
+            "give it `retired = true`, add it under a new id, and pass --extend."
+        )
     print_result(f"Sweep folder: {folder}")
 
 
