@@ -12,6 +12,7 @@ from runner.attempt import use_cases
 from runner.attempt.recovery import recover_runs
 from runner.attempt.supervisor import Run, run_attempt
 from runner.attempt.use_cases import Readiness, contract_request, stub_request
+from runner.catalogue.bundled import open_task
 from runner.checks import audit as auditing
 from runner.checks import calibrate as calibrating
 from runner.comparison import command as comparing
@@ -39,7 +40,6 @@ from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions
 from runner.freezing import edit as editing
 from runner.freezing import freeze as freezing
 from runner.freezing import mine as mining
-from runner.freezing.bundled import open_task
 from runner.freezing.settings import with_settings
 from runner.host.waiting import unless_interrupted
 from runner.reports import report as reporting

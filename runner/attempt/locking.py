@@ -12,13 +12,13 @@ from runner.agents.configuration import check_overlaps, check_variables, read_fi
 from runner.agents.flags import flags_of, sample_context
 from runner.attempt.agent_files import check_against_task, home_files, require_no_key
 from runner.attempt.intercepting import lock_interceptors
+from runner.catalogue.prepare import readable_answer, unknown_leaks
 from runner.errors import BadInput, Refused, Stop
 from runner.formats.base import PROTOCOL
 from runner.formats.contract import HOME, AgentPin, Contract, LockOptions, Profiles, TaskPin, ToolPin
 from runner.formats.loading import MAX_TEXT_BYTES, dump_toml, load_toml, user_path, validate
 from runner.formats.model import DEFAULT_MODEL, Budgets, ModelOptions, ModelPin
 from runner.formats.profile import Profile, Role
-from runner.freezing.prepare import readable_answer, unknown_leaks
 from runner.host.files import require_new, write_atomic
 from runner.host.programs import find_program
 from runner.leaks.scan import Listings

@@ -17,6 +17,8 @@ from runner.attempt.locking import (
 )
 from runner.attempt.state import CheckOnly, GivenPatch, LiveAgent, Request
 from runner.attempt.supervisor import run_attempt
+from runner.catalogue.bundled import open_task
+from runner.catalogue.prepare import unknown_leaks
 from runner.errors import BadInput, Refused, Stop
 from runner.evidence.archives import cached
 from runner.evidence.events import Observer
@@ -27,8 +29,6 @@ from runner.formats.base import Stored
 from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import StrPath, optional_path, user_path
 from runner.formats.result import Authority, Identities, ProbeTotals, RunResult, StopRecord
-from runner.freezing.bundled import open_task
-from runner.freezing.prepare import unknown_leaks
 from runner.host.files import require_new
 from runner.host.waiting import in_thread
 from runner.providers.pinning import check_account

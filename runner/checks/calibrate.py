@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
 from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
+from runner.catalogue.bundled import bundled_names, open_task
 from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
 from runner.evidence.calibrations import run_path, surprise_in
@@ -19,13 +20,12 @@ from runner.formats.base import PROTOCOL
 from runner.formats.calibration import CALIBRATION, CALIBRATION_SUM, Calibration, Case
 from runner.formats.loading import StrPath, dump_json
 from runner.formats.result import GATES
-from runner.freezing.bundled import bundled_names, open_task
-from runner.freezing.prepare import ensure_environment
 from runner.host.files import remove, require_new, write_atomic
 from runner.host.folders import data_dir
 from runner.host.programs import default_jobs
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.scoring.report import UniqueNames
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task
 
 _MAX_TRIES = 4

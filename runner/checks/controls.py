@@ -5,11 +5,11 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.catalogue.bundled import FIXTURE_FILE, Fixture, read_overlay
 from runner.evidence.calibrations import bundled_expectations, derived_expectations
 from runner.formats.calibration import Expectation
 from runner.formats.environment import Environment
 from runner.formats.loading import load_toml
-from runner.freezing.bundled import FIXTURE_FILE, Fixture, read_overlay
 from runner.git.plumbing import FILE, LINK, Blob, Changes
 from runner.host.folders import data_dir
 from runner.host.waiting import in_thread

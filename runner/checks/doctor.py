@@ -12,6 +12,7 @@ from runner.attempt.locking import context_warning
 from runner.attempt.state import CheckOnly
 from runner.attempt.supervisor import run_attempt
 from runner.attempt.use_cases import stub_request
+from runner.catalogue.bundled import DEFAULT_TASK
 from runner.checks.bundle import write_bundle
 from runner.checks.steps import Steps
 from runner.ecosystems import OPTIONAL_TOOLS
@@ -21,7 +22,6 @@ from runner.evidence.seal import refuse_sealed
 from runner.formats.base import Record
 from runner.formats.loading import dump_json
 from runner.formats.model import DEFAULT_MODEL, ModelOptions
-from runner.freezing.bundled import DEFAULT_TASK
 from runner.host.files import require_new
 from runner.host.folders import cache_dir, state_dir
 from runner.host.programs import install_hint

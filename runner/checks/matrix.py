@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
+from runner.catalogue.bundled import DEFAULT_TASK, open_task
 from runner.environments.store import check_environment
 from runner.errors import BadInput, Stop
 from runner.evidence.journal import Journal, scratch_journal
@@ -18,7 +19,6 @@ from runner.formats.loading import dump_json, dump_toml, load_toml
 from runner.formats.matrix import Cell, Matrix
 from runner.formats.profile import Limits, Profile
 from runner.formats.task import CANARY
-from runner.freezing.bundled import DEFAULT_TASK, open_task
 from runner.git.patches import PatchTooLarge
 from runner.host.files import locked_if_free, new_folder, require_new
 from runner.host.folders import data_dir

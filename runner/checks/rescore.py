@@ -8,13 +8,13 @@ from anyio.to_thread import run_sync
 from runner.attempt.locking import GIVEN_PATCH, stub_contract
 from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import Run, run_attempt
+from runner.catalogue.bundled import open_task
 from runner.errors import BadInput
 from runner.evidence.runs import EVIDENCE, PATCH
 from runner.evidence.sources import read_audited
 from runner.formats.base import Record
 from runner.formats.loading import MAX_TEXT_BYTES, StrPath, printable, read_bytes
 from runner.formats.result import GateName, GateStatus, RunResult, StopRecord
-from runner.freezing.bundled import open_task
 from runner.host.waiting import Progress
 from runner.tasks.folder import Task, find_task
 

@@ -8,6 +8,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt.locking import lack_of_context, lock_contracts
 from runner.attempt.use_cases import check
+from runner.catalogue.bundled import DEFAULT_TASK, open_task
 from runner.comparison.agents import ranking_warnings
 from runner.comparison.folder import ComparisonFolder
 from runner.comparison.frontend import CompareFrontend
@@ -18,7 +19,6 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.plan import PlanAgent
 from runner.formats.sweep import CheckedPlan, sweep_in
 from runner.formats.sweep_options import CompareOptions
-from runner.freezing.bundled import DEFAULT_TASK, open_task
 from runner.sweeps.costs import require_known_prices
 from runner.sweeps.extending import changes_since, lock_as_pinned
 from runner.sweeps.plans import PlanLimits, check_plan, read_template

@@ -13,11 +13,11 @@ from runner.formats import task as names
 from runner.formats.loading import printable
 from runner.formats.model import ModelOptions
 from runner.formats.task_options import EditOptions
-from runner.freezing.prepare import ensure_environment
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in
 from runner.leaks.scan import QUOTED_FIX, quoted_in
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 
 

@@ -20,7 +20,6 @@ from runner.freezing.commit import FixCommit, archive_base, read_commit
 from runner.freezing.context import NO_PRESET, FreezeContext, Preset
 from runner.freezing.environment import find_environment
 from runner.freezing.leak_scan import scan_leaks
-from runner.freezing.prepare import ensure_environment
 from runner.freezing.refusals import FixNotShown
 from runner.freezing.validate.reference import needed_part, prove_imports
 from runner.freezing.validate.repeats import find_required_tests
@@ -28,6 +27,7 @@ from runner.freezing.write import Learned, scope_in, write_task
 from runner.git.history import open_history
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 
 

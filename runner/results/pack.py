@@ -4,6 +4,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.catalogue.bundled import open_task
 from runner.checks.audit import audit_all
 from runner.errors import BadInput
 from runner.evidence import archives
@@ -12,7 +13,6 @@ from runner.evidence.reviews import reviews_path
 from runner.evidence.seal import refuse_sealed
 from runner.formats.base import Record
 from runner.formats.loading import StrPath, user_path
-from runner.freezing.bundled import open_task
 from runner.host.digests import file_sha256
 from runner.host.files import require_new, write_atomic
 

@@ -11,6 +11,7 @@ from runner.attempt.locking import read_contract
 from runner.attempt.naming import agent_programs
 from runner.attempt.state import RecordedAgent, Request
 from runner.attempt.supervisor import run_attempt
+from runner.catalogue.bundled import open_task
 from runner.checks.rescore import Difference, gate_differences
 from runner.errors import BadInput
 from runner.evidence.archives import opened
@@ -23,7 +24,6 @@ from runner.formats.contract import Contract
 from runner.formats.loading import MAX_JSON_BYTES, StrPath, printable, read_text
 from runner.formats.rerun import Divergence, RerunSource
 from runner.formats.result import Outcome, RunResult, StopRecord
-from runner.freezing.bundled import open_task
 from runner.gateway.playback import Playback
 from runner.gateway.recording import read_recording
 from runner.host.digests import file_sha256

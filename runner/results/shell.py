@@ -17,6 +17,7 @@ from runner.attempt.agent_files import place_files
 from runner.attempt.locking import stub_contract
 from runner.attempt.state import Request
 from runner.attempt.use_cases import rehearse
+from runner.catalogue.bundled import open_task
 from runner.errors import BadInput, Stop
 from runner.evidence.archives import opened
 from runner.evidence.discovery import kind_of
@@ -26,14 +27,13 @@ from runner.evidence.sources import read_audited
 from runner.formats.contract import Contract
 from runner.formats.loading import StrPath, read_bytes, user_path
 from runner.formats.task import HIDDEN_TESTS
-from runner.freezing.bundled import open_task
-from runner.freezing.prepare import ensure_environment
 from runner.git.patches import Patcher, PatchError
 from runner.git.plumbing import Changes
 from runner.host.programs import base_python
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.sandbox.backends import native_backend
 from runner.sandbox.process import Exit, run_confined
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, find_task
 from runner.tasks.prompt import full_prompt, shown_test_command
 from runner.tools.pinning import find_tools

@@ -7,6 +7,7 @@ from typing import Literal
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from runner.catalogue.bundled import open_task
 from runner.evidence.activity import Activity
 from runner.evidence.archives import opened
 from runner.evidence.runs import CONTRACT, EVENTS, PATCH, RESULT, read_result
@@ -18,7 +19,6 @@ from runner.formats.loading import StrPath, load_toml, printable, user_path
 from runner.formats.result import RunResult
 from runner.formats.sweep import CalibrationStatus, Sweep, is_sweep, read_calibrations, read_sweep
 from runner.formats.task import TASK_FILE
-from runner.freezing.bundled import open_task
 from runner.host.output import log_end
 from runner.host.waiting import in_thread
 from runner.reports.diffs import file_diffs

@@ -13,12 +13,12 @@ from runner.errors import BadInput, Refused, Stop
 from runner.evidence.runs import PATCH, read_result
 from runner.formats.lenient import Json
 from runner.formats.loading import printable
-from runner.freezing.prepare import ensure_environment
 from runner.host.files import remove
 from runner.host.waiting import Progress
 from runner.swebench.export import FileNames, instance_id
 from runner.swebench.records import Prediction, changed_lines, patch_bytes
 from runner.swebench.summary import Imported, Importer, ImportLog, changed_since
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task
 
 

@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 from runner.agents import AGENTS
 from runner.agents.configuration import locate_interceptor, read_files, read_interceptor
 from runner.attempt.locking import GIVEN_PATCH, check_agent, check_options
+from runner.catalogue.bundled import bundled_names, open_task
 from runner.errors import BadInput
 from runner.evidence.archives import is_archive
 from runner.formats.base import digest_of
@@ -25,7 +26,6 @@ from runner.formats.plan import MAX_AGENTS, MAX_TASKS, Plan, PlanAgent, Template
 from runner.formats.profile import Profile
 from runner.formats.sweep import CheckedPlan, PlannedAgent, PlannedTask, sweep_in
 from runner.formats.task import TASK_FILE
-from runner.freezing.bundled import bundled_names, open_task
 from runner.host.folders import data_dir
 from runner.providers import PROVIDERS, model_source
 from runner.providers.pinning import provider_of

@@ -23,10 +23,10 @@ from runner.formats.base import PROTOCOL
 from runner.formats.loading import dump_json
 from runner.formats.result import GATES, RunResult
 from runner.formats.sweep import RUNS, rejudged_path
-from runner.freezing.prepare import ensure_environment
 from runner.host.files import new_folder, remove
 from runner.host.waiting import in_thread
 from runner.sweeps.folder import OpenSweep
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import read_task
 
 _TESTS = "tests"

@@ -13,6 +13,7 @@ from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request, new_run_id
 from runner.attempt.supervisor import run_attempt
 from runner.attempt.use_cases import rehearse
+from runner.catalogue.prepare import readable_answer, unknown_leaks
 from runner.checks.calibrate import calibrate
 from runner.errors import BadInput, Stop, sole_cause
 from runner.evidence.events import Observer
@@ -25,9 +26,9 @@ from runner.formats.contract import Contract
 from runner.formats.loading import dump_json, printable
 from runner.formats.result import Outcome, RunResult
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
-from runner.freezing.prepare import ensure_environment, readable_answer, unknown_leaks
 from runner.host.files import is_disk_full, new_folder
 from runner.host.waiting import in_thread, unless_interrupted
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 
 _FAULTS_OF_A_TASK = ("verifier-broken", "fixture-mismatch")

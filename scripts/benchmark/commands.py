@@ -14,11 +14,11 @@ from benchmark.timing import REPLAY, Figures, call, medians
 import runner
 from runner.formats.result import Identities
 from runner.formats.task import REFERENCE
-from runner.freezing.prepare import ensure_environment
 from runner.host.digests import file_sha256
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.selection import command_for
 from runner.scoring.suites import shown_command
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task, source_repository
 from runner.tools.pinning import check_tools
 from runner.tools.programs import interpreter

@@ -12,8 +12,8 @@ from runner.ecosystems import ECOSYSTEMS, TEST_RUNNERS, ecosystem_of
 from runner.ecosystems.detection import choose_detector, is_dependency_file, read_command
 from runner.ecosystems.project import Project
 from runner.environments.store import find_environment
-from runner.freezing.prepare import ensure_environment
 from runner.host.folders import cache_dir
+from runner.tasks.environment import ensure_environment
 from support import harness
 from support.needs import need
 from support.tasks import history, judged

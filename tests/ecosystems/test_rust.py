@@ -14,8 +14,8 @@ from runner.ecosystems.detection import with_given_tools
 from runner.ecosystems.rust.inline import tests_in as inline_tests
 from runner.ecosystems.rust.inline import with_tests_of
 from runner.environments.store import find_environment
-from runner.freezing.prepare import ensure_environment
 from runner.scoring.readers import read_report
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import read_task
 from support import harness
 from support.cli import replay

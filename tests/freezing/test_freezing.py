@@ -4,9 +4,9 @@ import os
 import anyio
 import pytest
 
+from runner.catalogue.prepare import prepare
 from runner.errors import Refused
 from runner.freezing.classify.protection import chosen_patterns
-from runner.freezing.prepare import prepare
 from runner.freezing.validate.required import clock_pattern, required_by
 from support import harness
 from support.cli import replay

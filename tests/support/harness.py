@@ -7,9 +7,9 @@ import anyio
 from runner.attempt.locking import GIVEN_PATCH, lock_contract, stub_contract
 from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
+from runner.catalogue import bundled
 from runner.formats.contract import LockOptions
 from runner.formats.task_options import FreezeOptions
-from runner.freezing import bundled
 from runner.freezing.context import Preset
 from runner.freezing.freeze import freeze as freeze_commit
 from support.repos import Repo

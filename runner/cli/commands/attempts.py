@@ -5,6 +5,7 @@ from typing import Annotated
 import anyio
 
 from runner.attempt.use_cases import check, contract_request, stub_request
+from runner.catalogue.bundled import DEFAULT_TASK
 from runner.cli.frame import OK
 from runner.cli.options import (
     ContractArgument,
@@ -20,7 +21,6 @@ from runner.cli.options import (
 from runner.cli.views.attempts import stage_lines, stop_exit_code, watch_attempt
 from runner.cli.views.output import print_json, print_result
 from runner.formats.loading import MAX_JSON_BYTES, MAX_TEXT_BYTES, read_bytes, user_path
-from runner.freezing.bundled import DEFAULT_TASK
 
 
 async def smoke_command(

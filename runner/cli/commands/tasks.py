@@ -4,6 +4,8 @@ from typing import Annotated
 
 import anyio
 
+from runner.catalogue.bundled import open_task
+from runner.catalogue.prepare import prepare
 from runner.cli.flags import Choices
 from runner.cli.frame import FAULT, OK
 from runner.cli.options import Json, NewFolder, Repository, TaskArgument, argument, option
@@ -12,11 +14,9 @@ from runner.cli.views.output import print_json, print_progress, print_result, wo
 from runner.cli.views.tasks import show_task
 from runner.formats.loading import user_path
 from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions
-from runner.freezing.bundled import open_task
 from runner.freezing.edit import edit
 from runner.freezing.freeze import freeze
 from runner.freezing.mine import mine
-from runner.freezing.prepare import prepare
 from runner.freezing.settings import with_settings
 from runner.providers import PROVIDERS
 

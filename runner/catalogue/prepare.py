@@ -1,31 +1,25 @@
 """Makes a frozen task ready on this machine: its environment, a search for leaks, and its fixture."""
 
-import dataclasses
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from runner.environments.build import rebuild_environment
 from runner.environments.store import (
     find_environment,
-    intact_environment,
-    provide_runtimes,
     unbuilt_environment,
 )
 from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.formats.base import Stored
-from runner.formats.environment import Environment
 from runner.formats.loading import dump_json
-from runner.formats.task import SETUP
 from runner.host.files import new_folder, require_new
-from runner.host.log import cache_hit
-from runner.host.waiting import Progress, in_thread, no_progress
+from runner.host.waiting import Progress, no_progress
 from runner.leaks.exposure import answers_in, find_leaks
 from runner.leaks.masking import describe_leak
 from runner.leaks.scan import Listings
+from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task
 from runner.tools.pinning import Toolchain
 
@@ -40,27 +34,6 @@ class FixtureManifest(Stored):
     files: dict[str, str]
     """SHA-256 by path."""
     unmasked_leaks: list[str]
-
-
-async def ensure_environment(task: Task, progress: Progress = no_progress) -> Environment:
-    """The task's environment, rebuilt from the recorded versions if it is missing or damaged."""
-    spec = task.spec.environment
-    await run_sync(task.check_files)
-    environment = await run_sync(intact_environment, spec)
-    if cache_hit("environments", spec.digest, environment is not None) and environment:
-        return environment
-    progress("Building the environment from the recorded versions")
-    await run_sync(provide_runtimes, spec)
-    if environment := await run_sync(intact_environment, spec):
-        return environment
-    unbuilt = unbuilt_environment(spec)
-    config = await run_sync(task.local_config, unbuilt)
-    async with in_thread(scratch_journal()) as journal:
-        patch = (task.path / SETUP).read_bytes() if SETUP in task.spec.files else b""
-        overlay = await run_sync(config.base.patcher(journal.work / "git").apply, patch)
-        # A masked copy of the fix may be part of the installer.
-        secrets = [path for path in config.secrets if path not in task.masked(unbuilt)]
-        return await rebuild_environment(dataclasses.replace(config, secrets=secrets), journal.work, overlay)
 
 
 async def prepare(task: Task, out: Path, progress: Progress = no_progress) -> FixtureManifest:
