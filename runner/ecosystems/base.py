@@ -66,8 +66,8 @@ class Detected:
     """Where the tests run, if not in the project's own folder: a workspace may run those of all its members."""
     second: "Detected | None" = None
     """Other tests in the same environment, to try if these do not show the fix."""
-    mends: str = "no-fail-to-pass"
-    """For the `second` of another: the code of the refusal after which it is tried."""
+    after_failure: bool = False
+    """Whether these tests, as the `second` of others, are tried when those fail and not when those show nothing."""
 
 
 class OtherSuite(NamedTuple):

@@ -105,7 +105,7 @@ def detect_python(project: Project) -> Detected | None:
         # A project that never asks for pytest has another runner, and its conftest.py may have stopped working.
         commands = _pytest_commands(["--noconftest", *flags], whole)
         test, selecting = (" ".join([*variables, command]) for command in commands)
-        second = dataclasses.replace(found, test=test, selecting=selecting, mends="reference-fails")
+        second = dataclasses.replace(found, test=test, selecting=selecting, after_failure=True)
         return dataclasses.replace(found, second=second)
     return found
 

@@ -11,7 +11,7 @@ from runner.formats.task import TEST_SECONDS, Scope, Tests
 from runner.freezing.commands import Commands
 from runner.freezing.commit import FixCommit
 from runner.freezing.context import FreezeContext
-from runner.freezing.refusals import FixNotShown
+from runner.freezing.refusals import FixNotShown, ReferenceFails
 from runner.freezing.validate.first_runs import FirstRuns, run_first
 from runner.freezing.validate.suite import Observed, Suite, open_suite
 from runner.freezing.validate.type_tests import with_type_check
@@ -86,7 +86,7 @@ def _with_install_hooks(tests: Tests, commit: FixCommit, environment: Environmen
 def _second_suite(runs: FirstRuns, commands: Commands, setup: Setup) -> Tests | None:
     """Settings for the other tests that were detected, if they may get past this refusal."""
     second = commands.second
-    if not (second and runs.refusal and runs.refusal.code == second.mends):
+    if not (second and isinstance(runs.refusal, ReferenceFails if second.after_failure else FixNotShown)):
         return None
     if not runs.after.passed and setup.mended(Failure("tests", runs.output, severe=False)):
         return None  # A plain cause, such as a missing package, is one for the environment.
