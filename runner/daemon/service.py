@@ -18,7 +18,7 @@ from runner.sweeps.dispatch import run_sweep
 from runner.sweeps.progress import Summary
 from runner.sweeps.session import Session
 from runner.workers.pool import Pool, server_key
-from runner.workers.requests import Reply, WorkRequest, fault_of, recovered_reply
+from runner.workers.requests import WorkReply, WorkRequest, fault_of, recovered_reply
 
 _JobEnd = tuple[JobState, str | None]
 _UNFINISHED: _JobEnd = ("queued", None)
@@ -139,7 +139,7 @@ class Service:
         self._record(job, {"event": "run-ended", **reply.model_dump()}, reply.model_dump_json())
         return "done" if reply.outcome else "failed", reply.fault.message if reply.fault else None
 
-    async def _on_a_worker(self, job: Job, work: WorkRequest, halt: anyio.Event) -> Reply | None:
+    async def _on_a_worker(self, job: Job, work: WorkRequest, halt: anyio.Event) -> WorkReply | None:
         assert work.contract is not None
         server = server_key(work.contract.model.url if work.contract.model else None)
         while not halt.is_set() and not self.pool.draining:

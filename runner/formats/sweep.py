@@ -81,7 +81,7 @@ class CheckedPlan(Record):
         return agent.options.attempts if agent.retired else self.attempts
 
 
-class Cell(Record):
+class SweepCell(Record):
     """One agent on one task, for the attempts that one contract allows."""
 
     task: Name
@@ -114,11 +114,11 @@ class Cell(Record):
 class Sweep(CheckedPlan, Stored):
     """What was planned: attempts 1 to `attempts` of each agent on each of its tasks."""
 
-    cells: list[Cell]
+    cells: list[SweepCell]
     earlier_sizes: list[Positive] = Field(default_factory=list)
     """The attempts that were planned before each extension."""
 
-    def attempts_of(self, cell: Cell) -> range:
+    def attempts_of(self, cell: SweepCell) -> range:
         return range(cell.first_attempt, (cell.last_attempt or self.attempts) + 1)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner.errors import Refused
 from runner.git.history import History, Step
-from runner.tasks.fixes import Fix, is_contained, is_same_fix, read_edits, read_fixes
+from runner.tasks.fixes import Fix, is_contained, is_same_fix, patch_edits, read_fixes
 
 SAME_FIX = "same-fix"
 
@@ -42,7 +42,7 @@ class KeptFixes:
         if not likely:
             return None
         try:
-            edits = read_edits(history.diff(step.id))
+            edits = patch_edits(history.diff(step.id))
         except Refused:
             return None
         return next((name for name, fix in likely.items() if is_contained(fix, edits)), None)

@@ -9,10 +9,10 @@ from runner.errors import Stop
 from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.runs import read_result
 from runner.formats.result import LedgerRecord, RunResult
-from runner.formats.sweep import Cell, Sweep, rejudged_path
+from runner.formats.sweep import Sweep, SweepCell, rejudged_path
 from runner.sweeps.folder import OpenSweep
-from runner.sweeps.progress import Counts, Summary
-from runner.workers.requests import Reply
+from runner.sweeps.progress import OutcomeCounts, Summary
+from runner.workers.requests import WorkReply
 
 
 class PendingAttempt(NamedTuple):
@@ -24,14 +24,14 @@ class PendingAttempt(NamedTuple):
     task_place: int
     agent_place: int
     replacement: int
-    cell: Cell
+    cell: SweepCell
 
     @property
     def turn(self) -> tuple[int, int, int]:
         """What it shares with the other agents' attempts that it will be compared with."""
         return self.delay, self.attempt, self.task_place
 
-    def successor(self, stopped: Reply) -> "PendingAttempt":
+    def successor(self, stopped: WorkReply) -> "PendingAttempt":
         """Its replacement. One that the cap cut short keeps its turn, since its partners have been paid for."""
         number = self.replacement + 1
         return self._replace(replacement=number, delay=0 if stopped.cut_short else number)
@@ -65,7 +65,7 @@ class Backlog:
         """
         self._sweep = sweep
         plan = sweep.plan
-        agents = {agent.id: Counts() for agent in plan.agents}
+        agents = {agent.id: OutcomeCounts() for agent in plan.agents}
         self.summary = Summary(planned=plan.planned, remaining=plan.planned, agents=agents)
         self._by_url: dict[str | None, list[PendingAttempt]] = {}
         """A heap for each model server."""
@@ -78,16 +78,16 @@ class Backlog:
             elif not pending.replacement:
                 self._count_skipped(1)
 
-    def url(self, cell: Cell) -> str | None:
+    def url(self, cell: SweepCell) -> str | None:
         model = self._sweep.contracts[cell.name].model
         return model.url if model else None
 
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[SweepCell]:
         """Those that have an attempt waiting, in the plan's order."""
         names = {pending.cell.name for waiting in self._by_url.values() for pending in waiting}
         return [cell for cell in self._sweep.plan.cells if cell.name in names]
 
-    def pop(self, may_start: Callable[[Cell], bool], *, in_step: bool) -> PendingAttempt | None:
+    def pop(self, may_start: Callable[[SweepCell], bool], *, in_step: bool) -> PendingAttempt | None:
         """Take the first attempt that may start. With `in_step`, no server goes on to a later turn than another's."""
         firsts = sorted(waiting[0] for waiting in self._by_url.values() if waiting)
         for pending in firsts:
@@ -105,7 +105,7 @@ class Backlog:
             self._by_url[url] = sorted(pending for pending in waiting if pending.cell.task != task)
             self._count_skipped(len(waiting) - len(self._by_url[url]))
 
-    def end(self, pending: PendingAttempt, reply: Reply) -> None:
+    def end(self, pending: PendingAttempt, reply: WorkReply) -> None:
         """Count an attempt that was sealed, and queue its replacement if it is to have one."""
         self.summary.add(pending.cell.agent, reply)
         if reply.cut_short or reply.replaceable:
@@ -137,7 +137,7 @@ class Backlog:
             pending = pending.successor(reply)
         return pending
 
-    def _made(self, pending: PendingAttempt) -> Reply | None:
+    def _made(self, pending: PendingAttempt) -> WorkReply | None:
         """How it ended, with no outcome if it was spent outside this folder. None if it is unspent."""
         cell, replacement = pending.cell, pending.replacement
         if (cell.name, replacement) not in self._spent:
@@ -150,10 +150,10 @@ class Backlog:
             result = read_result(out)
             if unfinished:
                 self._ledger.finish(result.run_id, result.outcome)
-            return Reply.of(read_result(rejudged_path(out)) if rejudged_path(out).exists() else result)
+            return WorkReply.of(read_result(rejudged_path(out)) if rejudged_path(out).exists() else result)
         if entry and unfinished:
-            return Reply.of(self._seal_orphan(pending, entry))
-        return Reply() if entry else None
+            return WorkReply.of(self._seal_orphan(pending, entry))
+        return WorkReply() if entry else None
 
     def _seal_orphan(self, pending: PendingAttempt, entry: Entry) -> RunResult:
         work = self._sweep.attempt(pending.cell, pending.attempt, pending.replacement)

@@ -12,7 +12,14 @@ from anyio.to_thread import run_sync
 from runner.formats.base import digest_of
 from runner.formats.loading import load_json
 from runner.formats.result import RunResult
-from runner.formats.sweep import CALIBRATION, STATUS_FILE, Cell, CheckedPlan, PlannedTask, TaskCalibration
+from runner.formats.sweep import (
+    CALIBRATION,
+    STATUS_FILE,
+    CheckedPlan,
+    PlannedTask,
+    SweepCell,
+    TaskCalibration,
+)
 from runner.formats.sweep_options import SweepOptions
 from runner.host.waiting import unless_interrupted
 from runner.sweeps.backlog import Backlog, PendingAttempt
@@ -23,7 +30,7 @@ from runner.sweeps.rejudging import outdated_runs, rejudge
 from runner.sweeps.session import Session
 from runner.sweeps.spending import AttemptAccount, Spending
 from runner.workers.pool import Worker, server_key
-from runner.workers.requests import Fault, Reply, WorkRequest
+from runner.workers.requests import Fault, WorkReply, WorkRequest
 
 NO_WORKER_SECONDS = 60
 _NOT_CONDITIONS = {"task", "accepted_leaks", "wrapper", "attempts", "first_attempt"}
@@ -92,8 +99,11 @@ class _Dispatcher:
                 elif anyio.current_time() > last_worker_at + NO_WORKER_SECONDS:
                     self._pause(Fault(code="worker-lost", message="The cluster has no worker."))
                 await self._pool.changed()
-        summary.state = "done" if not summary.remaining else "paused" if summary.cause else "interrupted"
-        summary.seconds_left, summary.cause = None, summary.cause if summary.remaining else None
+        summary.seconds_left = None
+        if summary.remaining:
+            summary.state = "paused" if summary.cause else "interrupted"
+        else:
+            summary.state, summary.cause = "done", None
         self._emit("sweep-ended", state=summary.state)
         return summary
 
@@ -123,7 +133,7 @@ class _Dispatcher:
         return step
 
     def _next_attempt(self, worker: Worker) -> PendingAttempt | None:
-        def may_start(cell: Cell) -> bool:
+        def may_start(cell: SweepCell) -> bool:
             server = self._server(self._backlog.url(cell), worker.host)
             return self._pool.has_capacity(server) and self._spending.has_room_for(cell.agent)
 
@@ -219,7 +229,7 @@ class _Dispatcher:
             self._summary.seconds_left = self._estimate.end(self._summary.remaining)
             self._emit("attempt-ended", **which, **reply.model_dump(), run=str(work.out))
 
-    def _watch(self, scopes: list[str], reply: Reply) -> None:
+    def _watch(self, scopes: list[str], reply: WorkReply) -> None:
         fault = reply.fault
         streak = self._session.streaks.add(scopes, fault.code if fault else None)
         if fault and streak >= self._options.pause_after and not self._interrupt.is_set():

@@ -23,10 +23,10 @@ from runner.formats.sweep import (
     REJUDGED,
     RUNS,
     SWEEP_FILE,
-    Cell,
     CheckedPlan,
     PlannedTask,
     Sweep,
+    SweepCell,
     is_sweep,
     plan_folder,
     plan_folders,
@@ -56,11 +56,11 @@ class OpenSweep:
     def secrets(self) -> list[Path]:
         return _secrets(self.folder, self.tasks.values())
 
-    def contract(self, cell: Cell, replacement: int) -> Contract:
+    def contract(self, cell: SweepCell, replacement: int) -> Contract:
         """A replacement has a contract of its own, so that the ledger keeps it beside the stopped attempt."""
         return self.contracts[cell.name].model_copy(update={"replacement": replacement})
 
-    def attempt(self, cell: Cell, number: int, replacement: int = 0) -> WorkRequest:
+    def attempt(self, cell: SweepCell, number: int, replacement: int = 0) -> WorkRequest:
         task = self.tasks[cell.task]
         return WorkRequest(
             kind="attempt",
@@ -171,14 +171,14 @@ def _require_hidden(contract: Contract, secrets: list[Path]) -> None:
 
 def _seal_plan(folder: Path, checked: CheckedPlan, contracts: Locked, before: Sweep | None) -> Sweep:
     """Seal the first plan, or an extension of the plan `before`."""
-    sizes = [*before.earlier_sizes, before.planned] if before else []
-    kept = (
-        [cell.model_copy(update={"last_attempt": before.attempts_of(cell)[-1]}) for cell in before.cells]
-        if before
-        else []
-    )
+    sizes, kept = [], []
+    if before:
+        sizes = [*before.earlier_sizes, before.planned]
+        kept = [
+            cell.model_copy(update={"last_attempt": before.attempts_of(cell)[-1]}) for cell in before.cells
+        ]
     cells = [
-        Cell(
+        SweepCell(
             task=task,
             agent=agent,
             contract_digest=contract.digest,

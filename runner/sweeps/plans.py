@@ -107,17 +107,22 @@ def refusals(plan: Plan, approved: set[str], limits: PlanLimits) -> list[str]:
 
 
 def differences(sealed: CheckedPlan, now: CheckedPlan, *, but_growth: bool = False) -> list[str]:
-    """The fields in which a plan has changed. Order, comments and the tasks' places do not count."""
+    """The fields in which a plan has changed. Order, comments and the tasks' places do not count.
+
+    With `but_growth`, neither does what was only added or raised.
+    """
     before = {agent.id: agent for agent in sealed.agents}
+
+    def differs(old: Any, new: Any) -> bool:
+        return not (old <= new if but_growth else old == new)
+
     sizes: dict[str, tuple[Any, Any]] = {
         "attempts": (sealed.attempts, now.attempts),
         "replacements": (sealed.replacements, now.replacements),
         "tasks": ({task.digest for task in sealed.tasks}, {task.digest for task in now.tasks}),
         "agents": (set(before), {agent.id for agent in now.agents}),
     }
-    changed = [
-        f"`{name}`" for name, (was, is_) in sizes.items() if not (was <= is_ if but_growth else was == is_)
-    ]
+    changed = [f"`{name}`" for name, (old, new) in sizes.items() if differs(old, new)]
     for index, agent in enumerate(now.agents):
         old = before.get(agent.id, agent)
         if (old.template, old.template_digest) != (agent.template, agent.template_digest):
@@ -127,7 +132,7 @@ def differences(sealed: CheckedPlan, now: CheckedPlan, *, but_growth: bool = Fal
         if old.retired != agent.retired and not but_growth:
             changed.append(f"`agents[{index}].retired`")
         had, has = ({task.key for task in tasks} for tasks in (sealed.tasks_of(old), now.tasks_of(agent)))
-        if agent.id in before and "`tasks`" not in changed and not (had <= has if but_growth else had == has):
+        if agent.id in before and "`tasks`" not in changed and differs(had, has):
             changed.append(f"the tasks of `agents[{index}]`")
     return changed
 

@@ -7,12 +7,12 @@ from typing import Literal
 from pydantic import Field
 
 from runner.formats.base import Record
-from runner.workers.requests import Fault, Reply
+from runner.workers.requests import Fault, WorkReply
 
 State = Literal["running", "done", "paused", "interrupted"]
 
 
-class Counts(Record):
+class OutcomeCounts(Record):
     accepted: int = 0
     rejected: int = 0
     stopped: int = 0
@@ -20,7 +20,7 @@ class Counts(Record):
     """Of the attempts whose cost is known."""
 
 
-class Summary(Counts):
+class Summary(OutcomeCounts):
     """`planned` is the sum of the three outcomes, `spent_elsewhere`, `skipped` and `remaining`."""
 
     state: State = "running"
@@ -38,7 +38,7 @@ class Summary(Counts):
     seconds_left: int | None = None
     stops: dict[str, int] = Field(default_factory=dict)
     """By code."""
-    agents: dict[str, Counts] = Field(default_factory=dict)
+    agents: dict[str, OutcomeCounts] = Field(default_factory=dict)
     failed_calibration: dict[str, list[str]] = Field(default_factory=dict)
     """The surprises, by task."""
     cause: Fault | None = None
@@ -52,7 +52,7 @@ class Summary(Counts):
         self.planned += 1
         self.remaining += 1
 
-    def add(self, agent: str, reply: Reply) -> None:
+    def add(self, agent: str, reply: WorkReply) -> None:
         assert reply.outcome is not None
         self.remaining -= 1
         for counts in (self, self.agents[agent]):
@@ -92,5 +92,8 @@ class Streaks:
         """Record a stop, or with None a verdict. Returns the longest streak that it is part of."""
         for scope in scopes:
             last, length = self._streaks.get(scope, (None, 0))
-            self._streaks[scope] = (code, 0 if code is None else length + 1 if code == last else 1)
+            if code is None:
+                self._streaks[scope] = (None, 0)
+            else:
+                self._streaks[scope] = (code, length + 1 if code == last else 1)
         return max(self._streaks[scope][1] for scope in scopes)

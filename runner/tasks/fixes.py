@@ -28,7 +28,7 @@ Line = tuple[bytes, bytes]
 
 
 @dataclass(frozen=True)
-class Edits:
+class PatchEdits:
     """What a patch changes."""
 
     lines: set[Line] = field(default_factory=set)
@@ -53,14 +53,14 @@ class Fix:
     repository: str
     commit: str | None
     subject: str
-    source: Edits
-    tests: Edits
+    source: PatchEdits
+    tests: PatchEdits
     fail_to_pass: set[str]
 
 
-def read_edits(patch: bytes, *, with_prose: bool = True) -> Edits:
+def patch_edits(patch: bytes, *, with_prose: bool = True) -> PatchEdits:
     """The edits of a patch that Git wrote. Prose such as a changelog is often all that copies of a fix differ in."""
-    edits = Edits()
+    edits = PatchEdits()
     for path, diff in _sections(_FILE, patch):
         if not with_prose and _PROSE.search(path):
             continue
@@ -78,13 +78,13 @@ def read_edits(patch: bytes, *, with_prose: bool = True) -> Edits:
 
 def fix_of(task: Task) -> Fix:
     reference, source = task.reference_patch(), task.spec.source
-    code = read_edits(reference, with_prose=False)
+    code = patch_edits(reference, with_prose=False)
     return Fix(
         repository=source.repository,
         commit=source.commit,
         subject=_PULL_REQUEST.sub("", task.spec.title).casefold(),
-        source=code if code.hunks else read_edits(reference),
-        tests=read_edits((task.path / names.HIDDEN_TESTS).read_bytes()),
+        source=code if code.hunks else patch_edits(reference),
+        tests=patch_edits((task.path / names.HIDDEN_TESTS).read_bytes()),
         fail_to_pass=set(task.required().fail_to_pass),
     )
 
@@ -125,7 +125,7 @@ def is_same_fix(one: Fix, other: Fix) -> bool:
     return min(source, tests) >= _HALF and max(source, tests) >= _MOST
 
 
-def is_contained(fix: Fix, commit: Edits) -> bool:
+def is_contained(fix: Fix, commit: PatchEdits) -> bool:
     """Whether a commit makes the whole of a fix and of its tests, so that freezing it would give a second copy."""
     if not (fix.source.hunks and fix.tests.lines):
         return False

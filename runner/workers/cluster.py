@@ -16,7 +16,7 @@ from runner.evidence.spending import Account
 from runner.workers.cluster_worker import dask
 from runner.workers.pool import Pool
 from runner.workers.remote_call import RemoteCall
-from runner.workers.requests import Reply, WorkRequest
+from runner.workers.requests import WorkReply, WorkRequest
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
@@ -37,7 +37,7 @@ class _ClusterWorker:
         interrupt: anyio.Event,
         observer: Observer | None,
         account: Account | None = None,
-    ) -> Reply:
+    ) -> WorkReply:
         call = RemoteCall(self._client, self.name, work, interrupt.is_set, account)
         # The pool bounds these threads; the default limiter would cap a cluster at 40 workers.
         reply = await run_sync(call.run, limiter=anyio.CapacityLimiter(math.inf))

@@ -19,7 +19,7 @@ from runner.formats.result import LedgerRecord, Outcome
 from runner.host.files import locked, remove
 from runner.host.folders import cache_dir
 from runner.tasks.folder import read_task
-from runner.workers.requests import Reply, WorkRequest, execute, fault_of
+from runner.workers.requests import WorkReply, WorkRequest, execute, fault_of
 
 dask: Any = distributed
 """Dask's own annotations are too few for strict checking."""
@@ -120,7 +120,7 @@ def perform(order_json: str, name: str) -> tuple[str, bytes | None]:
         return reply.model_dump_json(), (journal.work / "out.tgz").read_bytes()
 
 
-async def _execute(work: WorkRequest, channel: Channel, worker: Any, name: str) -> Reply:
+async def _execute(work: WorkRequest, channel: Channel, worker: Any, name: str) -> WorkReply:
     def is_unwanted() -> bool:
         # Dask cannot stop a running task. When its client goes away, it only marks it.
         task = worker.state.tasks.get(name)

@@ -17,7 +17,7 @@ from runner.formats.model import Usage
 from runner.host.log import is_logging
 from runner.workers import local_worker
 from runner.workers.pool import Pool
-from runner.workers.requests import Reply, WorkRequest, recovered_reply, refusal_of
+from runner.workers.requests import WorkReply, WorkRequest, recovered_reply, refusal_of
 
 _MAX_LINE_BYTES = 16 << 20
 _GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, OSError)
@@ -66,7 +66,7 @@ class LocalWorker:
         interrupt: anyio.Event,
         observer: Observer | None,
         account: Account | None = None,
-    ) -> Reply:
+    ) -> WorkReply:
         if self._process.returncode is not None:
             await self.close()
             await self.start()
@@ -79,7 +79,9 @@ class LocalWorker:
             group.cancel_scope.cancel()
         if reply is None:
             await self.close()
-            reply = Reply.failure("worker-lost", f"{self.name} died with status {self._process.returncode}.")
+            reply = WorkReply.failure(
+                "worker-lost", f"{self.name} died with status {self._process.returncode}."
+            )
         return reply if reply.outcome else await recovered_reply(work) or reply
 
     async def _relay(self, interrupt: anyio.Event) -> None:
@@ -91,11 +93,11 @@ class LocalWorker:
         async with self._sending:
             await self._channel.send(json.dumps([kind, value]).encode() + b"\n")
 
-    async def _listen(self, observer: Observer | None, account: Account | None) -> Reply:
+    async def _listen(self, observer: Observer | None, account: Account | None) -> WorkReply:
         while True:
             kind, value = json.loads(await self._lines.receive_until(b"\n", _MAX_LINE_BYTES))
             if kind == "reply":
-                return Reply.model_validate(value)
+                return WorkReply.model_validate(value)
             if kind == "admit":
                 await self._send("refusal", await refusal_of(account))
             elif kind == "usage" and account:

@@ -10,7 +10,7 @@ from runner.evidence.events import Observer
 from runner.evidence.spending import Account
 from runner.providers.access import is_loopback
 from runner.providers.addresses import parse_address
-from runner.workers.requests import Reply, WorkRequest
+from runner.workers.requests import WorkReply, WorkRequest
 
 _TICK_SECONDS = 0.5
 
@@ -29,7 +29,7 @@ class Worker(Protocol):
         interrupt: anyio.Event,
         observer: Observer | None,
         account: Account | None = None,
-    ) -> Reply:
+    ) -> WorkReply:
         """Run the request. If the worker is lost, an attempt that it had begun still ends as a sealed run."""
 
 

@@ -23,7 +23,7 @@ from runner.formats.result import LedgerRecord
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import partial_name, require_new
 from runner.workers import cluster_worker
-from runner.workers.requests import Reply, WorkRequest, refusal_of
+from runner.workers.requests import WorkReply, WorkRequest, refusal_of
 
 _FIRST_POLL_SECONDS, _POLL_SECONDS = 0.01, 0.25
 
@@ -48,7 +48,7 @@ class RemoteCall:
         self._record: LedgerRecord | None = None
         self._stage: Stage = "contract"
 
-    def run(self) -> Reply:
+    def run(self) -> WorkReply:
         try:
             if self._work.kind == "prepare":
                 self._ship_task()
@@ -62,13 +62,13 @@ class RemoteCall:
             Ledger().finish(self._work.run_id, reply.outcome)
         return reply
 
-    def _lost(self, cause: str) -> Reply:
+    def _lost(self, cause: str) -> WorkReply:
         message = f"{self._address} gave no result: {cause}."
         if not self._granted:
-            return Reply.failure("worker-lost", message)
+            return WorkReply.failure("worker-lost", message)
         stop = Stop("worker-lost", message, "See that worker's log. A spent attempt stays spent.")
         request = self._work.request()
-        return Reply.of(
+        return WorkReply.of(
             seal_lost(request, stop, self._stage, started=self._agent_started, claim=self._record)
         )
 
@@ -82,7 +82,7 @@ class RemoteCall:
         [sent] = self._client.scatter([data], workers=[self._address], hash=False, direct=False)
         self._call(cluster_worker.receive_task, digest, sent)
 
-    def _perform(self) -> tuple[Reply, bytes | None]:
+    def _perform(self) -> tuple[WorkReply, bytes | None]:
         name = _new_name(self._work.kind)
         with contextlib.closing(cluster_worker.Channel(name, self._client)) as channel:
             try:
@@ -92,7 +92,7 @@ class RemoteCall:
             finally:
                 if self._interrupted():
                     channel.halt.clear()
-        return Reply.model_validate_json(reply), archive
+        return WorkReply.model_validate_json(reply), archive
 
     def _call(
         self,
@@ -164,13 +164,13 @@ class RemoteCall:
         self._granted = True
         return {"record": self._record and self._record.model_dump()}
 
-    def _receive(self, reply: Reply, archive: bytes | None) -> Reply:
+    def _receive(self, reply: WorkReply, archive: bytes | None) -> WorkReply:
         """Unpack and verify the returned folder, and only then move it into place."""
         work = self._work
         if archive is None or work.out is None:
             raise BadInput(reply.fault.message if reply.fault else "it sent no run")
         if work.kind == "attempt" and not self._asked and reply.fault:
-            return Reply(fault=reply.fault)
+            return WorkReply(fault=reply.fault)
         with scratch_journal() as journal:
             journal.remove_later([partial := partial_name(work.out)])
             (journal.work / "out.tgz").write_bytes(archive)
@@ -182,21 +182,21 @@ class RemoteCall:
         return reply
 
 
-def verified(folder: Path, work: WorkRequest, claim: LedgerRecord | None, *, granted: bool) -> Reply:
+def verified(folder: Path, work: WorkRequest, claim: LedgerRecord | None, *, granted: bool) -> WorkReply:
     """How the request ended, by the folder that came back. Raises BadInput if that fails verification."""
     if findings := (audit_run if work.kind == "attempt" else audit_seal)(folder):
         raise BadInput(f"its archive fails the audit ({findings[0].path} is {findings[0].problem})")
     if work.contract is None:
         if load_json(TaskCalibration, folder / STATUS_FILE).task_digest != work.task_digest:
             raise BadInput("it calibrated another task")
-        return Reply()
+        return WorkReply()
     result = read_result(folder)
     ordered = (work.run_id, work.contract.digest, work.attempt)
     if (result.run_id, result.contract_digest, result.attempt) != ordered:
         raise BadInput("it sent another run")
     if not result.stop and (not granted or result.ledger != claim):
         raise BadInput("it sent a verdict for an attempt that it had not claimed")
-    return Reply.of(result)
+    return WorkReply.of(result)
 
 
 def _new_name(kind: str) -> str:

@@ -92,7 +92,7 @@ class Fault(Record):
     message: str
 
 
-class Reply(Record):
+class WorkReply(Record):
     outcome: Outcome | None = None
     """Set when an attempt was sealed. An attempt that has none was not spent."""
     fault: Fault | None = None
@@ -107,17 +107,17 @@ class Reply(Record):
         return self.fault is not None and self.fault.code == CAP_STOP
 
     @classmethod
-    def of(cls, result: RunResult) -> "Reply":
+    def of(cls, result: RunResult) -> "WorkReply":
         fault = Fault(code=result.stop.code, message=str(result.stop)) if result.stop else None
         cost = known_cost(result.usage)
         return cls(outcome=result.outcome, fault=fault, replaceable=is_replaceable(result), cost_usd=cost)
 
     @classmethod
-    def failure(cls, code: str, message: str) -> "Reply":
+    def failure(cls, code: str, message: str) -> "WorkReply":
         return cls(fault=Fault(code=code, message=printable(message)))
 
 
-_INTERRUPTED = Reply.failure("interrupted", "It was interrupted.")
+_INTERRUPTED = WorkReply.failure("interrupted", "It was interrupted.")
 
 
 async def refusal_of(account: Account | None) -> list[str] | None:
@@ -130,14 +130,14 @@ async def refusal_of(account: Account | None) -> list[str] | None:
     return None
 
 
-def fault_of(raised: Exception) -> Reply:
+def fault_of(raised: Exception) -> WorkReply:
     error = sole_cause(raised)
     if isinstance(error, Stop):
-        return Reply.failure(error.code, str(error))
+        return WorkReply.failure(error.code, str(error))
     if isinstance(error, BadInput):
-        return Reply.failure("bad-input", str(error))
+        return WorkReply.failure("bad-input", str(error))
     code = "disk-full" if is_disk_full(error) else "internal-error"
-    return Reply.failure(code, f"{type(error).__name__}: {error}.")
+    return WorkReply.failure(code, f"{type(error).__name__}: {error}.")
 
 
 async def execute(
@@ -146,17 +146,18 @@ async def execute(
     observer: Observer | None = None,
     ledger: Claims | None = None,
     account: Account | None = None,
-) -> Reply:
+) -> WorkReply:
     try:
         if work.kind != "attempt":
-            return next(iter(await unless_interrupted(lambda: _make_ready(work), interrupt)), _INTERRUPTED)
+            replies = await unless_interrupted(lambda: _make_ready(work), interrupt)
+            return replies[0] if replies else _INTERRUPTED
         run = await run_attempt(work.request(ledger, account), observer=observer, interrupt=interrupt)
     except Exception as error:
         return fault_of(error)
-    return Reply.of(run.result)
+    return WorkReply.of(run.result)
 
 
-async def _make_ready(work: WorkRequest) -> Reply:
+async def _make_ready(work: WorkRequest) -> WorkReply:
     task = read_task(work.task)
     if task.spec.digest != work.task_digest:
         raise Stop("input-digest-mismatch", f"{work.task} is no longer the planned task.", "Restore it.")
@@ -168,8 +169,8 @@ async def _make_ready(work: WorkRequest) -> Reply:
         await _calibrate(task, work)
     else:
         result = await rehearse(dataclasses.replace(work.request(), explore=True))
-        return Reply(fault=Reply.of(result).fault)
-    return Reply()
+        return WorkReply(fault=WorkReply.of(result).fault)
+    return WorkReply()
 
 
 async def _calibrate(task: Task, work: WorkRequest) -> None:
@@ -191,12 +192,12 @@ async def _calibrate(task: Task, work: WorkRequest) -> None:
         await run_sync(seal, folder)
 
 
-async def recovered_reply(work: WorkRequest) -> Reply | None:
+async def recovered_reply(work: WorkRequest) -> WorkReply | None:
     """How this very attempt ended, if a process that has since died began it."""
     if work.kind != "attempt" or not work.out or not work.out.exists():
         return None
     await await_seals([work.out])
     with contextlib.suppress(BadInput):
         if (result := read_result(work.out)).run_id == work.run_id:
-            return Reply.of(result)
+            return WorkReply.of(result)
     return None

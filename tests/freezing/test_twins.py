@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import runner
-from runner.tasks.fixes import Fix, first_copies, is_same_fix, read_edits
+from runner.tasks.fixes import Fix, first_copies, is_same_fix, patch_edits
 from support import harness
 from support.repos import Repo
 from support.sweeps import Planned, command
@@ -36,8 +36,8 @@ def fix(
         repository=where,
         commit=None,
         subject=subject,
-        source=read_edits(patch(path, above + SOURCE, above + after)),
-        tests=read_edits(patch("test_text.py", "", "".join(map(test.format, names)))),
+        source=patch_edits(patch(path, above + SOURCE, above + after)),
+        tests=patch_edits(patch("test_text.py", "", "".join(map(test.format, names)))),
         fail_to_pass=set(ids or names),
     )
 

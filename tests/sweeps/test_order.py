@@ -4,9 +4,9 @@ import itertools
 
 from runner.formats.contract import LockOptions
 from runner.formats.model import Usage
-from runner.formats.sweep import Cell, PlannedAgent, PlannedTask, Sweep
+from runner.formats.sweep import PlannedAgent, PlannedTask, Sweep, SweepCell
 from runner.sweeps.backlog import planned_attempts
-from runner.sweeps.progress import Counts, Summary
+from runner.sweeps.progress import OutcomeCounts, Summary
 from runner.sweeps.spending import Spending
 
 DIGEST = "0" * 64
@@ -25,7 +25,7 @@ def order(models, tasks, attempts):
             PlannedTask(key=key, name=key, path=key, digest=DIGEST, test_timeout_seconds=1) for key in tasks
         ],
         agents=agents,
-        cells=[Cell(task=task, agent=name, contract_digest=DIGEST) for name in models for task in tasks],
+        cells=[SweepCell(task=task, agent=name, contract_digest=DIGEST) for name in models for task in tasks],
     )
     return [(each.attempt, each.cell.task, each.cell.agent) for each in planned_attempts(plan)]
 
@@ -40,7 +40,7 @@ def test_every_agent_tries_a_task_before_any_tries_the_next_and_a_model_is_swapp
 
 
 def test_near_the_cap_attempts_run_one_at_a_time():
-    summary = Summary(planned=9, remaining=7, cost_usd=4, agents={"a": Counts(accepted=2, cost_usd=4)})
+    summary = Summary(planned=9, remaining=7, cost_usd=4, agents={"a": OutcomeCounts(accepted=2, cost_usd=4)})
     spending = Spending(9, summary)
     first = spending.open_account("a")
     first.record(Usage(cost_usd=1))
