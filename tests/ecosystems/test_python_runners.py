@@ -179,3 +179,16 @@ def test_a_broken_conftest_is_left_out_where_the_project_never_asks_for_pytest(t
     task = frozen(tmp_path, base, FIXED | {"tests/test_shelf.py": OLD + NEW})
     assert task.required().fail_to_pass == ["tests.test_shelf.Shelf::test_a_zero"]
     assert judged(task, FIXED).outcome == "accepted"
+
+
+@pytest.mark.slow
+def test_a_conftest_that_no_longer_loads_is_left_out_if_the_project_never_asks_for_pytest(tmp_path):
+    base = {
+        "shelf.py": "def height(books):\n    return books\n",
+        "conftest.py": "raise RuntimeError('written for another pytest')\n",
+        "tests/test_shelf.py": OLD,
+    }
+    fix = {"shelf.py": "def height(books):\n    return max(books, 1)\n"}
+    task = frozen(tmp_path, base, fix | {"tests/test_shelf.py": OLD + NEW}, review=False)
+    assert "--noconftest" in task.spec.tests.command
+    assert judged(task, fix).outcome == "accepted"
