@@ -27,7 +27,7 @@ from runner.environments.store import (
     folder_of,
     intact_environment,
 )
-from runner.environments.tokens import Tokens, token_in_command
+from runner.environments.tokens import Tokens
 from runner.errors import BadInput, Refused
 from runner.formats.command_output import explained
 from runner.formats.environment import BuildRecord, Environment
@@ -54,11 +54,6 @@ _GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
 
 async def build_environment(config: WorkspaceConfig, folder: Path, recipe: Recipe) -> Environment:
     """A new environment for a workspace's task, stored under the versions that it resolved to."""
-    if token_in_command(config.environment.manifest.spec.setup):
-        raise BadInput(
-            "The set-up command holds an address with a login or a token, and a task keeps its commands as they "
-            "are. Put the address in your package manager's settings, or in a variable such as PIP_INDEX_URL."
-        )
     built = await _build(config, folder, recipe.overlay, None)
     shared = None if built.manifest.from_sources else recipe.by_dependencies
     built.manifest.spec.recipe = shared or recipe.by_tree

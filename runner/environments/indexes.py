@@ -10,7 +10,8 @@ from runner.ecosystems import INSTALLER_PREFIXES, installer_settings
 from runner.ecosystems.detection import is_dependency_file
 from runner.ecosystems.project import Project
 from runner.ecosystems.user_settings import IndexSettings, user_text
-from runner.environments.tokens import Tokens, token_in_command
+from runner.environments.tokens import Tokens
+from runner.formats.addresses import token_in_command
 
 _INSTALLERS = "|".join(INSTALLER_PREFIXES)
 _PASSED = re.compile(

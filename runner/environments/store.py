@@ -78,10 +78,19 @@ def check_environment(spec: EnvironmentSpec) -> Environment:
             f"The files in {environment.folder} have the digest {found}, not {environment.manifest.content}."
         )
         raise Stop("input-digest-mismatch", message, fix)
-    was_left_as_built = spec.setup and not environment.manifest.scrubbed
-    if was_left_as_built and (tokens := index_tokens()) and holds_token(environment, tokens):
-        raise Stop("environment-missing", "The task's environment holds a token of your package index.", fix)
+    if spec.setup and not environment.manifest.scrubbed and _holds_a_token(environment):
+        raise Stop(
+            "environment-missing", "The task's environment may hold a token of your package index.", fix
+        )
     return environment
+
+
+def _holds_a_token(environment: Environment) -> bool:
+    try:
+        tokens = index_tokens()
+    except BadInput:  # It cannot be told, and building the environment again names the broken file.
+        return True
+    return bool(tokens) and holds_token(environment, tokens)
 
 
 def intact_environment(spec: EnvironmentSpec) -> Environment | None:

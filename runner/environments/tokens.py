@@ -12,14 +12,11 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
+from runner.formats.addresses import ADDRESS, MIN_RANDOM_WORD, looks_random
 from runner.formats.base import digest_of
 
 Span = tuple[int, int]
 
-_ADDRESS = re.compile(
-    r"//(?:(?P<login>[^/:\s]*:(?!\d+/)\S*|[^/\s]*)@)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?"
-    r"(?P<path>/[^\s?#\"'<>]*)?(?:\?(?P<query>[^\s#\"'<>]*))?"
-)
 _BETWEEN_ADDRESSES = re.compile(
     r"[,|](?=\w+://|direct\b|off\b)|:(?=(?:_\w+|username|email|always-auth|certfile|keyfile)\s*=)"
 )
@@ -35,7 +32,6 @@ _USUAL_WORDS = frozenset(
     | {"releases", "download", "__token__", "oauth2accesstoken", "x-oauth-basic", "x-access-token"}
 )
 _MIN_WORD = 5
-_MIN_RANDOM_WORD = 8
 _MIN_PASSWORD = 12
 """A shorter one that does not look random could be a word of anybody's code."""
 
@@ -51,9 +47,9 @@ class Tokens:
         self._placeholders: dict[bytes, bytes] = {}
         for text in settings:
             text = _BETWEEN_ADDRESSES.sub(" ", _NOT_AN_INDEX.sub("", text))
-            for address in _ADDRESS.finditer(text):
+            for address in ADDRESS.finditer(text):
                 self._add_address(address)
-            for value in _CREDENTIAL.findall(_ADDRESS.sub(" ", text)):
+            for value in _CREDENTIAL.findall(ADDRESS.sub(" ", text)):
                 self._add_password(value)
                 with contextlib.suppress(binascii.Error, ValueError):  # npm keeps passwords in Base64.
                     self._add_password(base64.b64decode(value, validate=True).decode().split(":", 1)[-1])
@@ -124,17 +120,17 @@ class Tokens:
             if len(word) >= _MIN_WORD and self._may_be_secret(word):
                 words |= _spellings(word)
                 self._add_placeholder(word, host, place)
-                if _looks_random(word):
+                if looks_random(word):
                     self._add_everywhere(word)
         if login and f"{login}@" not in self._public:
             user, _, password = login.partition(":")
             self._add_placeholder(login, host, "login")
             for spelling in _spellings(f"{login}@"):
                 self._logins[spelling + host.encode()] = len(spelling.removesuffix(b"@").removesuffix(b"%40"))
-            if len(login) >= _MIN_RANDOM_WORD:
+            if len(login) >= MIN_RANDOM_WORD:
                 self._everywhere.add(base64.b64encode(_bytes(unquote(f"{user}:{password}"))).rstrip(b"="))
             self._add_password(password)
-            if not password or password in _USUAL_WORDS or _looks_random(user):
+            if not password or password in _USUAL_WORDS or looks_random(user):
                 self._add_password(user)
 
     def _may_be_secret(self, word: str) -> bool:
@@ -142,7 +138,7 @@ class Tokens:
 
     def _add_password(self, word: str) -> None:
         is_file_or_variable = word.startswith(("/", "$"))
-        if _looks_random(word) or (len(word) >= _MIN_PASSWORD and not is_file_or_variable):
+        if looks_random(word) or (len(word) >= _MIN_PASSWORD and not is_file_or_variable):
             self._add_everywhere(word)
 
     def _add_everywhere(self, word: str) -> None:
@@ -157,29 +153,6 @@ class Tokens:
                 f"replay-token-{digest_of(name.decode())[:8]}".encode()
             )  # Another index on that host has it.
         self._placeholders.setdefault(_bytes(word), name)
-
-
-def token_in_command(command: str) -> bool:
-    """Whether a command spells out a web address with a login, or an index's address with a random word."""
-    for address in _ADDRESS.finditer(command):
-        before = command[: address.start()]
-        if "$" in address[0] or not before.endswith(("http:", "https:")):
-            continue
-        names_an_index = re.search(
-            r"(index|registry|proxy|links|\s-[if])[\w-]*[ =]+[\"']?[\w+]+:$", before, re.I
-        )
-        words = re.split(r"[/&=]", f"{address['path']}/{address['query']}")
-        if address["login"] or (names_an_index and any(map(_looks_random, words))):
-            return True
-    return False
-
-
-def _looks_random(word: str) -> bool:
-    """Whether a word is unlike a name: it changes often between digits and cases, or runs long with no break."""
-    parts = re.findall(r"[A-Za-z\d]+", word)
-    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)
-    changes_often = len(runs) - len(parts) >= 3 and sum(map(len, runs)) < 3.5 * len(runs)
-    return len(word) >= _MIN_RANDOM_WORD and (changes_often or any(len(part) >= 20 for part in parts))
 
 
 def _spellings(word: str) -> set[bytes]:
@@ -218,5 +191,5 @@ def _spans_in_address(data: bytes | mmap.mmap, at: int, host: bytes, words: set[
         for found in re.finditer(rb"(?:[/=?]|%%2[Ff]|%%3[DdFf])(%s)(?![\w-])" % re.escape(word), rest):
             yield start + found.start(1), start + found.end(1)
     for found in _QUERY_VALUE.finditer(rest, rest.find(b"?") if b"?" in rest else len(rest)):
-        if _looks_random(found[0].decode(errors="replace")):
+        if looks_random(found[0].decode(errors="replace")):
             yield start + found.start(), start + found.end()

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, StrictBool, model_validator
 
+from runner.formats.addresses import token_in_command
 from runner.formats.base import Positive, digest_of
 from runner.formats.loading import read_text
 from runner.formats.model import ModelOptions, ServerOptions
@@ -49,6 +50,11 @@ def _shell(command: str) -> str:
     if "\N{NO-BREAK SPACE}" in _QUOTED.sub("", command):
         raise ValueError(
             "the command has a no-break space, as pasted text may. Type a plain one, or quote it"
+        )
+    if token_in_command(command):
+        raise ValueError(
+            "the command has an address with a password or a token, and a task stores its commands. Put the "
+            "address in your package manager's settings, or in a variable such as PIP_INDEX_URL"
         )
     return command
 

@@ -12,10 +12,9 @@ import pytest
 
 from runner.environments.scrub import scrub_folder
 from runner.environments.store import MANIFEST, digest_of_files, find_environment
-from runner.environments.tokens import Tokens, token_in_command
-from runner.errors import BadInput
+from runner.environments.tokens import Tokens
+from runner.formats.addresses import token_in_command
 from runner.formats.loading import dump_json
-from support import harness
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE
 from support.indexes import TOKEN, files_with
@@ -119,6 +118,8 @@ def test_names_links_and_archives_are_scrubbed_and_nothing_outside_is_touched(tm
         (f"npm ci --registry=https://pkg.example/{TOKEN}/", True),
         ("pip install --index-url https://pkg.example/whl/cu118 a", False),
         ("pip install https://code.example/a/archive/9f8e7d6c5b4a3f2e.zip", False),
+        (f"pip install git+https://{TOKEN}@code.example/a", True),
+        ("pip install git+https://git@code.example/a", False),
         ("pip install git+ssh://git@code.example/a", False),
         ("pip install -i https://ada:$PIP_PASSWORD@pkg.example/simple a", False),
     ],
@@ -155,9 +156,9 @@ def test_a_failed_set_up_quotes_no_token_and_a_typed_one_is_refused(tmp_path, pr
     setup = 'printf "%265s$PIP_INDEX_URL\\n" .; pip install absent'
     refused = refusal(repo, tmp_path / "task", setup=setup, test="sh run.sh")
     assert "/***/simple" in refused.message and TOKEN[:8] not in refused.message + refused.output
-    with pytest.raises(BadInput, match="PIP_INDEX_URL") as raised:
-        harness.freeze(repo, tmp_path / "task", setup=f"pip install -i {address} mug", test="sh run.sh")
-    assert TOKEN not in str(raised.value)
+    typed = ("--setup", f"pip install -i {address} mug", "--out", tmp_path / "tasks", "--verbose")
+    done = replay("mine", repo.path, *typed, expect=2)
+    assert "PIP_INDEX_URL" in done.err and TOKEN not in done.out + done.err
 
 
 @pytest.mark.slow
@@ -169,6 +170,6 @@ def test_an_environment_that_was_never_scrubbed_is_built_again(tmp_path, own_set
     environment.manifest.scrubbed = False
     environment.manifest.content = digest_of_files(environment, cached=False)
     (environment.folder / MANIFEST).write_bytes(dump_json(environment.manifest))
-    assert "holds a token" in replay("smoke", task.path, "--json", expect=3).json["stop"]["message"]
+    assert "hold a token" in replay("smoke", task.path, "--json", expect=3).json["stop"]["message"]
     replay("prepare", task.path, "--out", tmp_path / "fixture", expect=0)
     assert files_with(TOKEN, environment.folder) == []

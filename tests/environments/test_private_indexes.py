@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from runner.ecosystems.project import Project
+from runner.environments import indexes
 from runner.environments.indexes import index_settings
 from runner.environments.store import find_environment, provide_runtimes
 from runner.errors import BadInput
@@ -140,6 +141,33 @@ def test_python_packages_come_from_the_private_index(
             )
     setup = "uv pip install -r requirements.txt && env > seen"
     installs(tmp_path, private_index, files, setup, "python -c 'import mug'")
+
+
+@slow
+def test_uv_trusts_a_companys_authority_in_the_systems_store(tmp_path, private_index, monkeypatch):
+    need("openssl")
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setattr(indexes, "SYSTEM_CERTIFICATES", [str(private_index.use_tls(tmp_path))])
+    monkeypatch.setenv("PIP_INDEX_URL", f"{private_index.address('password')}/simple/")
+    installs(tmp_path, private_index, {}, "uv pip install mug", "python -c 'import mug'")
+
+
+@slow
+def test_npm_reads_the_authority_that_its_settings_name(tmp_path, private_index, own_settings):
+    need("npm")
+    need("openssl")
+    authority = private_index.use_tls(tmp_path)
+    write(own_settings, {".npmrc": f"{npmrc(private_index, TOKEN)}cafile={authority}\n"})
+    files = {"package.json": json.dumps(MANIFEST)}
+    installs(tmp_path, private_index, files, "npm install", "node -e 'require(\"mug\")'")
+
+
+@slow
+def test_uv_goes_through_pips_proxy(tmp_path, private_index, monkeypatch):
+    monkeypatch.setenv("PIP_PROXY", private_index.address("password"))
+    monkeypatch.setenv("PIP_INDEX_URL", f"{private_index.address('path')}/simple/")
+    installs(tmp_path, private_index, {}, "uv pip install mug && env > seen", "python -c 'import mug'")
+    assert private_index.proxied
 
 
 @slow

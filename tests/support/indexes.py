@@ -7,6 +7,8 @@ import io
 import json
 import os
 import re
+import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
@@ -28,6 +30,8 @@ class PrivateIndex(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
+        self.scheme = "http"
+        self.proxied = 0
         self.asked_in_public = []
         """The paths asked for under `/public`, which stands for the public index and has no package."""
         write_wheel(folder, "mug", "1.0.0", {"mug.py": "SIZE = 1\n"})
@@ -36,7 +40,27 @@ class PrivateIndex(ThreadingHTTPServer):
     def address(self, place=""):
         """With the token in the `path`, as the `password`, or absent."""
         forms = {"path": f"{self.host}/{TOKEN}", "password": f"ada:{TOKEN}@{self.host}", "": self.host}
-        return f"http://{forms[place]}"
+        return f"{self.scheme}://{forms[place]}"
+
+    def use_tls(self, folder):
+        """Serve with a certificate from an authority of its own, and return the file of that authority."""
+        new = ("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
+        signed = (
+            "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        )
+        for name, options in (("ca", ""), ("index", signed)):
+            files = ("-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem")
+            subprocess.run([*new, *files, *options.split()], cwd=folder, check=True, capture_output=True)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(folder / "index.pem", folder / "index.key")
+        self.scheme = "https"
+        return folder / "ca.pem"
+
+    def get_request(self):
+        connection, peer = super().get_request()
+        if self.scheme == "https":
+            connection = self._tls.wrap_socket(connection, server_side=True)
+        return connection, peer
 
     def pages(self, root):
         npm = _tarball(
@@ -73,7 +97,10 @@ class PrivateIndex(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        # Asked as a proxy, it gets the whole address.
+        self.path = self.path.removeprefix(f"http://{self.server.host}")
         path = self.path.removeprefix(f"/{TOKEN}")
+        self.server.proxied += "Proxy-Authorization" in self.headers
         logins = (TOKEN, f"Bearer {TOKEN}", f"Basic {base64.b64encode(f'ada:{TOKEN}'.encode()).decode()}")
         page = self.server.pages(self.server.address("path" if path != self.path else "")).get(path)
         if path.startswith("/public/"):
