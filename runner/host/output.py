@@ -4,12 +4,19 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.formats.command_output import plain
+
 _DIAGNOSIS_BYTES = 256 << 10
 _MESSAGE_BYTES = 4096
 
 
-def log_end(log: Path, limit: int = _DIAGNOSIS_BYTES) -> str:
-    """The last bytes of each stream, after a note of how many came before."""
+def log_end(log: Path) -> str:
+    """Enough of what a command printed to find out why it failed, without colour codes."""
+    return plain("\n".join(text for _, _, text in _stream_ends(log, _DIAGNOSIS_BYTES)))
+
+
+def raw_log_end(log: Path, limit: int) -> str:
+    """The last bytes of each stream as they were printed, after a note of how many came before."""
     parts = []
     for path, skipped, text in _stream_ends(log, limit):
         notice = f"[{skipped:,} earlier bytes are in {path.name}]\n" if skipped else ""
@@ -19,7 +26,7 @@ def log_end(log: Path, limit: int = _DIAGNOSIS_BYTES) -> str:
 
 def log_tail(log: Path, lines: int) -> str:
     """The last lines of each stream, indented for an error message."""
-    ends = (text.strip().splitlines()[-lines:] for _, _, text in _stream_ends(log, _MESSAGE_BYTES))
+    ends = (plain(text).strip().splitlines()[-lines:] for _, _, text in _stream_ends(log, _MESSAGE_BYTES))
     return "\n".join(f"  {line[:300]}" for end in ends for line in end) or "  (it printed nothing)"
 
 

@@ -12,7 +12,7 @@ from runner.formats.result import RunResult
 from runner.formats.task import PROMPT, REFERENCE
 from runner.formats.text import dollars, one_line, visible
 from runner.host.digests import file_sha256
-from runner.host.output import as_text, log_end
+from runner.host.output import as_text, raw_log_end
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
 from runner.reports.model import RunRow, TaskRow
@@ -35,7 +35,7 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
     suites = [name for name in ("visible", "hidden") if name in row.failures]
     logs = {"Agent output": "agent"} | {f"Output of the {name} tests": f"tests/{name}" for name in suites}
     withheld = not hidden_output and logs.pop("Output of the hidden tests", None) is not None
-    tails = {title: log_end(folder / name, budget // 4) for title, name in logs.items()}
+    tails = {title: raw_log_end(folder / name, budget // 4) for title, name in logs.items()}
     details = {
         **row.model_dump(
             include={"run_id", "agent", "attempt", "replacement", "outcome", "started_at", "reviews"}

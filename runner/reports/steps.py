@@ -1,6 +1,5 @@
 """A run's trajectory and logs, as a reader sees it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -38,24 +37,6 @@ def last_words(steps: Sequence[Json]) -> str:
     """The last that the model said, as opposed to did."""
     said = (string(step.get("message")).strip() for step in reversed(steps) if step.get("source") == "agent")
     return next(filter(None, said), "")
-
-
-def log_end(stem: Path, limit: int) -> str:
-    """The last `limit` bytes of each of a command's two streams."""
-    tails = []
-    for path in filter(Path.is_file, (stem.with_suffix(".stdout"), stem.with_suffix(".stderr"))):
-        with path.open("rb") as file:
-            start = file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
-            data = file.read(limit)
-        # A line that is cut is dropped, since it could hold the half of a path.
-        cut = data.rstrip().find(b"\n") + 1 if start else 0
-        notice = f"[{start + cut:,} earlier bytes are in {path.name}]\n" if start else ""
-        tails.append(notice + as_text(data[cut:]))
-    return "\n".join(tail.rstrip() for tail in tails if tail.strip())
-
-
-def as_text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace").replace("\r\n", "\n")
 
 
 def clip(text: str, limit: int) -> str:

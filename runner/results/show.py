@@ -19,7 +19,7 @@ from runner.formats.loading import StrPath, load_toml, printable, user_path
 from runner.formats.result import RunResult
 from runner.formats.sweep import CalibrationStatus, Sweep, is_sweep, read_calibrations, read_sweep
 from runner.formats.task import TASK_FILE
-from runner.host.output import log_end
+from runner.host.output import raw_log_end
 from runner.host.waiting import in_thread
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
@@ -111,7 +111,7 @@ def _sealed_run(folder: Path) -> SealedRun:
             for test in failing
         ]
         if run.gates[suite].status == "fail" and not said:
-            run.test_output = run.test_output or log_end(log, _MAX_WORDS)
+            run.test_output = run.test_output or raw_log_end(log, _MAX_WORDS)
     return run
 
 
@@ -138,5 +138,5 @@ def _account(folder: Path, said: str) -> RunAccount:
             FileSummary(path=each.path or PATCH, added=each.added, removed=each.removed, summary=each.summary)
             for each in diffs
         ],
-        last_words=printable(clip(said, _MAX_WORDS)) or log_end(folder / "agent", _MAX_WORDS // 2),
+        last_words=printable(clip(said, _MAX_WORDS)) or raw_log_end(folder / "agent", _MAX_WORDS // 2),
     )

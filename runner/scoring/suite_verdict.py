@@ -6,6 +6,7 @@ from anyio.to_thread import run_sync
 
 from runner.errors import Stop
 from runner.formats.result import Gate
+from runner.host.output import log_tail
 from runner.scoring import gates
 from runner.scoring.blame import blame_for_extra, blame_for_missed
 from runner.scoring.expected_failures import passed_by_failing, waive_expected_failures
@@ -13,7 +14,6 @@ from runner.scoring.flaky import Blame
 from runner.scoring.gates import TAMPERING, GateDecision
 from runner.scoring.patched_suite import PatchedSuite
 from runner.scoring.suites import SuiteRun
-from runner.workspaces.workspace import log_tail
 
 
 async def first_runs(suite: PatchedSuite, *, plant: bool = False) -> list[SuiteRun]:

@@ -15,7 +15,6 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import PACKAGE_FOLDERS, activate, tree_files
 from runner.ecosystems.base import Layout
-from runner.formats.command_output import plain
 from runner.formats.environment import Environment
 from runner.formats.profile import Limits, Profile
 from runner.formats.task import TASK_FILE
@@ -264,20 +263,3 @@ def _layer(environment: Environment) -> Changes:
         path: read_blob(environment.generated / path) for path in environment.manifest.generated
     }
     return files | tree_files(environment)
-
-
-def log_end(log: Path) -> str:
-    """Enough of what a command printed to find out why it failed."""
-    logs = (Path(f"{log}.{name}") for name in ("stdout", "stderr"))
-    ends = (each.read_bytes()[-(1 << 18) :].decode(errors="replace") for each in logs if each.exists())
-    return plain("\n".join(ends))
-
-
-def log_tail(log: Path, lines: int = 15) -> str:
-    """The end of what a command printed, for an error message."""
-    parts = []
-    for suffix in ("stdout", "stderr"):
-        with Path(f"{log}.{suffix}").open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            parts += plain(file.read().decode(errors="replace")).strip().splitlines()[-lines:]
-    return "\n".join(f"  {line[:300]}" for line in parts) or "  (it printed nothing)"
