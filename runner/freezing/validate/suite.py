@@ -21,7 +21,7 @@ from runner.formats.command_output import error_lines
 from runner.formats.task import Scope, Tests
 from runner.freezing.validate.required import Outcomes, passed_in
 from runner.git.plumbing import Changes
-from runner.host.output import raw_log_end
+from runner.host.output import log_end
 from runner.host.waiting import in_thread
 from runner.sandbox.grants import shipped_profile
 from runner.scoring.report import Report
@@ -127,7 +127,7 @@ class Suite:
 
     def output(self) -> str:
         """The end of what the last run printed, and of its report if only that could hold the errors."""
-        printed, report = raw_log_end(self.logs / "tests"), self.logs / "tests.report"
+        printed, report = log_end(self.logs / "tests"), self.logs / "tests.report"
         if error_lines(printed) or not report.exists():
             return printed
         text = _TAP_ERROR_BLOCK.sub("error: ", report.read_text(errors="replace"))
