@@ -16,7 +16,7 @@ from runner.ecosystems.base import (
     Layout,
     OtherSuite,
     Rebuild,
-    Toolchain,
+    Runtimes,
     TypeChecker,
 )
 from runner.ecosystems.go import GO
@@ -35,14 +35,14 @@ from runner.git.plumbing import Changes
 ECOSYSTEMS: tuple[Ecosystem, ...] = (PYTHON, NODE, GO, RUST, *UNDETECTED)
 
 DETECTORS = tuple(each.detector for each in ECOSYSTEMS if each.detector)
-TOOLCHAINS = tuple(each.toolchain for each in ECOSYSTEMS if each.toolchain)
+RUNTIMES = tuple(each.runtimes for each in ECOSYSTEMS if each.runtimes)
 INSTALLERS = tuple(each.installer for each in ECOSYSTEMS if each.installer)
 _MODULE_SEARCHES = tuple(each.module_search for each in ECOSYSTEMS if each.module_search)
 _DOCTESTS = tuple(each.doctests for each in ECOSYSTEMS if each.doctests)
 
 TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.test_runners}
 FRAMEWORKS = tuple(name for each in DETECTORS for name in each.frameworks)
-OPTIONAL_TOOLS = {name: advice for each in TOOLCHAINS for name, advice in each.optional_tools.items()}
+OPTIONAL_TOOLS = {name: advice for each in RUNTIMES for name, advice in each.optional_tools.items()}
 RECORDED_LOCKS = tuple(name for each in INSTALLERS for name in each.recorded_locks)
 INSTALLER_PREFIXES = tuple(prefix for each in INSTALLERS for prefix in each.variable_prefixes)
 CACHE_PATTERNS = tuple(pattern for each in ECOSYSTEMS for pattern in each.patterns.caches)
@@ -142,14 +142,14 @@ def other_suites_of(project: Project, task: TaskSpec) -> list[OtherSuite]:
 
 def reporting_command(command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
     """A typed test command changed so that it writes a report, and its runner's name."""
-    return next(filter(None, (each.reporting(command, spec) for each in TOOLCHAINS)), None)
+    return next(filter(None, (each.reporting(command, spec) for each in RUNTIMES)), None)
 
 
 # Building an environment
 
 
-def toolchain_providing(runtime: str) -> Toolchain | None:
-    return next((each for each in TOOLCHAINS if runtime in each.runtimes), None)
+def runtimes_providing(runtime: str) -> Runtimes | None:
+    return next((each for each in RUNTIMES if runtime in each.programs), None)
 
 
 def install_settings(project: Project, path: str) -> str | None:
@@ -203,7 +203,7 @@ def tree_files(environment: Environment) -> Changes:
 
 def activate(layout: Layout) -> None:
     """Make a workspace use its own tree first, and then the shared dependencies."""
-    for each in TOOLCHAINS:
+    for each in RUNTIMES:
         each.activate(layout)
 
 

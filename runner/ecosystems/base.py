@@ -23,12 +23,12 @@ class Failure(NamedTuple):
     stage: Literal["runtime", "setup", "tests"]
     output: str
     severe: bool = True
-    """False when the tests show the fix and few fail, so that only a plain cause is worth mending."""
+    """False when the tests show the fix and few fail, so that only a plain cause is worth another set-up."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """One way to build an environment. An ecosystem subclasses it to mend failures by their cause."""
+    """One way to build an environment. An ecosystem subclasses it to answer failures by their cause."""
 
     command: str
     runtimes: tuple[str, ...] = ()
@@ -36,8 +36,8 @@ class Setup:
     as_of: str = ""
     fallback: "Setup | None" = None
 
-    def mended(self, failure: Failure) -> "Setup | None":
-        """What to try next, if anything."""
+    def after_failure(self, failure: Failure) -> "Setup | None":
+        """The set-up to try next, if any."""
         return None if failure.stage == "tests" else self.fallback
 
     def with_build_tools(self) -> "Setup | None":
@@ -183,7 +183,7 @@ class TestRunner:
 
 @dataclass
 class Layout:
-    """One workspace. `Toolchain.activate` adds to `programs`, `path`, `variables` and `mirrors`."""
+    """One workspace. `Runtimes.activate` adds to `programs`, `path`, `variables` and `mirrors`."""
 
     environment: Environment
     tree: Path
@@ -249,10 +249,10 @@ class Detector:
         return ()
 
 
-class Toolchain:
+class Runtimes:
     """A language's runtimes. Each method is called for every task, and decides whether it has a part."""
 
-    runtimes: tuple[str, ...]
+    programs: tuple[str, ...]
     """The programs that `provide` can find or install at a version."""
     companions: Mapping[str, str] = {}
     """By program, another that comes with it when the user names it as a tool."""
@@ -260,7 +260,7 @@ class Toolchain:
     """Programs that `doctor` looks for, with what to say when one is missing."""
 
     def is_started_by(self, program: str) -> bool:
-        return program in self.runtimes
+        return program in self.programs
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
@@ -272,7 +272,7 @@ class Toolchain:
         raise NotImplementedError
 
     def provide(self, name: str, version: str) -> Path:
-        """The program of one of `runtimes`, from this machine or newly installed. Raises Refused otherwise."""
+        """The program of one of `programs`, from this machine or newly installed. Raises Refused otherwise."""
         raise NotImplementedError
 
     def activate(self, layout: Layout) -> None:
@@ -393,7 +393,7 @@ class Ecosystem:
     roles: Roles = field(default_factory=Roles)
     """Tells what its files do, where their names mislead."""
     detector: Detector | None = None
-    toolchain: Toolchain | None = None
+    runtimes: Runtimes | None = None
     installer: Installer | None = None
     test_runners: tuple[TestRunner, ...] = ()
     installed_copies: InstalledCopies = field(default_factory=InstalledCopies)
@@ -411,30 +411,3 @@ class Ecosystem:
     @property
     def all_suffixes(self) -> tuple[str, ...]:
         return (*self.suffixes, *self.installed_copies.other_suffixes)
-
-    # The rest serves callers that have not moved to the functions of `runner.ecosystems` yet.
-
-    @property
-    def frameworks(self) -> tuple[str, ...]:
-        return self.detector.frameworks if self.detector else ()
-
-    @property
-    def recorded_locks(self) -> tuple[str, ...]:
-        return self.installer.recorded_locks if self.installer else ()
-
-    @property
-    def build_files(self) -> Mapping[str, tuple[str, ...]]:
-        return self.patterns.build_files
-
-    @property
-    def test_patterns(self) -> tuple[str, ...]:
-        return ()
-
-    def rebuild(self, project: Project, environment: Environment) -> Rebuild | None:
-        return self.installer.rebuild(project, environment) if self.installer else None
-
-    def reporting(self, command: str, spec: EnvironmentSpec) -> tuple[str, str] | None:
-        return self.toolchain.reporting(command, spec) if self.toolchain else None
-
-    def import_roots(self, environment: Environment, subdir: str, paths: Container[str]) -> list[str]:
-        return self.module_search.import_roots(environment, subdir, paths) if self.module_search else []

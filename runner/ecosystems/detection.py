@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from runner.ecosystems import DETECTORS, INSTALLERS, TEST_RUNNERS, TOOLCHAINS, ecosystem_of
+from runner.ecosystems import DETECTORS, INSTALLERS, RUNTIMES, TEST_RUNNERS, ecosystem_of
 from runner.ecosystems.base import Detector, Setup
 from runner.ecosystems.paths import DOCUMENTATION_FOLDERS, TEST_DATA_FOLDERS, TEST_FOLDERS, lies_in
 from runner.ecosystems.project import Project, folders_above
@@ -66,7 +66,7 @@ def project_folder(project: Project, detector: Detector, tests: Sequence[str]) -
 def with_given_tools(tools: Sequence[str], given: Sequence[str]) -> list[str]:
     """A program that the user gives takes the place of the one that would be found or installed."""
     names = set(map(program_name, given))
-    names.update([each.companions[name] for each in TOOLCHAINS for name in names & each.companions.keys()])
+    names.update([each.companions[name] for each in RUNTIMES for name in names & each.companions.keys()])
     kept = (tool for tool in tools if tool in given or program_name(tool) not in names)
     return list(dict.fromkeys([*kept, *given]))
 
@@ -74,7 +74,7 @@ def with_given_tools(tools: Sequence[str], given: Sequence[str]) -> list[str]:
 def environment_spec(setup: Setup, programs: Collection[str], project: Project) -> EnvironmentSpec:
     """The runtimes that a task's commands need."""
     spec = EnvironmentSpec(setup=setup.command, tools=list(setup.runtimes), as_of=setup.as_of)
-    started = {each for each in TOOLCHAINS if any(map(each.is_started_by, programs))}
-    for each in TOOLCHAINS:
+    started = {each for each in RUNTIMES if any(map(each.is_started_by, programs))}
+    for each in RUNTIMES:
         each.require(spec, project, programs, started <= {each})
     return spec

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from runner.ecosystems import toolchain_providing
+from runner.ecosystems import runtimes_providing
 from runner.environments.indexes import index_tokens
 from runner.environments.scrub import holds_token, scrub_folder
 from runner.errors import BadInput, Refused, Stop
@@ -51,11 +51,11 @@ def provide_runtimes(spec: EnvironmentSpec) -> None:
     """Find or install each runtime that is not recorded yet."""
     for tool in missing_runtimes(spec):
         name, _, version = tool.partition("@")
-        if (toolchain := toolchain_providing(name)) is None:
+        if (runtimes := runtimes_providing(name)) is None:
             raise Refused("tool-missing", f"{tool} is no runtime that this release can install.")
         tokens = index_tokens()
         try:
-            program = toolchain.provide(name, version)
+            program = runtimes.provide(name, version)
         except Refused as refusal:
             # It is shortened only now, since half a token would not be recognised.
             said = " ".join(tokens.redacted(refusal.output.encode()).decode().split())[-300:]

@@ -82,7 +82,7 @@ async def find_environment(
         )
         if declared != overlay and setup.command and failure.stage != "runtime":
             overlay = declared
-        elif following := await run_sync(setup.mended, failure):
+        elif following := await run_sync(setup.after_failure, failure):
             setup = following
         else:
             break

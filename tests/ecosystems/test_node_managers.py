@@ -182,6 +182,6 @@ def test_a_dropped_tool_comes_back_when_the_tests_ask_for_it():
     manifest = {"scripts": {"test": "mocha test/"}, "devDependencies": {"mocha": "10", "prettier": "3"}}
     found = NODE.detector.detect(project({"package.json": manifest}))
     assert "prettier" in found.setup.command and "test/" not in found.selecting
-    assert found.setup.mended(Failure("tests", "1 failing", severe=False)) is None
-    mended = found.setup.mended(Failure("tests", "Error: Cannot find module 'prettier'", severe=False))
+    assert found.setup.after_failure(Failure("tests", "1 failing", severe=False)) is None
+    mended = found.setup.after_failure(Failure("tests", "Error: Cannot find module 'prettier'", severe=False))
     assert "prettier" not in mended.command

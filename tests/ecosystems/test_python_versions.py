@@ -205,7 +205,10 @@ def test_a_pytest_that_is_pinned_too_early_is_unpinned():
         project({"requirements.txt": "pytest==2.3.4", "test_tray.py": ""}, "2014-01-01")
     )
     failure = Failure("tests", "error: no such option: --continue-on-collection-errors", severe=True)
-    assert "--overrides" in found.setup.mended(failure).command and "--overrides" not in found.setup.command
+    assert (
+        "--overrides" in found.setup.after_failure(failure).command
+        and "--overrides" not in found.setup.command
+    )
 
 
 @pytest.mark.parametrize(("more", "folder"), [({}, "part"), ({"part/__init__.py": ""}, "")])

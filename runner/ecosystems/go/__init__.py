@@ -16,8 +16,8 @@ from runner.ecosystems.base import (
     Layout,
     OtherSuite,
     Patterns,
+    Runtimes,
     Setup,
-    Toolchain,
 )
 from runner.ecosystems.go import indexes
 from runner.ecosystems.go.clashes import without_clashes
@@ -40,7 +40,7 @@ _COMPILE_LIBRARY = f'go build $(GOCACHE="$TMPDIR/list" {_LIST_LIBRARY})'
 
 @dataclass(frozen=True)
 class _GoSetup(Setup):
-    def mended(self, failure: Failure) -> Setup | None:
+    def after_failure(self, failure: Failure) -> Setup | None:
         """Another version helps only where this one cannot be had, or many tests fail with it."""
         sign = {"runtime": "", "setup": "requires go", "tests": "FAIL"}[failure.stage]
         unsuited = sign in failure.output
@@ -76,8 +76,8 @@ class _Detector(Detector):
         return other_modules(project, self, _TEST)
 
 
-class _Toolchain(Toolchain):
-    runtimes = ("go",)
+class _Runtimes(Runtimes):
+    programs = ("go",)
 
     def require(
         self, spec: EnvironmentSpec, project: Project, programs: Collection[str], alone: bool
@@ -144,7 +144,7 @@ GO = Ecosystem(
     grammars={".go": GRAMMAR},
     roles=GoRoles(),
     detector=_Detector(),
-    toolchain=_Toolchain(),
+    runtimes=_Runtimes(),
     installer=_Installer(),
     test_runners=(GO_TEST,),
     without_clashes=without_clashes,

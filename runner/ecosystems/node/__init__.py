@@ -16,7 +16,7 @@ from runner.ecosystems.base import (
     OtherSuite,
     Patterns,
     Rebuild,
-    Toolchain,
+    Runtimes,
 )
 from runner.ecosystems.node import indexes, install, managers
 from runner.ecosystems.node.detect import detect_node
@@ -52,8 +52,8 @@ class _Detector(Detector):
         return other_packages(project, task)
 
 
-class _Toolchain(Toolchain):
-    runtimes = ("node", *managers.MANAGERS)
+class _Runtimes(Runtimes):
+    programs = ("node", *managers.MANAGERS)
     optional_tools = dict.fromkeys(("node", "npm"), "Node tasks need it.")
 
     def is_started_by(self, program: str) -> bool:
@@ -188,7 +188,7 @@ NODE = Ecosystem(
     grammars=GRAMMARS,
     roles=NodeRoles(),
     detector=_Detector(),
-    toolchain=_Toolchain(),
+    runtimes=_Runtimes(),
     installer=_Installer(),
     test_runners=RUNNERS,
     installed_copies=InstalledCopies(

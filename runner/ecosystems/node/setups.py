@@ -96,7 +96,7 @@ class InstallPlan:
 class NodeSetup(Setup):
     plan: InstallPlan | None = dataclasses.field(default=None, compare=False, repr=False)
 
-    def mended(self, failure: Failure) -> Setup | None:
+    def after_failure(self, failure: Failure) -> Setup | None:
         if self.plan is None:
             return None
         changes = _after_tests if failure.stage == "tests" else _after_setup

@@ -20,7 +20,7 @@ from runner.ecosystems.base import (
     Patterns,
     PublishedNames,
     Rebuild,
-    Toolchain,
+    Runtimes,
 )
 from runner.ecosystems.project import Project
 from runner.ecosystems.python import indexes, install
@@ -77,8 +77,8 @@ class _Detector(Detector):
         return other_projects(project, self)
 
 
-class _Toolchain(Toolchain):
-    runtimes = ("python",)
+class _Runtimes(Runtimes):
+    programs = ("python",)
 
     def is_started_by(self, program: str) -> bool:
         return bool(re.fullmatch(r"python\d*|pip\d*|pytest|uv", program))
@@ -242,7 +242,7 @@ PYTHON = Ecosystem(
     grammars={".py": GRAMMAR},
     roles=PythonRoles(),
     detector=_Detector(),
-    toolchain=_Toolchain(),
+    runtimes=_Runtimes(),
     installer=_Installer(),
     test_runners=(PYTEST, UNITTEST),
     installed_copies=InstalledCopies(

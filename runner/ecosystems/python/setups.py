@@ -220,7 +220,7 @@ class Install:
 class _Mendable(Setup):
     install: Install
 
-    def mended(self, failure: Failure) -> Setup | None:
+    def after_failure(self, failure: Failure) -> Setup | None:
         if failure.stage == "runtime":
             other = self.install.with_next_version()
         elif failure.stage == "setup":

@@ -17,8 +17,8 @@ from runner.ecosystems.base import (
     Layout,
     OtherSuite,
     Patterns,
+    Runtimes,
     Setup,
-    Toolchain,
 )
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.rust import indexes, inline
@@ -38,7 +38,7 @@ _IN_TARGET = ("debug/", "release/", "tmp/", "CACHEDIR.TAG", ".rust*.json", ".fut
 
 @dataclass(frozen=True)
 class _RustSetup(Setup):
-    def mended(self, failure: Failure) -> Setup | None:
+    def after_failure(self, failure: Failure) -> Setup | None:
         """Another version helps only where this one cannot be had, or cannot compile the project."""
         unsuited = failure.stage == "runtime" or "could not compile" in failure.output
         return self.fallback if failure.severe and unsuited else None
@@ -57,7 +57,9 @@ class _Detector(Detector):
         assert setup
         # A manifest that lists its test targets may name them otherwise than their files.
         by_file = "test" not in manifest and "autotests" not in table(manifest, "package")
-        cargo = "cargo test --offline --no-fail-fast" + " --workspace" * ("workspace" in manifest)
+        cargo = "cargo test --offline --no-fail-fast"
+        if "workspace" in manifest:
+            cargo += " --workspace"
 
         def detected(command: str, second: Detected | None = None) -> Detected:
             test = f"{command} --tests 2>&1"
@@ -73,8 +75,8 @@ class _Detector(Detector):
         return doctests_and_members(project, self, task.tests.command)
 
 
-class _Toolchain(Toolchain):
-    runtimes = ("cargo", "rustc")
+class _Runtimes(Runtimes):
+    programs = ("cargo", "rustc")
     companions = {"cargo": "rustc"}
 
     def is_started_by(self, program: str) -> bool:
@@ -163,7 +165,7 @@ RUST = Ecosystem(
     grammars={".rs": GRAMMAR},
     roles=RustRoles(),
     detector=_Detector(),
-    toolchain=_Toolchain(),
+    runtimes=_Runtimes(),
     installer=_Installer(),
     test_runners=(CARGO_TEST, CARGO_WITH_DOCTESTS),
     doctests=DOCTESTS,

@@ -88,7 +88,7 @@ def _second_suite(runs: FirstRuns, commands: Commands, setup: Setup) -> Tests | 
     second = commands.second
     if not (second and isinstance(runs.refusal, ReferenceFails if second.after_failure else FixNotShown)):
         return None
-    if not runs.after.passed and setup.mended(Failure("tests", runs.output, severe=False)):
+    if not runs.after.passed and setup.after_failure(Failure("tests", runs.output, severe=False)):
         return None  # A plain cause, such as a missing package, is one for the environment.
     return runs.tests.model_copy(
         update={"command": second.test, "selecting_command": second.selecting, "runner": second.runner}
