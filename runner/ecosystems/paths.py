@@ -34,6 +34,11 @@ def is_test_path(path: str) -> bool:
     return lies_in(path, TEST_FOLDERS) or bool(_TEST_NAME.search(path.rpartition("/")[2]))
 
 
+def is_surely_test(path: str) -> bool:
+    """Whether a test path is of a kind that no project ships, so that its content need not be read."""
+    return bool(re.search(r"^(tests|__tests__)/|\.(test|spec)\.|_test\.go$", path))
+
+
 def is_in_side_folder(path: str) -> bool:
     return lies_in(path, SIDE_FOLDERS)
 

@@ -14,6 +14,7 @@ from runner.ecosystems import (
     runs_doctests,
 )
 from runner.ecosystems.imports import Imports
+from runner.ecosystems.paths import is_surely_test
 from runner.ecosystems.patterns import TEST_PATTERNS
 from runner.ecosystems.project import Project
 from runner.errors import Refused
@@ -23,7 +24,6 @@ from runner.freezing.classify.source_or_test import shipped_code, unnamed_tests
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.scoring.scope import compile_patterns, literal_pattern
 
-_PLAINLY_A_TEST = re.compile(r"^(tests|__tests__)/|\.(test|spec)\.|_test\.go$")
 _PERHAPS_A_TEST = re.compile(r"(?i)test|spec|check")
 
 
@@ -41,7 +41,7 @@ def refuse_by_names(paths: Sequence[str], options: FreezeOptions) -> None:
     """Refuse a commit whose paths alone leave no hope of both a test and a fix."""
     is_test = compile_patterns([*_named_patterns(options), *options.test_paths]).match_file
     if all(map(is_test, paths)):
-        if all(_PLAINLY_A_TEST.search(path) or not ecosystem_of(path) for path in paths):
+        if all(is_surely_test(path) or not ecosystem_of(path) for path in paths):
             raise _lacking(tests=False)
     elif any(map(inline_tests_of, paths)):
         return
