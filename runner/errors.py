@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 Stage = Literal[
-    "contract", "identity", "inputs", "fixture", "probes", "candidate", "patch", "verify", "cleanup"
+    "contract",
+    "identity",
+    "inputs",
+    "fixture",
+    "probes",
+    "candidate",
+    "patch",
+    "verify",
+    "quality",
+    "cleanup",
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 

@@ -85,6 +85,8 @@ class Request:
     backend: Backend | None = None
     run_id: str = field(default_factory=new_run_id)
     notes: Sequence[str] = ()
+    measure_quality: bool = True
+    """False where only the gates are of use."""
 
     @property
     def model(self) -> ModelPin | None:

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from runner.attempt import candidate, preflight, verdict
 from runner.attempt.patch import read_patch
+from runner.attempt.quality import measure_quality
 from runner.attempt.state import Attempt, CheckOnly, Request
 from runner.errors import BadInput, Stop, sole_cause, ungrouped
 from runner.evidence.events import Observer
@@ -56,6 +57,8 @@ async def _stages(attempt: Attempt) -> None:
         async with anyio.create_task_group() as group:
             group.start_soon(run_sync, verdict.clear_early, workspaces.candidate)
             await verdict.verify(attempt, task, workspaces.verify, patcher, submission)
+    with attempt.stage("quality"):
+        await measure_quality(attempt, task, workspaces.verify, patcher, submission)
 
 
 async def run_attempt(

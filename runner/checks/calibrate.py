@@ -101,7 +101,10 @@ async def _judge(label: str, task: Task, control: Control, patch: bytes, out: Pa
     claim = dump_json({"visible": control.expected.claim}) if control.expected.claim else None
     flaky: list[str] = []
     for tries_left in reversed(range(_MAX_TRIES)):
-        run = await run_attempt(Request(contract, out / "runs" / name, candidate=GivenPatch(patch, claim)))
+        given = GivenPatch(patch, claim)
+        run = await run_attempt(
+            Request(contract, out / "runs" / name, candidate=given, measure_quality=False)
+        )
         result = run.result
         flaky += result.flaky_tests
         if not (tries_left and result.flaky_tests and surprise_in(result, control.expected)):

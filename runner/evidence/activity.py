@@ -18,6 +18,7 @@ STAGE_SUMMARIES = {
     "candidate": "the agent's turn",
     "patch": "read from the files",
     "verify": "the five gates",
+    "quality": "beyond the tests",
     "cleanup": "nothing remains",
 }
 

@@ -59,7 +59,17 @@ def outcome_of(result: RunResult) -> Outcome:
     )
 
 
+def is_ready_to_merge(result: RunResult) -> bool | None:
+    """Whether the patch is accepted and its quality shows no fault. None if only the latter is unknown."""
+    if result.outcome != "accepted":
+        return False
+    if result.quality is None:
+        return None
+    return not result.quality.failed_checks and result.quality.own_tests != "fail"
+
+
 def seal_run(out: Path, result: RunResult) -> None:
+    result.ready_to_merge = is_ready_to_merge(result)
     durable = result.authority == "authoritative"
     os.truncate(out / UNSEALED, len(result.run_id) + 1)
     for leftover in out.rglob(".*.partial"):
@@ -90,6 +100,8 @@ def audit_run(folder: Path) -> list[Finding]:
         faults.append("It names an earlier protocol than its contract's, which no release does.")
     if result.outcome != outcome_of(result):
         faults.append("Its outcome does not follow from its gates.")
+    elif result.ready_to_merge not in (None, is_ready_to_merge(result)):
+        faults.append("Its `ready_to_merge` does not follow from its outcome and quality.")
     return [Finding(path=RESULT, problem="inconsistent", detail=fault) for fault in faults]
 
 

@@ -9,6 +9,7 @@ from runner.errors import Stage
 from runner.formats.base import Record, Stored
 from runner.formats.contract import ToolPin
 from runner.formats.model import ModelPin, Usage
+from runner.formats.quality import Quality
 from runner.formats.rerun import RerunSource
 from runner.formats.review import TaskSummary
 
@@ -122,6 +123,10 @@ class RunResult(Stored):
     """Each is `name: explanation`, where the name is a gate, a budget or a limit. A stop keeps them."""
     model_attempts: int = 0
     gates: dict[GateName, Gate] = Field(default_factory=lambda: {name: Gate() for name in GATES})
+    quality: Quality | None = None
+    """None if there was no patch, or it was not measured."""
+    ready_to_merge: bool | None = None
+    """Accepted, with no failed check and no failing test of its own. None if that was not measured."""
     cleanup: Cleanup = Field(default_factory=Cleanup)
     contract_digest: str
     attempt: int = 1

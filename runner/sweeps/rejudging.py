@@ -17,7 +17,7 @@ from runner.checks.rescore import rescore_request
 from runner.errors import BadInput, Stop
 from runner.evidence.discovery import subfolders
 from runner.evidence.journal import scratch_journal
-from runner.evidence.runs import PATCH, RESULT, audit_run, outcome_of, read_result
+from runner.evidence.runs import PATCH, RESULT, audit_run, is_ready_to_merge, outcome_of, read_result
 from runner.evidence.seal import MANIFEST, SUMS, seal
 from runner.formats.base import PROTOCOL
 from runner.formats.loading import dump_json
@@ -84,7 +84,8 @@ def _take_verdict(result: RunResult, again: RunResult | None) -> None:
     result.task.summary = again.task.summary
     if again.stop and not passed_limits:
         result.stop = again.stop.model_copy(update={"late": True})
-    result.outcome = outcome_of(result)
+    result.outcome, result.quality = outcome_of(result), again.quality
+    result.ready_to_merge = is_ready_to_merge(result)
 
 
 def _seal_copy(run: Path, result: RunResult, test_logs: Path) -> None:
