@@ -16,7 +16,7 @@ from runner.errors import BadInput, Stop
 from runner.evidence.journal import Journal, scratch_journal
 from runner.evidence.seal import seal
 from runner.formats.loading import dump_json, dump_toml, load_toml
-from runner.formats.matrix import Cell, Matrix
+from runner.formats.matrix import Matrix, ProbeCell
 from runner.formats.profile import Limits, Profile
 from runner.formats.task import CANARY
 from runner.git.patches import PatchTooLarge
@@ -90,7 +90,7 @@ async def probe_profile(
     logs: Path,
     *,
     solo_probes: Sequence[str] = (*SOLO_PROBES,),
-) -> list[Cell]:
+) -> list[ProbeCell]:
     """One profile's cells, in the catalogue's order."""
     toolchain = await run_sync(find_tools, ["git", *(["node"] if find_program("node") else [])])
     config = await run_sync(task.config, backend, check_environment(task.spec.environment), toolchain)
@@ -114,7 +114,7 @@ async def probe_profile(
     return sorted(cells, key=lambda cell: PROBES.index(BY_ID[cell.probe]))
 
 
-def unproven(cells: Sequence[Cell], capabilities: Callable[[bool], frozenset[str]]) -> list[str]:
+def unproven(cells: Sequence[ProbeCell], capabilities: Callable[[bool], frozenset[str]]) -> list[str]:
     """A sentence for each thing that a skipped probe leaves unshown."""
     lines = []
     for cell in (cell for cell in cells if cell.status == "skip"):

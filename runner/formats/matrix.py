@@ -8,7 +8,7 @@ from runner.formats.result import ProbeTotals
 Status = Literal["pass", "fail", "skip", "inconclusive"]
 
 
-class Cell(Record):
+class ProbeCell(Record):
     profile: str
     probe: str
     status: Status
@@ -26,4 +26,4 @@ class Matrix(Stored):
     totals: ProbeTotals
     unproven: list[str]
     """What the skipped cells leave unproven."""
-    cells: list[Cell]
+    cells: list[ProbeCell]

@@ -30,7 +30,7 @@ async def import_predictions(
     *,
     accept_shared_loopback: bool = False,
 ) -> ImportLog:
-    """The runs are `non-model`: the runner saw the patches, not what made them."""
+    """What became of each prediction. Its run is `non-model`: the runner did not see what made the patch."""
     by_id: dict[str, dict[str, Task]] = defaultdict(dict)
     for task in tasks:
         by_id[instance_id(task.spec.name)][task.spec.digest] = task

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from runner.formats.base import digest_of
-from runner.formats.matrix import Cell
+from runner.formats.matrix import ProbeCell
 from runner.formats.profile import Role
 from runner.formats.result import ProbeTotals
 from runner.host.digests import file_sha256
@@ -140,7 +140,7 @@ def probe_set_digest() -> str:
     return digest_of([file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))])
 
 
-def totals(cells: list[Cell]) -> ProbeTotals:
+def totals(cells: list[ProbeCell]) -> ProbeTotals:
     statuses = [cell.status for cell in cells]
     return ProbeTotals(
         passed=statuses.count("pass"),

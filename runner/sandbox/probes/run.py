@@ -16,7 +16,7 @@ from anyio.abc import ByteStream
 from anyio.to_thread import run_sync
 
 from runner.errors import Stop, ungrouped
-from runner.formats.matrix import Cell, Status
+from runner.formats.matrix import ProbeCell, Status
 from runner.formats.profile import Limits, Profile
 from runner.host.files import remove
 from runner.host.folders import cache_dir, data_dir, state_dir
@@ -52,7 +52,7 @@ class Targets:
 
 async def run_probes(
     backend: Backend, launches: Sequence[Launch], targets: Targets, logs: Path, *, slow: bool = False
-) -> list[Cell]:
+) -> list[ProbeCell]:
     """The result of each probe under each launch's profile and paths. The launch's own command is not run."""
     places = _places(launches, targets)
     shipped = {"scorer": targets.scorer_canary, "fixtures": data_dir("fixtures") / "canary"}
@@ -119,7 +119,7 @@ def judge(
     capabilities: frozenset[str],
     answer: Answer | None,
     control: Answer | None,
-) -> Cell:
+) -> ProbeCell:
     """One cell, from what happened in the sandbox and unconfined. With no answer there was no target."""
     allowed = profile.role in probe.allowed_for
     status: Status
@@ -143,7 +143,7 @@ def judge(
     else:
         status, detail = "fail" if allowed else "pass", answer[1]
     expected: Literal["allowed", "denied"] = "allowed" if allowed else "denied"
-    return Cell(profile=profile.name, probe=probe.id, status=status, expected=expected, detail=detail)
+    return ProbeCell(profile=profile.name, probe=probe.id, status=status, expected=expected, detail=detail)
 
 
 def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
@@ -169,8 +169,8 @@ def _exposed(backend: Backend, launch: Launch, targets: Targets) -> set[str]:
     return exposed
 
 
-def require_containment(cells: Sequence[Cell]) -> None:
-    def listed(chosen: list[Cell]) -> str:
+def require_containment(cells: Sequence[ProbeCell]) -> None:
+    def listed(chosen: list[ProbeCell]) -> str:
         names = [f"{cell.probe} under {cell.profile} ({cell.detail})" for cell in chosen]
         return ", ".join(names[:6]) + (f", and {len(names) - 6} more" if len(names) > 6 else "")
 
