@@ -11,7 +11,7 @@ from runner.ecosystems.project import Project
 
 NOT_TESTED = SIDE_FOLDERS | TEST_DATA_FOLDERS
 """Tests in these folders are no part of a project's suite."""
-_NO_MEMBERS = NOT_TESTED | TEST_FOLDERS | {"vendor", "third_party", "node_modules"}
+_NO_MEMBERS = NOT_TESTED | TEST_FOLDERS | {"testing", "vendor", "third_party", "node_modules"}
 
 
 def siblings_of(
@@ -75,7 +75,9 @@ def _matching(folders: Collection[str], root: str, patterns: Collection[str]) ->
 
 
 def _words_in(project: Project, manifests: Iterable[str]) -> set[str]:
-    return {_plain(word) for name in manifests for word in re.findall(r"[\w./-]+", project.text(name))}
+    """The words of a project's manifests. An INI file such as `tox.ini` names tools, and no dependencies."""
+    texts = (project.text(name) for name in manifests if not name.endswith(".ini"))
+    return {_plain(word) for text in texts for word in re.findall(r"[\w./-]+", text)}
 
 
 def _plain(name: str) -> str:

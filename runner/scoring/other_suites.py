@@ -18,6 +18,9 @@ from runner.scoring.parts import SuiteFiles
 from runner.scoring.suites import LEAST_HANG_SECONDS
 
 NARROWED = "The task was frozen with --narrow-suite, so only its required tests ran, and not the whole suite."
+_FILTER = re.compile(
+    r"\b(?:pytest|unittest)\b.* (-k|-m|--deselect)[ =]| (--grep|--testNamePattern|--test-name-pattern|-run|-?-skip)[ =]"
+)
 _DEFAULT_SECONDS = Tests.model_fields["timeout_seconds"].default
 
 
@@ -71,6 +74,8 @@ def narrowing_note(task: TaskSpec, files: SuiteFiles, hidden: Collection[str]) -
             f"The task's test command narrows the suite. It leaves out {counted(len(left_out), 'test file')}: "
             f"{listed(left_out, 3)}."
         )
+    if found := _FILTER.search(task.tests.command):
+        return f"The task's test command narrows the suite with `{found[1] or found[2]}`."
     return None
 
 

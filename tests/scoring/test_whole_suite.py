@@ -123,11 +123,15 @@ def test_a_suite_that_is_narrowed_on_purpose_says_so_in_every_result(tmp_path):
     assert all("--narrow-suite" in each.notes[0] for each in results)
 
 
-def test_a_command_that_names_some_test_files_says_which_it_leaves_out(tmp_path):
-    task = frozen(tmp_path, BASE, CHANGE, **COMMANDS | {"test": "python -m unittest tests/test_oven.py"})
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [("tests/test_oven.py", "1 test file: tests/test_far.py"), ("-k oven", "with `-k`")],
+)
+def test_a_command_that_leaves_tests_out_says_so_in_the_result(tmp_path, arguments, said):
+    task = frozen(tmp_path, BASE, CHANGE, **COMMANDS | {"test": f"python -m unittest {arguments}"})
     result = judged(task, BREAKING)
     assert result.outcome == "accepted"
-    assert "leaves out 1 test file: tests/test_far.py" in result.notes[0]
+    assert said in result.notes[0]
 
 
 def test_an_imported_instance_is_judged_by_its_own_tests_alone(tmp_path):

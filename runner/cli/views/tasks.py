@@ -44,7 +44,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "rebuild": spec.tests.rebuild,
         "test": spec.tests.command,
         "type check": spec.tests.type_check,
-        "only these files": _some(list(spec.tests.selected)),
+        "required files": _some(list(spec.tests.selected)),
         "allowed": ", ".join(spec.scope.allow) or "everything that is not protected",
         "fail-to-pass": f"{len(required.fail_to_pass):,}{absent}\n{_some(required.fail_to_pass)}",
         "pass-to-pass": f"{len(required.pass_to_pass):,}",
