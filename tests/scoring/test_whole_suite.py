@@ -63,7 +63,11 @@ def test_an_acceptance_costs_one_run_of_the_whole_suite_and_ignores_what_the_ref
     edit = FIX | {"units.py": UNITS.replace("'lb'", "'lb', 'oz'")}
     scored(task, edit)
     result, logs = scored(task, edit)
-    assert (result.outcome, logs, result.notes) == ("accepted", ["hidden", "syntax", "unselected"], [])
+    assert (result.outcome, logs, result.notes) == (
+        "accepted",
+        ["hidden", "syntax", "unselected", "visible-following"],
+        [],
+    )
     assert task.spec.review is None
 
 
