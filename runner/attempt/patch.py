@@ -15,7 +15,7 @@ from runner.host.files import write_atomic
 from runner.sandbox.process import MB
 from runner.scoring.gates import MAX_CLAIM_BYTES
 from runner.scoring.scope import compile_patterns
-from runner.scoring.scorer import Submission
+from runner.scoring.scorer import SubmittedPatch
 from runner.tasks.folder import Task
 from runner.workspaces.edits import Edits, ignore_rules, read_edits, require_writable
 from runner.workspaces.leftovers import Leftovers
@@ -24,7 +24,7 @@ from runner.workspaces.workspace import Workspace
 _MAX_LISTED = 1000
 
 
-def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> Submission:
+def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Patcher) -> SubmittedPatch:
     """Read the patch from the agent's files, or as given, and store it. The stored patch is what is judged."""
     candidate, workspace, base = (
         attempt.request.candidate,
@@ -67,7 +67,7 @@ def read_patch(attempt: Attempt, task: Task, workspaces: Workspaces, patcher: Pa
         write_atomic(attempt.out / EVIDENCE, claim)
     paths = sorted(map(printable, edits.changes))
     attempt.result.patch = PatchRecord(paths=paths, dropped=edits.dropped[:_MAX_LISTED])
-    return Submission(edits.changes, fault, claim)
+    return SubmittedPatch(edits.changes, fault, claim)
 
 
 def _given_edits(patch: bytes, patcher: Patcher, leftovers: Leftovers, max_bytes: int) -> Edits:

@@ -27,7 +27,7 @@ from runner.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Submission:
+class SubmittedPatch:
     changes: Changes = field(default_factory=dict)
     fault: str | None = None
     """Why there is no usable patch."""
@@ -51,7 +51,7 @@ class Scorer:
     logs: Path
     require_evidence: bool
 
-    async def judge(self, submission: Submission) -> AsyncGenerator[tuple[GateName, GateDecision]]:
+    async def judge(self, submission: SubmittedPatch) -> AsyncGenerator[tuple[GateName, GateDecision]]:
         """Yield each gate as soon as it is decided, so that a later stop cannot erase it."""
         applied = gates.apply_gate(submission.changes, submission.fault)
         yield "apply", GateDecision(applied)
@@ -107,7 +107,7 @@ class Scorer:
         note = narrowing_note(self.task, self._files(rules, self.key.hidden_tests), self.key.hidden_tests)
         return [printable(note)] if note else []
 
-    def _evidence(self, submission: Submission, visible: GateDecision) -> GateDecision:
+    def _evidence(self, submission: SubmittedPatch, visible: GateDecision) -> GateDecision:
         return GateDecision(gates.evidence_gate(submission.claim, visible.gate, self.require_evidence))
 
     def _hidden_suite(self, bench: Bench, rules: ScopeRules) -> PatchedSuite:
