@@ -22,6 +22,7 @@ from runner.formats.loading import dump_json
 from runner.formats.task import CANARY
 from runner.host.files import write_atomic
 from runner.providers.pinning import check_model, model_notes
+from runner.quality.check_tools import with_check_tools
 from runner.sandbox.backend import CAPABILITIES
 from runner.sandbox.probes.catalogue import totals
 from runner.sandbox.probes.run import Targets, require_containment, run_probes
@@ -150,7 +151,8 @@ def open_workspaces(
     borrow = attempt.borrowed.enter_context
     candidate = None
     if not isinstance(attempt.request.candidate, GivenPatch):
-        candidate = borrow(open_workspace(config, contract.profiles.candidate, work / "c"))
+        with_tools = with_check_tools(task, config)
+        candidate = borrow(open_workspace(with_tools, contract.profiles.candidate, work / "c"))
     return Workspaces(candidate, borrow(open_workspace(config, contract.profiles.verify, work / "v")))
 
 

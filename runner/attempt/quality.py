@@ -1,8 +1,17 @@
 """The `quality` stage: what is measured of a patch once the gates have judged it."""
 
+import contextlib
+from collections.abc import Iterator
+
+from anyio.to_thread import run_sync
+
 from runner.attempt.state import Attempt
-from runner.formats.quality import Quality
+from runner.errors import Stop, sole_cause
+from runner.formats.loading import printable
+from runner.formats.quality import CheckResult, Quality
 from runner.git.patches import Patcher
+from runner.quality.check_runs import open_check_runner
+from runner.quality.silenced import newly_silenced
 from runner.scoring.scorer import SubmittedPatch
 from runner.tasks.folder import Task
 from runner.workspaces.workspace import Workspace
@@ -14,4 +23,29 @@ async def measure_quality(
     """Set the result's `quality`, if there is a patch. No gate, reason or outcome is touched."""
     if not (attempt.request.measure_quality and submission.changes):
         return
-    attempt.result.quality = Quality()
+    attempt.result.quality = quality = Quality()
+    with _noting_errors(attempt, "The project's checks"):
+        quality.silenced = await run_sync(newly_silenced, workspace.config.base, submission.changes)
+        if task.spec.checks:
+            key, folder = await run_sync(task.answer_key, patcher), attempt.journal.work / "q"
+            async with open_check_runner(
+                task.spec, key, workspace.config, workspace.profile, folder
+            ) as runner:
+                for name in task.spec.checks:
+                    quality.checks[name] = await runner.judge(
+                        name, submission.changes, attempt.out / "checks"
+                    )
+    for name in task.spec.checks:
+        quality.checks.setdefault(name, CheckResult(status="not-run", reason="The result's notes say why."))
+
+
+@contextlib.contextmanager
+def _noting_errors(attempt: Attempt, what: str) -> Iterator[None]:
+    """Turn an error into a note, since the gates have decided. Only a process that outlived its sandbox stops a run."""
+    try:
+        yield
+    except Exception as raised:
+        error = sole_cause(raised)
+        if isinstance(error, Stop) and error.code == "process-survived":
+            raise
+        attempt.result.notes.append(printable(f"{what} could not be measured: {error}"))

@@ -41,6 +41,9 @@ _MODULE_SEARCHES = tuple(each.module_search for each in ECOSYSTEMS if each.modul
 _DOCTESTS = tuple(each.doctests for each in ECOSYSTEMS if each.doctests)
 
 TEST_RUNNERS = {runner.name: runner for each in ECOSYSTEMS for runner in each.test_runners}
+CHECK_INSTALLERS = {
+    each.check_installer.runtime: each.check_installer for each in ECOSYSTEMS if each.check_installer
+}
 FRAMEWORKS = tuple(name for each in DETECTORS for name in each.frameworks)
 OPTIONAL_TOOLS = {name: advice for each in RUNTIMES for name, advice in each.optional_tools.items()}
 RECORDED_LOCKS = tuple(name for each in INSTALLERS for name in each.recorded_locks)

@@ -135,6 +135,28 @@ class TypeChecker(NamedTuple):
     """The patterns of the files that could turn the check off."""
 
 
+class ToolPackage(NamedTuple):
+    """The package of a linter, formatter or type checker."""
+
+    name: str
+    version: str = ""
+    """Empty for the one that the project locks or declares, or else that of the commit's date."""
+    plugins: str = ""
+    """A pattern for the project's other packages that it loads."""
+    extras: tuple[str, ...] = ()
+    """Further requirements."""
+
+
+class CheckInstaller(NamedTuple):
+    """For a language whose linters are packages. They get an environment of their own."""
+
+    runtime: str
+    environments: Callable[[Project, EnvironmentSpec, ToolPackage], Iterable[EnvironmentSpec]]
+    """The set-ups to try, given the tests' environment. There is none if that has the package already."""
+    scripts: Callable[[Environment, str], dict[str, str]] = lambda environment, package: {}
+    """By name, the shell commands that start a package's programs, where a tree does not find them itself."""
+
+
 class SwebenchLog(NamedTuple):
     """How SWE-bench reads a test runner's output: its parser, a shell line to run first, and a filter."""
 
@@ -405,6 +427,7 @@ class Ecosystem:
     It is given the base, the tree with the patch and the tests, and the paths of the patch's source files.
     """
     type_checker: TypeChecker | None = None
+    check_installer: CheckInstaller | None = None
     module_search: ModuleSearch | None = None
     published_names: PublishedNames | None = None
 

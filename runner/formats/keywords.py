@@ -7,7 +7,12 @@ from typing import TypedDict
 from runner.formats.loading import StrPath
 
 
-class CommitKeywords(TypedDict, total=False):
+class CheckKeywords(TypedDict, total=False):
+    checks: Mapping[str, str]
+    detect_checks: bool
+
+
+class CommitKeywords(CheckKeywords, total=False):
     setup: str | None
     test: str | None
     tools: Sequence[str]
@@ -54,7 +59,7 @@ class ServerKeywords(TypedDict, total=False):
     headers: Mapping[str, str]
 
 
-class EditKeywords(ServerKeywords, total=False):
+class EditKeywords(ServerKeywords, CheckKeywords, total=False):
     prompt: str | None
     title: str | None
     dismiss: Sequence[str]

@@ -7,12 +7,12 @@ from pydantic import field_validator
 from runner.formats.base import Stored
 from runner.formats.options import Flag
 from runner.formats.task import Relative
-from runner.formats.task_options import ScopeOptions, SelectionOptions, TaskOptions
+from runner.formats.task_options import CheckOptions, ScopeOptions, SelectionOptions, TaskOptions
 
 SETTINGS = "replay.toml"
 
 
-class Settings(TaskOptions, ScopeOptions, SelectionOptions, Stored):
+class Settings(TaskOptions, ScopeOptions, CheckOptions, SelectionOptions, Stored):
     """Each key is the option of `mine` of that name. One that is given on the command line wins."""
 
     prompts: Annotated[Relative | None, Flag("FILE", "A file of prompts, relative to this one.")] = None

@@ -1,5 +1,6 @@
 """A frozen task: `task.toml`, and the test ids in its private part."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -30,7 +31,14 @@ def _inside(value: str) -> str:
     return value
 
 
+def _check_name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w.:-]{0,63}", value):
+        raise ValueError(f"a check's name has up to 64 letters, digits and `_.:-`, unlike {value[:40]!r}")
+    return value
+
+
 Relative = Annotated[str, AfterValidator(_inside)]
+CheckName = Annotated[str, AfterValidator(_check_name)]
 Outcome = Literal["passed", "failed", "skipped"]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
@@ -133,6 +141,22 @@ class EnvironmentSpec(Record):
         return digest_of(self)
 
 
+class CheckSpec(Record):
+    """A linter, formatter, type checker or build that was seen to fail on a planted fault."""
+
+    command: str
+    tool: str = ""
+    """The kind of check that it was detected as, which says how its output is read. Empty for a user's own."""
+    folder: Relative = ""
+    """Where it runs."""
+    files: str = ""
+    """For a command that is given each source file, a regular expression that their paths match."""
+    exclude: str = ""
+    """Another, that they do not match."""
+    environment: EnvironmentSpec | None = None
+    """Its tools, if the tests' environment lacks them."""
+
+
 class Leaks(Record):
     masked: list[str] = Field(default_factory=list)
     """Copies of the fix that the candidate cannot see: absolute, or relative to the environment."""
@@ -156,6 +180,7 @@ class TaskSpec(Stored):
     scope: Scope
     tests: Tests
     environment: EnvironmentSpec
+    checks: dict[CheckName, CheckSpec] = Field(default_factory=dict)
     leaks: Leaks = Field(default_factory=Leaks)
     review: Fairness | None = None
     files: dict[Relative, Sha256]

@@ -15,7 +15,7 @@ from runner.formats.model import ModelOptions, ServerOptions
 from runner.formats.options import Count, Day, Flag, Jobs, Options, switch
 from runner.formats.prompts import checked_prompts, read_prompts
 from runner.formats.review import CONCERN_CODES
-from runner.formats.task import TEST_SECONDS
+from runner.formats.task import TEST_SECONDS, CheckName
 
 _QUOTED = re.compile(r"""(["']).*?\1""", re.DOTALL)
 _DIGEST_BASE: dict[str, object] = {
@@ -90,6 +90,7 @@ Word = Annotated[str, AfterValidator(_no_nul)]
 Shell = Annotated[Word, AfterValidator(_shell)]
 Pattern = Annotated[Word, AfterValidator(_pattern)]
 Prompt = Annotated[str, _not_empty("prompt")]
+DetectChecks = Annotated[StrictBool, switch("Find the project's linters, formatters and type checkers.")]
 Mend = Annotated[StrictBool, switch("Add the names and texts that the tests need to the prompt.")]
 
 
@@ -141,7 +142,8 @@ class TaskOptions(Options):
     @property
     def digest(self) -> str:
         """A digest of the options that can change whether a commit is refused."""
-        chosen = self.model_dump(mode="json", include=set(CommitOptions.model_fields), exclude_defaults=True)
+        names = set(CommitOptions.model_fields) - set(CheckOptions.model_fields)
+        chosen = self.model_dump(mode="json", include=names, exclude_defaults=True)
         return digest_of(_DIGEST_BASE | chosen)
 
 
@@ -161,7 +163,17 @@ class ScopeOptions(Options):
     ] = []
 
 
-class CommitOptions(TaskOptions, ScopeOptions):
+class CheckOptions(Options):
+    """Which linters, formatters, type checkers and builds a task runs on each patch."""
+
+    checks: Annotated[
+        dict[CheckName, Shell],
+        Flag("NAME=COMMAND", "A further check of patches. NAME= leaves one out.", "--check", pairs=str.strip),
+    ] = {}
+    detect_checks: DetectChecks = True
+
+
+class CommitOptions(TaskOptions, ScopeOptions, CheckOptions):
     """What `freeze`, `mine` and `compare` share."""
 
     prompts: Annotated[
@@ -198,7 +210,8 @@ class MineOptions(SelectionOptions, CommitOptions):
     jobs: Jobs = None
 
 
-class EditOptions(ServerOptions):
+class EditOptions(ServerOptions, CheckOptions):
+    detect_checks: DetectChecks = False
     prompt: Annotated[Prompt | None, Flag("FILE", "The new prompt.", read=read_text)] = None
     title: Annotated[
         Annotated[str, AfterValidator(_title)] | None, Flag("TEXT", "What reports call the task.")
@@ -226,6 +239,7 @@ class EditOptions(ServerOptions):
             raise ValueError("--review-seconds goes with --review")
         if not self.model_dump(exclude_defaults=True, exclude={"accept_leak"}):
             raise ValueError(
-                "Nothing to change. Give --prompt, --rewrite, --title, --dismiss, --review or --no-mend"
+                "Nothing to change. Give --prompt, --rewrite, --title, --dismiss, --review, --no-mend, --check "
+                "or --detect-checks"
             )
         return self

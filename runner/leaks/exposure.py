@@ -45,7 +45,7 @@ def find_leaks(
         _libraries(config.backend.system_roots(profile), answers),
     )
     roots = {path.resolve() for path in (*libraries, *config.toolchain.roots)}
-    leaks = _in_environment(environment, answers) + scan(
+    leaks = leaks_in_environment(environment, answers) + scan(
         answers,
         environment=[],
         toolchains=sorted(root for root in roots if grants.can_read(root)),
@@ -60,7 +60,7 @@ def find_leaks(
     ]
 
 
-def _in_environment(environment: Environment, answers: Sequence[Answer]) -> list[Leak]:
+def leaks_in_environment(environment: Environment, answers: Sequence[Answer]) -> list[Leak]:
     """The copies in an environment. Its files never change, so it is searched once for each set of answers."""
     if not environment.manifest.content:
         return []

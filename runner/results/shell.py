@@ -31,6 +31,7 @@ from runner.git.patches import Patcher, PatchError
 from runner.git.plumbing import Changes
 from runner.host.programs import base_python
 from runner.host.waiting import Progress, in_thread, no_progress
+from runner.quality.check_tools import with_check_tools
 from runner.sandbox.backends import native_backend
 from runner.sandbox.process import Exit, run_confined
 from runner.tasks.environment import ensure_environment
@@ -104,6 +105,7 @@ async def open_shell(
     toolchain = await run_sync(find_tools, [*contract.tools, *tools])
     config = await run_sync(task.config, native_backend(), environment, toolchain)
     config = dataclasses.replace(config, secrets=[*config.secrets, user_path(name)], limits=contract.limits)
+    config = await run_sync(with_check_tools, task, config)
     async with (
         in_thread(scratch_journal()) as journal,
         in_thread(open_workspace(config, contract.profiles.candidate, journal.work / "c")) as workspace,

@@ -38,6 +38,17 @@ _IN_PACKAGE_FOLDER = re.compile(rf"\b({'|'.join(PACKAGE_FOLDERS)})/.*")
 
 
 @dataclass(frozen=True)
+class CheckTools:
+    """The programs of a task's checks. An agent and the checks get them, and the tests do not."""
+
+    scripts: dict[str, str] = field(default_factory=dict)
+    """Shell commands, by the name under which each comes first on `PATH`."""
+    readable: list[Path] = field(default_factory=list)
+    files: Changes = field(default_factory=dict)
+    """Added to the tree, where the environment adds nothing of that name."""
+
+
+@dataclass(frozen=True)
 class WorkspaceConfig:
     """What all the workspaces of one task have in common."""
 
@@ -52,6 +63,7 @@ class WorkspaceConfig:
     limits: Limits = field(default_factory=Limits)
     local_ports: bool = False
     closed_ports: Sequence[int] = ()
+    check_tools: CheckTools = field(default_factory=CheckTools)
 
     @functools.cached_property
     def hidden(self) -> list[Path]:
@@ -80,7 +92,7 @@ class WorkspaceConfig:
             scratch=scratch,
             inputs=inputs,
             environment=[self.environment.shared],
-            tools=self.toolchain.roots,
+            tools=[*self.toolchain.roots, *self.check_tools.readable],
             secrets=self.hidden,
         )
 
@@ -99,7 +111,7 @@ class Workspace:
         self.scratch = folder / "scratch"
         self.home = self.scratch / "home"
         self.temp = self.scratch / "tmp"
-        self.layer = _layer(config.environment)
+        self.layer = config.check_tools.files | _layer(config.environment)
         edited = config.environment.manifest.spec.edited
         self._unedited = {path: config.base.read(path) for path in edited if path in self.layer}
         self._drift: Drift | None = None
@@ -118,6 +130,12 @@ class Workspace:
         activate(self.layout)
         for name, path in programs.items():
             (self.inputs / "bin" / name).symlink_to(path)
+        if scripts := config.check_tools.scripts:
+            (folder := self.inputs / "checks").mkdir()
+            self.layout.path.insert(0, folder)
+            for name, command in scripts.items():
+                (folder / name).write_text(f"#!/bin/sh\n{command}\n")
+                (folder / name).chmod(0o755)
 
     def renew(self, *overlays: Changes) -> None:
         """Start again from the base and the environment's layer, then lay each overlay in turn."""

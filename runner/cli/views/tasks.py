@@ -44,6 +44,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "rebuild": spec.tests.rebuild,
         "test": spec.tests.command,
         "type check": spec.tests.type_check,
+        "checks": "\n".join(f"{name}: {check.command}" for name, check in spec.checks.items()),
         "required files": _some(list(spec.tests.selected)),
         "allowed": ", ".join(spec.scope.allow) or "everything that is not protected",
         "fail-to-pass": f"{len(required.fail_to_pass):,}{absent}\n{_some(required.fail_to_pass)}",

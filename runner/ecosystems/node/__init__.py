@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.ecosystems.base import (
     Build,
+    CheckInstaller,
     Detected,
     Detector,
     Ecosystem,
@@ -18,7 +19,7 @@ from runner.ecosystems.base import (
     Rebuild,
     Runtimes,
 )
-from runner.ecosystems.node import indexes, install, managers
+from runner.ecosystems.node import check_tools, indexes, install, managers
 from runner.ecosystems.node.detect import detect_node
 from runner.ecosystems.node.grammar import GRAMMARS
 from runner.ecosystems.node.install_scripts import install_scripts_command
@@ -197,4 +198,5 @@ NODE = Ecosystem(
         other_suffixes=(".map",),
     ),
     type_checker=TSC,
+    check_installer=CheckInstaller("node", check_tools.tool_environments),
 )

@@ -10,6 +10,7 @@ import uv
 
 from runner.ecosystems.base import (
     Build,
+    CheckInstaller,
     Detected,
     Detector,
     Ecosystem,
@@ -23,7 +24,7 @@ from runner.ecosystems.base import (
     Runtimes,
 )
 from runner.ecosystems.project import Project
-from runner.ecosystems.python import indexes, install
+from runner.ecosystems.python import check_tools, indexes, install
 from runner.ecosystems.python.detect import detect_python, pyproject_settings, version_variables
 from runner.ecosystems.python.doctests import DOCTESTS
 from runner.ecosystems.python.extensions import is_build_product, rebuild_extensions, reinstall_command
@@ -252,6 +253,7 @@ PYTHON = Ecosystem(
         compiled=_bytecode_of,
     ),
     doctests=DOCTESTS,
+    check_installer=CheckInstaller("python", check_tools.tool_environments, check_tools.tool_scripts),
     module_search=_ModuleSearch(),
     published_names=PublishedNames(_published_ids, docstring_lines),
 )

@@ -55,13 +55,18 @@ def project_name(project: Project) -> str | None:
     return name_of(name) if isinstance(name, str) else None
 
 
-def all_declared(project: Project) -> list[str]:
-    """Every requirement in the project's extras, groups and requirements files, less linters and the like."""
-    pyproject, needs = project.toml("pyproject.toml"), Needs()
+def declared_lists(project: Project) -> dict[str, list[str]]:
+    """The lines of each of the project's extras, groups and requirements files."""
+    pyproject = project.toml("pyproject.toml")
     files = [path for path in sorted(project.paths) if re.search(r"require[^/]*(/[^/]*)?\.(txt|in)$", path)]
     lists = {**_extras(project, pyproject), **{f"group {k}": v for k, v in _named_lists(pyproject).items()}}
-    lists |= {path: strings(project.text(path)) for path in files if path.count("/") < 3}
-    for name, lines in lists.items():
+    return lists | {path: strings(project.text(path)) for path in files if path.count("/") < 3}
+
+
+def all_declared(project: Project) -> list[str]:
+    """Every requirement in those lists, less linters and the like."""
+    needs = Needs()
+    for name, lines in declared_lists(project).items():
         if not re.search(r"\b(docs?|lint\w*|typ(es|ing)|style|release|bench\w*|examples?|min\w*)\b", name):
             _add(
                 needs,

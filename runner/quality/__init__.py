@@ -1,0 +1,1 @@
+"""What a patch is like beyond the five gates."""
