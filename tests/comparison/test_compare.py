@@ -62,22 +62,33 @@ def plan_of(out):
     return tomllib.loads((out / "plan.toml").read_text())
 
 
-@pytest.mark.slow
-def test_the_readmes_command_ranks_two_agents_resumes_and_runs_only_what_is_new(
-    project, tmp_path, fresh_home
-):
-    def answer(request):
-        good = request.body["model"] == "qwen3:8b"
-        return say("answer.txt\n```\n42\n```\nother.txt\n```\n7\n```" if good else "answer.txt\n```\n43\n```")
+def answer_by_model(request):
+    good = request.body["model"] == "qwen3:8b"
+    return say("answer.txt\n```\n42\n```\nother.txt\n```\n7\n```" if good else "answer.txt\n```\n43\n```")
 
+
+def readme_command(project, model):
     first_block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     (line,) = re.findall(r"^replay (compare .*)", first_block.replace("\\\n", ""), re.MULTILINE)
-    with TwoModels(answer) as model:
-        words = [
-            *shlex.split(line.replace("~/project", str(project)), comments=True),
-            "--model-url",
-            model.url,
-        ]
+    return [*shlex.split(line.replace("~/project", str(project)), comments=True), "--model-url", model.url]
+
+
+@pytest.mark.slow
+def test_the_readmes_command_goes_on_until_the_history_ends_and_says_so(project, tmp_path, fresh_home):
+    with TwoModels(answer_by_model) as model:
+        words = readme_command(project, model)
+        report = replay(*words, "--dispatch", "--json", cwd=tmp_path, expect=0).json["report"]
+    assert [row["accepted"] for row in report["groups"][0]["agents"]] == [2, 0]
+    assert (report["decision"]["status"], report["decision"]["next"]["tasks_available"]) == ("undecided", 0)
+
+
+@pytest.mark.slow
+def test_a_comparison_of_fixed_size_ranks_two_agents_resumes_and_runs_only_what_is_new(
+    project, tmp_path, fresh_home
+):
+    with TwoModels(answer_by_model) as model:
+        words = readme_command(project, model)
+        words.remove("--until-decided")
         preview = replay(*words, cwd=tmp_path, expect=0)
         assert "Make the answer right" in preview.out and "Attempts: 4" in preview.out
         assert "has 2 tasks, not 10" in preview.err and model.asked == 0
