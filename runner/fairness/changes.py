@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from runner.ecosystems import ecosystem_of
 from runner.ecosystems.paths import is_in_side_folder
 from runner.ecosystems.project import Project
 from runner.ecosystems.tokens import Token
+from runner.fairness.assertions import Assertion, WrittenTest, assertions_in, excerpt, tests_in
 from runner.fairness.versions import FileVersion
 from runner.git.plumbing import LINK, Blob, Changes
 
@@ -78,6 +79,14 @@ class FileChange:
     def added(self) -> list[Token]:
         return [token for hunk in self.hunks for token in hunk.added]
 
+    @cached_property
+    def written_tests(self) -> list[WrittenTest]:
+        return tests_in(self.new)
+
+    @cached_property
+    def assertions(self) -> list[Assertion]:
+        return assertions_in(self.new, self.written_tests) if ecosystem_of(self.path) else []
+
     def edited(self, edits: Iterable[Edit]) -> Blob:
         text, limit = self.new.text, len(self.new.text)
         for start, end, replacement in sorted(set(edits), reverse=True):
@@ -89,8 +98,17 @@ class FileChange:
 class TaskCode:
     """All that a review reads, apart from the prompt."""
 
-    def __init__(self, base: Project, fix: Changes, hidden: Changes) -> None:
-        self.base, self.fix, self.hidden = base, fix, hidden
+    def __init__(
+        self,
+        base: Project,
+        fix: Changes,
+        hidden: Changes,
+        fail_to_pass: Sequence[str] = (),
+        failures: Mapping[str, str] | None = None,
+    ) -> None:
+        self.base, self.fix, self.hidden, self.fail_to_pass = base, fix, hidden, fail_to_pass
+        self.failures = failures or {}
+        """What the fail-to-pass tests say on the base."""
         self.unread: list[str] = []
         """Files that are too large or too many."""
         product = [path for path in fix if ecosystem_of(path) and not is_in_side_folder(path)]
@@ -106,6 +124,54 @@ class TaskCode:
         """The words of the lines that the hidden tests add."""
         tokens = (token for file in self.tests for token in file.added)
         return {word for token in tokens for word in re.findall(r"\w+", token.text)}
+
+    @cached_property
+    def failing_tests(self) -> list[WrittenTest]:
+        """The tests in the changed files that fail without the fix, as far as their ids show their names."""
+        ids = "\n".join(self.fail_to_pass)
+        return [test for file in self.tests for test in file.written_tests if test.has_id(ids)]
+
+    @cached_property
+    def new_assertions(self) -> list[Assertion]:
+        """The added and changed assertions, without those that are known to pass on the base."""
+        found: list[Assertion] = []
+        for file in self.tests:
+            lines = {token.line for token in file.added}
+            found += [each for each in file.assertions if not lines.isdisjoint(each.lines)]
+        failing = set(self.failing_tests)
+        found = [each for each in found if not failing or each.test in failing]
+        # What comes before a test's first failure has passed.
+        first = {each.test: each.lines.start for each in reversed(found) if self.is_seen_to_fail(each)}
+        return [each for each in found if each.lines.start >= first.get(each.test, 0)]
+
+    def is_seen_to_fail(self, assertion: Assertion) -> bool:
+        """Whether a failure of its test on the base quotes what an assertion expects."""
+        test = assertion.test
+        messages = (
+            text for name, text in self.failures.items() if test and (test.has_id(name) or test.has_id(text))
+        )
+        return any(map(assertion.is_quoted_in, messages))
+
+    @cached_property
+    def expected(self) -> set[Token]:
+        """The literals with which any assertion in the changed tests compares a result."""
+        return {token for file in self.tests for each in file.assertions for token in each.expected}
+
+    @cached_property
+    def new_numbers(self) -> dict[str, tuple[FileChange, int]]:
+        """Where the fix first has each number that its files did not have, apart from 0, 1 and 2."""
+        old = {text for file in self.sources for text in file.old.numbers_in(file.old.tokens).values()}
+        found: dict[str, tuple[FileChange, int]] = {}
+        for file in self.sources:
+            live = (token for token in file.added if not file.new.is_inert(token))
+            for start, text in file.new.numbers_in(live).items():
+                if text not in old and float(text.replace("_", "")) not in (0, 1, 2):
+                    found.setdefault(text, (file, start))
+        return found
+
+    def excerpt(self, assertion: Assertion) -> str | None:
+        """An assertion as a prompt can quote it, or None if it is too long."""
+        return excerpt(assertion, next(file for file in self.tests if file.new is assertion.file).assertions)
 
     def in_base(self, patterns: Mapping[str, str]) -> set[str]:
         """The patterns that match in a file of the base. Each maps to a word that every match holds."""

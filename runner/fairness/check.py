@@ -1,24 +1,28 @@
 """Reviews a task that is still being written, and records the result in it."""
 
+import contextlib
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from runner.evidence.journal import scratch_journal
 from runner.fairness.changes import TaskCode
 from runner.fairness.concerns import MAX_LISTED, decide, weaknesses
+from runner.fairness.limits import needed_limits
 from runner.fairness.mutants import mutants_of
 from runner.fairness.names import needed_names
 from runner.fairness.needs import Need
+from runner.fairness.parts import unmentioned_parts
+from runner.fairness.prompt_checks import without_fix
 from runner.fairness.templates import needed_templates
 from runner.fairness.texts import needed_texts
 from runner.fairness.trials import Budget, MutationFindings, MutationRunner
 from runner.formats import task as names
 from runner.formats.environment import Environment
 from runner.formats.loading import dump_toml, printable
-from runner.formats.review import NO_TEST_RUN, Fairness
+from runner.formats.review import NO_TEST_RUN, Concern, Fairness
 from runner.formats.text import counted, listed
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic
@@ -58,13 +62,22 @@ async def review_task(task: Task, prompt: str, running: Running | None, *, mend:
     """The review of the task with this prompt. Without `running`, it rests on the trials that the task records."""
     started = time.monotonic()
     review = task.spec.review or Fairness(not_run=[NO_TEST_RUN])
-    async with in_thread(scratch_journal()) as journal:
-        code = await run_sync(read_code, task, journal.work)
-        unstated = await run_sync(unstated_needs, code, prompt)
-        if running:
-            review = await _with_trials(review, task, prompt, code, unstated, running, journal.work)
+    code = await run_sync(read_code, task)
+    unstated = await run_sync(unstated_needs, code, prompt)
+    if running:
+        review = await _with_trials(review, task, prompt, code, unstated, running)
     review = await run_sync(lambda: decide(review, prompt, code, unstated, mend=mend))
     return review.model_copy(update={"seconds": round(time.monotonic() - started, 1)}) if running else review
+
+
+async def review_message(task: Task, running: Running) -> tuple[str, Fairness]:
+    """The prompt of a task that has its commit's own words, less those that tell the fix, and its review."""
+    prompt, cut = await run_sync(lambda: without_fix(own_prompt(task), read_code(task)))
+    review = await review_task(task, prompt, running, mend=True)
+    if cut:
+        message = printable(f"These words tell how the fix works, and were left out: {' '.join(cut)}")
+        review.concerns.append(Concern(code="prompt-gives-fix", message=message, mended=True))
+    return prompt, review
 
 
 def record_review(task: Task, prompt: str, review: Fairness) -> None:
@@ -74,14 +87,29 @@ def record_review(task: Task, prompt: str, review: Fairness) -> None:
     write_atomic(task.path / names.TASK_FILE, dump_toml(task.spec))
 
 
-def read_code(task: Task, work: Path) -> TaskCode:
+def read_code(task: Task) -> TaskCode:
     base = task.base()
-    key = task.answer_key(base.patcher(work / "git"))
-    return TaskCode(project_of(base, {}), key.reference, key.hidden_tests)
+    with scratch_journal() as journal:
+        key = task.answer_key(base.patcher(journal.work / "git"))
+    failures = task.spec.review.failures if task.spec.review else {}
+    return TaskCode(
+        project_of(base, {}), key.reference, key.hidden_tests, key.required.fail_to_pass, failures
+    )
+
+
+@contextlib.asynccontextmanager
+async def open_trials(task: Task, code: TaskCode, running: Running) -> AsyncIterator[MutationRunner]:
+    config = await run_sync(task.local_config, running.environment)
+    async with (
+        in_thread(scratch_journal()) as journal,
+        in_thread(open_workspace(config, shipped_profile("verify"), journal.work / "verify")) as workspace,
+    ):
+        log = journal.work / "tests"
+        yield MutationRunner(workspace, task.spec.tests, task.required(), code, running.budget, log)
 
 
 def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
-    found = needed_names(code) + needed_texts(code) + needed_templates(code)
+    found = needed_names(code) + needed_texts(code) + needed_templates(code) + needed_limits(code)
     needs = [need for need in found if not need.stated_in(prompt)]
     return sorted(needs, key=lambda need: not need.is_free_choice)
 
@@ -93,17 +121,12 @@ async def _with_trials(
     code: TaskCode,
     needs: list[Need],
     running: Running,
-    work: Path,
 ) -> Fairness:
     mutants, unclear = await run_sync(mutants_of, code, prompt)
-    found = MutationFindings()
-    if needs or mutants:
-        config = await run_sync(task.local_config, running.environment)
-        async with in_thread(open_workspace(config, shipped_profile("verify"), work / "verify")) as workspace:
-            trials = MutationRunner(
-                workspace, task.spec.tests, task.required(), code, running.budget, work / "tests"
-            )
-            found = await trials.run(needs, mutants)
+    parts, found = await run_sync(unmentioned_parts, code, prompt), MutationFindings()
+    if needs or mutants or parts:
+        async with open_trials(task, code, running) as trials:
+            found = await trials.run(needs, mutants, parts)
     if unclear:
         places = listed([hunk.place for hunk in unclear], MAX_LISTED)
         found.not_tried.append(f"Dropping {counted(len(unclear), 'hunk')} that may be refactoring: {places}.")

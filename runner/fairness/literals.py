@@ -39,6 +39,16 @@ class StringLiteral:
     def place(self) -> str:
         return f"{self.file.path}:{self.tokens[0].line + 1}"
 
+    @cached_property
+    def text(self) -> str:
+        """The string as a reader would see it: without its quotes, and with `...` where a value is filled in."""
+        text = self.file.new.text[self.tokens[0].start : self.tokens[-1].end]
+        text = re.sub(r"""(?<=.)["'`](?: *\+ *|[ \t+\\]*\r?\n[\s+\\]*)[rbfuRBFU]{0,2}["'`]""", "", text)
+        text = re.sub(
+            r"""^[rbfuRBFU]{0,2}(?:"{3}|'{3}|["'`])(.*?)(?:"{3}|'{3}|["'`])$""", r"\1", text, flags=re.DOTALL
+        )
+        return re.sub(PLACEHOLDER, "...", text)
+
     @property
     def is_key(self) -> bool:
         end = self.tokens[-1].end

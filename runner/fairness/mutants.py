@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from runner.ecosystems.syntax import Usage
 from runner.ecosystems.tokens import Token
 from runner.fairness.changes import Edit, Hunk, TaskCode
+from runner.fairness.words import stems
 from runner.git.plumbing import Changes
 
 _MAX_TOKENS = 3000
@@ -38,12 +39,11 @@ class Mutant:
 
 def mutants_of(code: TaskCode, prompt: str) -> tuple[list[Mutant], list[Hunk]]:
     """The incomplete versions of a fix, the likeliest to pass first, and the hunks that may be refactoring."""
-    hunks = [hunk for hunk in code.hunks if not hunk.file.path.endswith(_DECLARATIONS)]
-    hunks = [hunk for hunk in hunks if _live(hunk, old=True) != _live(hunk, old=False)]
+    hunks = live_hunks(code)
     ranked: list[tuple[int, Mutant]] = []
     unclear = []
     for hunk in hunks:
-        whole = len(hunks) == 1 or _serves_another(hunk, hunks)
+        whole = len(hunks) == 1 or serves_another(hunk, hunks)
         if not whole and not _changes_behaviour(hunk, hunks, prompt):
             unclear.append(hunk)
             continue
@@ -51,9 +51,15 @@ def mutants_of(code: TaskCode, prompt: str) -> tuple[list[Mutant], list[Hunk]]:
         # The later conditions tend to be the rarer cases.
         conditions = list(_conditions(hunk, hunks))[::-1]
         # Where the tests name the function they likely cover its main path, and else perhaps none of it.
-        named = _owner(hunk) in code.test_words
+        named = owner_of(hunk) in code.test_words
         ranked += [(2 if named else 0, each) for each in dropped] + [(1, each) for each in conditions]
     return [mutant for _, mutant in sorted(ranked, key=lambda each: each[0])], unclear
+
+
+def live_hunks(code: TaskCode) -> list[Hunk]:
+    """The hunks that change more than imports, types and logging."""
+    hunks = [hunk for hunk in code.hunks if not hunk.file.path.endswith(_DECLARATIONS)]
+    return [hunk for hunk in hunks if _live(hunk, old=True) != _live(hunk, old=False)]
 
 
 def _dropped(hunk: Hunk) -> Mutant:
@@ -79,7 +85,7 @@ def _live(hunk: Hunk, *, old: bool) -> list[str]:
     return [_comparable(token) for token in tokens if not version.is_inert(token)]
 
 
-def _serves_another(hunk: Hunk, hunks: list[Hunk]) -> bool:
+def serves_another(hunk: Hunk, hunks: list[Hunk]) -> bool:
     """Whether it defines what another hunk uses, so that dropping it alone could only break that one."""
     new = hunk.file.new
     defined = {
@@ -149,20 +155,16 @@ def _is_moved(new: list[str], hunk: Hunk, hunks: list[Hunk]) -> bool:
     return " ".join(new) in " ".join(elsewhere) or sorted(new) == sorted(_live(hunk, old=True))
 
 
-def _words(text: str) -> set[str]:
-    return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{3,}", text)}
-
-
-def _owner(hunk: Hunk) -> str:
+def owner_of(hunk: Hunk) -> str:
     around = hunk.file.new.enclosing(hunk.added[0].start) if hunk.added else []
     return next((each.name for each in around if each.name), "")
 
 
 def _is_asked_for(hunk: Hunk, hunks: list[Hunk], prompt: str) -> bool:
     """Whether the prompt uses a word of this function's name that no other changed function has."""
-    others = {word for other in hunks if _owner(other) != _owner(hunk) for word in _words(_owner(other))}
-    alone = sum(_owner(other) == _owner(hunk) for other in hunks) == 1
-    return alone and bool(_words(_owner(hunk)) - others & _words(prompt))
+    others = {word for other in hunks if owner_of(other) != owner_of(hunk) for word in stems(owner_of(other))}
+    alone = sum(owner_of(other) == owner_of(hunk) for other in hunks) == 1
+    return alone and bool(stems(owner_of(hunk)) - others & stems(prompt))
 
 
 def _conditions(hunk: Hunk, hunks: list[Hunk]) -> Iterator[Mutant]:

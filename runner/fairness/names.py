@@ -13,6 +13,7 @@ from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
 
 _MAX_SIGNATURE = 300
+_DOCSTRING = re.compile(r"""\s*r?("{3}|'{3})(.*?)\1""", re.DOTALL)
 
 
 _Use = tuple[FileChange, Token]
@@ -23,6 +24,7 @@ class _Request(NamedTuple):
 
     place: str
     hint: str
+    summary: str = ""
 
 
 def needed_names(code: TaskCode) -> list[Need]:
@@ -59,12 +61,22 @@ def needed_names(code: TaskCode) -> list[Need]:
                 value=name,
                 place=request.place,
                 hint=request.hint,
+                summary=request.summary,
+                use=_first_use(code, name),
                 is_free_choice=is_module or (is_called and bool(defined or raised)),
                 stated_in=partial(_stated, name),
                 variant=partial(_renamed, code, name),
             )
         )
     return needs
+
+
+def _first_use(code: TaskCode, name: str) -> tuple[FileChange, int] | None:
+    found = ((file, token) for file in code.tests for token in file.added if name in token.text)
+    uses = (
+        use for use in found if re.search(_whole(name), use[1].text) and not use[0].new.is_in_import(use[1])
+    )
+    return next(((file, token.start) for file, token in uses), None)
 
 
 def _new_names(code: TaskCode, in_tests: set[str]) -> dict[str, list[_Use]]:
@@ -168,12 +180,13 @@ def _is_positional(code: TaskCode, name: str, uses: list[_Use]) -> bool:
 
 def _definition(file: FileChange, token: Token) -> _Request | None:
     """How to ask for a name, if it is being defined here."""
-    around = _named_around(file, token)
+    around, summary = _named_around(file, token), ""
     if function := _function_taking(file, token):
         asked, owner = f"a parameter `{token.text}`", function.name
     elif definition := file.new.defined_by(token):
         outer = (each.name for each in around if each is not definition)
         asked, owner = f"`{_signature(file, definition)}`", definition.owner or next(outer, "")
+        summary = _summary(file, definition)
     elif file.new.is_used_as(token, "member") or _is_shared_variable(file, token):
         types = (each.name for each in around if each.kind != "function")
         asked, owner = f"`{token.text}`", next(types, around[-1].name if around else "")
@@ -181,7 +194,22 @@ def _definition(file: FileChange, token: Token) -> _Request | None:
         return None
     if owner:
         asked += f" of `{owner}`"
-    return _Request(_place(file, token), f"{asked}, in `{file.path}`")
+    return _Request(_place(file, token), f"{asked}, in `{file.path}`", summary)
+
+
+def _summary(file: FileChange, definition: Definition) -> str:
+    """The first sentence of a definition's docstring, or else of the comment above it."""
+    version = file.new
+    if docstring := _DOCSTRING.match(version.text, definition.header.stop):
+        text = docstring[2]
+    else:
+        line = first = version.line_at(definition.span.start)
+        while first and version.lines[first - 1].strip() and not version.tokens_on(first - 1):
+            first -= 1
+        text = "\n".join(each.strip().strip("/*#") for each in version.lines[first:line])
+    sentence = re.split(r"(?<=\.)\s|\n\s*[\n@:]", text.strip())[0]
+    sentence = " ".join(sentence.split()).removesuffix(".")
+    return f"{sentence}." if 0 < len(sentence) <= _MAX_SIGNATURE and sentence[0] != "@" else ""
 
 
 def _is_shared_variable(file: FileChange, token: Token) -> bool:

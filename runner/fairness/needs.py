@@ -1,10 +1,11 @@
-"""A name or a wording that the fix brings and the hidden tests may depend on."""
+"""A name, a wording or a limit that the fix brings and the hidden tests may depend on."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from runner.fairness.changes import FileChange
 from runner.formats.review import ConcernCode
 from runner.git.plumbing import Changes
 
@@ -26,10 +27,14 @@ class Need:
     place: str
     hint: str
     """The least that a prompt must say."""
+    use: tuple[FileChange, int] | None
+    """A place where the hidden tests use it."""
     is_free_choice: bool
     """Whether reading alone shows that the fix was free to choose it: a name that it defines, or a sentence."""
     stated_in: Callable[[str], bool]
     variant: Callable[[], Variant]
+    summary: str = ""
+    """The first sentence of its own documentation."""
 
 
 def as_code(word: str) -> str:

@@ -2,10 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from runner.ecosystems.tokens import Token
 from runner.fairness.changes import Hunk, TaskCode
+from runner.fairness.mutants import live_hunks
+from runner.fairness.words import EMPTY_WORDS, words_of
 from runner.formats.review import Concern
 from runner.formats.text import counted
 
@@ -17,20 +19,62 @@ _QUOTED_SHARE = 0.5
 _MAX_ATOMS = 5000
 _FEW_WORDS, _SOME_WORDS, _LINES_FOR_A_WORD = 2, 5, 5
 
-_EMPTY_WORDS = frozenset(
-    """a an the and or but of to in on at by for from with as is are was be it its this that some more also not no
-    fix fixes fixed fixing bug bugs bugfix hotfix issue issues problem problems feat feature add adds added update
-    updates updated change changes changed improve improves improved improvement improvements support handle
-    handling minor small various misc stuff things thing test tests testing wip chore refactor cleanup code case
-    cases edge review comments feedback address addresses close closes resolve resolves see make work works
-    correct correctly properly better merge pull request branch pr now""".split()  # noqa: SIM905
+_SMALL_FIX_LINES = 3
+_SWAP = re.compile(r"instead|rather than|replac|switch|\bfrom\b.*\bto\b|->|\u2192", re.IGNORECASE)
+_TELLS_FIX = re.compile(
+    r"\b(?:fix(?:e[sd])?|solved?)(?: this| it| that)?,? by \w+ing\b|\bthe fix is to\b", re.I
 )
+_CODE_NAME = re.compile(r"`[^`\n]+`|\b\w*(?:[a-z][A-Z]|_)\w+|\w+(?=\()")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`_]|\w+[_(])")
 _TRACE_LINE = re.compile(r"""", line \d|^\s*at .*:\d|\.\w+:\d+:? in |\.\w+ in \w+\(""")
 
 
 def gives_fix(prompt: str, code: TaskCode) -> Concern | None:
-    evidence = _quotation(prompt, code) or _description(prompt, code)
+    evidence = _quotation(prompt, code) or _description(prompt, code) or _swap(prompt, code)
     return Concern(code="prompt-gives-fix", message=evidence) if evidence else None
+
+
+def without_fix(message: str, code: TaskCode) -> tuple[str, list[str]]:
+    """A commit's message without the sentences that tell how its fix works, and those sentences. The subject stays."""
+    subject, *blocks = re.split(r"(\n\n+(?!\s)|\n(?=[-*] ))", message)
+    private, kept, cut = private_names(code) - set(re.findall(r"\w+", subject)), subject, []
+    for gap, block in zip(blocks[::2], blocks[1::2], strict=True):
+        if "```" in block or kept.count("```") % 2:
+            kept += gap + block
+            continue
+        bullet = block[:2] if block.startswith(("- ", "* ")) else ""
+        sentences = _SENTENCE_END.split(block.removeprefix(bullet))
+        telling = [each for each in sentences if _tells_fix(each, private, code)]
+        cut += [" ".join(each.split()) for each in telling]
+        if not telling:
+            kept += gap + block
+        elif left := [each for each in sentences if each not in telling]:
+            kept += gap + bullet + " ".join(left)
+    return kept, cut
+
+
+def private_names(code: TaskCode) -> set[str]:
+    """The fix's new names and the local variables that it sets, unless the tests or the commit's docs have them."""
+    sources = {file.path for file in code.sources}
+    texts = [blob.data for path, blob in (code.fix | code.hidden).items() if blob and path not in sources]
+    public = set(re.findall(r"\w+", b" ".join(texts).decode(errors="replace")))
+    old = {word for file in code.sources for word in re.findall(r"\w+", file.old.text)}
+    names = [(file.new, token) for file in code.sources for token in file.added if token.kind == "name"]
+    new = {token.text for _, token in names} - old
+    for version, token in names:
+        is_local = version.is_used_as(token, "variable") and version.enclosing(token.start)
+        if is_local and token.text not in version.names_used_as("parameter"):
+            new.add(token.text)
+    return {name for name in new - public if not name.endswith(("Error", "Exception", "Warning"))}
+
+
+def named_in(text: str, names: set[str]) -> list[str]:
+    """Those names that a text uses as code: in backticks, in a call, or as a word that prose does not have."""
+    return [name for each in _CODE_NAME.findall(text) for name in re.findall(r"\w+", each) if name in names]
+
+
+def _tells_fix(sentence: str, private: set[str], code: TaskCode) -> bool:
+    return bool(_TELLS_FIX.search(sentence) or named_in(sentence, private) or _quotation(sentence, code))
 
 
 def is_vague(prompt: str, code: TaskCode) -> Concern | None:
@@ -38,7 +82,7 @@ def is_vague(prompt: str, code: TaskCode) -> Concern | None:
     found = re.findall(
         r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", re.sub(r"https?://\S+|(#|GH-)\d+", "", prompt)
     )
-    words = {word.lower() for word in found} - _EMPTY_WORDS
+    words = {word.lower() for word in found} - EMPTY_WORDS
     lines = sum(len({token.line for token in hunk.added if token.kind != "symbol"}) for hunk in code.hunks)
     if len(words) > (_SOME_WORDS if lines > _LINES_FOR_A_WORD * len(words) else _FEW_WORDS):
         return None
@@ -60,7 +104,8 @@ def _inserted(hunk: Hunk) -> Iterator[int]:
     if len(old) + len(new) > _MAX_ATOMS:
         old = []
     for tag, _, _, start, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        yield from range(start, end) if tag != "equal" else ()
+        if tag != "equal":
+            yield from range(start, end)
 
 
 def _runs(atoms: list[str]) -> list[tuple[str, ...]]:
@@ -132,3 +177,31 @@ def _description(prompt: str, code: TaskCode) -> str | None:
     name, place = next(iter(inner.items()))
     listed = ", ".join(f"`{each}`" for each in sorted(new)[:5])
     return f"The prompt names `{name}`, a variable that the fix sets at {place}, and each name that it adds: {listed}."
+
+
+def _swap(prompt: str, code: TaskCode) -> str | None:
+    """Evidence that a small fix puts one word for another, and that a sentence of the prompt has both."""
+    hunks = live_hunks(code)
+    lines = {hunk.file.new.lines[token.line].strip() for hunk in hunks for token in _live_added(hunk)}
+    if len(lines) > _SMALL_FIX_LINES:
+        return None
+    old = _terms(token for hunk in hunks for token in hunk.removed)
+    new = _terms(token for hunk in hunks for token in _live_added(hunk) if not _is_interface(hunk, token))
+    old, new = old - _terms(token for hunk in hunks for token in hunk.added), new - old
+    for sentence in re.split(r"(?<=[.!?])\s|\n\n", prompt):
+        said = set(words_of(sentence))
+        if said & old and said & new and (said >= new or _SWAP.search(sentence)):
+            return (
+                f"The prompt has both `{min(said & old)}`, which the fix takes out at {hunks[0].place}, "
+                f"and `{min(said & new)}`, which it puts in."
+            )
+    return None
+
+
+def _live_added(hunk: Hunk) -> list[Token]:
+    return [token for token in hunk.added if not hunk.file.new.is_inert(token)]
+
+
+def _terms(tokens: Iterable[Token]) -> set[str]:
+    texts = (token.text for token in tokens if token.kind in ("name", "string", "number"))
+    return {word for text in texts for word in words_of(text) if len(word) > 1} - EMPTY_WORDS

@@ -71,6 +71,7 @@ def needed_templates(code: TaskCode) -> list[Need]:
             value=(wording := "...".join(template.parts)),
             place=found[template][0][0].place,
             hint=f"a text of the form `{wording}`",
+            use=places[0],
             is_free_choice=False,
             stated_in=template.is_stated_in,
             variant=partial(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from runner.fairness.changes import FileChange, TaskCode
-from runner.fairness.literals import PIECE, PLACEHOLDER, TEST_PIECE, StringLiteral, Word, literals_of
+from runner.fairness.literals import PIECE, TEST_PIECE, StringLiteral, Word, literals_of
 from runner.fairness.needs import Need, Variant, as_code, marked
 from runner.git.plumbing import Changes
 
@@ -58,13 +58,14 @@ def needed_texts(code: TaskCode) -> list[Need]:
     needs = []
     for wording, group in groups.items():
         literal, phrases = group[0]
-        sentence = _is_sentence(literal)
+        sentence, (test_file, words) = _is_sentence(literal), phrases[0].in_tests[0]
         needs.append(
             Need(
                 code="unstated-text",
                 value=wording,
                 place=literal.place,
                 hint=f"a message with the text `{wording}`" if sentence else f"the text `{wording}`",
+                use=(test_file, words[0].start),
                 is_free_choice=sentence and any(len(phrase.words) >= _SENTENCE_WORDS for phrase in phrases),
                 stated_in=partial(_stated, phrases, sentence),
                 variant=partial(_reworded, code, group),
@@ -121,23 +122,13 @@ def _pattern(words: list[Word]) -> str:
     return r"(?<![A-Za-z0-9_])" + r"\W+".join(re.escape(word.text) for word in words) + r"(?![A-Za-z0-9_])"
 
 
-def _text(literal: StringLiteral) -> str:
-    """A string as a reader would see it: without its quotes, and with `...` where a value is filled in."""
-    text = literal.file.new.text[literal.tokens[0].start : literal.tokens[-1].end]
-    text = re.sub(r"""(?<=.)["'`](?: *\+ *|[ \t+\\]*\r?\n[\s+\\]*)[rbfuRBFU]{0,2}["'`]""", "", text)
-    text = re.sub(
-        r"""^[rbfuRBFU]{0,2}(?:"{3}|'{3}|["'`])(.*?)(?:"{3}|'{3}|["'`])$""", r"\1", text, flags=re.DOTALL
-    )
-    return re.sub(PLACEHOLDER, "...", text)
-
-
 def _is_sentence(literal: StringLiteral) -> bool:
-    return len(re.findall(r"(?<!\S)[^\W\d_][^\W\dA-Z_]+[.,:;!?]?(?!\S)", _text(literal))) >= 2
+    return len(re.findall(r"(?<!\S)[^\W\d_][^\W\dA-Z_]+[.,:;!?]?(?!\S)", literal.text)) >= 2
 
 
 def _wording(literal: StringLiteral, phrases: list[_Phrase]) -> str:
     """The one phrase of a string that the tests look for, or else the whole string."""
-    text, words = _text(literal), phrases[0].words
+    text, words = literal.text, phrases[0].words
     part = len(phrases) == 1 and len(words) < sum(bool(word.text) for word in literal.words)
     found = re.search(phrases[0].pattern, text) if part else None
     return " ".join((found[0] if found else text).split())[:_MAX_HINT]

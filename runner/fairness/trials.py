@@ -9,6 +9,7 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.fairness.changes import TaskCode
 from runner.fairness.mutants import Mutant
 from runner.fairness.needs import Need, unmarked
+from runner.fairness.parts import FixPart
 from runner.formats.review import Concern, MutationResult
 from runner.formats.task import RequiredTests, Tests
 from runner.formats.text import counted, listed
@@ -51,13 +52,22 @@ class MutationRunner:
         self._workspace, self._tests, self._required, self._code = workspace, tests, required, code
         self._budget, self._log = budget, log
         self._made, self._seconds = 0, 0.0
+        self._incomplete: list[tuple[Changes, list[str]]] = []
         self._settings, self._variables = self._only_fail_to_pass()
 
-    async def run(self, needs: Sequence[Need], mutants: Sequence[Mutant]) -> MutationFindings:
+    async def run(
+        self, needs: Sequence[Need], mutants: Sequence[Mutant], parts: Sequence[FixPart]
+    ) -> MutationFindings:
         found, needs, mutants = MutationFindings(), list(needs), list(mutants)
         if self._has_time() and not await self._reference_passes():
             found.not_tried.append("Any change to the reference, which itself failed when it was run again.")
             return found
+        for part in parts:
+            if self._has_time():
+                failing = await self._failing_without(part.left_out(self._code.fix))
+                found.trials.append(
+                    MutationResult(code="unstated-behaviour", value=part.place, tests=failing)
+                )
         # The kinds take turns, so that a short budget does not go to one alone.
         while (needs or mutants) and self._has_time():
             if needs:
@@ -100,6 +110,14 @@ class MutationRunner:
         passed = set(map(unmarked, run.passed))
         return [test for test in self._required.fail_to_pass if unmarked(test) not in passed]
 
+    async def _failing_without(self, incomplete: Changes) -> list[str]:
+        """The tests that an incomplete fix fails. A part of one hunk is a mutant too, and is run only once."""
+        if known := next((each for each in self._incomplete if each[0] == incomplete), None):
+            return known[1]
+        failing = await self._failing(incomplete, self._code.hidden)
+        self._incomplete.append((incomplete, failing))
+        return failing
+
     async def _try_need(self, need: Need) -> MutationResult:
         self._made += 1
         variant = need.variant()
@@ -113,7 +131,7 @@ class MutationRunner:
     async def _try_mutant(self, mutant: Mutant) -> Concern | None:
         self._made += 1
         fix, required = mutant.applied(self._code.fix), self._required
-        if await self._failing(fix, self._code.hidden):
+        if await self._failing_without(fix):
             return None
         # A part that only the older tests guard is tested all the same.
         if required.pass_to_pass:

@@ -13,6 +13,7 @@ from runner.ecosystems.tokens import Token, lexed_tokens, parsed_tokens
 # Without a grammar, a line is judged by its first word.
 _IMPORT_WORDS = frozenset({"import", "require", "require_relative", "use", "include", "package"})
 _INERT_WORDS = _IMPORT_WORDS | {"assert", "log", "logger"}
+_NUMBER = re.compile(r"(?<![\w.])\d[\d_]{0,30}(?:\.\d+)?(?!\w)")
 
 
 class FileVersion:
@@ -25,6 +26,14 @@ class FileVersion:
 
     def span_of(self, lines: range) -> range:
         return range(self._line_starts[lines.start], self._line_starts[lines.stop])
+
+    def line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self._line_starts, offset) - 1
+
+    def numbers_in(self, tokens: Iterable[Token]) -> dict[int, str]:
+        """The decimal numbers among some tokens, by their offsets. A fraction is several tokens, and one number."""
+        found = (_NUMBER.match(self.text, token.start) for token in tokens if token.kind == "number")
+        return {match.start(): match[0] for match in found if match}
 
     @cached_property
     def tokens(self) -> list[Token]:
@@ -55,7 +64,7 @@ class FileVersion:
 
     def enclosing(self, offset: int) -> list[Definition]:
         """The functions, types and blocks around a place, innermost first."""
-        return [each for each in reversed(self._definitions) if offset in each.span]
+        return [each for each in reversed(self.definitions) if offset in each.span]
 
     def is_used_as(self, token: Token, *usages: Usage) -> bool:
         return any(token.start in self._usages.get(usage, {}) for usage in usages)
@@ -79,12 +88,12 @@ class FileVersion:
         return [token.start for token in self.tokens]
 
     @cached_property
-    def _definitions(self) -> list[Definition]:
+    def definitions(self) -> list[Definition]:
         return self._source.definitions() if self._source else []
 
     @cached_property
     def _definitions_by_start(self) -> dict[int, Definition]:
-        return {each.start: each for each in self._definitions if each.name and each.kind != "block"}
+        return {each.start: each for each in self.definitions if each.name and each.kind != "block"}
 
     @cached_property
     def _usages(self) -> dict[Usage, dict[int, str]]:

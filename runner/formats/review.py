@@ -1,5 +1,6 @@
 """What the review of a task found. It bears on no verdict, and no agent sees it."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from pydantic import Field
@@ -7,11 +8,23 @@ from pydantic import Field
 from runner.formats.base import Record
 
 ConcernCode = Literal[
-    "unstated-name", "unstated-text", "weak-tests", "prompt-gives-fix", "vague-prompt", "unfinished-suite"
+    "unstated-name",
+    "unstated-text",
+    "unstated-value",
+    "unstated-behaviour",
+    "weak-tests",
+    "prompt-gives-fix",
+    "vague-prompt",
+    "unfinished-suite",
 ]
 CONCERN_CODES: tuple[ConcernCode, ...] = get_args(ConcernCode)
 UNFINISHED_SUITE: ConcernCode = "unfinished-suite"
 NO_TEST_RUN = "Any change to the reference: no test was run."
+
+
+def is_unfair(codes: Iterable[ConcernCode] | None) -> bool:
+    """Whether these concerns fault the prompt: it asks for less than the tests do, or gives the fix away."""
+    return any(code not in ("weak-tests", UNFINISHED_SUITE) for code in codes or ())
 
 
 class Concern(Record):
@@ -27,12 +40,14 @@ class Dismissal(Concern):
 
 
 class MutationResult(Record):
-    """A run of the tests with one name or wording of the fix changed. It holds for any prompt."""
+    """A run of the tests with one name, text or limit of the fix changed, or one part left out. It fits any prompt."""
 
     code: ConcernCode
     value: str
     failing: str | None = None
-    """A test that needs it."""
+    """A test that needs the name, wording or limit."""
+    tests: list[str] = Field(default_factory=list)
+    """All the tests that need the part."""
 
 
 class Fairness(Record):
@@ -44,6 +59,8 @@ class Fairness(Record):
     rewritten_by: str | None = None
     """The model that restated the prompt."""
     trials: list[MutationResult] = Field(default_factory=list)
+    failures: dict[str, str] = Field(default_factory=dict)
+    """What the fail-to-pass tests say on the base, by their ids."""
     not_run: list[str] = Field(default_factory=list)
     """The part of `not_tried` that only another run of the tests can change."""
     seconds: float = 0.0

@@ -2,11 +2,12 @@
 
 import datetime
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
+from runner.ecosystems.detection import is_dependency_file
 from runner.ecosystems.project import Project
 from runner.errors import Refused
 from runner.formats.loading import printable
@@ -17,9 +18,11 @@ from runner.formats.task_options import FreezeOptions
 from runner.freezing.classify.split import Split, split_changes, split_paths
 from runner.freezing.commands import Commands, choose_commands
 from runner.freezing.context import FreezeContext
+from runner.freezing.description import described
 from runner.git.history import Commit, History, Listing
 from runner.git.plumbing import SUBMODULE, Changes, tree_id
 from runner.host.digests import file_sha256
+from runner.leaks.scan import answer_of, quoted_in
 from runner.scoring.scope import literal_pattern
 from runner.workspaces.bases import Base, open_base
 
@@ -84,7 +87,9 @@ def read_commit(
     split = split_paths(list(changes), options.to(FreezeOptions, test_paths=test_paths), with_removed)
     fix, hidden = split_changes(changes, split, read_old)
     commands = choose_commands(options, project, list(hidden), list(fix))
-    prompt = _prompt(history, commit, parent, options)
+    prompt = given_prompt(commit.id, options)
+    if not prompt:
+        prompt = _with_description(_message(history, commit, parent), fix, hidden, read_old)
     return FixCommit(history, commit, parent, before, absent, project, split, fix, hidden, commands, prompt)
 
 
@@ -125,11 +130,28 @@ def _project(
     )
 
 
-def _prompt(history: History, commit: Commit, parent: Commit, options: FreezeOptions) -> str:
+def given_prompt(commit_id: str, options: FreezeOptions) -> str:
+    """The prompt that the user gave for a commit, or an empty text."""
+    return (options.prompt or prompt_for(commit_id, options.prompts) or "").strip()
+
+
+def _message(history: History, commit: Commit, parent: Commit) -> str:
     messages = [commit.message]
     if len(commit.parents) > 1:  # A merge's own message seldom says what was done.
         messages += history.messages(parent.id, commit.id)
-    prompt = (options.prompt or prompt_for(commit.id, options.prompts) or cleaned(messages)).strip()
-    if not prompt:
+    if not (message := cleaned(messages).strip()):
         raise Refused("no-prompt", f"{commit.id[:12]} has no message. Give a prompt with --prompt.")
-    return prompt
+    return message
+
+
+def _with_description(message: str, fix: Changes, hidden: Changes, read_old: Callable[[str], bytes]) -> str:
+    """The message with the commit's changelog entry and docs, unless those quote the fix and would cost the task."""
+    prompt = described(message, fix, read_old, hidden)
+    if prompt == message:
+        return message
+    answers = (
+        answer_of(path, read_old(path), blob.data)
+        for path, blob in fix.items()
+        if blob and not is_dependency_file(path)
+    )
+    return message if quoted_in(prompt, list(filter(None, answers))) else prompt

@@ -44,8 +44,11 @@ async def edit(task: Task, out: Path, options: EditOptions, progress: Progress =
         running = Running(environment, budget_for(options.review_seconds, 0))
     progress("Reviewing the task")
     # A new title or a dismissal alone leaves the prompt, and with it the digest, as it is.
-    mend = options.mend and bool(changed or options.prompt or running or (earlier and earlier.added))
-    review = await review_task(task, prompt, running, mend=mend)
+    is_anew = bool(changed or options.prompt or running)
+    if earlier and options.mend and not is_anew:
+        review = earlier
+    else:
+        review = await review_task(task, prompt, running, mend=options.mend and is_anew)
     if absent := [code for code in options.dismiss if all(each.code != code for each in review.concerns)]:
         raise BadInput(f"The task has no concern {absent[0]} to dismiss.")
     review = dismiss(review, options.dismiss, printable((options.reason or "").strip()))

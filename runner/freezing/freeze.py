@@ -7,16 +7,19 @@ Three things are tried again, each in one place. `freeze` takes data that seemed
 """
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from runner.evidence.journal import scratch_journal
-from runner.fairness.check import Running, budget_for, own_prompt, record_review, review_task
+from runner.fairness.check import Running, budget_for, own_prompt, record_review, review_message, review_task
+from runner.fairness.failures import failures_among
 from runner.fairness.whole_suite import check_whole_suite
+from runner.formats.review import Fairness
 from runner.formats.task_options import FreezeOptions
 from runner.freezing.classify.protection import default_scope
-from runner.freezing.commit import FixCommit, archive_base, read_commit
+from runner.freezing.commit import FixCommit, archive_base, given_prompt, read_commit
 from runner.freezing.context import NO_PRESET, FreezeContext, Preset
 from runner.freezing.environment import find_environment
 from runner.freezing.leak_scan import scan_leaks
@@ -79,17 +82,28 @@ async def _make_task(
         task = await write_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
-        await review_frozen(task, options, started, progress)
+        failures = failures_among(provision.runs.observed.messages, required.fail_to_pass)
+        await review_frozen(task, options, started, progress, failures)
         if not preset.published_prompt:  # A published instance is judged by its own list of tests.
             await check_whole_suite(task, provision.config.environment, progress)
 
 
-async def review_frozen(task: Task, options: FreezeOptions, started: float, progress: Progress) -> None:
+async def review_frozen(
+    task: Task,
+    options: FreezeOptions,
+    started: float,
+    progress: Progress,
+    failures: Mapping[str, str] | None = None,
+) -> None:
     """Review a task that is not yet in its place. `started` is when freezing began, on the monotonic clock."""
     if not options.review:
         return
     progress("Reviewing the task")
+    task.spec.review = Fairness(failures=dict(failures or {}))
     budget = budget_for(options.review_seconds, time.monotonic() - started)
     running, prompt = Running(await ensure_environment(task, progress), budget), own_prompt(task)
-    review = await review_task(task, prompt, running, mend=options.mend)
+    if options.mend and not given_prompt(task.spec.source.commit or "", options):
+        prompt, review = await review_message(task, running)
+    else:
+        review = await review_task(task, prompt, running, mend=options.mend)
     await run_sync(record_review, task, prompt, review)

@@ -37,6 +37,8 @@ AUTHORITIES = {
 CONCERNS = {
     "unstated-name": "The tests need a name that the prompt does not give.",
     "unstated-text": "The tests need wording that the prompt does not give.",
+    "unstated-value": "The tests need an exact value that the prompt does not give.",
+    "unstated-behaviour": "The tests need a second change that the prompt does not mention.",
     "weak-tests": "Part of the fix is not tested.",
     "prompt-gives-fix": "The prompt gives the fix away.",
     "vague-prompt": "The prompt says too little to act on.",

@@ -77,7 +77,10 @@ def test_each_concern_gives_its_evidence_and_the_prompt_gains_only_what_the_test
     assert (shown["title"], task.spec.summary.concerns) == (MESSAGE, ["weak-tests"])
     assert task.prompt() == (
         f"{MESSAGE}\n\nThe tests for this change expect:\n\n"
-        "- `take_stock(held, wanted)`, in `shop.py`\n- a message with the text `the shelf cannot cover this`\n"
+        '- `take_stock(held, wanted)`, in `shop.py`. The test "take" uses it as in '
+        '`self.assertEqual(shop.take_stock(5, 2), int("3!".removesuffix("!")))`.\n'
+        '- a message with the text `the shelf cannot cover this`. The test "take" uses it as in '
+        '`with self.assertRaisesRegex(ValueError, "the shelf cannot cover this"): shop.take_stock(2, 5)`.\n'
     )
     assert task.prompt().strip().endswith(shown["review"]["added"])
 
@@ -114,6 +117,36 @@ def store(name, **options):
     confirmed = {each.value for each in review.trials if each.failing}
     assert confirmed == {"lenient", "Bare shelf", "copy", "..._backup"}
     assert all(f"`{value}`" in review.added for value in confirmed)
+
+
+def test_a_prompt_has_the_changelog_and_a_second_fix_but_not_the_words_that_tell_the_first(tmp_path):
+    tests = """
+    def test_capitals(self):
+        self.assertEqual(shop.email("A@B"), "a@b")
+
+    def test_inner_gap(self):
+        self.assertEqual(shop.postcode("N1 9"), "N19")
+        self.assertEqual(shop.postcode("E2 7"), "E27")
+"""
+    source = SHOP.replace("strip()", "strip().casefold()", 1).removesuffix("strip()\n") + 'replace(" ", "")\n'
+    change = {
+        "shop.py": source,
+        "CHANGELOG.md": "## 1.1\n\n- An email address is kept without capitals.\n",
+        "tests/test_shop.py": CASE + OLD_TEST + tests,
+    }
+    repo = history(tmp_path, BASE, change, "Mend email\n\nIt now calls `casefold`.\n\n* add tests")
+    task = harness.freeze(repo, tmp_path / "task", **OPTIONS)
+    assert task.prompt() == (
+        "Mend email\n\nThe changelog will say:\n\n- An email address is kept without capitals.\n\n"
+        'A further change is needed ("inner gap"), so that:\n\n'
+        '```\nself.assertEqual(shop.postcode("N1 9"), "N19")\n```\n'
+    )
+    assert (codes(task), task.spec.summary.concerns) == (["unstated-behaviour", "prompt-gives-fix"], [])
+    assert "'N1 9' != 'N19'" in "".join(task.spec.review.failures.values())
+    named = runner.edit(
+        task, tmp_path / "new", prompt="Keep email in small letters, and a postcode in one piece"
+    )
+    assert "unstated-behaviour" not in codes(named)
 
 
 def test_a_part_that_only_an_older_test_guards_is_not_weak(tmp_path):

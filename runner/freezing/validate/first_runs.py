@@ -145,7 +145,9 @@ class _FileChooser:
         async def run_unfixed() -> None:
             nonlocal before
             # A suite that is merely slow is ended at this limit too, which must not count as a hang.
-            async with suite.open_lane(1, Observed(list(suite.observed.left_out))) as lane:
+            async with suite.open_lane(
+                1, Observed(list(suite.observed.left_out), messages=suite.observed.messages)
+            ) as lane:
                 report, culprit = await lane.try_unfixed(settings)
             if not (culprit or report.problem or report.partial):
                 before = report.outcomes

@@ -17,6 +17,7 @@ from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.project import Project
 from runner.errors import ungrouped
+from runner.fairness.failures import messages_of
 from runner.formats.command_output import error_lines
 from runner.formats.task import Scope, Tests
 from runner.freezing.validate.required import Outcomes, passed_in
@@ -48,6 +49,8 @@ class Observed:
     """The tests that crash or hang the base, by their runner's own names."""
     hung: bool = False
     """Whether a run on the base was ended at its time limit."""
+    messages: dict[str, str] = field(default_factory=dict)
+    """What the hidden tests said on the base."""
     used_loopback: bool = False
     since: float = field(default_factory=time.time)
 
@@ -122,6 +125,7 @@ class Suite:
             }
             env = {**self.runner.isolating, **marks, **(env or {})}
         run = await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
+        self.observed.messages |= messages_of(run, self.logs / "tests")
         self.observed.hung |= run.exited.limit == "timeout_seconds"
         return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 
