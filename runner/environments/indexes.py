@@ -57,7 +57,7 @@ def write_home_files(settings: IndexSettings, home: Path) -> None:
     for name, text in settings.files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).touch(0o600)
-        (home / name).write_text(text)
+        (home / name).write_text(text, "utf-8", "surrogateescape")
 
 
 def named_paths(settings: IndexSettings) -> list[Path]:

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
 from runner.ecosystems.project import Project
 from runner.environments import indexes
@@ -211,6 +212,15 @@ def test_cargo_builds_offline_from_a_private_registry(
     task = installs(tmp_path, private_index, files, "cargo fetch", check, tools=["cargo"])
     if source == "variables":
         rebuilds(task, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("line", "registry"), [('  registry = "http://a.example/"', "http://a.example/"), ("registry=", None)]
+)
+def test_yarn_falls_back_on_npms_registry(own_settings, line, registry):
+    write(own_settings, {".npmrc": f"{line}\n//a.example/:_authToken={TOKEN}\n"})
+    settings = yaml.safe_load(index_settings().files.get(".yarnrc.yml", "{}"))
+    assert settings.get("npmRegistryServer") == registry
 
 
 def test_a_project_cannot_ask_for_a_variable_that_is_no_login_to_an_index(own_settings, monkeypatch):

@@ -51,7 +51,7 @@ def _yarn_settings(npmrc: str) -> str:
     except yaml.YAMLError:
         raise BadInput("~/.yarnrc.yml is not valid YAML. `yarn config` shows where.") from None
     settings = {key: value for key, value in given.items() if _YARN_KEYS.fullmatch(str(key))}
-    in_file = re.search(r"(?m)^registry\s*=\s*(\S+)", npmrc)
+    in_file = re.search(r"""(?m)^[ \t]*registry[ \t]*=[ \t]*["']?([^\s"']+)""", npmrc)
     in_variable = os.environ.get("NPM_CONFIG_REGISTRY") or os.environ.get("npm_config_registry")  # noqa: SIM112
     if registry := in_variable or (in_file and in_file[1]):
         settings.setdefault("npmRegistryServer", registry)
