@@ -23,6 +23,8 @@ _SIGN_NAMES = {
     "_": "underscore",
     "#": "hash",
 }
+_CODES = re.compile(rf"\[[\d;]+m|{ESCAPE}|\\\w|%\w\w")
+"""Colour codes and escapes, whose last characters would join the next word."""
 _QUOTED = re.compile(r"""```.*?```|`[^`\n]+`|"[^"\n]+"|(?<!\w)'[^'\n]+'|\S*\d\S*(?: \S*\d\S*)*""", re.DOTALL)
 
 
@@ -151,7 +153,7 @@ def _computed_words(code: TaskCode, prompt: str) -> Iterator[Choice]:
     known = _squeezed(prompt + "".join(token.text for token in tokens if token not in code.expected))
     words: dict[str, list[Assertion]] = {}
     for assertion in code.new_assertions:
-        for word in re.findall(r"[^\W_]+", re.sub(rf"{ESCAPE}|%\w\w", " ", " ".join(assertion.values))):
+        for word in re.findall(r"[^\W_]+", _CODES.sub(" ", " ".join(assertion.values))):
             if len(word) >= _LEAST_NEW_WORD and not word.isdigit() and word.lower() not in known:
                 words.setdefault(word, []).append(assertion)
     given = code.in_base({word: word for word in words})
