@@ -1,4 +1,4 @@
-"""Makes a new task from a frozen one, with another prompt, title or review."""
+"""Makes a new task from a frozen one, with another prompt, title or review, or other checks."""
 
 import shutil
 from pathlib import Path
@@ -17,6 +17,7 @@ from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.leaks.exposure import answers_in
 from runner.leaks.scan import QUOTED_FIX, quoted_in
+from runner.quality.check_freezing import add_checks
 from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 
@@ -57,6 +58,7 @@ async def edit(task: Task, out: Path, options: EditOptions, progress: Progress =
     async with in_thread(new_folder(out)) as folder:
         await run_sync(_copy, task, folder)
         await run_sync(record_review, Task(folder, spec), prompt, review)
+        await add_checks(read_task(folder), options, progress)
     return read_task(out)
 
 

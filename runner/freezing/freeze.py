@@ -30,6 +30,7 @@ from runner.freezing.write import Learned, scope_in, write_task
 from runner.git.history import open_history
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
+from runner.quality.check_freezing import add_checks
 from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 
@@ -86,6 +87,7 @@ async def _make_task(
         await review_frozen(task, options, started, progress, failures)
         if not preset.published_prompt:  # A published instance is judged by its own list of tests.
             await check_whole_suite(task, provision.config.environment, progress)
+            await add_checks(task, options, progress)
 
 
 async def review_frozen(

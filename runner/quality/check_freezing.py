@@ -1,8 +1,8 @@
 """Gives a task its checks: finds them, installs their tools, and keeps those that fail on a planted fault."""
 
+import contextlib
 import dataclasses
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +17,10 @@ from runner.ecosystems.project import Project
 from runner.environments.build import shared_environment
 from runner.environments.recipes import recipe_of
 from runner.environments.store import unbuilt_environment
-from runner.errors import ReplayError
+from runner.errors import ReplayError, sole_cause
 from runner.evidence.journal import scratch_journal
 from runner.formats.loading import dump_toml
-from runner.formats.task import TASK_FILE, CheckSpec, EnvironmentSpec
+from runner.formats.task import TASK_FILE, CheckSpec, EnvironmentSpec, TaskSpec
 from runner.formats.task_options import CheckOptions
 from runner.formats.text import one_line
 from runner.git.plumbing import LINK, Blob, Changes
@@ -38,44 +38,41 @@ from runner.workspaces.workspace import WorkspaceConfig
 
 _MAX_PLANTED = 5
 _NONSENSE = "\n)( replay fault ]{\n"
-_LEFT_OUT = "The check {} is left out. "
 
 
 async def add_checks(task: Task, options: CheckOptions, progress: Progress = no_progress) -> None:
     """Write the checks into a task that is not yet in its place. One that does not work only adds a note."""
     spec = task.spec
-    base = await run_sync(lambda: project_of(task.base(), {}))
-    tree = dataclasses.replace(base, date=spec.environment.as_of or (spec.source.created_at or "")[:10])
+    if not (options.detect_checks or options.checks):
+        return
+    base = await run_sync(task.base)
+    day = spec.environment.as_of or (spec.source.created_at or "")[:10]
+    tree = dataclasses.replace(await run_sync(project_of, base, {}), date=day)
     async with in_thread(scratch_journal()) as journal:
-        key = await run_sync(lambda: task.answer_key(task.base().patcher(journal.work / "git")))
+        key = await run_sync(lambda: task.answer_key(base.patcher(journal.work / "git")))
         detected: dict[str, DetectedCheck] = {}
         if options.detect_checks:
-            detected = await run_sync(detect_checks, tree.within(spec.subdir), key.reference)
-        if not (names := list({**detected, **options.checks})):
-            return
-        config = await run_sync(task.local_config, await ensure_environment(task, progress))
-        candidates = _Candidates(task, key, tree, config, journal.work)
-        for name in names:
+            with _noting(spec, "Checks could not be detected. "):
+                detected = await run_sync(detect_checks, tree.within(spec.subdir), key.reference)
+        for name in {**detected, **options.checks}:
             spec.checks.pop(name, None)
-            spec.notes = [note for note in spec.notes if not note.startswith(_LEFT_OUT.format(name))]
-            if options.checks.get(name) == "":
-                continue
-            progress(f"Trying the check {name}")
-            try:
-                if name in options.checks:
-                    ways = [CheckSpec(command=options.checks[name], folder=spec.subdir)]
-                else:
-                    ways = detected[name].ways
-                if name in CHECKS:
-                    package = (
-                        detected[name].package if name in detected else ToolPackage(CHECKS[name].package)
-                    )
-                    tools = await candidates.install(CHECKS[name].language.runtime, package, ways[0].folder)
-                    ways = [way.model_copy(update={"environment": tools}) for way in ways]
-                spec.checks[name] = await candidates.first_that_can_fail(name, ways)
-            except (CannotCheck, ReplayError, OSError, re.error) as error:
-                spec.notes.append(_LEFT_OUT.format(name) + one_line(" ".join(str(error).split())[:400]))
+            with _noting(spec, f"The check {name} is left out. "):
+                if (command := options.checks.get(name)) != "":
+                    progress(f"Trying the check {name}")
+                    config = await run_sync(task.local_config, await ensure_environment(task, progress))
+                    candidates = _Candidates(task, key, tree, config, journal.work)
+                    spec.checks[name] = await candidates.working(name, command, detected.get(name))
     await run_sync(write_atomic, task.path / TASK_FILE, dump_toml(spec))
+
+
+@contextlib.contextmanager
+def _noting(spec: TaskSpec, start: str) -> Iterator[None]:
+    """Turn any error into a note, in place of an earlier one that starts alike. No check is worth a task."""
+    spec.notes = [note for note in spec.notes if not note.startswith(start)]
+    try:
+        yield
+    except Exception as error:
+        spec.notes.append(start + one_line(" ".join(str(sole_cause(error)).split())[:400]))
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,27 @@ class _Candidates:
     config: WorkspaceConfig
     work: Path
 
-    async def install(self, runtime: str, package: ToolPackage, folder: str) -> EnvironmentSpec | None:
+    async def working(self, name: str, command: str | None, detected: DetectedCheck | None) -> CheckSpec:
+        """The first way to run a check in which it fails on a planted fault. The user's command is the only way."""
+        ways = detected.ways if detected else []
+        if command:
+            ways = [CheckSpec(command=command, folder=self.task.spec.subdir)]
+        tools = None
+        if check := CHECKS.get(name):
+            package = detected.package if detected else ToolPackage(check.package)
+            tools = await self._install(check.language.runtime, package, ways[0].folder)
+        reasons = []
+        for way in {each.command: each for each in ways}.values():
+            way.environment = tools
+            try:
+                await self._require_failure(name, way)
+            except CannotCheck as reason:
+                reasons.append(reason)
+            else:
+                return way
+        raise reasons[0]
+
+    async def _install(self, runtime: str, package: ToolPackage, folder: str) -> EnvironmentSpec | None:
         """The environment that was built for a check's tools, or None if the tests' own has them."""
         own = self.task.spec.environment
         if not (own.python if runtime == "python" else own.has_tool(runtime)):
@@ -113,17 +130,6 @@ class _Candidates:
         recipe = await run_sync(recipe_of, spec, self.tree, task.spec.tree.id, folder, {}, True)
         config = dataclasses.replace(self.config, environment=environment, subdir=folder)
         return (await shared_environment(config, self.work / uuid4().hex, recipe, no_progress)).manifest.spec
-
-    async def first_that_can_fail(self, name: str, ways: list[CheckSpec]) -> CheckSpec:
-        reasons = []
-        for way in {each.command: each for each in ways}.values():
-            try:
-                await self._require_failure(name, way)
-            except CannotCheck as reason:
-                reasons.append(reason)
-            else:
-                return way
-        raise reasons[0]
 
     async def _require_failure(self, name: str, way: CheckSpec) -> None:
         # A command of the user's may start the tools of the checks that were detected.

@@ -42,7 +42,8 @@ _FAILED = "exit-status"
 """The kind of the one finding of a check that fails and names no place."""
 _DIFF = "git -c core.quotePath=false diff --unified=0 --no-prefix --no-ext-diff --text --relative"
 _STEERING = re.compile(
-    r"(?:^|[;&|(!]|\b(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl) |(?:-c|-f|--config\S*?|--rcfile)[ =])\s*([\w./-]+)"
+    r"(?:^|[;&|(!]|\b(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl) |(?:-c|-f|--config\S*?|--rcfile)[ =])"
+    r"(?=\s*([\w./-]+))"
 )
 """The files that a command runs or takes its settings from, unlike those that it checks."""
 
