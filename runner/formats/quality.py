@@ -33,9 +33,20 @@ class Quality(Record):
     silenced: list[CheckFinding] = Field(default_factory=list)
     """The comments and attributes, such as `noqa`, with which the patch newly silences a check."""
     own_tests: OwnTests | None = None
-    """None if they were not run."""
+    """Of the tests that the patch adds or changes. None if they could not be run."""
+    own_tests_failing: list[str] = Field(default_factory=list)
+    own_tests_excused: list[str] = Field(default_factory=list)
+    """Those that failed by chance, or for want of something on this machine."""
+    own_tests_pass_with_reference: bool | None = None
+    removed_tests: list[str] = Field(default_factory=list)
+    """Tests that the commit kept, and that the patch removes or skips."""
     size_ratio: float | None = None
-    """Changed lines of source, over the reference's."""
+    """`changed_lines` over `reference_lines`."""
+    changed_lines: int | None = None
+    """Lines of source that the patch adds or removes, leaving out tests."""
+    reference_lines: int | None = None
+    extra_files: list[str] = Field(default_factory=list)
+    """What the patch touches and the reference does not, leaving out tests."""
 
     @property
     def failed_checks(self) -> list[str]:

@@ -98,6 +98,23 @@ class PatchRecord(Record):
     """New files that the task's ignore rules keep out of the patch."""
 
 
+class ConfigurationUse(Record):
+    """What the gateway saw of one thing that the contract places."""
+
+    kind: Literal["instruction-file", "skill", "mcp-server"]
+    name: str
+    file: str
+    """The placed file that holds or declares it."""
+    reached: bool = False
+    """Whether a request held its text, listed the skill, or offered a tool of the server's."""
+    used: bool | None = None
+    """Whether the model read or called it. None for an instruction file."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.replace('-', ' ').replace('mcp', 'MCP')} {self.name}"
+
+
 class ProbeTotals(Record):
     passed: int = 0
     failed: int = 0
@@ -138,6 +155,8 @@ class RunResult(Stored):
     probes: ProbeTotals | None = None
     patch: PatchRecord | None = None
     usage: Usage = Field(default_factory=Usage)
+    configuration_use: list[ConfigurationUse] = Field(default_factory=list)
+    """Empty if the model was asked nothing."""
     flaky_tests: list[str] = Field(default_factory=list)
     """Tests that both passed and failed on the same code."""
     notes: list[str] = Field(default_factory=list)

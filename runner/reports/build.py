@@ -12,6 +12,7 @@ from runner.formats.loading import printable
 from runner.formats.result import Authority
 from runner.formats.text import counted, listed, one_line
 from runner.reports.comparisons import Agents, compare, too_few_tasks
+from runner.reports.configuration_use import unused_notes, with_unused_first
 from runner.reports.decision import decide, no_choice, overall_decision
 from runner.reports.figures import agent_row, run_row, total_cost
 from runner.reports.missing import missing_attempts, related_entries, retired_contracts, unnamed_runs
@@ -135,20 +136,22 @@ def _group(
         decision = decide(compared, supply_of(runs, sources), retired)
     else:
         decision = no_choice(f"these tasks rank nobody ({_reasons(tasks)})", dict(sorted(by_agent.items())))
+    differences = settings_table({row.agent: contracts[row.agent] for row in agents})
+    notes = unused_notes(agents) + _group_notes(runs, tasks, _uneven(by_agent))
     return Group(
-        decision=decision,
+        decision=with_unused_first(decision, agents, differences),
         authority=runs[0].result.authority,
         ranked=ranked,
         conditions=conditions,
         tasks=tasks,
         k=k,
         agents=agents,
-        differences=settings_table({row.agent: contracts[row.agent] for row in agents}),
+        differences=differences,
         comparisons=comparisons,
         too_few_tasks=too_few_tasks(len({row.fix for row in rows}), len(agents)) if ranked else None,
         task_rows=described,
         subsets=list(subsets(described, by_agent, split_date, comparisons)),
-        notes=_group_notes(runs, tasks, _uneven(by_agent)) + _twins(rows) + _undated(described, split_date),
+        notes=notes + _twins(rows) + _undated(described, split_date),
         runs=rows,
     )
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from statistics import fmean
 
 from runner.formats.text import counted
-from runner.reports.measures import ACCEPTANCE, COST, MEASURES, SHARE, TOKENS, Measure
+from runner.reports.measures import ACCEPTANCE, COST, MEASURES, READY, SHARE, TOKENS, Measure
 from runner.reports.model import Comparison, MeasureComparison, RunRow
 from runner.reports.sequential import Evidence, boundary, fewest_wins
 from runner.reports.statistics import ALPHA, Interval
@@ -128,6 +128,8 @@ class Agents:
         weight = measure.weight
         if measure is TOKENS and self.price_measure(first, second) is TOKENS:
             weight += COST.weight
+        if measure is READY and not any(self._pairs(first, second, each, True) for each in (COST, TOKENS)):
+            weight += COST.weight + TOKENS.weight
         judged, with_late_stops = (self._pairs(first, second, measure, late) for late in (False, True))
         return Claim(measure, judged, with_late_stops, level_of(weight, len(self.runs)))
 
@@ -194,6 +196,9 @@ def _comparison(agents: Agents, first: str, second: str, allowed: Collection[tup
     leads = claim.scores(claim.judged)
     p = Evidence(leads).p
     judged = [{run.fix for run in agents.runs[agent] if not run.stop} for agent in (first, second)]
+    verdict = _verdict(first, second, claim, bool(found and found.winner))
+    if (ready := measures.get(READY.name)) and ready.winner and not (found and found.winner == ready.winner):
+        verdict += f" But {ready.winner} {READY.claim} {second if ready.winner == first else first}."
     return Comparison(
         first=first,
         second=second,
@@ -207,7 +212,7 @@ def _comparison(agents: Agents, first: str, second: str, allowed: Collection[tup
         p_adjusted=claim.adjusted(p),
         p_adjusted_with_late_stops=claim.adjusted(Evidence(claim.scores(claim.with_late_stops)).p),
         winner=found.winner if found else None,
-        verdict=_verdict(first, second, claim, bool(found and found.winner)),
+        verdict=verdict,
         measures=measures,
     )
 

@@ -10,7 +10,7 @@ from runner.formats.text import counted, dollars
 from runner.reports.comparisons import Agents, Claim, mean_values, means
 from runner.reports.figures import rate_of, task_counts
 from runner.reports.forecast import MAX_TASKS, tasks_to_settle
-from runner.reports.measures import ACCEPTANCE, COST, TOKENS, price_of
+from runner.reports.measures import ACCEPTANCE, COST, READY, TOKENS, price_of
 from runner.reports.model import Decision, Group, NextStep, RunRow
 from runner.reports.next_step import Supply, next_step
 from runner.reports.wording import joined, percent, points_at_most, span
@@ -22,6 +22,7 @@ WORST_CASE = 0.4
 _FEWEST_SOLVED = 3
 _MAX_FORECASTS = 3
 _MAX_PRICES = 12
+_MAX_READIER = 3
 
 
 def decide(agents: Agents, supply: Supply, retired: Collection[str] = ()) -> Decision:
@@ -33,7 +34,7 @@ def decide(agents: Agents, supply: Supply, retired: Collection[str] = ()) -> Dec
     if len(order) < 2:
         return no_choice("there is no other agent to compare with", agents.runs)
     if choice := _choice(agents, order):
-        return choice
+        return _with_clauses(choice, _readier(agents, choice))
     active = [agent for agent in order if agent not in retired and task_counts(agents.runs[agent])]
     if len(active) < 2:
         decision = _undecided(agents, order, None)
@@ -44,7 +45,7 @@ def decide(agents: Agents, supply: Supply, retired: Collection[str] = ()) -> Dec
         clauses.append(f"{joined(idle)} can gain no more tasks")
     if len(active) > 1 and (aside := [agent for agent in order if agent not in active]):
         clauses = [f"this leaves out {joined(aside)}, for want of judged attempts"]
-    return _with_clauses(decision, clauses)
+    return _with_clauses(decision, [*_readier(agents, decision), *clauses])
 
 
 def _choice(agents: Agents, order: Sequence[str]) -> Decision | None:
@@ -53,9 +54,32 @@ def _choice(agents: Agents, order: Sequence[str]) -> Decision | None:
         rivals = [other for other in others if not agents.claim(agent, other, ACCEPTANCE).is_found]
         if not rivals:
             return _better(agents, agent, others)
+        if all(_is_readier(agents, agent, rival) for rival in rivals):
+            return _better_to_merge(agents, agent, rivals, [other for other in others if other not in rivals])
         if all(_is_cheaper(agents, agent, rival) for rival in rivals):
             return _cheaper(agents, agent, rivals, [other for other in others if other not in rivals])
     return None
+
+
+def _is_readier(agents: Agents, agent: str, rival: str) -> bool:
+    """Whether an agent's patches are found ready to merge more often, and the rival's not accepted more often."""
+    return agents.claim(agent, rival, READY).is_found and not agents.claim(rival, agent, ACCEPTANCE).is_found
+
+
+def _readier(agents: Agents, decision: Decision) -> list[str]:
+    """Clauses for the findings on readiness to merge that neither acceptance nor the decision's ground shows."""
+    clauses = []
+    for agent in agents.ranked:
+        others = [
+            other
+            for other in agents.ranked
+            if other != agent
+            and agents.claim(agent, other, READY).is_found
+            and not agents.claim(agent, other, ACCEPTANCE).is_found
+        ]
+        if others and (agent, READY.name) != (decision.agent, decision.measure):
+            clauses.append(f"with 95% confidence {agent} {READY.claim} {joined(others, 3)}")
+    return clauses[:_MAX_READIER]
 
 
 def _with_clauses(decision: Decision, clauses: Sequence[str]) -> Decision:
@@ -116,6 +140,8 @@ def _objection(agents: Agents, agent: str, rival: str) -> str | None:
     acceptance = agents.claim(agent, rival, ACCEPTANCE)
     if any(acceptance.mean_lead(pairs) < -MARGIN - 1e-9 for pairs in acceptance.views):
         return f"is behind by more than the margin of {points_at_most(MARGIN)}"
+    if agents.claim(rival, agent, READY).is_found:
+        return "is less often ready to merge"
     if not _saves_where_it_solves(agents, agent, rival):
         return "perhaps only by giving up early"
     if acceptance.least_lead < -WORST_CASE:
@@ -152,7 +178,23 @@ def _better(agents: Agents, agent: str, others: Sequence[str]) -> Decision:
         agent=agent,
         sentence=f"Choose {agent}: with 95% confidence its patches are accepted more often than those of "
         f"{joined(others)}{lead} ({rates}); {_prices(agents.runs, [agent, *others])}.",
+        measure=ACCEPTANCE.name,
         tasks=len(claim.judged),
+    )
+
+
+def _better_to_merge(agents: Agents, agent: str, rivals: Sequence[str], beaten: Sequence[str]) -> Decision:
+    claims = {rival: agents.claim(agent, rival, READY) for rival in rivals}
+    closest = min(rivals, key=lambda rival: claims[rival].least_lead)
+    rates = _rates(claims[closest], closest if rivals[1:] or beaten else None)
+    also = f", and accepted more often than those of {joined(beaten)}" if beaten else ""
+    return Decision(
+        status="better",
+        agent=agent,
+        sentence=f"Choose {agent}: acceptance cannot tell it from {joined(rivals)}, but with 95% confidence its "
+        f"patches are ready to merge more often ({rates}){also}; {_prices(agents.runs, [agent, *rivals, *beaten])}.",
+        measure=READY.name,
+        tasks=len(claims[closest].judged),
     )
 
 

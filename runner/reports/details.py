@@ -16,6 +16,7 @@ from runner.host.output import as_text, raw_log_end
 from runner.reports.diffs import file_diffs
 from runner.reports.failures import failure_messages
 from runner.reports.model import RunRow, TaskRow
+from runner.reports.quality_words import finding_words, named_findings, quality_rows, readiness
 from runner.reports.redact import hide_sandbox_paths, path_hider, shareable_reason
 from runner.reports.steps import clip, read_document, read_steps, shown_steps
 from runner.reports.tables import CONCERNS
@@ -45,6 +46,9 @@ def run_details(run: Sealed, row: RunRow, budget: int, *, hidden_output: bool) -
         "notes": result.remarks(),
         "stages": [[stage, result.stage_seconds.get(stage)] for stage in STAGES],
         "gates": list(_gates(run, budget, hidden_output)),
+        "readiness": readiness(result),
+        "quality": [list(row) for row in quality_rows(result)],
+        "findings": _findings(result, budget),
         "facts": _facts(result),
         "steps": list(shown_steps(read_steps(folder), budget)),
         "logs": {title: text for title, text in tails.items() if text},
@@ -122,6 +126,15 @@ def _gates(run: Sealed, budget: int, hidden_output: bool) -> Iterator[Json]:
             "failing": [[clip(test, 500), clip(said.get(test, ""), limit)] for test in failing],
             "more": len(gate.failing) - len(failing),
         }
+
+
+def _findings(result: RunResult, budget: int) -> Json:
+    every = named_findings(result.quality)
+    shown = [
+        {"path": one_line(each.path), "line": each.line, "text": clip(finding_words(check, each), 500)}
+        for check, each in every[: budget // 200]
+    ]
+    return {"shown": shown, "more": len(every) - len(shown)}
 
 
 def _facts(result: RunResult) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from runner.formats.result import RunResult
 from runner.formats.text import one_line
 from runner.reports.comparisons import mean_values
+from runner.reports.configuration_use import use_counts
 from runner.reports.model import AgentRow, PassAtK, Rate, RunRow, StopCount
 from runner.reports.redact import shareable_stop
 from runner.reports.statistics import TaskCounts, effective_size, mean_rate, pass_at_k, wilson
@@ -19,7 +20,7 @@ def run_row(result: RunResult, agent: str, task: str) -> RunRow:
     """The row of a run, with all that its result alone can say."""
     failed = [name for name, gate in result.gates.items() if gate.status == "fail"]
     reasons = map(one_line, result.reason_names())
-    return RunRow(
+    row = RunRow(
         run_id=result.run_id,
         path="",
         task=task,
@@ -40,7 +41,15 @@ def run_row(result: RunResult, agent: str, task: str) -> RunRow:
         estimated_cost_usd=result.usage.estimated_cost_usd,
         retries=result.usage.retries,
         reviews=[],
+        ready_to_merge=result.ready_to_merge,
+        configuration_use=result.configuration_use,
     )
+    if quality := result.quality:
+        if any(check.status != "not-run" for check in quality.checks.values()):
+            row.failed_checks = quality.failed_checks
+        row.silenced, row.size_ratio = len(quality.silenced), quality.size_ratio
+        row.own_tests, row.removed_tests = quality.own_tests, len(quality.removed_tests)
+    return row
 
 
 def task_counts(runs: Sequence[RunRow], *, late_stops: bool = False) -> dict[str, TaskCounts]:
@@ -48,6 +57,13 @@ def task_counts(runs: Sequence[RunRow], *, late_stops: bool = False) -> dict[str
     judged = Counter(run.fix for run in runs if run.counts(late_stops=late_stops))
     accepted = Counter(run.fix for run in runs if run.outcome == "accepted")
     return {fix: TaskCounts(accepted[fix], count) for fix, count in judged.items()}
+
+
+def _ready_rate(judged: Sequence[RunRow]) -> Rate | None:
+    if not judged or any(run.ready_to_merge is None for run in judged):
+        return None
+    ready = Counter(run.fix for run in judged if run.ready_to_merge)
+    return rate_of([TaskCounts(ready[fix], each.judged) for fix, each in task_counts(judged).items()])
 
 
 def rate_of(by_task: Sequence[TaskCounts]) -> Rate:
@@ -66,11 +82,18 @@ def agent_row(runs: Sequence[RunRow], k: int) -> AgentRow:
     types = [sorted({each.failure_type for each in reviews if each.failure_type}) for reviews in reviewed]
     cost, unknown = total_cost(runs)
     accepted = sum(counts.accepted for counts in by_task)
+    passed = [run for run in judged if run.outcome == "accepted"]
     return AgentRow(
         **dict(rate_of(by_task)),
         agent=runs[0].agent,
         model=runs[0].model,
         tasks=len({run.fix for run in runs}),
+        ready_to_merge=_ready_rate(judged),
+        failed_checks=dict(Counter(name for run in passed for name in run.failed_checks or ()).most_common()),
+        own_tests=dict(Counter(run.own_tests for run in passed if run.own_tests).most_common()),
+        silenced=sum(run.silenced or 0 for run in passed),
+        removed_tests=sum(run.removed_tests or 0 for run in passed),
+        configuration_use=use_counts(runs),
         with_late_stops=rate_of(list(task_counts(runs, late_stops=True).values())),
         pass_at_k=_passes(by_task, sorted({*_USUAL_KS, k})),
         failures=dict(Counter(name for run in judged for name in run.failures).most_common()),

@@ -63,11 +63,16 @@ class Measure:
     show: Callable[[float], str]
 
 
+def _if_accepted(value: Callable[[RunRow], float | None]) -> Callable[[RunRow], float | None]:
+    """The value for accepted patches alone, since one that fixes nothing is easily small and clean."""
+    return lambda run: value(run) if run.outcome == "accepted" else None
+
+
 ACCEPTANCE = Measure(
     name="acceptance",
     scale=SHARE,
     value=lambda run: float(run.outcome == "accepted"),
-    weight=12,
+    weight=60,
     claim="is accepted more often than",
     show=percent,
 )
@@ -75,7 +80,7 @@ COST = Measure(
     name="cost",
     scale=AMOUNT,
     value=lambda run: run.estimated_cost_usd if run.cost_usd is None else run.cost_usd,
-    weight=6,
+    weight=30,
     claim="costs less than",
     show=dollars,
 )
@@ -83,7 +88,7 @@ TOKENS = Measure(
     name="tokens",
     scale=AMOUNT,
     value=lambda run: run.input_tokens + run.output_tokens or None,
-    weight=1,
+    weight=2,
     claim="uses fewer tokens than",
     show=lambda tokens: f"{tokens:,.0f} tokens",
 )
@@ -95,7 +100,39 @@ TIME = Measure(
     claim="takes less time than",
     show=duration,
 )
-MEASURES = (ACCEPTANCE, COST, TOKENS, TIME)
+READY = Measure(
+    name="ready_to_merge",
+    scale=SHARE,
+    value=lambda run: run.ready_to_merge,
+    weight=4,
+    claim="is ready to merge more often than",
+    show=percent,
+)
+CHECKS = Measure(
+    name="checks",
+    scale=SHARE,
+    value=_if_accepted(lambda run: None if run.failed_checks is None else not run.failed_checks),
+    weight=1,
+    claim="passes the project's checks more often than",
+    show=percent,
+)
+OWN_TESTS = Measure(
+    name="own_tests",
+    scale=SHARE,
+    value=_if_accepted(lambda run: None if run.own_tests is None else run.own_tests == "prove-fix"),
+    weight=1,
+    claim="proves its fix with a test more often than",
+    show=percent,
+)
+SIZE = Measure(
+    name="size",
+    scale=AMOUNT,
+    value=_if_accepted(lambda run: run.size_ratio),
+    weight=1,
+    claim="changes fewer lines than",
+    show=lambda ratio: f"{ratio:,.2f}x",
+)
+MEASURES = (ACCEPTANCE, READY, COST, TOKENS, TIME, CHECKS, OWN_TESTS, SIZE)
 
 
 def price_of(means: Mapping[str, float]) -> str | None:

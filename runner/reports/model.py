@@ -8,7 +8,8 @@ from runner.errors import Stage
 from runner.evidence.reviews import Review
 from runner.evidence.sources import LeftOut
 from runner.formats.base import Record, Stored
-from runner.formats.result import Authority, GateName, GateStatus, Outcome, StopRecord
+from runner.formats.quality import OwnTests
+from runner.formats.result import Authority, ConfigurationUse, GateName, GateStatus, Outcome, StopRecord
 from runner.formats.review import ConcernCode
 from runner.reports.statistics import Interval
 
@@ -40,9 +41,27 @@ class StopCount(Record):
     late: int
 
 
+class UseCount(Record):
+    """In how many of an agent's runs a placed instruction file, skill or MCP server reached the model, and was used."""
+
+    title: str
+    file: str
+    runs: int
+    reached: int
+    used: int | None
+
+
 class AgentRow(AgentRate):
     model: str | None
     tasks: int
+    ready_to_merge: Rate | None = None
+    """Its `accepted` counts the patches that are ready to merge. None unless every judged run says."""
+    failed_checks: dict[str, int] = Field(default_factory=dict)
+    """Of its accepted patches, as are the next three."""
+    own_tests: dict[str, int] = Field(default_factory=dict)
+    silenced: int = 0
+    removed_tests: int = 0
+    configuration_use: list[UseCount] = Field(default_factory=list)
     with_late_stops: Rate
     """Counting as a rejection each stop that came after the agent had started."""
     pass_at_k: list[PassAtK]
@@ -124,6 +143,8 @@ class Decision(Record):
     agent: str | None
     """The one to choose."""
     sentence: str
+    measure: str | None = None
+    """For `better`: `acceptance`, or `ready_to_merge` if only that tells it from some other agent."""
     tasks: int = 0
     """Those on which the two closest agents were both judged."""
     margin: float | None = None
@@ -150,6 +171,14 @@ class RunRow(Record):
     outcome: Outcome
     gates: dict[GateName, GateStatus]
     failures: list[str]
+    ready_to_merge: bool | None = None
+    failed_checks: list[str] | None = None
+    """None if no check judged it."""
+    silenced: int | None = None
+    own_tests: OwnTests | None = None
+    removed_tests: int | None = None
+    size_ratio: float | None = None
+    configuration_use: list[ConfigurationUse] = Field(default_factory=list)
     stop: StopRecord | None
     seconds: float | None
     input_tokens: int

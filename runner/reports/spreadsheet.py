@@ -13,7 +13,8 @@ _HEADER = (
     f"{MARK},task_digest,agent,model,attempt,started_at,outcome,{','.join(GATES)},failures,"
     "stop_stage,stop_code,stop_late,seconds,input_tokens,output_tokens,"
     "review_minutes,review_failure_types,review_notes,cost_usd,retries,replacement,replaced_by,"
-    "task_title,task_date,task_concerns"
+    "task_title,task_date,task_concerns,"
+    "ready_to_merge,failed_checks,silenced,own_tests,removed_tests,size_ratio,never_used"
 )
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
@@ -50,6 +51,10 @@ def _row(number: int, group: Group, run: RunRow, task: TaskRow) -> dict[str, obj
         "group": number,
         "ranked": group.ranked,
         "failures": " ".join(run.failures),
+        "failed_checks": " | ".join(run.failed_checks or ()),
+        "never_used": " | ".join(
+            each.title for each in run.configuration_use if not each.reached or each.used is False
+        ),
         "review_minutes": sum(minutes) if minutes else None,
         "review_failure_types": " | ".join(
             review.failure_type for review in run.reviews if review.failure_type

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from runner.formats.text import counted, dollars, listed, one_line
-from runner.reports.measures import MEASURES, price_of
+from runner.reports.measures import MEASURES, SIZE, price_of
 from runner.reports.model import (
     AgentRow,
     Comparison,
@@ -72,7 +72,15 @@ def blocks(report: Report) -> Iterator[Line | Table]:
             yield Line(group.decision.sentence, "finding")
         yield agents_table(group)
         yield from (Line(note, "warning") for note in group.notes)
-        others = (costs_table, differences_table, stops_table, replacements_table, reviews_table)
+        others = (
+            quality_table,
+            use_table,
+            costs_table,
+            differences_table,
+            stops_table,
+            replacements_table,
+            reviews_table,
+        )
         yield from (table for make in others if (table := make(group)).rows)
         yield from _findings(group)
         for subset in group.subsets:
@@ -196,6 +204,7 @@ def agents_table(group: Group) -> Table:
         "agent",
         "accepted",
         "95% interval",
+        "ready to merge",
         "per attempt",
         f"pass@{group.k}",
         "failures",
@@ -208,6 +217,7 @@ def agents_table(group: Group) -> Table:
             row.agent,
             fraction(row),
             span(row.interval),
+            fraction(row.ready_to_merge) if row.ready_to_merge else NONE,
             price_of(row.means) or NONE,
             passes(row, group.k),
             listed_counts(row.failures),
@@ -220,6 +230,33 @@ def agents_table(group: Group) -> Table:
     return Table(headers, rows)
 
 
+def quality_table(group: Group) -> Table:
+    """What keeps each agent's accepted patches from being merged, and what else a reviewer would ask."""
+    rows = [
+        (
+            row.agent,
+            listed_counts(row.failed_checks),
+            f"{row.silenced:,}",
+            listed_counts(row.own_tests),
+            f"{row.removed_tests:,}",
+            SIZE.show(row.means[SIZE.name]) if SIZE.name in row.means else NONE,
+        )
+        for row in group.agents
+        if row.accepted and row.ready_to_merge
+    ]
+    headers = ("accepted patches of", "failed checks", "silenced", "own tests", "removed tests", "mean size")
+    return Table(headers, rows)
+
+
+def use_table(group: Group) -> Table:
+    rows = [
+        (row.agent, each.title, f"{each.runs:,}", f"{each.reached:,}", amount(each.used))
+        for row in group.agents
+        for each in row.configuration_use
+    ]
+    return Table(("agent", "was given", "runs", "reached the model", "used"), rows)
+
+
 def measures_table(pair: Comparison) -> Table:
     """Two agents on each measure, with the first one's value first."""
     rows = []
@@ -228,7 +265,7 @@ def measures_table(pair: Comparison) -> Table:
             first = measure.show(found.first_mean).removesuffix(f" {measure.name}")
             values = f"{first} against {measure.show(found.second_mean)}"
             finding = f"{found.winner} {measure.claim.removesuffix(' than')}" if found.winner else "none"
-            rows.append((measure.name, values, *_gap(found), finding))
+            rows.append((measure.name.replace("_", " "), values, *_gap(found), finding))
     return Table(("measure", "means", "gap", "95% interval", "finding"), rows)
 
 

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.formats.model import Usage
+from runner.formats.quality import CheckResult, Quality
 from runner.formats.result import AgentRecord, RunResult, StopRecord, TaskRecord
 from runner.reports.comparisons import Agents, compare, level_of
 from runner.reports.decision import decide
 from runner.reports.figures import run_row
-from runner.reports.measures import MEASURES
+from runner.reports.measures import MEASURES, SHARE
 from runner.reports.next_step import Supply
 from runner.reports.redact import shareable_command
 from runner.reports.sequential import Evidence
@@ -187,13 +188,14 @@ def test_the_evidence_does_not_depend_on_the_order_of_the_tasks(scores, chance):
 def first_finding(values, agents):
     """The first number of tasks at which any claim about any two agents on any measure passes its level."""
     claims = [
-        (first, second, place, measure.scale, level_of(measure.weight, agents), Evidence())
+        (first, second, measure.name, measure.scale, level_of(measure.weight, agents), Evidence())
         for first, second in itertools.permutations(range(agents), 2)
-        for place, measure in enumerate(MEASURES)
+        for measure in MEASURES
     ]
     for tasks, task in enumerate(values, 1):
-        for first, second, place, scale, level, evidence in claims:
-            if score := scale.score(scale.lead(task[first][place], task[second][place]), 0):
+        for first, second, name, scale, level, evidence in claims:
+            pair = task[first][name], task[second][name]
+            if None not in pair and (score := scale.score(scale.lead(*pair), 0)):
                 evidence.add(score)
                 if score > 0 and evidence.p < level:
                     return tasks
@@ -203,17 +205,39 @@ def first_finding(values, agents):
 @pytest.mark.slow
 @pytest.mark.parametrize(("agents", "comparisons"), [(2, 600), (4, 200)])
 def test_equal_agents_seldom_get_a_finding_however_often_one_looks(agents, comparisons):
-    """The measures vary independently, which gives false findings their best chance."""
+    """The measures vary as independently as they can, which gives false findings their best chance."""
     chance, false = random.Random(agents), 0
 
     def attempt(rate):
-        return [chance.random() < rate, *(chance.randint(1, 10_000) for _ in MEASURES[1:])]
+        values = {
+            each.name: chance.random() < 0.7 if each.scale is SHARE else chance.randint(1, 10_000)
+            for each in MEASURES
+        }
+        if chance.random() >= rate:
+            return (
+                values
+                | dict.fromkeys(("checks", "own_tests", "size"))
+                | {"acceptance": 0, "ready_to_merge": 0}
+            )
+        return values | {"acceptance": 1, "ready_to_merge": values["checks"]}
+
+    def run_of(agent, task, values):
+        run = result(
+            f"a{agent}", task, "-+"[values["acceptance"]], values["cost"], values["tokens"], values["time"]
+        )
+        run.ready_to_merge = bool(values["ready_to_merge"])
+        run.quality = Quality(
+            checks={"lint": CheckResult(status="pass" if values["checks"] else "fail")},
+            own_tests="prove-fix" if values["own_tests"] else "none",
+            size_ratio=values["size"],
+        )
+        return run
 
     def has_winner(values):
         runs = [
-            result(f"a{agent}", task, "+" if accepted else "-", *amounts)
+            run_of(agent, task, each)
             for task, attempts in enumerate(values)
-            for agent, (accepted, *amounts) in enumerate(attempts)
+            for agent, each in enumerate(attempts)
         ]
         return any(each.winner for pair in compare(agents_of(runs)) for each in pair.measures.values())
 

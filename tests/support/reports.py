@@ -5,7 +5,7 @@ import itertools
 import shutil
 
 from runner.evidence.ledger import Ledger
-from runner.evidence.runs import CONTRACT, PATCH, RESULT, outcome_of, read_result
+from runner.evidence.runs import CONTRACT, PATCH, RESULT, is_ready_to_merge, outcome_of, read_result
 from runner.evidence.seal import seal
 from runner.evidence.sources import gather
 from runner.formats.contract import Contract
@@ -52,6 +52,7 @@ def copy_run(run, folder, agent, task, fate="+", *, authority="non-model", attem
     if edit:
         edit(result, contract, out)
     result.contract_digest, result.outcome = contract.digest, outcome_of(result)
+    result.ready_to_merge = is_ready_to_merge(result)
     (out / RESULT).write_bytes(dump_json(result))
     (out / CONTRACT).write_bytes(dump_toml(contract))
     seal(out)

@@ -26,6 +26,7 @@ from runner.evidence.activity import STAGE_SUMMARIES
 from runner.evidence.events import Observer
 from runner.formats.result import RunResult, StopRecord
 from runner.formats.text import counted, dollars
+from runner.reports.quality_words import finding_place, finding_words, named_findings, quality_rows, readiness
 
 _SHOWN_FAILURES = 10
 
@@ -65,6 +66,7 @@ def show_result(
                 print_result(textwrap.indent(said, "    "), "dim")
         if len(failing) > _SHOWN_FAILURES:
             print_result(f"{name}: {len(failing) - _SHOWN_FAILURES:,} more are in result.json", "dim")
+    _show_quality(result)
     for remark in result.remarks():
         print_result(remark, "yellow")
     if result.stop:
@@ -73,11 +75,26 @@ def show_result(
     attempts = counted(result.model_attempts, "model attempt")
     cost = f", {dollars(result.usage.cost_usd)}" if result.usage.cost_usd is not None else ""
     headline = plain(result.outcome, f"bold {STYLES[result.outcome]}")
+    if ready := readiness(result):
+        headline += plain(f", {ready}", "" if result.ready_to_merge else "yellow")
     print_result(
         headline
         + plain(f"  {result.task.name}, {who}, {result.authority}, {attempts}{cost}", "not bold default")
     )
     print_result(f"Run folder: {folder}")
+
+
+def _show_quality(result: RunResult) -> None:
+    if rows := quality_rows(result):
+        print_table(
+            ("quality", "status", "remark"), [(row.name, status(row.status), row.remark) for row in rows]
+        )
+        print_result()
+    findings = named_findings(result.quality)
+    for check, finding in findings[:_SHOWN_FAILURES]:
+        print_result(f"{finding_place(finding)} {finding_words(check, finding)}".lstrip())
+    if len(findings) > _SHOWN_FAILURES:
+        print_result(f"{len(findings) - _SHOWN_FAILURES:,} more findings are in result.json", "dim")
 
 
 @contextlib.contextmanager

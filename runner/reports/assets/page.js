@@ -75,14 +75,42 @@ function diffLine(line) {
   return make("span", kind, end ? line.slice(0, -1) : line, end);
 }
 
-function diff({ files, more }) {
+function quality(run) {
+  const tones = { "prove-fix": "pass", used: "pass", reached: "pass", warn: "stopped", "never used": "stopped", "never reached": "stopped" };
+  const rows = run.quality.map(([name, status, remark]) =>
+    make("tr", "", make("th", "", name), make("td", "", make("span", `badge ${tones[status] ?? status}`, status)), make("td", "", remark)));
+  const { shown, more } = run.findings;
+  const items = shown.map(({ path, line, text }) => make("li", "", make("code", "", line ? `${path}:${line}` : path), " ", text));
+  const list = make("ul", "findings", items, more && make("li", "", `and ${more} more in result.json`));
+  return [make("table", "gates quality", make("tbody", "", rows)), items.length && fold(`Findings: ${items.length + more}`, list)];
+}
+
+// A finding follows its line. One whose line is in no hunk comes first.
+function diffLines(text, findings) {
+  const note = (finding, where = "") => make("span", "finding", where + finding.text);
+  const unplaced = new Set(findings);
+  let number = null;
+  const nodes = text.replace(/\n$/, "").split("\n").flatMap((line) => {
+    const hunk = /^@@ -\S+ \+(\d+)/.exec(line);
+    if (hunk) number = hunk[1] - 1;
+    if (number === null || !/^[+ ]/.test(line)) return diffLine(line);
+    number += 1;
+    const here = findings.filter((finding) => finding.line === number && unplaced.delete(finding));
+    return [diffLine(line), ...here.map((finding) => note(finding))];
+  });
+  return [...unplaced].map((finding) => note(finding, finding.line ? `Line ${finding.line}: ` : "")).concat(nodes);
+}
+
+function diff({ files, more }, findings = []) {
   if (!files.length) return make("p", "quiet", "There is no patch.");
   const folds = files.map((file) => {
     const lines = make("pre", "");
-    const node = fold([make("span", "file", file.path), make("span", "quiet", file.summary)], lines, !file.folded);
+    const own = findings.filter((finding) => finding.path === file.path);
+    const summary = file.summary + (own.length ? `, findings: ${own.length}` : "");
+    const node = fold([make("span", "file", file.path), make("span", "quiet", summary)], lines, !file.folded);
     const fill = () => {
       if (!node.open || lines.hasChildNodes()) return;
-      for (const line of file.text.replace(/\n$/, "").split("\n")) lines.append(diffLine(line));
+      for (const line of diffLines(file.text, own)) lines.append(line);
     };
     node.addEventListener("toggle", fill);
     fill();
@@ -99,16 +127,16 @@ function patches(mark) {
   const run = runOf(mark);
   const task = taskOf(mark);
   const others = [...mark.closest("tr").querySelectorAll(".mark")].filter((each) => each !== mark).map(runOf);
-  const choices = others.map((other) => [other.run_id, `${attemptName(other)} (${other.outcome})`, item(other.diff)]);
+  const choices = others.map((other) => [other.run_id, `${attemptName(other)} (${other.outcome})`, item(other.diff), other.findings.shown]);
   if (task.reference) choices.unshift(["reference", "The reference fix", task.reference]);
   const sides = make("div", "sides");
   const select = make("select", "", new Option("nothing", ""), choices.map(([id, name]) => new Option(name, id)));
   const fill = (wanted) => {
-    const [id, name, patch] = choices.find(([id]) => id === wanted) ?? [""];
-    const side = (title, files) => make("div", "", id && make("h4", "", title), diff(files));
+    const [id, name, patch, findings] = choices.find(([id]) => id === wanted) ?? [""];
+    const side = (title, ...shown) => make("div", "", id && make("h4", "", title), diff(...shown));
     select.value = id;
-    sides.replaceChildren(side(`This run: ${attemptName(run)}`, item(run.diff)));
-    if (id) sides.append(side(name, patch));
+    sides.replaceChildren(side(`This run: ${attemptName(run)}`, item(run.diff), run.findings.shown));
+    if (id) sides.append(side(name, patch, findings));
   };
   select.addEventListener("change", () => {
     history.replaceState(history.state, "", address({ with: select.value }));
@@ -158,6 +186,7 @@ function runBody(mark) {
     run.notes.map((note) => make("p", "caution", note)),
     prompt && fold("Prompt", make("pre", "", prompt)),
     section("Gates", gates(run)),
+    run.quality.length && section(run.readiness ? `Quality: ${run.readiness}` : "Quality", ...quality(run)),
     run.reviews.length && section("Reviews", run.reviews.map(review)),
     section("Patch", patches(mark)),
     section("Stages", timeline(run)),
