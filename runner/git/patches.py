@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.git import plumbing
 from runner.git.hunks import MiscountedHunk, recounted
-from runner.git.normalising import normalised_forms
+from runner.git.patch_forms import normalised_forms
 from runner.git.plumbing import Blob, Changes, GitError, git
 
 

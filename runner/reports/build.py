@@ -5,7 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
 
-from runner.attempt.naming import Names, agent_facts, conditions_of, differing, name_all, named_differences
+from runner.attempt.agent_identity import (
+    Names,
+    agent_facts,
+    conditions_of,
+    differing,
+    name_all,
+    named_differences,
+)
 from runner.evidence.ledger import Entry, Ledger
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.loading import printable

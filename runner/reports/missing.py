@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from runner.attempt.naming import Names, name_all
+from runner.attempt.agent_identity import Names, name_all
 from runner.evidence.ledger import Entry
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.contract import Contract

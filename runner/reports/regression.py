@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from runner.attempt.naming import agent_facts, conditions_of, differing, name_all, named_differences
+from runner.attempt.agent_identity import agent_facts, conditions_of, differing, name_all, named_differences
 from runner.errors import BadInput
 from runner.evidence.sources import Sealed, Sources
 from runner.formats.text import counted, one_line

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 
-from runner.attempt.naming import agent_facts, named_differences
+from runner.attempt.agent_identity import agent_facts, named_differences
 from runner.formats.contract import Contract
 from runner.formats.prices import Tier
 from runner.formats.text import counted, listed, one_line

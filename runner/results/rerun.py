@@ -7,8 +7,8 @@ import anyio
 from anyio.to_thread import run_sync
 
 from runner.agents.flags import flags_of
+from runner.attempt.agent_identity import agent_programs
 from runner.attempt.locking import read_contract
-from runner.attempt.naming import agent_programs
 from runner.attempt.state import RecordedAgent, Request
 from runner.attempt.supervisor import run_attempt
 from runner.catalogue.bundled import open_task

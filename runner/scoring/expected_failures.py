@@ -3,9 +3,9 @@
 from anyio.to_thread import run_sync
 
 from runner.scoring.patched_suite import PatchedSuite
-from runner.scoring.rewriting import runner_of
 from runner.scoring.suites import SuiteRun
 from runner.scoring.tap import EXPECTED_FAILURE
+from runner.scoring.tree_rewrites import runner_of
 
 
 async def waive_expected_failures(suite: PatchedSuite, run: SuiteRun) -> None:

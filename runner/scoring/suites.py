@@ -22,8 +22,8 @@ from runner.scoring.commands import launch_in_project
 from runner.scoring.moved_files import destinations
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, Report
-from runner.scoring.rewriting import rewrites
 from runner.scoring.selection import command_for
+from runner.scoring.tree_rewrites import rewrites
 from runner.scoring.type_checks import check_types, type_test
 from runner.workspaces.workspace import Workspace
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from runner.attempt.naming import name_all
+from runner.attempt.agent_identity import name_all
 from runner.ecosystems import TEST_RUNNERS
 from runner.ecosystems.base import SwebenchLog
 from runner.ecosystems.detection import read_command

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from runner.attempt.agent_identity import agent_facts, named_differences
 from runner.attempt.locking import lock_contracts, read_contract
-from runner.attempt.naming import agent_facts, named_differences
 from runner.errors import BadInput
 from runner.evidence.journal import scratch_journal
 from runner.formats.contract import Contract, LockOptions

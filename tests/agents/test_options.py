@@ -4,7 +4,7 @@ import pytest
 
 from runner.agents import AGENTS
 from runner.agents.base import AgentContext, ModelAccess
-from runner.attempt.naming import name_all
+from runner.attempt.agent_identity import name_all
 from support import harness
 from support.cli import replay
 

@@ -13,7 +13,7 @@ from runner.errors import BadInput
 from runner.formats import loading
 from runner.formats.contract import Contract
 from runner.formats.profile import Profile
-from runner.git.normalising import normalised_forms
+from runner.git.patch_forms import normalised_forms
 from runner.git.patches import PatchError
 from runner.git.plumbing import FILE, Blob
 from runner.sandbox.backends import seatbelt_lint
