@@ -18,7 +18,9 @@ CONDITIONS = {*Budgets.model_fields, "limits", "require_evidence", "candidate_pr
 """The options in which agents must agree to be ranked together."""
 
 
-def read_agents(typed: Sequence[str], shared: Mapping[str, Any]) -> dict[str, LockOptions]:
+def read_agents(
+    typed: Sequence[str], shared: Mapping[str, Any], *, has_writer: bool = False
+) -> dict[str, LockOptions]:
     """By id. Of the `shared` options, those of a model go to the built-in agents that use one, and the rest to all."""
     shared = {name: value for name, value in shared.items() if value}
     for_model = {name: value for name, value in shared.items() if name in ModelOptions.model_fields}
@@ -32,8 +34,10 @@ def read_agents(typed: Sequence[str], shared: Mapping[str, Any]) -> dict[str, Lo
                 f"Two agents would have the id {name}. Give each once, and templates different names."
             )
         agents[name] = validate(LockOptions, given, f"--agent {word}")
-    if for_model and not any(
-        is_built_in(w) and model_url(o) for w, o in zip(typed, agents.values(), strict=True)
+    if (
+        for_model
+        and not has_writer
+        and not any(is_built_in(w) and model_url(o) for w, o in zip(typed, agents.values(), strict=True))
     ):
         raise BadInput(
             f"{ModelOptions.flag_name(next(iter(for_model)))} is for built-in agents with a model, and none is given. "

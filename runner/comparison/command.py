@@ -8,13 +8,15 @@ from anyio.to_thread import run_sync
 
 from runner.comparison import deciding
 from runner.comparison.folder import ComparisonFolder, read_folder
-from runner.comparison.frontend import Compared, CompareFrontend
+from runner.comparison.frontend import Compared, CompareFrontend, WrittenPrompts
 from runner.comparison.rows import Lineup
 from runner.errors import BadInput
 from runner.formats.comparison import REPORT, TASKS
 from runner.formats.loading import load_json
 from runner.formats.mining import MINED, Mined
+from runner.formats.model import SharedModelOptions
 from runner.formats.report_options import ReportOptions
+from runner.formats.review import Writing
 from runner.formats.sweep import CheckedPlan
 from runner.formats.sweep_options import (
     DEFAULT_TASKS,
@@ -65,7 +67,7 @@ class _Comparison:
     ) -> None:
         self.folder, self._agents, self._frontend = folder, agents, frontend
         self._options = options if agents else _with_earlier_options(folder, options)
-        mining = self._options.to(MineOptions, limit=options.tasks)
+        mining = _mining_options(self._options, options.tasks)
         self._mining = with_settings(folder.repository, mining, frontend.step)
         self._sweeping = self._options.to(SweepOptions, extend=True)
         self._wanted = self._mining.limit or _usual_tasks(folder, options.until_decided)
@@ -108,6 +110,7 @@ class _Comparison:
             out=str(folder.path),
             plan=await preview_sweep(plan, folder.sweep, self._sweeping, worst),
             most_tasks=most,
+            writing=_written_prompts(await run_sync(folder.writings)),
             warnings=self._frontend.warnings,
             new_commits=new_commits if folder.sealed else [],
         )
@@ -148,6 +151,24 @@ class _Comparison:
         )
 
 
+def _mining_options(options: CompareOptions, limit: int | None) -> MineOptions:
+    """The options for `mine`. Those of a server are the agents' alone, unless there is a writer."""
+    if options.writer:
+        return options.to(MineOptions, limit=limit)
+    return options.to(MineOptions, limit=limit, **dict.fromkeys(SharedModelOptions.model_fields))
+
+
+def _written_prompts(writings: Sequence[Writing]) -> WrittenPrompts | None:
+    if not writings:
+        return None
+    costs = [each.cost_usd for each in writings if each.cost_usd is not None]
+    return WrittenPrompts(
+        tasks=len(writings),
+        kept_plain=sum(bool(each.failure) for each in writings),
+        cost_usd=sum(costs) if len(costs) == len(writings) else None,
+    )
+
+
 def _usual_tasks(folder: ComparisonFolder, until_decided: bool) -> int:
     """How many tasks a command that names no number has. One that was only previewed never raises it."""
     if until_decided:
@@ -157,7 +178,12 @@ def _usual_tasks(folder: ComparisonFolder, until_decided: bool) -> int:
 
 def _with_earlier_options(folder: ComparisonFolder, options: CompareOptions) -> CompareOptions:
     """The options of a command that names no agent, with the last command's for those that it does not give."""
-    if shared := options.to(SharedAgentOptions).given():
+    shared = options.to(SharedAgentOptions).given()
+    if options.writer:
+        shared = {
+            name: value for name, value in shared.items() if name not in SharedModelOptions.model_fields
+        }
+    if shared:
         raise BadInput(f"{options.flag_name(next(iter(shared)))} is for the agents that --agent names.")
     return CompareOptions.of({**(folder.written.options or {}), **options.given()})
 

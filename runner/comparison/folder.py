@@ -19,13 +19,17 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.loading import dump_json, load_json, load_toml, printable
 from runner.formats.mining import MINED
 from runner.formats.plan import Plan, PlanAgent
+from runner.formats.review import Writing
 from runner.formats.sweep import PlannedAgent, Sweep, sweep_in
+from runner.formats.task import TASK_FILE, TaskSpec
 from runner.formats.task_options import MineOptions
 from runner.freezing.mine import mine, unused_commits
 from runner.git.history import open_history
 from runner.host.files import require_new, try_lock, write_atomic
 
 _LOCK = ".lock"
+_LEAST_SPARE = 20
+"""Unfair tasks are passed over, but a history that has no others is not frozen to its end."""
 
 
 @dataclass
@@ -79,6 +83,14 @@ class ComparisonFolder:
         runs = [cell.run_path(self.sweep, cell.first_attempt) for cell in cells]
         return any((run / RESULT).exists() and not read_result(run).stop for run in runs)
 
+    def writings(self) -> list[Writing]:
+        """What a writer was asked for each mined task, those that were set aside included."""
+        files = [
+            file for pattern in ("*", "*/*") for file in (self.path / TASKS).glob(f"{pattern}/{TASK_FILE}")
+        ]
+        reviews = (load_toml(TaskSpec, file).review for file in files)
+        return [review.writing for review in reviews if review and review.writing]
+
     def set_attempts(self, given: int | None) -> None:
         """A number that was only previewed lapses. One that the user wrote in the plan stays."""
         begun = self.sealed.attempts if self.sealed else 1
@@ -99,7 +111,14 @@ class ComparisonFolder:
         """Add tasks to the plan until it has been given so many, or the history has no more."""
         if (lacking := count - len(self.written.tasks)) > 0:
             options = options.to(MineOptions, limit=lacking)
-            work = functools.partial(mine, self.repository, self.path / TASKS, options, in_use=self._in_use())
+            work = functools.partial(
+                mine,
+                self.repository,
+                self.path / TASKS,
+                options,
+                in_use=self._in_use(),
+                spare=max(_LEAST_SPARE, 3 * count),
+            )
             mined = await frontend.mine(work, self.path / TASKS)
             new = [f"{TASKS}/{commit.task}" for commit in mined.commits if commit.task][:lacking]
             self.tasks = list(dict.fromkeys(self.tasks + new))

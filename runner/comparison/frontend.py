@@ -19,12 +19,22 @@ class NewCommit(Record):
     subject: str
 
 
+class WrittenPrompts(Record):
+    """What the writer has done so far. It is paid for while tasks are mined, before any attempt is agreed to."""
+
+    tasks: int
+    kept_plain: int
+    cost_usd: float | None
+    """None if the price is unknown."""
+
+
 class Compared(Stored):
     out: str
     plan: Preview
     """With `most_tasks`, it lists the tasks that are mined so far, and its worst cases are those of that many."""
     most_tasks: int | None = None
     """Set when it goes on until it is decided."""
+    writing: WrittenPrompts | None = None
     warnings: list[str]
     new_commits: list[NewCommit] = Field(default_factory=list)
     """Those that are newer than the comparison's tasks, and might give further ones."""

@@ -54,7 +54,9 @@ def list_agents(
     )
     taken = {entry.id.casefold() for entry in [*folder.begun.values(), *folder.agents]}
     built_in = []
-    for word, (name, given) in zip(typed, read_agents(typed, shared).items(), strict=True):
+    for word, (name, given) in zip(
+        typed, read_agents(typed, shared, has_writer=bool(options.writer)).items(), strict=True
+    ):
         if name not in agents and name.casefold() in taken:
             raise BadInput(
                 f"The id {name} is taken in the plan, or differs only in case. Give it another name."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
+from runner.errors import Refused
 from runner.evidence.journal import scratch_journal
 from runner.fairness.changes import TaskCode
 from runner.fairness.concerns import MAX_LISTED, decide, weaknesses
@@ -27,6 +28,8 @@ from runner.formats.text import counted, listed
 from runner.host.digests import file_sha256
 from runner.host.files import write_atomic
 from runner.host.waiting import in_thread
+from runner.leaks.exposure import answers_in
+from runner.leaks.scan import QUOTED_FIX, quoted_in
 from runner.sandbox.grants import shipped_profile
 from runner.tasks.folder import Task
 from runner.workspaces.bases import project_of
@@ -44,6 +47,8 @@ class Running:
 
     environment: Environment
     budget: Budget
+    only_new: bool = False
+    """Whether to make only the trials that a new prompt calls for, after a review that ran."""
 
 
 def budget_for(given_seconds: float | None, freezing_seconds: float) -> Budget:
@@ -67,7 +72,9 @@ async def review_task(task: Task, prompt: str, running: Running | None, *, mend:
     if running:
         review = await _with_trials(review, task, prompt, code, unstated, running)
     review = await run_sync(lambda: decide(review, prompt, code, unstated, mend=mend))
-    return review.model_copy(update={"seconds": round(time.monotonic() - started, 1)}) if running else review
+    if running and not running.only_new:
+        review.seconds = round(time.monotonic() - started, 1)
+    return review
 
 
 async def review_message(task: Task, running: Running) -> tuple[str, Fairness]:
@@ -78,6 +85,30 @@ async def review_message(task: Task, running: Running) -> tuple[str, Fairness]:
         message = printable(f"These words tell how the fix works, and were left out: {' '.join(cut)}")
         review.concerns.append(Concern(code="prompt-gives-fix", message=message, mended=True))
     return prompt, review
+
+
+async def failures_on_base(task: Task, running: Running) -> dict[str, str]:
+    """What the fail-to-pass tests say without the fix, for a task that does not record it."""
+    async with open_trials(task, await run_sync(read_code, task), running) as trials:
+        return await trials.failures_on_base()
+
+
+def quotes_fix(task: Task, prompt: str) -> bool:
+    """Whether the leak scan finds most of the task's fix in a prompt."""
+    base = task.base()
+    with scratch_journal() as journal:
+        fix = base.patcher(journal.work / "git").apply(task.reference_patch())
+    return quoted_in(prompt, answers_in(fix, base))
+
+
+def accepted_leaks(task: Task, prompt: str, *, accept: bool) -> list[str]:
+    """The task's accepted leaks once it has this prompt. Refuses one that quotes the fix, unless accepted."""
+    others = [leak for leak in task.spec.leaks.accepted if leak != QUOTED_FIX]
+    if not quotes_fix(task, prompt):
+        return others
+    if not accept:
+        raise Refused("leak", "The prompt spells out most of the fix. Give another, or pass --accept-leak.")
+    return [*others, QUOTED_FIX]
 
 
 def record_review(task: Task, prompt: str, review: Fairness) -> None:
@@ -124,6 +155,10 @@ async def _with_trials(
 ) -> Fairness:
     mutants, unclear = await run_sync(mutants_of, code, prompt)
     parts, found = await run_sync(unmentioned_parts, code, prompt), MutationFindings()
+    if running.only_new:
+        tried = {each.value for each in earlier.trials}
+        needs = [need for need in needs if need.value not in tried]
+        parts, mutants = [part for part in parts if part.place not in tried], []
     if needs or mutants or parts:
         async with open_trials(task, code, running) as trials:
             found = await trials.run(needs, mutants, parts)
@@ -141,6 +176,6 @@ async def _with_trials(
             "concerns": earlier.concerns
             if known or not found.weakness
             else [*earlier.concerns, found.weakness],
-            "not_run": list(map(printable, found.not_tried)),
+            "not_run": earlier.not_run if running.only_new else list(map(printable, found.not_tried)),
         }
     )

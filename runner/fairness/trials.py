@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.ecosystems import TEST_RUNNERS
 from runner.fairness.changes import TaskCode
+from runner.fairness.failures import failures_among, messages_of
 from runner.fairness.mutants import Mutant
 from runner.fairness.needs import Need, unmarked
 from runner.fairness.parts import FixPart
@@ -15,7 +16,7 @@ from runner.formats.task import RequiredTests, Tests
 from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
 from runner.scoring.selection import choosing_variables, files_of, narrowed
-from runner.scoring.suites import run_suite
+from runner.scoring.suites import hang_limit, run_suite
 from runner.workspaces.workspace import Workspace
 
 _PATIENCE = 5
@@ -78,6 +79,13 @@ class MutationRunner:
                 mutants = []
         found.not_tried += _untried("for lack of time", mutants)
         return found
+
+    async def failures_on_base(self) -> dict[str, str]:
+        settings = self._settings.model_copy(update={"timeout_seconds": hang_limit(self._tests, 0)})
+        run = await run_suite(
+            self._workspace, settings, [{}, self._code.hidden], self._log, env=self._variables
+        )
+        return failures_among(messages_of(run, self._log), self._required.fail_to_pass)
 
     def _only_fail_to_pass(self) -> tuple[Tests, dict[str, str]]:
         """The settings and variables that run only the fail-to-pass tests, as far as the runner can choose."""

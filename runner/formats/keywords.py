@@ -34,7 +34,22 @@ class CommitKeywords(CheckKeywords, total=False):
     prompts: Mapping[str, str]
 
 
-class FreezeKeywords(CommitKeywords, total=False):
+class ServerKeywords(TypedDict, total=False):
+    model_url: str | None
+    provider: str | None
+    api_key_env: str | None
+    api_key_command: str | None
+    headers: Mapping[str, str]
+
+
+class WriterKeywords(ServerKeywords, total=False):
+    writer: str | None
+    context_length: int | None
+    parameters: Mapping[str, object]
+    prices: Mapping[str, float] | None
+
+
+class FreezeKeywords(WriterKeywords, CommitKeywords, total=False):
     base: str | None
     prompt: str | None
     jobs: int | None
@@ -45,21 +60,13 @@ class WalkKeywords(TypedDict, total=False):
     commits: Sequence[str] | None
 
 
-class MineKeywords(CommitKeywords, WalkKeywords, total=False):
+class MineKeywords(WriterKeywords, CommitKeywords, WalkKeywords, total=False):
     limit: int | None
     retry: bool
     jobs: int | None
 
 
-class ServerKeywords(TypedDict, total=False):
-    model_url: str | None
-    provider: str | None
-    api_key_env: str | None
-    api_key_command: str | None
-    headers: Mapping[str, str]
-
-
-class EditKeywords(ServerKeywords, CheckKeywords, total=False):
+class EditKeywords(WriterKeywords, CheckKeywords, total=False):
     prompt: str | None
     title: str | None
     dismiss: Sequence[str]
@@ -68,8 +75,6 @@ class EditKeywords(ServerKeywords, CheckKeywords, total=False):
     review_seconds: int | None
     mend: bool
     accept_leak: bool
-    rewrite: bool
-    model: str | None
 
 
 class BasicBudgetKeywords(TypedDict, total=False):
@@ -134,10 +139,8 @@ class SweepKeywords(RunningKeywords, total=False):
 
 
 class CompareKeywords(
-    RunningKeywords, CommitKeywords, WalkKeywords, ServerKeywords, BasicBudgetKeywords, total=False
+    RunningKeywords, CommitKeywords, WalkKeywords, WriterKeywords, BasicBudgetKeywords, total=False
 ):
-    context_length: int | None
-    parameters: Mapping[str, object]
     until_decided: bool
     tasks: int | None
     attempts: int | None

@@ -22,6 +22,8 @@ class MinedCommit(Record):
     concerns: list[ConcernCode] = Field(default_factory=list)
     """Those that stand."""
     mended: bool = False
+    writer_failed: bool = False
+    """Whether a writer was asked, and the task kept its plain prompt."""
     seconds: float | None = None
     code: str | None = None
     message: str | None = None

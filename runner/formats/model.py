@@ -19,7 +19,7 @@ TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num
 Retries = Annotated[int, Field(ge=0, le=100, strict=True)]
 
 
-def _dollars(text: str) -> float:
+def price_in_dollars(text: str) -> float:
     try:
         return float(text.strip().removeprefix("$"))
     except ValueError:
@@ -70,7 +70,12 @@ class ModelOptions(SharedModelOptions):
     retry_seconds: Annotated[Positive, Flag("N", "The time for retries in one attempt.")] = RETRY_SECONDS
     prices: Annotated[
         Rates | None,
-        Flag("KIND=D", "Dollars per million tokens: input, output, cache_read...", "--price", pairs=_dollars),
+        Flag(
+            "KIND=D",
+            "Dollars per million tokens: input, output, cache_read...",
+            "--price",
+            pairs=price_in_dollars,
+        ),
     ] = None
     unlisted_model: Annotated[bool, switch("The provider serves the name, but does not list it.")] = False
 

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from runner.formats.base import Record
+from runner.formats.model import Usage
 
 ConcernCode = Literal[
     "unstated-name",
@@ -50,6 +51,20 @@ class MutationResult(Record):
     """All the tests that need the part."""
 
 
+class Writing(Record):
+    """What came of asking a model for the prompt."""
+
+    model: str
+    usage: Usage = Field(default_factory=Usage)
+    failure: str = ""
+    """Why the task kept the prompt that it had. It may quote the fix."""
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The cost, estimated where the server gave no counts. None if the price is unknown."""
+        return self.usage.estimated_cost_usd if self.usage.cost_usd is None else self.usage.cost_usd
+
+
 class Fairness(Record):
     concerns: list[Concern] = Field(default_factory=list)
     dismissed: list[Dismissal] = Field(default_factory=list)
@@ -57,7 +72,8 @@ class Fairness(Record):
     added: str = ""
     """What mending put at the end of the prompt."""
     rewritten_by: str | None = None
-    """The model that restated the prompt."""
+    """The model that wrote the prompt."""
+    writing: Writing | None = None
     trials: list[MutationResult] = Field(default_factory=list)
     failures: dict[str, str] = Field(default_factory=dict)
     """What the fail-to-pass tests say on the base, by their ids."""
@@ -80,3 +96,5 @@ class TaskSummary(Record):
     concerns: list[ConcernCode] | None = None
     """Those that stand. None for a task that was never reviewed."""
     repository: str | None = None
+    writer: str | None = None
+    """The model that wrote its prompt."""

@@ -9,7 +9,7 @@ from runner.formats.model import BasicBudgets, SharedModelOptions
 from runner.formats.options import Flag, Options, SharedLoopback, switch
 from runner.formats.plan import MAX_AGENTS, MAX_ATTEMPTS, MAX_TASKS
 from runner.formats.prices import CostLimit
-from runner.formats.task_options import CommitOptions, WalkOptions
+from runner.formats.task_options import CommitOptions, WalkOptions, WriterChoice
 
 DEFAULT_TASKS = 10
 TASKS_UNTIL_DECIDED = 50
@@ -59,7 +59,7 @@ class SharedAgentOptions(SharedModelOptions, BasicBudgets):
     accept_shared_loopback: SharedLoopback = False
 
 
-class CompareOptions(CapOptions, SharedAgentOptions, WorkerOptions, WalkOptions, CommitOptions):
+class CompareOptions(CapOptions, SharedAgentOptions, WorkerOptions, WalkOptions, WriterChoice, CommitOptions):
     until_decided: Annotated[
         StrictBool, switch("Go on task by task until one agent is better, and mine as that needs.")
     ] = False

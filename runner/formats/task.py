@@ -195,7 +195,11 @@ class TaskSpec(Stored):
     def summary(self) -> TaskSummary:
         codes = self.review.standing if self.review else None
         return TaskSummary(
-            title=self.title, date=self.source.created_at, concerns=codes, repository=self.source.repository
+            title=self.title,
+            date=self.source.created_at,
+            concerns=codes,
+            repository=self.source.repository,
+            writer=self.review.rewritten_by if self.review else None,
         )
 
     @property

@@ -11,8 +11,9 @@ from pydantic import AfterValidator, StrictBool, model_validator
 from runner.formats.addresses import token_in_command
 from runner.formats.base import Positive, digest_of
 from runner.formats.loading import read_text
-from runner.formats.model import ModelOptions, ServerOptions
+from runner.formats.model import SharedModelOptions, price_in_dollars
 from runner.formats.options import Count, Day, Flag, Jobs, Options, switch
+from runner.formats.prices import Rates
 from runner.formats.prompts import checked_prompts, read_prompts
 from runner.formats.review import CONCERN_CODES
 from runner.formats.task import TEST_SECONDS, CheckName
@@ -142,7 +143,7 @@ class TaskOptions(Options):
     @property
     def digest(self) -> str:
         """A digest of the options that can change whether a commit is refused."""
-        names = set(CommitOptions.model_fields) - set(CheckOptions.model_fields)
+        names = {*CommitOptions.model_fields, "writer"} - set(CheckOptions.model_fields)
         chosen = self.model_dump(mode="json", include=names, exclude_defaults=True)
         return digest_of(_DIGEST_BASE | chosen)
 
@@ -183,7 +184,28 @@ class CommitOptions(TaskOptions, ScopeOptions, CheckOptions):
     ] = {}
 
 
-class FreezeOptions(CommitOptions):
+class WriterChoice(SharedModelOptions):
+    """The model that writes prompts, and its server."""
+
+    writer: Annotated[str | None, Flag("MODEL", "Writes each prompt as a user's report.")] = None
+    prices: Annotated[
+        Rates | None,
+        Flag("KIND=D", "The writer's dollars per million tokens.", "--price", pairs=price_in_dollars),
+    ] = None
+
+
+class WriterOptions(WriterChoice):
+    """For a command that has no other model."""
+
+    @model_validator(mode="after")
+    def _needs_writer(self) -> Self:
+        given = [name for name in WriterChoice.model_fields if getattr(self, name)]
+        if given and not self.writer:
+            raise ValueError(f"{self.flag_name(given[0])} is only used with --writer")
+        return self
+
+
+class FreezeOptions(WriterOptions, CommitOptions):
     base: Annotated[Word | None, Flag("COMMIT", "Where the task starts.", default="the first parent")] = None
     prompt: Annotated[
         Prompt | None, Flag("FILE", "What the agent is told.", default="the commit message", read=read_text)
@@ -205,12 +227,12 @@ class SelectionOptions(WalkOptions):
     """A few more are frozen if some are doubtful, and those give way."""
 
 
-class MineOptions(SelectionOptions, CommitOptions):
+class MineOptions(WriterOptions, SelectionOptions, CommitOptions):
     retry: Annotated[StrictBool, switch("Try refused commits again.")] = False
     jobs: Jobs = None
 
 
-class EditOptions(ServerOptions, CheckOptions):
+class EditOptions(WriterOptions, CheckOptions):
     detect_checks: DetectChecks = False
     prompt: Annotated[Prompt | None, Flag("FILE", "The new prompt.", read=read_text)] = None
     title: Annotated[
@@ -224,22 +246,16 @@ class EditOptions(ServerOptions, CheckOptions):
     review_seconds: Annotated[Count, Flag("N", "For those.")] = 120
     mend: Mend = True
     accept_leak: Annotated[StrictBool, switch("Take a prompt that spells out the fix.")] = False
-    rewrite: Annotated[StrictBool, switch("Have --model restate the prompt as a bug report.")] = False
-    model: Annotated[str | None, Flag("NAME", "For --rewrite.")] = None
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:
         if bool(self.dismiss) != bool((self.reason or "").strip()):
             raise ValueError("--dismiss and --reason go together: say why the concern does not hold")
-        if self.rewrite and not self.model:
-            raise ValueError("--rewrite needs --model")
-        if not self.rewrite and self.to(ModelOptions).given():
-            raise ValueError("A model is only used with --rewrite")
         if "review_seconds" in self.model_fields_set and not self.review:
             raise ValueError("--review-seconds goes with --review")
         if not self.model_dump(exclude_defaults=True, exclude={"accept_leak"}):
             raise ValueError(
-                "Nothing to change. Give --prompt, --rewrite, --title, --dismiss, --review, --no-mend, --check "
+                "Nothing to change. Give --prompt, --writer, --title, --dismiss, --review, --no-mend, --check "
                 "or --detect-checks"
             )
         return self

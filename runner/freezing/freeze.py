@@ -27,6 +27,7 @@ from runner.freezing.refusals import FixNotShown
 from runner.freezing.validate.reference import needed_part, prove_imports
 from runner.freezing.validate.repeats import find_required_tests
 from runner.freezing.write import Learned, scope_in, write_task
+from runner.freezing.writing import apply_writer, pin_writer
 from runner.git.history import open_history
 from runner.host.files import new_folder, require_new
 from runner.host.waiting import Progress, in_thread, no_progress
@@ -63,7 +64,7 @@ async def freeze(
 async def _make_task(
     commit: FixCommit, out: Path, options: FreezeOptions, preset: Preset, progress: Progress
 ) -> None:
-    started = time.monotonic()
+    writer, started = await pin_writer(options), time.monotonic()
     if commit.commands.detected:
         progress(str(commit.commands))
     async with in_thread(scratch_journal()) as journal, in_thread(new_folder(out)) as folder:
@@ -79,12 +80,16 @@ async def _make_task(
             fix = await needed_part(context, suite, commit.fix, provision.runs)
             await prove_imports(suite, fix)
             required, planting = await find_required_tests(context, suite, fix, provision.runs)
-            leaks = await scan_leaks(context, suite, fix, required, commit.prompt)
+            # With a writer, the plain prompt is checked only if it stays.
+            leaks = await scan_leaks(context, suite, fix, required, "" if writer else commit.prompt)
         task = await write_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
         failures = failures_among(provision.runs.observed.messages, required.fail_to_pass)
         await review_frozen(task, options, started, progress, failures)
+        if writer:
+            running = Running(provision.config.environment, budget_for(options.review_seconds, 0))
+            await apply_writer(task, writer, running, options, progress)
         if not preset.published_prompt:  # A published instance is judged by its own list of tests.
             await check_whole_suite(task, provision.config.environment, progress)
             await add_checks(task, options, progress)

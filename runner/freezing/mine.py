@@ -13,6 +13,7 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput, Refused, Stop, sole_cause
 from runner.formats.loading import dump_json, load_json, printable
 from runner.formats.mining import MINED, Mined, MinedCommit
+from runner.formats.review import Fairness, is_unfair
 from runner.formats.task_options import FreezeOptions, MineOptions
 from runner.freezing.classify.split import refuse_by_names
 from runner.freezing.freeze import freeze
@@ -27,7 +28,7 @@ from runner.tasks.folder import read_task
 
 _LOCK = ".mine.lock"
 _SET_ASIDE = ".set-aside"
-"""Holds the doubtful tasks that gave way to better ones, so that a higher limit need not freeze them again."""
+"""Holds the unfair tasks that gave way to better ones, so that a higher limit need not freeze them again."""
 _LEAST_SPARE = 3
 
 
@@ -41,12 +42,14 @@ async def mine(
     options: MineOptions,
     *,
     in_use: Collection[str] = (),
+    spare: int | None = None,
     observer: Observer = lambda done, total, ended: None,
     on_step: Callable[[Step, str], None] = lambda commit, step: None,
 ) -> Mined:
     """The selected commits, newest first, as far as the walk went. `out` also remembers earlier walks.
 
     The tasks whose folders are named in `in_use` are passed over, and the limit does not count them.
+    `spare` is the most unfair tasks for which a further one is frozen.
     """
     async with in_thread(open_history(repository)) as history:
         steps = await run_sync(_select, history, options, options.folder or history.folder_of(repository))
@@ -55,7 +58,7 @@ async def mine(
             record.shallow = history.is_shallow
             fixes = await run_sync(KeptFixes, out)
             miner = _Miner(repository, out, options, record, history, fixes, observer, on_step)
-            await miner.work_through(steps, in_use)
+            await miner.work_through(steps, in_use, spare)
     return record.model_copy(update={"commits": miner.reached})
 
 
@@ -141,13 +144,14 @@ class _Miner:
         self._kept = self._running = self._done = self._total = 0
         self._ended, self._next_save = anyio.Event(), 0.0
 
-    async def work_through(self, steps: list[Step], in_use: Collection[str]) -> None:
+    async def work_through(self, steps: list[Step], in_use: Collection[str], spare: int | None) -> None:
         earlier = {} if self._selection.retry else _standing_refusals(self._record)
         refused = await run_sync(
             lambda: {step.id: found for step in steps if (found := _quick_refusal(step, self._options))}
         )
         self._claimed.update(in_use)
         self._total, limit = len(steps) - len(refused), self._selection.limit or len(steps)
+        spare = spare or max(_LEAST_SPARE, limit // 4)
         jobs = self._selection.jobs or default_jobs()
         ordered = merges_last(steps, self._history, refused.keys() | earlier.keys())
         self._observer(0, self._total, None)
@@ -155,9 +159,11 @@ class _Miner:
             async with anyio.create_task_group() as group:
                 for step in ordered:
                     # No trial starts that the limit might not need, so the same commits are kept every time.
-                    while self._running and (self._running >= jobs or self._running >= self._wanted(limit)):
+                    while self._running and (
+                        self._running >= jobs or self._running >= self._wanted(limit, spare)
+                    ):
                         await self._ended.wait()
-                    if self._wanted(limit) <= 0:
+                    if self._wanted(limit, spare) <= 0:
                         break
                     if step.id in refused:
                         self._results[step.id] = refused[step.id]
@@ -174,9 +180,8 @@ class _Miner:
             self.reached = [self._results[step.id] for step in steps if step.id in self._results]
             self._save()
 
-    def _wanted(self, limit: int) -> int:
+    def _wanted(self, limit: int, spare: int) -> int:
         """How many more tasks are needed at the least."""
-        spare = max(_LEAST_SPARE, limit // 4)
         return limit + min(len(self._doubtful), spare) - self._kept
 
     def _set_aside(self, steps: list[Step], limit: int) -> None:
@@ -235,14 +240,15 @@ class _Miner:
             if not (aside := self._out / _SET_ASIDE / folder.name).exists():
                 return None
             aside.rename(folder)
-            self._doubtful.add(step.id)
             self._new[folder.name] = step
         task = read_task(folder)
         if task.spec.source.commit != step.id:
             return _refused(step, "name-taken", f"{folder.name} is the task of another commit.")
         if copy := self._settle_copies(step):
             return copy
-        required = task.required()
+        required, review = task.required(), task.spec.review or Fairness()
+        if folder.name in self._new and is_unfair(review.standing):
+            self._doubtful.add(step.id)
         return MinedCommit(
             commit=step.id,
             subject=step.subject,
@@ -250,8 +256,9 @@ class _Miner:
             task=folder.name,
             fail_to_pass=len(required.fail_to_pass),
             pass_to_pass=len(required.pass_to_pass),
-            concerns=task.spec.summary.concerns or [],
-            mended=bool(task.spec.review and task.spec.review.added),
+            concerns=review.standing,
+            mended=bool(review.added),
+            writer_failed=bool(review.writing and review.writing.failure),
         )
 
     async def _freeze(self, step: Step) -> None:
@@ -270,8 +277,6 @@ class _Miner:
             await self._freeze(step)
             result = self._kept_already(step)
             assert result is not None
-            if result.concerns:
-                self._doubtful.add(step.id)
         except Refused as refusal:
             result = _refused(step, refusal.code, refusal.message)
         except PatchError as error:

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from runner.errors import Stop
 from runner.formats.model import ModelPin
 from runner.gateway.exchange import Exchange
+from runner.gateway.meter import Meter
 from runner.gateway.policy import own_request
 from runner.gateway.retrying import Retrier
 from runner.gateway.room import answer_text
@@ -13,15 +14,18 @@ from runner.gateway.upstream import upstream_for
 from runner.gateway.wires.chat import CHAT
 
 
-async def complete(pin: ModelPin, messages: Sequence[tuple[str, str]]) -> str:
+async def complete(pin: ModelPin, messages: Sequence[tuple[str, str]], meter: Meter) -> str:
     """The model's answer to messages of a role and a text, without its reasoning. Raises a Stop if it gave none."""
     body = {"model": pin.name, "stream": True, CHAT.conversation: [CHAT.message(*each) for each in messages]}
     exchange, retrier = Exchange(own_request(CHAT, body, pin)), Retrier(pin)
     async with aclosing(await upstream_for(pin)) as upstream:
+        meter.open(exchange)
         await upstream.fetch(exchange)
         while await retrier.wait_after(exchange) is not None:
+            meter.retry(exchange)
             exchange.restart()
             await upstream.fetch(exchange)
+    meter.close(exchange)
     text = answer_text(exchange)
     if exchange.failure:
         why = exchange.failure

@@ -11,7 +11,6 @@ from runner.tasks.prompt import full_prompt
 from support import harness
 from support.cli import replay
 from support.repos import Repo
-from support.scripted_model import ScriptedModel, fail, say
 from support.tasks import COMMANDS, history
 
 OPTIONS = {
@@ -212,8 +211,7 @@ def test_a_title_and_a_dismissal_keep_the_digest_and_outlast_a_new_prompt(task, 
         ({"dismiss": ["weak-tests"]}, "go together"),
         ({"dismiss": ["weak"], "reason": "No"}, "must be one of"),
         ({"dismiss": ["vague-prompt"], "reason": "No"}, "has no concern"),
-        ({"rewrite": True}, "needs --model"),
-        ({"title": "A", "model": "m"}, "--rewrite"),
+        ({"title": "A", "model_url": "http://127.0.0.1:9"}, "--model-url is only used with --writer"),
         ({"prompt": FIX["shop.py"]}, "spells out most of the fix"),
     ],
 )
@@ -229,20 +227,6 @@ def test_a_changed_task_is_not_given_new_digests(task, tmp_path):
     with pytest.raises(BadInput, match="has changed") as raised:
         runner.edit(tmp_path / "copy", tmp_path / "new", title="A")
     assert not isinstance(raised.value, Refused)
-
-
-def test_a_model_restates_the_prompt_without_seeing_the_fix(task, tmp_path):
-    report = "Goods cannot be taken from stock\n\nI expected take_stock to do it, or give ValueError."
-    with ScriptedModel([say(f"<think>Hm.</think>\n{report}")]) as model:
-        chosen = ("--rewrite", "--model", model.name, "--model-url", model.url)
-        shown = replay("edit", task.path, *chosen, "--out", tmp_path / "a", "--json", expect=0).json
-        assert model.inferences[0].conversation[-1]["content"] == MESSAGE
-        assert "take_stock" not in json.dumps(model.inferences[0].body)
-        model.script = [fail(400, "no such thing")]
-        assert "no such thing" in replay("edit", task.path, *chosen, "--out", tmp_path / "b", expect=3).err
-    assert shown["prompt"].startswith(report) and shown["review"]["rewritten_by"] == model.name
-    assert [each["code"] for each in shown["concerns"]] == ["unstated-text", "weak-tests"]
-    assert not (tmp_path / "b").exists()
 
 
 def test_mining_prefers_tasks_with_no_concern_and_takes_prompts_in_bulk(tmp_path):

@@ -25,7 +25,7 @@ async def freeze_command(
     repository: Repository,
     commit: Annotated[str, argument("COMMIT", "The fix, with its tests.")],
     out: Annotated[str, option("TASK", "The new folder to write.")],
-    options: FreezeOptions,
+    options: Annotated[FreezeOptions, Choices(provider=PROVIDERS)],
     as_json: Json = False,
 ) -> None:
     source = user_path(repository)
@@ -38,7 +38,7 @@ async def freeze_command(
 async def mine_command(
     repository: Repository,
     out: Annotated[str, option("DIR", "A new folder, or an earlier one to resume.")],
-    options: MineOptions,
+    options: Annotated[MineOptions, Choices(provider=PROVIDERS)],
     as_json: Json = False,
 ) -> None:
     source, folder = user_path(repository), user_path(out)

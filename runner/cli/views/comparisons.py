@@ -11,7 +11,7 @@ from runner.cli.views.mining import mining_progress, show_mined
 from runner.cli.views.output import print_json, print_progress, print_result, print_table
 from runner.cli.views.reports import show_report
 from runner.cli.views.sweeps import show_plan, show_summary
-from runner.comparison.frontend import Compared, CompareFrontend
+from runner.comparison.frontend import Compared, CompareFrontend, WrittenPrompts
 from runner.comparison.status import ComparisonStatus
 from runner.formats.comparison import PLAN, SWEEP, TEMPLATES
 from runner.formats.mining import Mined
@@ -46,6 +46,8 @@ class TerminalCompare(TerminalSweep, CompareFrontend):
         if self._as_json:
             return
         show_plan(compared.plan, compared.most_tasks)
+        if compared.writing:
+            _show_writing(compared.writing, (compared.most_tasks or 0) - len(compared.plan.tasks))
         out = Path(compared.out)
         print_result(f"You may edit {out / PLAN} and the files in {out / TEMPLATES} before they run.")
 
@@ -78,6 +80,17 @@ def show_compared(compared: Compared, as_json: bool) -> None:
         print_result(f"Report: {compared.html}", "bold")
     if not compared.summary:
         print_result("Nothing was started. Add --dispatch to run it.", "bold")
+
+
+def _show_writing(writing: WrittenPrompts, unmined: int) -> None:
+    cost = writing.cost_usd
+    spent = "an unknown sum, which --price would give" if cost is None else dollars(cost)
+    print_result(f"Writing the prompts of {counted(writing.tasks, 'task')} has cost {spent}.")
+    if cost and unmined > 0:
+        more = dollars(cost / writing.tasks * unmined)
+        print_result(f"At that rate, those of {unmined:,} more would cost {more}.")
+    if writing.kept_plain:
+        print_result(f"The writer failed at {writing.kept_plain:,}, which kept the plain prompt.", "yellow")
 
 
 def _show_new_commits(compared: Compared) -> None:

@@ -98,7 +98,8 @@ def _row(mined: MinedCommit) -> tuple[object, ...]:
     head = (mined.commit[:8], mined.subject[:60])
     if mined.task:
         detail = f"{mined.fail_to_pass:,} fail-to-pass, {mined.pass_to_pass:,} pass-to-pass"
-        remarks = ", ".join([*mined.concerns, "prompt mended"] if mined.mended else mined.concerns)
+        said = {"prompt mended": mined.mended, "the writer failed: plain prompt": mined.writer_failed}
+        remarks = ", ".join([*mined.concerns, *(words for words, holds in said.items() if holds)])
         return *head, plain("kept", "yellow" if mined.concerns else "green"), f"{detail}\n{remarks}".strip()
     return (
         *head,

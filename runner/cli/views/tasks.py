@@ -7,8 +7,8 @@ from pathlib import Path
 from runner.cli.views.output import print_json, print_result, print_table
 from runner.formats.contract import Contract
 from runner.formats.prompts import title_of
-from runner.formats.review import Concern, Fairness
-from runner.formats.text import listed
+from runner.formats.review import Concern, Fairness, Writing
+from runner.formats.text import counted, dollars, listed
 from runner.tasks.folder import Task
 from runner.tools.runtimes import is_runtime
 
@@ -60,7 +60,7 @@ def show_task(task: Task, as_json: bool) -> None:
         "concerns": _some(list(map(_concern_words, review.concerns))) or (spec.review and "none"),
         "dismissed": _some([f"{each.code}: {each.reason}" for each in review.dismissed]),
         "added to the prompt": review.added,
-        "prompt restated by": review.rewritten_by,
+        "writer": _writer_words(review.writing) if review.writing else review.rewritten_by,
         "not tried": "" if spec.bundled else "\n".join(review.not_tried),
     }
     print_table(None, [row for row in rows.items() if row[1]])
@@ -109,6 +109,12 @@ def _configuration(contract: Contract) -> list[tuple[str, str]]:
                 f"${rates.input:g} in, ${rates.output:g} out per million tokens ({prices.source})"
             )
     return [row for row in rows.items() if row[1]]
+
+
+def _writer_words(writing: Writing) -> str:
+    cost = "at an unknown price" if writing.cost_usd is None else f"for {dollars(writing.cost_usd)}"
+    words = f"{writing.model}, asked {counted(writing.usage.requests, 'time')} {cost}"
+    return f"{words}\nThe plain prompt was kept. {writing.failure}" if writing.failure else words
 
 
 def _concern_words(concern: Concern) -> str:
