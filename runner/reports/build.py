@@ -20,7 +20,7 @@ from runner.formats.result import Authority
 from runner.formats.text import counted, listed, one_line
 from runner.reports.comparisons import Agents, compare, too_few_tasks
 from runner.reports.configuration_use import unused_notes, with_unused_first
-from runner.reports.decision import decide, no_choice, overall_decision
+from runner.reports.decision import decide_on_fair_tasks, no_choice, overall_decision
 from runner.reports.figures import agent_row, run_row, total_cost
 from runner.reports.missing import missing_attempts, related_entries, retired_contracts, unnamed_runs
 from runner.reports.model import Group, Report, RunRow, TaskRow
@@ -28,7 +28,7 @@ from runner.reports.next_step import supply_of
 from runner.reports.repositories import repository_of
 from runner.reports.same_fix import fixes_of
 from runner.reports.settings import settings_table
-from runner.reports.tasks import subsets, task_rows
+from runner.reports.tasks import subsets, task_rows, writer_notes
 
 _CAVEATS = (
     "A public history may have been in a model's training data, and a model can recall a fix that it has seen.",
@@ -140,11 +140,11 @@ def _group(
     described = task_rows(rows, {run.result.run_id: run for run in runs})
     if ranked:
         retired = {names.agent(contract) for contract in retired_contracts(sources).values()}
-        decision = decide(compared, supply_of(runs, sources), retired)
+        decision = decide_on_fair_tasks(compared, described, supply_of(runs, sources), retired)
     else:
         decision = no_choice(f"these tasks rank nobody ({_reasons(tasks)})", dict(sorted(by_agent.items())))
     differences = settings_table({row.agent: contracts[row.agent] for row in agents})
-    notes = unused_notes(agents) + _group_notes(runs, tasks, _uneven(by_agent))
+    notes = unused_notes(agents) + _group_notes(runs, tasks, _uneven(by_agent)) + writer_notes(runs)
     return Group(
         decision=with_unused_first(decision, agents, differences),
         authority=runs[0].result.authority,

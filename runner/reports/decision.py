@@ -6,12 +6,13 @@ from statistics import fmean
 from typing import get_args
 
 from runner.formats.result import Authority
+from runner.formats.review import is_unfair
 from runner.formats.text import counted, dollars
 from runner.reports.comparisons import Agents, Claim, mean_values, means
 from runner.reports.figures import rate_of, task_counts
 from runner.reports.forecast import MAX_TASKS, tasks_to_settle
 from runner.reports.measures import ACCEPTANCE, COST, READY, TOKENS, price_of
-from runner.reports.model import Decision, Group, NextStep, RunRow
+from runner.reports.model import Decision, Group, NextStep, RunRow, TaskRow
 from runner.reports.next_step import Supply, next_step
 from runner.reports.wording import joined, percent, points_at_most, span
 
@@ -46,6 +47,20 @@ def decide(agents: Agents, supply: Supply, retired: Collection[str] = ()) -> Dec
     if len(active) > 1 and (aside := [agent for agent in order if agent not in active]):
         clauses = [f"this leaves out {joined(aside)}, for want of judged attempts"]
     return _with_clauses(decision, [*_readier(agents, decision), *clauses])
+
+
+def decide_on_fair_tasks(
+    agents: Agents, tasks: Sequence[TaskRow], supply: Supply, retired: Collection[str]
+) -> Decision:
+    """The decision without the tasks that are unfair or given away, if there are others. It says which it was."""
+    unfair = {task.task for task in tasks if is_unfair(task.concerns)}
+    if not unfair:
+        return decide(agents, supply, retired)
+    if len(unfair) == len(tasks):
+        return _with_clauses(decide(agents, supply, retired), ["every task may be unfair or given away"])
+    fair = {agent: [run for run in runs if run.task not in unfair] for agent, runs in agents.runs.items()}
+    clause = f"this leaves out {counted(len(unfair), 'task')} that may be unfair or given away"
+    return _with_clauses(decide(Agents(fair), supply, retired), [clause])
 
 
 def _choice(agents: Agents, order: Sequence[str]) -> Decision | None:

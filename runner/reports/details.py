@@ -71,9 +71,24 @@ def task_details(task: TaskRow, runs: list[Sealed], budget: int, *, hidden_outpu
         "title": task.title or task.task,
         "concerns": [f"{CONCERNS[code]} ({code})" for code in task.concerns or ()],
         "prompt": visible(next((text for path in prompts if (text := _head(path, budget))), "")),
+        "always_failing": _always_failing(task, runs, budget, hidden_output),
+        "withheld": not hidden_output,
         "reference": reference and _diff(reference, budget),
         "facts": {"Name": task.task, "Date": task.date or "unknown", "Digest": task.digest},
     }
+
+
+def _always_failing(task: TaskRow, runs: list[Sealed], budget: int, hidden_output: bool) -> object:
+    """Each test that every attempt failed, with what it said to one of them."""
+    if not task.always_failing:
+        return []
+    run = next((each for each in runs if each.result.gates["hidden"].failing), runs[0])
+    tests = sorted(run.result.gates["hidden"].failing)
+    said = failure_messages(run.folder / "tests" / "hidden", tests) if hidden_output else {}
+    limit = min(_MAX_MESSAGE, budget // len(task.always_failing))
+    return _made_visible(
+        [[clip(test, 500), clip(said.get(test, ""), limit)] for test in tests], path_hider(run)
+    )
 
 
 def _task_file(run: Sealed, name: str) -> Path | None:

@@ -208,6 +208,8 @@ class TaskRow(Record):
     """A task that has one is doubtful. None if it was never reviewed."""
     solved_by: Literal["every", "some", "none"] | None
     """The agents with an accepted attempt. None unless there are several, and each was judged on it."""
+    always_failing: list[str] = Field(default_factory=list)
+    """The few hidden tests that each of several attempts failed, if none failed anything else."""
 
 
 class Subset(Record):

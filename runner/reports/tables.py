@@ -169,7 +169,8 @@ def tasks_table(group: Group) -> Table:
 
 def _remarks(task: TaskRow) -> str:
     doubts = f"doubtful: {', '.join(task.concerns)}" if task.concerns else None
-    return "; ".join(filter(None, (SOLVED.get(task.solved_by or ""), doubts))) or NONE
+    same = f"every attempt fails only {', '.join(task.always_failing)}" if task.always_failing else None
+    return "; ".join(filter(None, (SOLVED.get(task.solved_by or ""), same, doubts))) or NONE
 
 
 def task_notes(group: Group) -> list[str]:

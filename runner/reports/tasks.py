@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from runner.evidence.sources import Sealed
 from runner.formats.review import UNFINISHED_SUITE, TaskSummary
-from runner.formats.text import one_line
+from runner.formats.text import counted, one_line
 from runner.reports.comparisons import Agents, compare, too_few_tasks
 from runner.reports.figures import rate_of, task_counts
 from runner.reports.model import AgentRate, Comparison, RunRow, Subset, TaskRow
 
 _MAX_TITLE = 120
+_FEW_TESTS = 5
 
 
 def task_rows(rows: Sequence[RunRow], runs: Mapping[str, Sealed]) -> list[TaskRow]:
@@ -52,6 +53,19 @@ def subsets(
         )
 
 
+def writer_notes(runs: Sequence[Sealed]) -> list[str]:
+    """A note for each model of these runs that also wrote some of their prompts."""
+    written = defaultdict(set)
+    for task in (run.result.task for run in runs):
+        if task.summary and task.summary.writer:
+            written[task.summary.writer].add(task.digest)
+    return [
+        f"The model {one_line(name)} is ranked here, and was also the writer of the prompts of "
+        f"{counted(len(written[name]), 'task')}. It may find its own wording easier."
+        for name in sorted(written.keys() & {run.result.agent.model or "" for run in runs})
+    ]
+
+
 def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) -> TaskRow:
     # A title can be set, and a concern dismissed, between two runs of one task.
     latest = sorted(runs, key=lambda run: run.result.started_at, reverse=True)
@@ -71,7 +85,16 @@ def _task_row(rows: Sequence[RunRow], runs: Sequence[Sealed], agents: set[str]) 
         date=_day(summary.date),
         concerns=concerns and list(dict.fromkeys(concerns)),
         solved_by=None if not telling else "every" if solvers == agents else "some" if solvers else "none",
+        always_failing=_always_failing(runs),
     )
+
+
+def _always_failing(runs: Sequence[Sealed]) -> list[str]:
+    judged = [run.result.gates for run in runs if not run.result.stop]
+    if len(judged) < 2 or any(gates["visible"].status == "fail" for gates in judged):
+        return []
+    first, *others = {frozenset(gates["hidden"].failing) for gates in judged}
+    return [] if others or len(first) > _FEW_TESTS else sorted(map(one_line, first))
 
 
 def _first_line_of_prompt(run: Sealed) -> str:

@@ -1,5 +1,7 @@
 import csv
+import functools
 import io
+import re
 
 import pytest
 
@@ -58,6 +60,53 @@ def test_a_part_of_the_tasks_can_only_confirm_a_winner(run, tmp_path):
         copy_runs(run, tmp_path / name, "b", "- " * 9 + f"{last[1]} " * 4, edit=doubt)
         (pair,) = report_on(tmp_path / name).groups[0].subsets[0].comparisons
         assert (pair.wins, pair.losses, pair.winner) == (9, 0, winner)
+
+
+@pytest.mark.parametrize(
+    ("concern", "flagged", "chosen", "clause"),
+    [
+        ("prompt-gives-fix", 12, None, "leaves out 12 tasks that may be unfair"),
+        ("weak-tests", 12, "a", ""),
+        ("unstated-value", 14, "a", "every task may be unfair"),
+    ],
+)
+def test_the_decision_does_not_rest_on_unfair_tasks_while_there_are_others(
+    run, tmp_path, concern, flagged, chosen, clause
+):
+    def doubt(result, contract, out):
+        if int(result.task.name.removeprefix("task-")) < flagged:
+            result.task.summary = TaskSummary(concerns=[concern])
+
+    copy_runs(run, tmp_path, "a", "+ " * 14, edit=doubt)
+    copy_runs(run, tmp_path, "b", "- " * 12 + "+ +", edit=doubt)
+    decision = report_on(tmp_path).decision
+    assert (decision.agent, "unfair" in decision.sentence) == (chosen, bool(clause))
+    assert clause in decision.sentence
+
+
+@pytest.mark.parametrize(("writer", "is_noted"), [("m", True), ("other", False)])
+def test_a_report_says_when_the_writer_is_ranked(run, tmp_path, writer, is_noted):
+    def written(result, contract, out):
+        result.task.summary.writer = writer
+
+    copy_runs(run, tmp_path, "a", "+ -", authority="authoritative", edit=written)
+    assert ("also the writer of the prompts of 2 tasks" in render_markdown(report_on(tmp_path))) == is_noted
+
+
+def test_the_tests_that_every_attempt_fails_stand_beside_the_prompt(run, tmp_path):
+    def fail(result, contract, out):
+        (out / "tests").mkdir(exist_ok=True)
+        (out / "tests/hidden.stdout").write_text("1..1\nnot ok 1 - tests/exact.sh\n# wanted teal\n")
+        if (result.task.name, result.agent.label) == ("task-1", "b"):
+            result.gates["hidden"].failing.append("tests/other.sh")
+
+    copy_runs(run, tmp_path, "a", "- - - -", edit=fail)
+    copy_runs(run, tmp_path, "b", "- - + e", edit=fail)
+    rows = report_on(tmp_path).groups[0].task_rows
+    assert [row.always_failing for row in rows] == [["tests/exact.sh"], [], [], []]
+    shown = report_on(tmp_path, render=functools.partial(render_page, hidden_output=True))
+    assert re.search(r'"always_failing":\[\["tests/exact.sh","[^"]*wanted teal', shown)
+    assert "wanted teal" not in report_on(tmp_path, render=render_page)
 
 
 def test_each_task_has_its_subject_its_date_and_who_solved_it(folder):

@@ -58,9 +58,13 @@ const GATES = {
   evidence: "The agent's claim is true",
 };
 
+function failedTest([test, message]) {
+  return make("li", "", test, message && make("pre", "", message));
+}
+
 function gates(run) {
   const rows = run.gates.map((gate) => {
-    const items = gate.failing.map(([test, message]) => make("li", "", test, message && make("pre", "", message)));
+    const items = gate.failing.map(failedTest);
     const failing = items.length && make("ul", "", items, gate.more && make("li", "", `and ${gate.more} more`));
     const cells = [make("td", "", badge(gate.status)), make("td", "", gate.reason, failing)];
     return make("tr", "", make("th", "", gate.name, make("small", "", GATES[gate.name])), cells);
@@ -203,6 +207,9 @@ function taskBody(task) {
   return make("div", "",
     task.concerns.map((concern) => make("p", "caution", concern)),
     section("Prompt", task.prompt ? make("pre", "", task.prompt) : make("p", "quiet", "No run of this task had a prompt.")),
+    task.always_failing.length && section("Every attempt failed these tests, and no others",
+      make("p", "quiet", "Check that the prompt asks for what they demand.", task.withheld && " --hidden-output includes their assertions."),
+      make("ul", "", task.always_failing.map(failedTest))),
     task.reference && section("The reference fix", diff(task.reference)),
     section("Task", facts(task.facts)));
 }
