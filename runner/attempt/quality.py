@@ -11,7 +11,9 @@ from runner.formats.loading import printable
 from runner.formats.quality import CheckResult, Quality
 from runner.git.patches import Patcher
 from runner.quality.check_runs import open_check_runner
+from runner.quality.own_tests import run_own_tests
 from runner.quality.silenced import newly_silenced
+from runner.quality.size import measure_size
 from runner.scoring.scorer import SubmittedPatch
 from runner.tasks.folder import Task
 from runner.workspaces.workspace import Workspace
@@ -24,19 +26,23 @@ async def measure_quality(
     if not (attempt.request.measure_quality and submission.changes):
         return
     attempt.result.quality = quality = Quality()
+    key, patch = await run_sync(task.answer_key, patcher), submission.changes
     with _noting_errors(attempt, "The project's checks"):
-        quality.silenced = await run_sync(newly_silenced, workspace.config.base, submission.changes)
+        quality.silenced = await run_sync(newly_silenced, workspace.config.base, patch)
         if task.spec.checks:
-            key, folder = await run_sync(task.answer_key, patcher), attempt.journal.work / "q"
+            folder = attempt.journal.work / "q"
             async with open_check_runner(
                 task.spec, key, workspace.config, workspace.profile, folder
             ) as runner:
                 for name in task.spec.checks:
-                    quality.checks[name] = await runner.judge(
-                        name, submission.changes, attempt.out / "checks"
-                    )
+                    quality.checks[name] = await runner.judge(name, patch, attempt.out / "checks")
     for name in task.spec.checks:
         quality.checks.setdefault(name, CheckResult(status="not-run", reason="The result's notes say why."))
+    with _noting_errors(attempt, "The patch's size"):
+        await run_sync(measure_size, quality, task.spec, workspace.config.base, key, patcher, patch)
+    with _noting_errors(attempt, "The patch's own tests"):
+        if reason := await run_own_tests(quality, task.spec, key, workspace, patch, attempt.out / "tests"):
+            attempt.result.notes.append(f"The patch's own tests could not be measured: {reason}.")
 
 
 @contextlib.contextmanager

@@ -149,9 +149,7 @@ def test_a_report_says_never_used_before_it_says_that_nothing_differs(run, tmp_p
 
 
 def test_show_says_why_an_accepted_patch_is_not_ready(run, tmp_path):
-    shown = replay(
-        "show", copy_run(run, tmp_path, "untidy", "task", edit=with_quality(UNTIDY)), expect=0
-    ).out
+    shown = replay("show", copy_run(run, tmp_path, "untidy", "task", edit=with_quality(UNTIDY)), expect=0).out
     assert "accepted, not ready to merge" in shown
     assert "a.py:42 ruff E225: No spaces" in shown
 
