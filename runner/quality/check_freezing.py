@@ -54,13 +54,14 @@ async def add_checks(task: Task, options: CheckOptions, progress: Progress = no_
         if options.detect_checks:
             with _noting(spec, "Checks could not be detected. "):
                 detected = await run_sync(detect_checks, tree.within(spec.subdir), key.reference)
+        unbuilt: dict[str, ReplayError] = {}
         for name in {**detected, **options.checks}:
             spec.checks.pop(name, None)
             with _noting(spec, f"The check {name} is left out. "):
                 if (command := options.checks.get(name)) != "":
                     progress(f"Trying the check {name}")
                     config = await run_sync(task.local_config, await ensure_environment(task, progress))
-                    candidates = _Candidates(task, key, tree, config, journal.work)
+                    candidates = _Candidates(task, key, tree, config, journal.work, unbuilt)
                     spec.checks[name] = await candidates.working(name, command, detected.get(name))
     await run_sync(write_atomic, task.path / TASK_FILE, dump_toml(spec))
 
@@ -84,6 +85,8 @@ class _Candidates:
     tree: Project
     config: WorkspaceConfig
     work: Path
+    unbuilt: dict[str, ReplayError]
+    """Why each set-up failed, by its digest. Several checks may share one."""
 
     async def working(self, name: str, command: str | None, detected: DetectedCheck | None) -> CheckSpec:
         """The first way to run a check in which it fails on a planted fault. The user's command is the only way."""
@@ -112,16 +115,15 @@ class _Candidates:
             raise CannotCheck(f"It needs {runtime}, which the task does not have.")
         if (installer := CHECK_INSTALLERS.get(runtime)) is None:
             return None
-        errors = []
-        for spec in await run_sync(
-            lambda: list(installer.environments(self.tree.within(folder), own, package))
-        ):
-            try:
-                return await self._build(spec, folder)
-            except ReplayError as error:
-                errors.append(error)
-        if errors:
-            raise CannotCheck(f"It cannot be installed. {errors[0]}")
+        specs = await run_sync(lambda: list(installer.environments(self.tree.within(folder), own, package)))
+        for spec in specs:
+            if spec.digest not in self.unbuilt:
+                try:
+                    return await self._build(spec, folder)
+                except ReplayError as error:
+                    self.unbuilt[spec.digest] = error
+        if specs:
+            raise CannotCheck(f"It cannot be installed. {self.unbuilt[specs[0].digest]}")
         return None
 
     async def _build(self, spec: EnvironmentSpec, folder: str) -> EnvironmentSpec:

@@ -59,10 +59,10 @@ _RUFF_SETTINGS = ("ruff.toml", ".ruff.toml", "pyproject.toml:tool.ruff")
 _BIOME_SETTINGS = ("biome.json", "biome.jsonc")
 
 read_any = by_pattern(
-    r"(?:vet: )?\s*(?P<path>[^\s:(]+)[:(](?P<line>\d{1,9})(?:[:,]\d+)*\)?(?::| -) *(?:error:? )?"
+    r"(?:vet: )? *(?P<path>[^\s:(]+)(?:[:(](?P<line>\d{1,9})(?:[:,]\d+)*\)?)?(?::| -|$) *(?:error:? )?"
     r"(?P<kind>[A-Z]+\d+\b)?:?(?P<message>.*)"
 )
-"""Reads `path:line: message` and its usual variants."""
+"""Reads `path:line: message` and its usual variants, down to a path alone."""
 
 CHECKS = {
     "ruff": Check(

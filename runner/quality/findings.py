@@ -50,7 +50,7 @@ def by_pattern(pattern: str) -> Reader:
         for match in re.finditer(f"^{pattern}$", output, re.MULTILINE):
             message = match["message"].strip()
             kind = match.groupdict().get("kind") or _first_words(message)
-            yield Finding(match["path"], int(match["line"]), kind, message)
+            yield Finding(match["path"], int(match["line"] or 0), kind, message)
 
     return read
 

@@ -47,12 +47,14 @@ def test_mending_one_finding_does_not_pay_for_another():
         ("src/a.py:3:1: X101 No prints", ("src/a.py", 3, "X101")),
         ("src/a.py:3:    # TODO later on", ("src/a.py", 3, "TODO later on")),
         ("src/a.ts(7,2): error TS2322: Wrong type", ("src/a.ts", 7, "TS2322")),
+        ("src/a.py: lacks a licence", ("src/a.py", 0, "lacks a licence")),
+        ("src/a.py", ("src/a.py", 0, "")),
         ("vet: ./a.go:4:2: undefined: cups", ("./a.go", 4, "cups")),
         ("a.go:4:2: fmt.Printf format %d has arg x", ("a.go", 4, "format has arg")),
     ],
 )
 def test_the_usual_forms_of_a_finding_are_read(line, expected):
-    assert [each[:3] for each in read_any(f"checking...\n{line}\n")] == [expected]
+    assert [each[:3] for each in read_any(f"now checking...\n{line}\n")] == [expected]
 
 
 def test_pyrights_rule_is_read_from_the_end_of_a_long_message():

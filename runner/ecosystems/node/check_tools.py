@@ -33,8 +33,9 @@ def tool_environments(
     if is_only_pinned:
         steps.append(shlex.join(["npm", "pkg", "set", f"devDependencies[{package.name}]={package.version}"]))
     manager = manager_of(root, any(version.startswith("workspace:") for version in declared.values()))
-    for lenient in (False, True):
+    day = "" if manager.locked else project.date
+    for lenient, as_of in dict.fromkeys([(False, day), (True, day), (True, "")]):
         command = " && ".join([*steps, shlex.join(manager.install(scripts=False, lenient=lenient))])
         if project is not root:
             command = at_root(root, command)
-        yield EnvironmentSpec(setup=command, tools=tests.tools, as_of="" if manager.locked else project.date)
+        yield EnvironmentSpec(setup=command, tools=tests.tools, as_of=as_of)
