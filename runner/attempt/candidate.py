@@ -10,6 +10,7 @@ import anyio
 from runner.agents import AGENTS
 from runner.attempt.agent_launch import launch_agent
 from runner.attempt.intercepting import run_intercepted
+from runner.attempt.mcp_check import explain_absent_server
 from runner.attempt.state import Attempt, CheckOnly, LiveAgent, RecordedAgent
 from runner.errors import Stop, ungrouped
 from runner.evidence.runs import PROMPT
@@ -53,6 +54,10 @@ async def try_start(attempt: Attempt, task: Task, workspace: Workspace, canned: 
         attempt.result.agent.started = False  # No stop of a check is late.
     if not canned.openings:
         attempt.result.notes.append(_judge_silence(attempt, exited, gateway.last_refusal))
+        return
+    for item in gateway.configuration.items:
+        if item.use.kind == "mcp-server" and not item.use.reached:
+            attempt.result.notes.append(await explain_absent_server(attempt, workspace, item))
 
 
 async def _launch_behind_gateway(
@@ -190,12 +195,13 @@ async def _gateway(attempt: Attempt, prompt: str, mediator: "Mediator | None") -
             agent_version=next(versions, "unknown").rpartition(" ")[2],
             prompt=prompt,
             mediator=mediator,
+            placed=contract.agent.files,
             account=_JournalledAccount(attempt) if isinstance(candidate, LiveAgent) else None,
         ) as gateway:
             yield gateway
     finally:
         if gateway and not isinstance(candidate, CheckOnly):
-            result.usage = gateway.usage
+            result.usage, result.configuration_use = gateway.usage, gateway.configuration.uses
             if isinstance(candidate, RecordedAgent):
                 result.usage.cost_usd = result.usage.estimated_cost_usd = None
             result.reasons += gateway.exceeded

@@ -123,5 +123,5 @@ def _message(turn: Turn) -> Json:
 def _tools(request: Admitted) -> list[Json]:
     return [
         {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
-        for name, description, schema in request.wire.tools(request.body)
+        for name, description, schema, _ in request.wire.tools(request.body)
     ]

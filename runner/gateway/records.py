@@ -6,6 +6,7 @@ from anyio.to_thread import run_sync
 
 from runner.formats.loading import dump_json
 from runner.formats.model import ModelPin, Usage
+from runner.gateway.configuration_watch import ConfigurationWatch
 from runner.gateway.exchange import Exchange
 from runner.gateway.exchange_log import EXCHANGES, ExchangeLog
 from runner.gateway.parameters import lost_parameters
@@ -18,10 +19,13 @@ _MAX_NOTED_KEYS = 20
 
 
 class Records:
-    def __init__(self, folder: Path, pin: ModelPin, trajectory: Trajectory) -> None:
+    def __init__(
+        self, folder: Path, pin: ModelPin, trajectory: Trajectory, configuration: ConfigurationWatch
+    ) -> None:
         self.log = ExchangeLog(folder / EXCHANGES)
         self.recorder = Recorder(folder / RECORDING)
         self.trajectory = trajectory
+        self.configuration = configuration
         self._folder = folder
         self._pin = pin
         self._wires: list[Wire] = []
@@ -32,6 +36,7 @@ class Records:
         self.log.forwarded(exchange)
         self.recorder.exchange(exchange)
         self.trajectory.add(exchange)
+        self.configuration.add(exchange)
         if request.wire not in self._wires:
             self._wires.append(request.wire)
         if len(self._dropped) < _MAX_NOTED_KEYS:

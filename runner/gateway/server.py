@@ -4,7 +4,7 @@ import hmac
 import itertools
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from anyio.to_thread import run_sync
 
 from runner.errors import Stop
 from runner.evidence.spending import Account
+from runner.formats.contract import PlacedFile
 from runner.formats.lenient import Json
 from runner.formats.model import Budgets, ModelPin, Usage
+from runner.gateway.configuration_watch import ConfigurationWatch
 from runner.gateway.connection import Connection, Gone, Head
 from runner.gateway.context import ContextWatch
 from runner.gateway.exchange import Exchange
@@ -46,6 +48,7 @@ class Gateway:
         self.halted = anyio.Event()
         """Set when the agent should be killed: there is a stop, or a budget is passed."""
         self.last_refusal: str | None = None
+        self.configuration = records.configuration
         server = None if isinstance(mediator, Substitute) else upstream
         self._pin = pin
         self._meter = meter
@@ -237,6 +240,7 @@ async def open_gateway(
     prompt: str,
     mediator: Mediator | None = None,
     account: Account | None = None,
+    placed: Mapping[str, PlacedFile] | None = None,
 ) -> AsyncIterator[Gateway]:
     """A gateway for one attempt, which keeps its records in the folder. Read its findings after the block.
 
@@ -247,7 +251,8 @@ async def open_gateway(
         upstream = SubstituteUpstream(mediator, model)
     else:
         upstream = await upstream_for(model)
-    records = Records(folder, model, Trajectory(agent, agent_version, model.name, prompt))
+    trajectory = Trajectory(agent, agent_version, model.name, prompt)
+    records = Records(folder, model, trajectory, ConfigurationWatch(placed or {}))
     meter = Meter(budgets, model.prices, account)
     gateway = Gateway(model, meter, upstream, records, mediator or Mediator())
     try:

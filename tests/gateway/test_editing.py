@@ -174,7 +174,7 @@ def test_the_pieces_of_a_responses_stream_give_each_item_once_also_before_its_en
     end = {"type": "response.completed", "response": {"output": items}}
     for events in (begun, [*begun, *done], [*begun, *done, end], [*begun, end], [done[0], end], [end]):
         stream = b"".join(frame(RESPONSES, event) for event in events)
-        assert read_reply(WIRES[RESPONSES], stream, True).said == ("One two.", "", [("c", "bash", "{}")])
+        assert read_reply(WIRES[RESPONSES], stream, True).said == ("One two.", "", [("c", "bash", "{}", "")])
 
 
 def test_a_changed_answer_keeps_its_signed_reasoning():

@@ -23,6 +23,8 @@ class Step:
     text: str = ""
     commands: tuple[str, ...] = ()
     """Each becomes a call of the agent's shell tool."""
+    calls: tuple[tuple[str, dict], ...] = ()
+    """Calls of other tools, each by the end of its name if the request offers it."""
     input_tokens: int = 100
     cached_tokens: int = 0
     output_tokens: int = 10

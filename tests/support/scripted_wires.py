@@ -16,7 +16,14 @@ SHELL_TOOLS = {"exec_command": "cmd", "Bash": "command", "bash": "command", "run
 def tool_calls(step, body, number):
     offered = [tool.get("function", tool).get("name") for tool in body.get("tools") or []]
     name = next((name for name in SHELL_TOOLS if name in offered), "bash")
-    return [(f"call_{number}_{n}", name, {SHELL_TOOLS[name]: cmd}) for n, cmd in enumerate(step.commands)]
+    calls = [(name, {SHELL_TOOLS[name]: cmd}) for cmd in step.commands]
+    offered += namespaces(body)
+    calls += [(next((each for each in offered if each.endswith(end)), end), args) for end, args in step.calls]
+    return [(f"call_{number}_{n}", *call) for n, call in enumerate(calls)]
+
+
+def namespaces(body):
+    return {each["name"]: tool["name"] for tool in body.get("tools") or [] for each in tool.get("tools", ())}
 
 
 def responses(step, calls, body):
@@ -27,6 +34,7 @@ def responses(step, calls, body):
             "call_id": id_,
             "name": name,
             "arguments": json.dumps(args),
+            **({"namespace": namespaces(body)[name]} if name in namespaces(body) else {}),
         }
         for id_, name, args in calls
     ]

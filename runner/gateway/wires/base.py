@@ -53,16 +53,18 @@ class Wire(ABC):
 
     def tools(self, body: Json) -> list[Tool]:
         """The tools on offer, with those of a namespace in its place."""
-        entries = mappings(body.get("tools"))
-        flat = [tool for entry in entries for tool in mappings(entry.get("tools")) or [entry]]
-        return [
-            Tool(
-                string(each.get("name") or each.get("type")),
-                string(each.get("description")),
-                each.get("parameters") or each.get("input_schema"),
-            )
-            for each in (mapping(tool.get("function")) or tool for tool in flat)
-        ]
+        found = []
+        for entry in mappings(body.get("tools")):
+            members = mappings(entry.get("tools"))
+            for tool in members or [entry]:
+                each = mapping(tool.get("function")) or tool
+                name, schema = (
+                    each.get("name") or each.get("type"),
+                    each.get("parameters") or each.get("input_schema"),
+                )
+                namespace = string(entry.get("name")) if members else ""
+                found.append(Tool(string(name), string(each.get("description")), schema, namespace))
+        return found
 
     def message(self, role: str, content: object) -> Json:
         return {"role": role, "content": content}

@@ -14,6 +14,7 @@ class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
+    namespace: str = ""
 
 
 class Turn(NamedTuple):
@@ -28,6 +29,7 @@ class Tool(NamedTuple):
     name: str
     description: str
     schema: object
+    namespace: str = ""
 
 
 class Said(NamedTuple):

@@ -172,7 +172,8 @@ COMPACT = Compact()
 def _call(item: Json) -> ToolCall:
     arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), "")
     name = string(item.get("name")) or string(item.get("type"))
-    return ToolCall(string(item.get("call_id") or item.get("id")), name, as_text(arguments))
+    call_id = string(item.get("call_id") or item.get("id"))
+    return ToolCall(call_id, name, as_text(arguments), string(item.get("namespace")))
 
 
 def _start_item(answer: Assembly, item: Json) -> Json:
