@@ -45,7 +45,11 @@ def stated_commands(project: Project) -> list[str]:
 def arguments_of(commands: list[str], start: str) -> list[str]:
     """The distinct arguments with which the commands that match `start` choose their files and rules."""
     found = (re.fullmatch(rf"{start}( .*)?", command) for command in commands)
-    return list(dict.fromkeys(choosing(_WORD.findall(match[1] or "")) for match in found if match))
+    distinct: dict[str, str] = {}
+    for arguments in (choosing(_WORD.findall(match[1] or "")) for match in found if match):
+        # One run stands for those that differ only in a version, as mypy's for each Python do.
+        distinct.setdefault(re.sub(r"\d+\.\d+", "", arguments), arguments)
+    return list(distinct.values())
 
 
 def choosing(words: list[str]) -> str:

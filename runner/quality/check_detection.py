@@ -12,7 +12,7 @@ from runner.ecosystems.project import Project, dig, parse_ini, strings
 from runner.formats.lenient import Json, mappings, string
 from runner.formats.task import CheckSpec
 from runner.quality.check_commands import actions_used, arguments_of, choosing, stated_commands
-from runner.quality.check_table import CHECKS, Check
+from runner.quality.check_table import CHECKS, CheckEntry
 
 FILES_VARIABLE = "REPLAY_FILES"
 """Names a list of the files for a check that is given each one."""
@@ -42,7 +42,12 @@ def detect_checks(project: Project, fixed: Collection[str]) -> dict[str, Detecte
 
 
 def _detect(
-    name: str, check: Check, project: Project, commands: list[str], actions: list[str], fixed: Collection[str]
+    name: str,
+    check: CheckEntry,
+    project: Project,
+    commands: list[str],
+    actions: list[str],
+    fixed: Collection[str],
 ) -> DetectedCheck | None:
     stated = arguments_of(commands, check.stated) if check.stated else []
     hook = next((each for each in _hooks(project) if each.get("id") in check.hooks), {})
@@ -70,7 +75,7 @@ def _detect(
     return DetectedCheck(ways, _package(check, hook, commands), is_run)
 
 
-def _command(check: Check, arguments: str) -> str:
+def _command(check: CheckEntry, arguments: str) -> str:
     command = check.command
     if "--max-warnings" in arguments:  # The project counts warnings too.
         command = command.replace(" --quiet", "")
@@ -111,7 +116,7 @@ def _hook_arguments(hook: Json) -> str:
     return choosing([shlex.quote(each) for each in arguments]) + files
 
 
-def _top_folders(project: Project, check: Check, fixed: Collection[str]) -> list[str]:
+def _top_folders(project: Project, check: CheckEntry, fixed: Collection[str]) -> list[str]:
     paths = (
         posixpath.relpath(path, project.folder or ".")
         for path in fixed
@@ -120,7 +125,7 @@ def _top_folders(project: Project, check: Check, fixed: Collection[str]) -> list
     return sorted({path.partition("/")[0] for path in paths} - {".."})
 
 
-def _package(check: Check, hook: Json, commands: list[str]) -> ToolPackage:
+def _package(check: CheckEntry, hook: Json, commands: list[str]) -> ToolPackage:
     """The tool at the version that pre-commit or an install command pins, if one does."""
     name = re.escape(check.package.partition("[")[0])
     pinned = re.fullmatch(r"v?(\d+(?:\.\w+)+)", string(hook.get("rev"))) or re.search(

@@ -28,7 +28,7 @@ from runner.host.waiting import in_thread
 from runner.quality.check_detection import FILES_VARIABLE
 from runner.quality.check_table import CHECKS, SETTINGS_FILES, read_any
 from runner.quality.check_tools import check_tools
-from runner.quality.findings import MAX_LISTED, Finding, Reader, new_findings, read_diff
+from runner.quality.findings import MAX_LISTED, Reader, SourceFinding, new_findings, read_diff
 from runner.scoring.commands import launch_in_project
 from runner.scoring.scope import compile_patterns
 from runner.scoring.scorer import AnswerKey
@@ -81,17 +81,17 @@ class CheckRunner:
         findings = [each.record() for each in blamed[:MAX_LISTED]]
         return CheckResult(status="fail" if blamed else "pass", reason=f"{reason}.", findings=findings)
 
-    async def brought(self, name: str, found: list[Finding]) -> list[Finding]:
+    async def brought(self, name: str, found: list[SourceFinding]) -> list[SourceFinding]:
         """Those of the findings that the base does not have."""
         return await run_sync(new_findings, await self.base_findings(name), found)
 
-    async def base_findings(self, name: str) -> list[Finding]:
+    async def base_findings(self, name: str) -> list[SourceFinding]:
         found = await self._known_findings(name, {})
         if found and found[0].kind == _FAILED:
             raise CannotCheck(f"It fails on the base. {found[0].message}")
         return found
 
-    async def findings(self, name: str, changes: Changes, log: Path) -> list[Finding]:
+    async def findings(self, name: str, changes: Changes, log: Path) -> list[SourceFinding]:
         """All that a check reports of the base with some changes."""
         if name in self.missing:
             raise CannotCheck(self.missing[name])
@@ -119,13 +119,13 @@ class CheckRunner:
             return found
         output = output.replace(f"{workspace.tree.path}/", "")
         said = explained(f"It exits with status {exited.exit_code}", output, context=2)
-        return [Finding("", 0, _FAILED, " ".join(said.split()[:60]))]
+        return [SourceFinding("", 0, _FAILED, " ".join(said.split()[:60]))]
 
-    async def _known_findings(self, name: str, changes: Changes) -> list[Finding]:
+    async def _known_findings(self, name: str, changes: Changes) -> list[SourceFinding]:
         """The findings of the base or the reference. They are kept in the cache, unless the check broke down."""
         path = cache_dir("references") / await run_sync(self._cache_key, name, changes)
         if stored := await run_sync(read_checked, path):
-            return [Finding(*row) for row in marshal.loads(stored)]
+            return [SourceFinding(*row) for row in marshal.loads(stored)]
         found = await self.findings(name, changes, self.scratch / "known")
         if all(each.kind != _FAILED for each in found):
             await run_sync(write_checked, path, marshal.dumps([tuple(each) for each in found]))
@@ -181,7 +181,7 @@ def _chosen_files(spec: CheckSpec, tree: Project) -> Iterator[str]:
             yield f"./{path}" if path.startswith("-") else path
 
 
-def _located(spec: CheckSpec, output: str, tree: Project, root: Path) -> Iterator[Finding]:
+def _located(spec: CheckSpec, output: str, tree: Project, root: Path) -> Iterator[SourceFinding]:
     """The findings about files of the tree, by their paths from its root."""
     # Cargo names files from the root of its workspace.
     folders = (spec.folder, *folders_above(spec.folder))

@@ -15,7 +15,7 @@ class Language:
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckEntry:
     language: Language
     stated: str
     """A pattern for how a project's own commands start it. What follows is taken for its arguments."""
@@ -65,7 +65,7 @@ read_any = by_pattern(
 """Reads `path:line: message` and its usual variants, down to a path alone."""
 
 CHECKS = {
-    "ruff": Check(
+    "ruff": CheckEntry(
         _PYTHON,
         r"ruff(?: check)?(?! format| --version)",
         "env RUFF_OUTPUT_FORMAT=pylint RUFF_FORMAT=pylint ruff check --no-fix --force-exclude {}",
@@ -75,7 +75,7 @@ CHECKS = {
         action=r".*/ruff-action",
         package="ruff",
     ),
-    "ruff-format": Check(
+    "ruff-format": CheckEntry(
         _PYTHON,
         "ruff format",
         "ruff format --force-exclude {}",
@@ -84,7 +84,7 @@ CHECKS = {
         hooks=("ruff-format",),
         package="ruff",
     ),
-    "flake8": Check(
+    "flake8": CheckEntry(
         _PYTHON,
         "flake8",
         "flake8 --format=default --jobs=1 {}",
@@ -95,7 +95,7 @@ CHECKS = {
         plugins=r"flake8-.*|pep8-naming|pycodestyle|pyflakes",
         successor="ruff",
     ),
-    "black": Check(
+    "black": CheckEntry(
         _PYTHON,
         "black",
         "black {}",
@@ -106,7 +106,7 @@ CHECKS = {
         package="black",
         successor="ruff-format",
     ),
-    "mypy": Check(
+    "mypy": CheckEntry(
         _PYTHON,
         "mypy",
         "mypy --show-error-codes --no-pretty {}",
@@ -117,7 +117,7 @@ CHECKS = {
         package="mypy",
         plugins=r"types-.*|.*-stubs",
     ),
-    "pyright": Check(
+    "pyright": CheckEntry(
         _PYTHON,
         "pyright",
         "env PYRIGHT_PYTHON_IGNORE_WARNINGS=1 pyright {}",
@@ -130,7 +130,7 @@ CHECKS = {
         package="pyright[nodejs]",
         plugins=r"types-.*|.*-stubs",
     ),
-    "eslint": Check(
+    "eslint": CheckEntry(
         _NODE,
         "eslint",
         "eslint --format=json --quiet {}",
@@ -140,9 +140,9 @@ CHECKS = {
         package="eslint",
         plugins=r".*eslint.*|neostandard",
     ),
-    "xo": Check(_NODE, "xo", "xo --reporter=json --quiet {}", read_eslint, defaults=("",), package="xo"),
-    "standard": Check(_NODE, "standard", "standard {}", read_any, defaults=("",), package="standard"),
-    "prettier": Check(
+    "xo": CheckEntry(_NODE, "xo", "xo --reporter=json --quiet {}", read_eslint, defaults=("",), package="xo"),
+    "standard": CheckEntry(_NODE, "standard", "standard {}", read_any, defaults=("",), package="standard"),
+    "prettier": CheckEntry(
         _NODE,
         "prettier",
         "prettier --write {}",
@@ -152,7 +152,7 @@ CHECKS = {
         package="prettier",
         plugins=r".*prettier.*",
     ),
-    "biome": Check(
+    "biome": CheckEntry(
         _NODE,
         "biome (?:lint|check|ci)",
         "biome lint --reporter=github --diagnostic-level=error --max-diagnostics=60000 {}",
@@ -162,7 +162,7 @@ CHECKS = {
         _BIOME_SETTINGS,
         package="@biomejs/biome",
     ),
-    "biome-format": Check(
+    "biome-format": CheckEntry(
         _NODE,
         "biome (?:format|check|ci)",
         "biome format --write {}",
@@ -170,7 +170,7 @@ CHECKS = {
         _BIOME_SETTINGS,
         package="@biomejs/biome",
     ),
-    "tsc": Check(
+    "tsc": CheckEntry(
         _NODE,
         "tsc(?!.* (?:-w|--watch|--clean))",
         "tsc {} --pretty false",
@@ -179,10 +179,14 @@ CHECKS = {
         defaults=("--noEmit",),
         package="typescript",
     ),
-    "build": Check(_NODE, "", "npm run build{}", read_any, ("package.json:scripts.build",), defaults=("",)),
-    "gofmt": Check(_GO, "", "gofmt -w {}", read_diff, ("go.mod",), defaults=("{files}",), beside=("gofmt",)),
-    "go-vet": Check(_GO, "go vet", "go vet {}", read_any, ("go.mod",), defaults=("./...",)),
-    "rustfmt": Check(
+    "build": CheckEntry(
+        _NODE, "", "npm run build{}", read_any, ("package.json:scripts.build",), defaults=("",)
+    ),
+    "gofmt": CheckEntry(
+        _GO, "", "gofmt -w {}", read_diff, ("go.mod",), defaults=("{files}",), beside=("gofmt",)
+    ),
+    "go-vet": CheckEntry(_GO, "go vet", "go vet {}", read_any, ("go.mod",), defaults=("./...",)),
+    "rustfmt": CheckEntry(
         _RUST,
         r"cargo(?: \+\S+)? fmt",
         "cargo fmt {}",
@@ -192,7 +196,7 @@ CHECKS = {
         action=r".*/rustfmt.*",
         beside=("cargo-fmt", "rustfmt"),
     ),
-    "clippy": Check(
+    "clippy": CheckEntry(
         _RUST,
         r"cargo(?: \+\S+)? clippy",
         "cargo clippy --message-format=json {}",
@@ -206,9 +210,8 @@ CHECKS = {
 
 FAULTS = {suffix: each.language.fault for each in CHECKS.values() for suffix in each.language.suffixes}
 
-SETTINGS_FILES = (
-    *(name.partition(":")[0] for each in CHECKS.values() for name in each.settings),
-    *("tsconfig*.json", "xo.config.*", ".xo-config*", ".eslintignore", ".prettierignore", ".editorconfig"),
-    *(".gitignore", ".gitattributes", ".ignore", ".cargo/", "Makefile"),
-)
+_MORE_SETTINGS = ("tsconfig*.json", "xo.config.*", ".xo-config*", ".editorconfig", ".cargo/", "Makefile")
+_IGNORE_FILES = (".eslintignore", ".prettierignore", ".gitignore", ".gitattributes", ".ignore")
+_OWN_SETTINGS = tuple(name.partition(":")[0] for each in CHECKS.values() for name in each.settings)
+SETTINGS_FILES = _OWN_SETTINGS + _MORE_SETTINGS + _IGNORE_FILES
 """The files with which a patch could change what any check reports, in gitignore syntax."""

@@ -18,7 +18,7 @@ _MAX_COMPARED = 200
 """So many old findings of one kind are compared with each new one, which keeps a huge patch quick."""
 
 
-class Finding(NamedTuple):
+class SourceFinding(NamedTuple):
     path: str
     line: int
     kind: str
@@ -32,7 +32,7 @@ class Finding(NamedTuple):
         path, kind, message = map(printable, (self.path, self.kind, self.message[:_MAX_MESSAGE]))
         return CheckFinding(path=path, line=self.line, kind=kind, message=message)
 
-    def with_source(self, lines: Sequence[str]) -> "Finding":
+    def with_source(self, lines: Sequence[str]) -> "SourceFinding":
         """The finding with the text by which it is known again once its line has moved."""
         if not 0 < self.line <= len(lines):
             return self
@@ -40,17 +40,17 @@ class Finding(NamedTuple):
         return self._replace(source=lines[self.line - 1].strip(), context="\n".join(map(str.strip, around)))
 
 
-Reader = Callable[[str], Iterator[Finding]]
+Reader = Callable[[str], Iterator[SourceFinding]]
 
 
 def by_pattern(pattern: str) -> Reader:
     """A reader of lines with the groups `path`, `line`, `message` and perhaps `kind`."""
 
-    def read(output: str) -> Iterator[Finding]:
+    def read(output: str) -> Iterator[SourceFinding]:
         for match in re.finditer(f"^{pattern}$", output, re.MULTILINE):
             message = match["message"].strip()
             kind = match.groupdict().get("kind") or _first_words(message)
-            yield Finding(match["path"], int(match["line"] or 0), kind, message)
+            yield SourceFinding(match["path"], int(match["line"] or 0), kind, message)
 
     return read
 
@@ -61,7 +61,7 @@ def _first_words(message: str) -> str:
     return " ".join([word for word in words if word.isalpha()][:3])
 
 
-def read_diff(output: str) -> Iterator[Finding]:
+def read_diff(output: str) -> Iterator[SourceFinding]:
     """One finding for each line that a formatter changed, from `git diff --unified=0 --no-prefix`."""
     path = ""
     for match in re.finditer(r"(?m)^(?:diff --git (.+) \1|@@ -(\d+)(?:,(\d+))? .*)$", output):
@@ -70,29 +70,29 @@ def read_diff(output: str) -> Iterator[Finding]:
             continue
         start, length = int(match[2]), int(match[3] or 1)
         for line in range(start, start + max(length, 1)):
-            yield Finding(path, max(line, 1), "format", "The formatter would change this.")
+            yield SourceFinding(path, max(line, 1), "format", "The formatter would change this.")
 
 
-def read_eslint(output: str) -> Iterator[Finding]:
+def read_eslint(output: str) -> Iterator[SourceFinding]:
     for report in re.findall(r"(?m)^\[\{.*\}\]$", output):
         for file in mappings(parsed(f'{{"files": {report}}}').get("files")):
             for each in mappings(file.get("messages")):
                 kind, line = string(each.get("ruleId")) or "syntax", count(each.get("line")) or 0
-                yield Finding(string(file.get("filePath")), line, kind, string(each.get("message")))
+                yield SourceFinding(string(file.get("filePath")), line, kind, string(each.get("message")))
 
 
-def read_cargo(output: str) -> Iterator[Finding]:
+def read_cargo(output: str) -> Iterator[SourceFinding]:
     for line in output.split("\n"):
         said = mapping(parsed(line).get("message"))
         kind = string(mapping(said.get("code")).get("code")) or "syntax"
         for span in [each for each in mappings(said.get("spans")) if each.get("is_primary")][:1]:
             path, start = string(span.get("file_name")), count(span.get("line_start")) or 0
-            yield Finding(path, start, kind, string(said.get("message")))
+            yield SourceFinding(path, start, kind, string(said.get("message")))
 
 
-def new_findings(before: Sequence[Finding], after: Sequence[Finding]) -> list[Finding]:
+def new_findings(before: Sequence[SourceFinding], after: Sequence[SourceFinding]) -> list[SourceFinding]:
     """The findings in `after` that none in `before` accounts for. Each old one accounts for one at most."""
-    keys: list[Callable[[Finding], object]] = [
+    keys: list[Callable[[SourceFinding], object]] = [
         lambda each: each._replace(line=0),
         lambda each: each._replace(line=0, context=""),
         lambda each: (each.kind, each.message, each.source),
@@ -104,11 +104,11 @@ def new_findings(before: Sequence[Finding], after: Sequence[Finding]) -> list[Fi
 
 
 def _unpaired(
-    before: Sequence[Finding],
-    after: Sequence[Finding],
-    key: Callable[[Finding], object],
-    fits: Callable[[Finding, Finding], bool],
-) -> tuple[list[Finding], list[Finding]]:
+    before: Sequence[SourceFinding],
+    after: Sequence[SourceFinding],
+    key: Callable[[SourceFinding], object],
+    fits: Callable[[SourceFinding, SourceFinding], bool],
+) -> tuple[list[SourceFinding], list[SourceFinding]]:
     """What is left of each list once findings that have the same key, and fit, are paired."""
     old = defaultdict(list)
     for each in before:
@@ -123,7 +123,7 @@ def _unpaired(
     return [each for group in old.values() for each in group], left
 
 
-def _is_edited(old: Finding, new: Finding) -> bool:
+def _is_edited(old: SourceFinding, new: SourceFinding) -> bool:
     """Whether it is the same finding, though the patch has changed either its line or what is said of it."""
     if old.source and old.source == new.source:
         return True

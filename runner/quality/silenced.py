@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from runner.ecosystems import ecosystem_of
 from runner.formats.quality import CheckFinding
 from runner.git.plumbing import Blob, Changes
-from runner.quality.findings import MAX_LISTED, Finding, new_findings
+from runner.quality.findings import MAX_LISTED, SourceFinding, new_findings
 from runner.workspaces.bases import Base
 
 _SILENCER = re.compile(
@@ -25,9 +25,9 @@ def newly_silenced(base: Base, patch: Changes) -> list[CheckFinding]:
     return [each.record() for each in new_findings(before, after)[:MAX_LISTED]]
 
 
-def _silencers(path: str, blob: Blob | None) -> Iterator[Finding]:
+def _silencers(path: str, blob: Blob | None) -> Iterator[SourceFinding]:
     lines = blob.data.decode(errors="replace").split("\n") if blob else []
     for number, line in enumerate(lines, 1):
         if match := _SILENCER.search(line):
             kind = match[1] or match[2] or match[3]
-            yield Finding(path, number, kind, line[match.start() :].strip()).with_source(lines)
+            yield SourceFinding(path, number, kind, line[match.start() :].strip()).with_source(lines)

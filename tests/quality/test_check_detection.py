@@ -122,3 +122,22 @@ def test_a_python_tool_is_installed_at_its_locked_version_with_its_plugins_unles
     first = setups("flake8==7.0.0", "flake8-bugbear==23.1")[0]
     assert first.setup.endswith(" flake8 'flake8-bugbear<24' flake8==6.1.0") and first.as_of == "2024-05-01"
     assert not setups("flake8==6.1.0", "flake8-bugbear==23.1")
+
+
+def test_one_run_stands_for_those_that_differ_only_in_a_version():
+    files = {
+        "Makefile": "a:\n\tmypy --python-version 3.9 src\n\tmypy --python-version 3.12 src\n\tmypy tests\n"
+    }
+    command = detected(files)["mypy"].ways[0].command
+    assert "3.9 src" in command and "3.12" not in command and "--no-pretty tests" in command
+
+
+@pytest.mark.parametrize(
+    ("declared", "added"), [({}, True), ({"xo": "1"}, False), ({"prettier": "3"}, False)]
+)
+def test_a_node_tool_is_added_only_if_nothing_that_is_declared_could_bring_it(declared, added):
+    files = {".prettierrc": "", "package.json": json.dumps({"devDependencies": declared | {"mocha": "1"}})}
+    package = detected(files)["prettier"].package
+    first = next(iter(CHECK_INSTALLERS["node"].environments(project(files), EnvironmentSpec(), package)))
+    assert "delete 'devDependencies[mocha]'" in first.setup
+    assert ("devDependencies[prettier]=*" in first.setup) == added

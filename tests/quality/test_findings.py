@@ -3,14 +3,14 @@
 import pytest
 
 from runner.quality.check_table import CHECKS, read_any
-from runner.quality.findings import Finding, new_findings, read_diff
+from runner.quality.findings import SourceFinding, new_findings, read_diff
 
 
 def found(text, path="a.py", message="bad", kind="K1"):
     """One finding for each line that says `bad`."""
     lines = text.split("\n")
     return [
-        Finding(path, number, kind, message).with_source(lines)
+        SourceFinding(path, number, kind, message).with_source(lines)
         for number, line in enumerate(lines, 1)
         if "bad" in line
     ]

@@ -17,21 +17,25 @@ _LINTERS = re.compile(r".*(eslint|prettier).*|(neo|semi|ts-)?standard|xo|@biomej
 def tool_environments(
     project: Project, tests: EnvironmentSpec, package: ToolPackage
 ) -> Iterator[EnvironmentSpec]:
+    if not package.name:
+        return
     root = workspace_root(project)
     declared = {name: version for each in packages_of(root) for name, version in each.needs.items()}
     installed = {each.rpartition("node_modules/")[2].rpartition("@")[0] for each in tests.packages}
     wanted = {name for name in declared if name == package.name or re.fullmatch(package.plugins, name)}
-    is_only_pinned = package.version and package.name not in declared
-    if wanted <= installed and not is_only_pinned:
+    if {package.name, *wanted} <= installed:
         return
+    # A tool that is not declared may come with another linter, which then decides its version.
+    may_come = not package.version and any(map(_LINTERS.fullmatch, declared.keys() - installed))
     development = table(root.json("package.json"), "devDependencies")
     steps = []
     if dropped := [
         f"devDependencies[{name}]" for name in sorted(development) if not _LINTERS.fullmatch(name)
     ]:
         steps.append(shlex.join(["npm", "pkg", "delete", *dropped]))
-    if is_only_pinned:
-        steps.append(shlex.join(["npm", "pkg", "set", f"devDependencies[{package.name}]={package.version}"]))
+    if package.name not in declared and not may_come:
+        added = f"devDependencies[{package.name}]={package.version or '*'}"
+        steps.append(shlex.join(["npm", "pkg", "set", added]))
     manager = manager_of(root, any(version.startswith("workspace:") for version in declared.values()))
     day = "" if manager.locked else project.date
     for lenient, as_of in dict.fromkeys([(False, day), (True, day), (True, "")]):
