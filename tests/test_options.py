@@ -13,7 +13,7 @@ from runner.formats.contract import LockOptions
 from runner.formats.report_options import ReportOptions
 from runner.formats.settings import Settings
 from runner.formats.sweep_options import CompareOptions, SweepOptions
-from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions, TaskOptions
+from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions, TaskOptions, WriterOptions
 from runner.sweeps.plans import read_template
 
 
@@ -89,7 +89,7 @@ def test_the_command_line_the_api_and_a_template_refuse_a_value_in_the_same_word
     [
         ("edit", {"title": "a\nb"}, ["--title", "a\nb"]),
         ("edit", {"review": True, "review_seconds": -1}, ["--review", "--review-seconds", "-1"]),
-        ("edit", {"rewrite": True}, ["--rewrite"]),
+        ("edit", {"api_key_env": "KEY"}, ["--api-key-env", "KEY"]),
         ("report", {"min_rate": "80"}, ["--min-rate", "80"]),
         ("report", {"baseline": ""}, ["--baseline", ""]),
     ],
@@ -134,7 +134,9 @@ def test_the_types_for_editors_list_the_fields_of_the_record(record, listed, pos
 
 
 def test_replay_toml_has_every_option_of_mine_but_those_of_one_call():
-    assert set(Settings.model_fields) - {"format"} == set(MineOptions.model_fields) - {"retry", "jobs"}
+    # A repository may not choose where its fixes are sent, nor a command that prints a key.
+    of_one_call = {"retry", "jobs", *WriterOptions.model_fields}
+    assert set(Settings.model_fields) - {"format"} == set(MineOptions.model_fields) - of_one_call
 
 
 def test_only_typed_flags_count_as_given_even_at_their_default():

@@ -17,7 +17,6 @@ from runner.fairness.names import needed_names
 from runner.fairness.needs import Need
 from runner.fairness.parts import unmentioned_parts
 from runner.fairness.prompt_checks import without_fix
-from runner.fairness.templates import needed_templates
 from runner.fairness.texts import needed_texts
 from runner.fairness.trials import Budget, MutationFindings, MutationRunner
 from runner.formats import task as names
@@ -140,7 +139,7 @@ async def open_trials(task: Task, code: TaskCode, running: Running) -> AsyncIter
 
 
 def unstated_needs(code: TaskCode, prompt: str) -> list[Need]:
-    found = needed_names(code) + needed_texts(code) + needed_templates(code) + needed_limits(code)
+    found = needed_names(code) + needed_texts(code) + needed_limits(code)
     needs = [need for need in found if not need.stated_in(prompt)]
     return sorted(needs, key=lambda need: not need.is_free_choice)
 

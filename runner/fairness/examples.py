@@ -25,6 +25,7 @@ _SIGN_NAMES = {
 }
 _CODES = re.compile(rf"\[[\d;]+m|{ESCAPE}|\\\w|%\w\w")
 """Colour codes and escapes, whose last characters would join the next word."""
+_LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 _QUOTED = re.compile(r"""```.*?```|`[^`\n]+`|"[^"\n]+"|(?<!\w)'[^'\n]+'|\S*\d\S*(?: \S*\d\S*)*""", re.DOTALL)
 
 
@@ -92,17 +93,17 @@ def _inputs(assertion: Assertion, code: TaskCode) -> list[str]:
 
 
 def _layouts(code: TaskCode, prompt: str) -> Iterator[Choice]:
-    """The fix's new strings of signs and short words, such as `"{h}h {m}m"`, that shape an expected value."""
+    """The fix's new strings, such as `"{h}h {m}m"` or `"{name}_old"`, that shape an expected value."""
     seen = {unquoted(token) for file in code.sources for token in file.old.tokens if token.kind == "string"}
     said = stems(prompt)
     for literal in (each for file in code.sources for each in literals_of(file, PIECE)):
         parts = literal.text.split("...")
+        # Longer words are wording, and have their own concern, unless they are joined to a value.
+        words = _LONG_WORD.findall(" ".join(parts))
+        if words and (len(parts) == 1 or " " in literal.text or stems(" ".join(words)) <= said):
+            continue
         signs = re.sub(rf"{ESCAPE}|\s", "", "".join(parts))
-        if (
-            not signs
-            or seen.issuperset(map(unquoted, literal.tokens))
-            or re.search(r"[^\W\d_]{3}", " ".join(parts))
-        ):
+        if not signs or seen.issuperset(map(unquoted, literal.tokens)):
             continue
         seen.update(map(unquoted, literal.tokens))
         pattern = re.compile(re.escape(parts[0]) + "".join(f"(?>.+?{re.escape(each)})" for each in parts[1:]))

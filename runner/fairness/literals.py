@@ -14,10 +14,6 @@ ESCAPE = r"\\(?:[nrtsdwb](?![a-z]+[{ (\\])|x\w\w|u\w{4})"
 PIECE = re.compile(rf"""(?P<gap>{PLACEHOLDER})|{ESCAPE}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
 _FLAGS = r"\(\?[a-z]+\)|(?<=/)[gimsu]{1,3}\Z"
 TEST_PIECE = re.compile(rf"""{ESCAPE}|{_FLAGS}|\b[rbfuRBFU]{{1,2}}["']|(?P<word>\w+)""")
-_ANY_CASE = re.compile(
-    r"(?i:lower_?(?:case)?\(|ignore_?case|casefold)|\bre\.I\b|\(\?i\)|/[gmsu]*i[gmsu]*\s*[,)]"
-)
-_NEARBY = 200
 
 
 @dataclass(frozen=True)
@@ -48,23 +44,6 @@ class StringLiteral:
             r"""^[rbfuRBFU]{0,2}(?:"{3}|'{3}|["'`])(.*?)(?:"{3}|'{3}|["'`])$""", r"\1", text, flags=re.DOTALL
         )
         return re.sub(PLACEHOLDER, "...", text)
-
-    @property
-    def is_key(self) -> bool:
-        end = self.tokens[-1].end
-        return len(self.words) == 1 and self.file.new.text.startswith((":", "]"), end)
-
-    @cached_property
-    def any_case(self) -> bool:
-        """Whether the line of a test shows that it is compared without regard to case."""
-        first, last = self.tokens[0], self.tokens[-1]
-        before = self.file.new.text[max(0, first.start - _NEARBY) : first.start].rpartition("\n")[2]
-        after = self.file.new.text[last.end : last.end + _NEARBY].partition("\n")[0]
-        return bool(_ANY_CASE.search(before + first.text + after))
-
-    def has(self, position: int, word: Word) -> bool:
-        own = self.words[position].text
-        return own == word.text or (own.lower() == word.text.lower() and self.any_case)
 
 
 def literals_of(file: FileChange, pieces: re.Pattern[str]) -> Iterator[StringLiteral]:

@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from runner.ecosystems.syntax import Definition
 from runner.ecosystems.tokens import Token
 from runner.fairness.changes import FileChange, TaskCode
-from runner.fairness.needs import Need, Variant, as_code, marked
+from runner.fairness.needs import Need, Variant, marked
 from runner.git.plumbing import Changes
 
 _MAX_SIGNATURE = 300
@@ -29,12 +28,9 @@ class _Request(NamedTuple):
 
 def needed_names(code: TaskCode) -> list[Need]:
     in_tests = {token.text for file in code.tests for token in file.added if token.kind == "name"}
-    uses, modules = _new_names(code, in_tests), _new_modules(code)
+    uses, modules = _new_names(code), _new_modules(code)
     names = [name for name in {**uses, **modules} if len(name) > 1 and not name[0].isdigit()]
-    searches = {
-        name: as_code(name) if _is_member(code, name, uses.get(name, [])) else _whole(name) for name in names
-    }
-    given = code.in_base({pattern: name for name, pattern in searches.items()})
+    given = code.in_base({_whole(name): name for name in names})
     needs = []
     for name in names:
         places, is_module, is_called = uses.get(name, []), name in modules, name in in_tests
@@ -46,7 +42,7 @@ def needed_names(code: TaskCode) -> list[Need]:
             continue
         # A word that the base uses elsewhere does not give a new module or function, nor which error to raise.
         is_own = is_module or raised or (is_called and _is_own(code, name, places))
-        if searches[name] in given and not is_own:
+        if _whole(name) in given and not is_own:
             continue
         if is_module and not defined:
             request = _Request(modules[name], f"a new module at `{modules[name]}`")
@@ -79,7 +75,7 @@ def _first_use(code: TaskCode, name: str) -> tuple[FileChange, int] | None:
     return next(((file, token.start) for file, token in uses), None)
 
 
-def _new_names(code: TaskCode, in_tests: set[str]) -> dict[str, list[_Use]]:
+def _new_names(code: TaskCode) -> dict[str, list[_Use]]:
     """Where the fix uses each name that the tests mention and the fixed files did not have."""
     known = {name for file in code.sources for name in file.old.words}
     uses: dict[str, list[_Use]] = {}
@@ -87,8 +83,6 @@ def _new_names(code: TaskCode, in_tests: set[str]) -> dict[str, list[_Use]]:
         for token in file.added:
             if token.kind == "name" and token.text in code.test_words and token.text not in known:
                 uses.setdefault(token.text, []).append((file, token))
-    for name, use in _read_by_string(code, in_tests - known - uses.keys()):
-        uses.setdefault(name, []).append(use)
     return uses
 
 
@@ -101,32 +95,6 @@ def _stated(name: str, prompt: str) -> bool:
     return bool(
         re.search(rf"(?<![A-Za-z0-9_]){re.escape(name).replace('_', '[_-]')}(?![A-Za-z0-9_])", prompt)
     )
-
-
-def _read_by_string(code: TaskCode, names: set[str]) -> Iterator[tuple[str, _Use]]:
-    """Options and attributes that are strings in the fix, as in `options.get("strict")`, and names in the tests."""
-    quoted = {token.text[1:-1] for file in code.tests for token in file.added if token.kind == "string"}
-    for file in code.sources:
-        for token in file.added:
-            name = token.text[1:-1]
-            if token.kind != "string" or name not in names or name in quoted or name.startswith("__"):
-                continue
-            if _is_passed(code, name) or _is_accessed(code, name):
-                yield name, (file, token)
-
-
-def _is_accessed(code: TaskCode, name: str) -> bool:
-    return any(
-        token.text == name and file.new.text.endswith(".", 0, token.start)
-        for file in code.tests
-        for token in file.added
-    )
-
-
-def _is_member(code: TaskCode, name: str, uses: list[_Use]) -> bool:
-    """Whether it is a method, attribute or key that the fix makes and the tests read. Prose gives no such name."""
-    made = (_definition(file, token) or file.new.is_used_as(token, "key") for file, token in uses)
-    return any(made) and _is_accessed(code, name)
 
 
 def _new_modules(code: TaskCode) -> dict[str, str]:

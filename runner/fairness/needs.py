@@ -1,6 +1,5 @@
 """A name, a wording or a limit that the fix brings and the hidden tests may depend on."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,14 +34,6 @@ class Need:
     variant: Callable[[], Variant]
     summary: str = ""
     """The first sentence of its own documentation."""
-
-
-def as_code(word: str) -> str:
-    """A pattern for a word where it is quoted, called, set or part of a path, and so is not mere prose."""
-    word = re.escape(word)
-    return (
-        rf"""(?:[.:"'`/-]|\b(?:def|class|import) ){word}(?!\w)|(?<!\w){word}(?:[(<\["'`]|\??\s*[=:]|\.\w)"""
-    )
 
 
 def marked(word: str) -> str:

@@ -20,6 +20,8 @@ _MAX_ATOMS = 5000
 _FEW_WORDS, _SOME_WORDS, _LINES_FOR_A_WORD = 2, 5, 5
 
 _SMALL_FIX_LINES = 3
+_MAX_SENTENCE_WORDS = 30
+"""A longer stretch with no full stop is a listing or a traceback."""
 _SWAP = re.compile(r"instead|rather than|replac|switch|\bfrom\b.*\bto\b|->|\u2192", re.IGNORECASE)
 _TELLS_FIX = re.compile(
     r"\b(?:fix(?:e[sd])?|solved?)(?: this| it| that)?,? by \w+ing\b|\bthe fix is to\b", re.I
@@ -190,7 +192,12 @@ def _swap(prompt: str, code: TaskCode) -> str | None:
     old, new = old - _terms(token for hunk in hunks for token in hunk.added), new - old
     for sentence in re.split(r"(?<=[.!?])\s|\n\n", prompt):
         said = set(words_of(sentence))
-        if said & old and said & new and (said >= new or _SWAP.search(sentence)):
+        if (
+            len(said) <= _MAX_SENTENCE_WORDS
+            and said & old
+            and said & new
+            and (said >= new or _SWAP.search(sentence))
+        ):
             return (
                 f"The prompt has both `{min(said & old)}`, which the fix takes out at {hunks[0].place}, "
                 f"and `{min(said & new)}`, which it puts in."

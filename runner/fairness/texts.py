@@ -7,7 +7,7 @@ from functools import partial
 
 from runner.fairness.changes import FileChange, TaskCode
 from runner.fairness.literals import PIECE, TEST_PIECE, StringLiteral, Word, literals_of
-from runner.fairness.needs import Need, Variant, as_code, marked
+from runner.fairness.needs import Need, Variant, marked
 from runner.git.plumbing import Changes
 
 _SENTENCE_WORDS = 3
@@ -31,16 +31,14 @@ class _Phrase:
 
     @property
     def pattern(self) -> str:
-        spelling = [word.text for word in self.words]
-        same = any([word.text for word in run] == spelling for _, run in self.in_tests)
-        return _pattern(self.words) if same else f"(?i:{_pattern(self.words)})"
+        return _pattern(self.words)
 
 
 def needed_texts(code: TaskCode) -> list[Need]:
     index: dict[str, list[tuple[StringLiteral, int]]] = {}
     for literal in (each for file in code.tests for each in literals_of(file, TEST_PIECE)):
         for position, word in enumerate(literal.words):
-            index.setdefault(word.text.lower(), []).append((literal, position))
+            index.setdefault(word.text, []).append((literal, position))
     shared = [
         (each, list(_phrases(each, index))) for file in code.sources for each in literals_of(file, PIECE)
     ]
@@ -79,12 +77,12 @@ def _phrases(literal: StringLiteral, index: dict[str, list[tuple[StringLiteral, 
     words, position = literal.words, 0
     while position < len(words):
         runs = []
-        for other, at in index.get(words[position].text.lower(), ()):
+        for other, at in index.get(words[position].text, ()):
             size = 0
             while (
                 position + size < len(words)
                 and at + size < len(other.words)
-                and other.has(at + size, words[position + size])
+                and other.words[at + size].text == words[position + size].text
             ):
                 size += 1
             bounded = all(
@@ -103,7 +101,7 @@ def _search(literal: StringLiteral, phrase: _Phrase) -> tuple[str, str]:
     """The pattern by which the base gives a phrase, and a word that every match holds."""
     words = _context(literal, phrase)
     longest = max((word.text for word in words), key=len)
-    return as_code(longest) if literal.is_key else _pattern(words), longest
+    return _pattern(words), longest
 
 
 def _context(literal: StringLiteral, phrase: _Phrase) -> list[Word]:

@@ -96,28 +96,6 @@ def test_neither_the_agent_nor_a_run_gets_the_evidence(task):
     assert "weak-tests" not in told and "The reference with" not in told
 
 
-def test_built_words_options_keys_and_wording_in_any_case_are_confirmed_by_their_trials(tmp_path):
-    source = """
-
-def store(name, **options):
-    if not options.get("lenient"):
-        raise ValueError("Bare shelf in the shop")
-    return {"copy": f"{name}_backup"}
-"""
-    test = """
-    def test_store(self):
-        self.assertEqual(shop.store("a", lenient=True)["copy"], "a_backup")
-        self.assertRaisesRegex(ValueError, "(?i)bare shelf", shop.store, "a")
-"""
-    base = BASE | {"README.md": "Take a copy of it.\n"}
-    change = {"shop.py": SHOP + source, "tests/test_shop.py": CASE + OLD_TEST + test}
-    repo = history(tmp_path, base, change, "Add store, which keeps goods or raises ValueError")
-    review = harness.freeze(repo, tmp_path / "task", **OPTIONS).spec.review
-    confirmed = {each.value for each in review.trials if each.failing}
-    assert confirmed == {"lenient", "Bare shelf", "copy", "..._backup"}
-    assert all(f"`{value}`" in review.added for value in confirmed)
-
-
 def test_a_prompt_has_the_changelog_and_a_second_fix_but_not_the_words_that_tell_the_first(tmp_path):
     tests = """
     def test_capitals(self):

@@ -168,6 +168,8 @@ def test_a_layout_is_shown_by_one_example_while_another_stays_hidden_and_else_th
         ("return a * 0.075", "wait(200) == 15", "Wait for 7.5% of the time", False),
         ("return a * 60", "wait(3) == 180", "Wait in minutes and not seconds", False),
         ("return digest(a)", 'wait("a") == "9f3ce1"', "Give each waiting job a short token", True),
+        ('return f"{a}_old"', 'wait("job") == "job_old"', "Keep a copy of each waiting job", True),
+        ('return f"{a}_old"', 'wait("job") == "job_old"', "Give a waiting job the suffix old", False),
         ("return camel(a)", 'wait("big job") == "bigJob"', "Give each waiting job a camel name", False),
         ('return a.replace("-", "")', 'wait("1-2") == "12"', "Give each waiting job plain digits", False),
         ('return ";".join(a)', 'wait("12") == "1;2"', "Put a semicolon between waiting jobs", False),
