@@ -86,7 +86,7 @@ function quality(run) {
   const { shown, more } = run.findings;
   const items = shown.map(({ path, line, text }) => make("li", "", make("code", "", line ? `${path}:${line}` : path), " ", text));
   const list = make("ul", "findings", items, more && make("li", "", `and ${more} more in result.json`));
-  return [make("table", "gates quality", make("tbody", "", rows)), items.length && fold(`Findings: ${items.length + more}`, list)];
+  return [make("table", "quality", make("tbody", "", rows)), items.length && fold(`Findings: ${items.length + more}`, list)];
 }
 
 // A finding follows its line. One whose line is in no hunk comes first.
