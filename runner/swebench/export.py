@@ -110,7 +110,7 @@ def _batches(runs: list[Sealed], done: Exported) -> dict[str, list[tuple[Sealed,
     agents, files = name_all(run.contract for run in runs), FileNames()
     batches = defaultdict(list)
     tries: Counter[tuple[str, str, str]] = Counter()
-    for run in sorted(runs, key=lambda run: run.result.attempt):
+    for run in runs:
         result, agent = run.result, agents.agent(run.contract)
         if result.stop and not (run.folder / PATCH).exists():
             done.skipped.append(f"{run.shown}: It stopped at {result.stop.stage}, before there was a patch.")
