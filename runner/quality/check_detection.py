@@ -53,7 +53,7 @@ def _detect(
     hook = next((each for each in _hooks(project) if each.get("id") in check.hooks), {})
     in_action = check.action and any(re.fullmatch(check.action, each) for each in actions)
     is_run = bool(stated or hook or in_action)
-    if not (is_run or any(_has_setting(project, each) for each in check.settings)):
+    if not (is_run or _is_configured(project, check)):
         return None
 
     def way(arguments: list[str], files: str = "", exclude: str = _NOT_OWN) -> CheckSpec:
@@ -83,6 +83,13 @@ def _command(check: CheckEntry, arguments: str) -> str:
     if "{files}" in command:
         return f'xargs -0 {command.replace("{files}", "").rstrip()} < "${FILES_VARIABLE}"'
     return command
+
+
+def _is_configured(project: Project, check: CheckEntry) -> bool:
+    manifests = (each.text(check.declared_in) for each in project.enclosing())
+    if check.declared_in and not any(f'"{check.package}"' in text for text in manifests):
+        return False
+    return any(_has_setting(project, each) for each in check.settings)
 
 
 def _has_setting(project: Project, setting: str) -> bool:

@@ -37,6 +37,8 @@ class CheckEntry:
     """A pattern for the project's other packages that it loads."""
     beside: tuple[str, ...] = ()
     """Its programs, if they come with the runtime and lie beside it."""
+    declared_in: str = ""
+    """A manifest that must name its package for its settings to count, since an editor reads those too."""
     successor: str = ""
     """Another check. Where a project runs that one and not this, the settings of this one are only left over."""
 
@@ -178,6 +180,7 @@ CHECKS = {
         ("tsconfig.json",),
         defaults=("--noEmit",),
         package="typescript",
+        declared_in="package.json",
     ),
     "build": CheckEntry(
         _NODE, "", "npm run build{}", read_any, ("package.json:scripts.build",), defaults=("",)

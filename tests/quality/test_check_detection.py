@@ -141,3 +141,9 @@ def test_a_node_tool_is_added_only_if_nothing_that_is_declared_could_bring_it(de
     first = next(iter(CHECK_INSTALLERS["node"].environments(project(files), EnvironmentSpec(), package)))
     assert "delete 'devDependencies[mocha]'" in first.setup
     assert ("devDependencies[prettier]=*" in first.setup) == added
+
+
+def test_a_tsconfig_counts_only_where_typescript_is_a_dependency():
+    assert not detected({"tsconfig.json": "{}", "package.json": "{}"})
+    files = {"app/tsconfig.json": "{}", "package.json": '{"devDependencies": {"typescript": "5"}}'}
+    assert list(detected(files, "app")) == ["tsc"]
