@@ -83,13 +83,22 @@ def test_gates_that_were_rewritten_are_caught(tiny, tmp_path):
     wrong = recorded(tiny, [say("echo 43 > answer.txt"), say("exit")]).path
     result = json.loads((wrong / "result.json").read_text())
     result["gates"]["hidden"] |= {"status": "pass", "failing": []}
-    result |= {"outcome": "accepted", "reasons": []}
+    result |= {"outcome": "accepted", "reasons": [], "ready_to_merge": True}
     found = runner.rerun(resealed(wrong, tmp_path / "forged", **{"result.json": json.dumps(result).encode()}))
     assert (found.same, found.same_patch, [each.gate for each in found.differences]) == (
         False,
         True,
         ["hidden"],
     )
+
+
+def test_a_rejected_run_that_is_rewritten_as_ready_to_merge_fails_its_audit(tiny, tmp_path):
+    wrong = harness.attempt(tiny, "echo 43 > answer.txt").path
+    result = json.loads((wrong / "result.json").read_text()) | {"ready_to_merge": True}
+    with pytest.raises(
+        AssertionError, match="`ready_to_merge` does not follow"
+    ):  # `resealed` audits the copy.
+        resealed(wrong, tmp_path / "forged", **{"result.json": json.dumps(result).encode()})
 
 
 def test_the_first_request_that_differs_in_substance_is_named(tiny):
