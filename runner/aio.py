@@ -8,10 +8,10 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.attempt import use_cases
+from runner.attempt import commands
+from runner.attempt.commands import Readiness, contract_request, stub_request
 from runner.attempt.recovery import recover_runs
 from runner.attempt.supervisor import Run, run_attempt
-from runner.attempt.use_cases import Readiness, contract_request, stub_request
 from runner.catalogue.bundled import open_task
 from runner.checks import audit as auditing
 from runner.checks import calibrate as calibrating
@@ -96,7 +96,7 @@ async def lock(
     task: Task | StrPath, agent: str, out: StrPath | None = None, **options: Unpack[LockKeywords]
 ) -> Contract:
     """Pin a contract, and write it if `out` is given. `options` are the other keys of a template."""
-    return await use_cases.lock(task, LockOptions.of({"agent": agent, **options}), optional_path(out))
+    return await commands.lock(task, LockOptions.of({"agent": agent, **options}), optional_path(out))
 
 
 @_public
@@ -109,7 +109,7 @@ async def check(
     live: bool = False,
 ) -> Readiness:
     """Run every stage before the agent, and spend no attempt. Only `live` asks the model, for a few tokens."""
-    return await use_cases.check(contract, attempt, explore, task, live=live)
+    return await commands.check(contract, attempt, explore, task, live=live)
 
 
 @_public

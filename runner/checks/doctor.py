@@ -8,10 +8,10 @@ from typing import Literal
 
 from anyio.to_thread import run_sync
 
+from runner.attempt.commands import stub_request
 from runner.attempt.locking import context_warning
 from runner.attempt.state import CheckOnly
 from runner.attempt.supervisor import run_attempt
-from runner.attempt.use_cases import stub_request
 from runner.catalogue.bundled import DEFAULT_TASK
 from runner.checks.bundle import write_bundle
 from runner.checks.steps import Steps

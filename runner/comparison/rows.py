@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
+from runner.attempt.commands import check
 from runner.attempt.locking import lack_of_context, lock_contracts
-from runner.attempt.use_cases import check
 from runner.catalogue.bundled import DEFAULT_TASK, open_task
 from runner.comparison.agents import ranking_warnings
 from runner.comparison.folder import ComparisonFolder

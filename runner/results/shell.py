@@ -14,9 +14,9 @@ from anyio.to_thread import run_sync
 
 from runner.agents.configuration import check_variables
 from runner.attempt.agent_files import place_files
+from runner.attempt.commands import rehearse
 from runner.attempt.locking import stub_contract
 from runner.attempt.state import Request
-from runner.attempt.use_cases import rehearse
 from runner.catalogue.bundled import open_task
 from runner.errors import BadInput, Stop
 from runner.evidence.archives import opened

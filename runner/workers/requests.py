@@ -9,10 +9,10 @@ import anyio
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from runner.attempt.commands import rehearse
 from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request, new_run_id
 from runner.attempt.supervisor import run_attempt
-from runner.attempt.use_cases import rehearse
 from runner.catalogue.prepare import readable_answer, unknown_leaks
 from runner.checks.calibrate import calibrate
 from runner.errors import BadInput, Stop, sole_cause

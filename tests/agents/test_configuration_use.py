@@ -6,7 +6,7 @@ import anyio
 import pytest
 from agents.test_real_configuration import ENV, SERVER, SETTINGS
 
-from runner.attempt.use_cases import check
+from runner.attempt.commands import check
 from support import harness
 from support.needs import need
 from support.scripted_model import ScriptedModel, Step, run, say

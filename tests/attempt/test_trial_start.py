@@ -7,9 +7,9 @@ import anyio
 import pytest
 
 from runner.attempt import candidate
+from runner.attempt.commands import check
 from runner.attempt.locking import write_contract
 from runner.attempt.state import CheckOnly
-from runner.attempt.use_cases import check
 from runner.evidence.ledger import Ledger
 from runner.gateway.canned import TEXT, Canned
 from support import harness

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import anyio
 
-from runner.attempt.use_cases import check, contract_request, stub_request
+from runner.attempt.commands import check, contract_request, stub_request
 from runner.catalogue.bundled import DEFAULT_TASK
 from runner.cli.frame import OK
 from runner.cli.options import (

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from runner.agents import AGENTS
-from runner.attempt.use_cases import lock
+from runner.attempt.commands import lock
 from runner.cli.flags import Choices
 from runner.cli.options import Json, TaskArgument, option
 from runner.cli.views.tasks import show_contract
