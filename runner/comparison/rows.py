@@ -19,8 +19,8 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.plan import PlanAgent
 from runner.formats.sweep import CheckedPlan, sweep_in
 from runner.formats.sweep_options import CompareOptions
+from runner.sweeps.added_contracts import changes_since, lock_as_pinned
 from runner.sweeps.costs import require_known_prices
-from runner.sweeps.extending import changes_since, lock_as_pinned
 from runner.sweeps.plans import PlanLimits, check_plan, read_template
 
 _NO_LIMIT = 10**6

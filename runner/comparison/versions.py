@@ -17,7 +17,7 @@ from runner.formats.contract import Contract, LockOptions
 from runner.formats.plan import MAX_NAME_BYTES, PlanAgent
 from runner.formats.sweep import PlannedAgent
 from runner.formats.sweep_options import CompareOptions, SharedAgentOptions
-from runner.sweeps.extending import changes_since
+from runner.sweeps.added_contracts import changes_since
 from runner.sweeps.plans import read_template
 
 _VERSION = re.compile(r"\.v\d+$")

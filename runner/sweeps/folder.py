@@ -35,7 +35,7 @@ from runner.formats.sweep import (
 from runner.host.files import new_folder, remove, require_new, try_lock
 from runner.host.folders import socket_dir
 from runner.sandbox.grants import literal_paths
-from runner.sweeps.extending import Locked, further_attempts, latest_contracts, lock_agent
+from runner.sweeps.added_contracts import Locked, further_attempts, latest_contracts, lock_agent
 from runner.sweeps.plans import differences
 from runner.tasks.folder import read_task, source_repository
 from runner.workers.requests import WorkRequest
