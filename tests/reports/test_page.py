@@ -132,7 +132,7 @@ def test_a_run_shows_all_its_evidence_and_markup_stays_text(browser, hostile):
         expect(page.locator(".gates")).to_contain_text("tests/<img src=x onerror=alert(3)>.sh")
         expect(page.locator(".agents")).to_contain_text("<b>page</b>")
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
-        expect(page.locator(".timeline .track span")).to_have_count(9)
+        expect(page.locator(".timeline .track span")).to_have_count(10)
         expect(page.locator(".diff .remove")).to_have_text("-41")
         probes = hostile.result.probes
         expect(page.locator("#run")).to_contain_text(f"Probes: {probes.passed} of {probes.total} passed")
