@@ -13,8 +13,6 @@ from runner.attempt.commands import Readiness, contract_request, stub_request
 from runner.attempt.recovery import recover_runs
 from runner.attempt.supervisor import Run, run_attempt
 from runner.catalogue.bundled import open_task
-from runner.checks import audit as auditing
-from runner.checks import calibrate as calibrating
 from runner.comparison import command as comparing
 from runner.comparison.frontend import Compared, CompareFrontend
 from runner.errors import BadInput
@@ -45,6 +43,8 @@ from runner.host.waiting import unless_interrupted
 from runner.reports import report as reporting
 from runner.reports.model import Report
 from runner.results import rerun as rerunning
+from runner.self_checks import audit as auditing
+from runner.self_checks import calibrate as calibrating
 from runner.sweeps import commands as sweeping
 from runner.sweeps.commands import Preview
 from runner.sweeps.progress import Summary

@@ -16,7 +16,7 @@ jobs:
           - { os: ubuntu-24.04, sandbox: bubblewrap }
           - os: ubuntu-24.04
             sandbox: landlock
-            tests: tests/sandbox tests/checks/test_matrix.py tests/attempt tests/workspaces
+            tests: tests/sandbox tests/self_checks/test_matrix.py tests/attempt tests/workspaces
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     env:

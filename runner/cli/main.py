@@ -14,7 +14,7 @@ from runner.cli.streams import forgiving
 GROUPS = {
     "Start here": {
         "compare": ("compare", "Choose between agents: mine a repository's tasks, run them, and decide."),
-        "doctor": ("checks", "Check this machine, and say how to mend what is missing."),
+        "doctor": ("self_checks", "Check this machine, and say how to mend what is missing."),
         "smoke": ("attempts", "Take the reference fix through every stage, with no model."),
         "report": ("results", "Audit runs, and compare the agents that made them."),
         "show": ("results", "Describe a task, a contract, a run, a sweep or a comparison."),
@@ -25,7 +25,7 @@ GROUPS = {
         "freeze": ("tasks", "Make a task from one commit."),
         "edit": ("tasks", "Copy a task with another prompt or title, and review it again."),
         "prepare": ("tasks", "Write a task's fixture repository, building its environment if need be."),
-        "calibrate": ("checks", "Check the scorer with patches whose verdicts are known."),
+        "calibrate": ("self_checks", "Check the scorer with patches whose verdicts are known."),
     },
     "Run agents": {
         "lock": ("contracts", "Pin a task, an agent, a model and the tools in a contract."),
@@ -42,14 +42,14 @@ GROUPS = {
         "cancel": ("jobs", "End a job. Its running attempts are sealed as interrupted."),
     },
     "Check and share results": {
-        "audit": ("checks", "Find any file that was changed, removed or added since it was sealed."),
+        "audit": ("self_checks", "Find any file that was changed, removed or added since it was sealed."),
         "rerun": ("reruns", "Start a run's agent again on its recorded answers, and compare the patch."),
         "review": ("results", "Record a review of a run, beside its sealed folder."),
         "pack": (
             "results",
             "Make one archive of a task, a run or a sweep, which other commands take as it is.",
         ),
-        "matrix": ("checks", "Try every sandbox profile against every probe, with no model."),
+        "matrix": ("self_checks", "Try every sandbox profile against every probe, with no model."),
         "cache": ("cache", "Show what the cache holds, or clean it."),
     },
     "Exchange with SWE-bench": {

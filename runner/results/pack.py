@@ -5,7 +5,6 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.catalogue.bundled import open_task
-from runner.checks.audit import audit_all
 from runner.errors import BadInput
 from runner.evidence import archives
 from runner.evidence.discovery import hidden_material
@@ -15,6 +14,7 @@ from runner.formats.base import Record
 from runner.formats.loading import StrPath, user_path
 from runner.host.digests import file_sha256
 from runner.host.files import require_new, write_atomic
+from runner.self_checks.audit import audit_all
 
 
 class Packed(Record):

@@ -12,7 +12,6 @@ from runner.attempt.locking import read_contract
 from runner.attempt.state import RecordedAgent, Request
 from runner.attempt.supervisor import run_attempt
 from runner.catalogue.bundled import open_task
-from runner.checks.rescore import Difference, gate_differences
 from runner.errors import BadInput
 from runner.evidence.archives import opened
 from runner.evidence.events import Observer
@@ -29,6 +28,7 @@ from runner.gateway.recording import read_recording
 from runner.host.digests import file_sha256
 from runner.host.waiting import in_thread
 from runner.sandbox.grants import literal_paths
+from runner.self_checks.rescore import Difference, gate_differences
 from runner.tasks.folder import find_task
 from runner.tools.pinning import pin
 from runner.tools.programs import interpreter, locate

@@ -13,7 +13,6 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.attempt.supervisor import run_attempt
-from runner.checks.rescore import rescore_request
 from runner.errors import BadInput, Stop
 from runner.evidence.discovery import subfolders
 from runner.evidence.journal import scratch_journal
@@ -25,6 +24,7 @@ from runner.formats.result import GATES, RunResult
 from runner.formats.sweep import RUNS, rejudged_path
 from runner.host.files import new_folder, remove
 from runner.host.waiting import in_thread
+from runner.self_checks.rescore import rescore_request
 from runner.sweeps.folder import OpenSweep
 from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import read_task

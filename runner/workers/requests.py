@@ -14,7 +14,6 @@ from runner.attempt.recovery import await_seals
 from runner.attempt.state import Request, new_run_id
 from runner.attempt.supervisor import run_attempt
 from runner.catalogue.prepare import readable_answer, unknown_leaks
-from runner.checks.calibrate import calibrate
 from runner.errors import BadInput, Stop, sole_cause
 from runner.evidence.events import Observer
 from runner.evidence.ledger import Claims
@@ -28,6 +27,7 @@ from runner.formats.result import Outcome, RunResult
 from runner.formats.sweep import STATUS_FILE, TaskCalibration
 from runner.host.files import is_disk_full, new_folder
 from runner.host.waiting import in_thread, unless_interrupted
+from runner.self_checks.calibrate import calibrate
 from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task, read_task
 

@@ -7,10 +7,10 @@ from collections import Counter
 import anyio
 import pytest
 
-from runner.checks.calibrate import calibrate
 from runner.git.plumbing import FILE, Blob
 from runner.scoring import patched_suite
 from runner.scoring.flaky import find_blame
+from runner.self_checks.calibrate import calibrate
 from support.harness import TINY_BASE, TINY_CHANGE, statuses
 from support.tasks import frozen, judged
 

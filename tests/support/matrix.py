@@ -5,9 +5,9 @@ import os
 
 import anyio
 
-from runner.checks.matrix import probe_profile
 from runner.evidence.journal import scratch_journal
 from runner.sandbox.grants import shipped_profile
+from runner.self_checks.matrix import probe_profile
 
 
 def cells_under(backend, task, tmp_path, solo_probes=(), role="verify"):

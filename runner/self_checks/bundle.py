@@ -10,9 +10,9 @@ import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
-from runner.checks.matrix import system_name
 from runner.host.files import write_atomic
 from runner.host.programs import run_program
+from runner.self_checks.matrix import system_name
 
 _SECONDS = 120
 _MAX_DENIALS = 500

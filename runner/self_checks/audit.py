@@ -6,7 +6,6 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from runner.checks.rescore import Rescore, rescore_runs
 from runner.errors import BadInput, Stop
 from runner.evidence.archives import opened
 from runner.evidence.calibrations import audit_calibration, calibration_runs
@@ -19,6 +18,7 @@ from runner.formats.calibration import CALIBRATION_SUM
 from runner.formats.loading import StrPath, printable
 from runner.formats.sweep import STATUS_FILE
 from runner.host.waiting import Progress, check_cancelled, in_thread, no_progress
+from runner.self_checks.rescore import Rescore, rescore_runs
 from runner.tasks.folder import read_task
 
 

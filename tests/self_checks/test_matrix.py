@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from runner.checks.matrix import unproven
 from runner.evidence.seal import audit_seal
 from runner.formats.loading import dump_toml
 from runner.sandbox.backend import CAPABILITIES
@@ -14,6 +13,7 @@ from runner.sandbox.grants import shipped_profile
 from runner.sandbox.probes.canaries import SECRET
 from runner.sandbox.probes.catalogue import BY_ID, PROBES
 from runner.sandbox.probes.run import judge
+from runner.self_checks.matrix import unproven
 from support.cli import replay
 from support.matrix import cells_under, leak_descriptor
 from support.needs import need_bubblewrap

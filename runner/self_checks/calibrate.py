@@ -12,7 +12,6 @@ from runner.attempt.locking import GIVEN_PATCH, stub_contract
 from runner.attempt.state import GivenPatch, Request
 from runner.attempt.supervisor import run_attempt
 from runner.catalogue.bundled import bundled_names, open_task
-from runner.checks.controls import Control, bundled_candidates, derived_controls
 from runner.errors import ungrouped
 from runner.evidence.calibrations import run_path, surprise_in
 from runner.evidence.journal import scratch_journal
@@ -25,6 +24,7 @@ from runner.host.folders import data_dir
 from runner.host.programs import default_jobs
 from runner.host.waiting import Progress, in_thread, no_progress
 from runner.scoring.report import UniqueNames
+from runner.self_checks.controls import Control, bundled_candidates, derived_controls
 from runner.tasks.environment import ensure_environment
 from runner.tasks.folder import Task
 

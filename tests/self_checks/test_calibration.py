@@ -5,12 +5,12 @@ import shutil
 import anyio
 import pytest
 
-from runner.checks.audit import audit_all
-from runner.checks.calibrate import calibrate
 from runner.evidence.runs import read_result
 from runner.evidence.sources import gather
 from runner.formats.loading import dump_toml
 from runner.host.digests import file_sha256
+from runner.self_checks.audit import audit_all
+from runner.self_checks.calibrate import calibrate
 from support.cli import replay
 from support.harness import TINY_BASE, TINY_CHANGE
 from support.needs import need

@@ -13,8 +13,6 @@ from runner.attempt.locking import context_warning
 from runner.attempt.state import CheckOnly
 from runner.attempt.supervisor import run_attempt
 from runner.catalogue.bundled import DEFAULT_TASK
-from runner.checks.bundle import write_bundle
-from runner.checks.steps import Steps
 from runner.ecosystems import OPTIONAL_TOOLS
 from runner.errors import BadInput, ReplayError, Stop
 from runner.evidence.journal import scratch_journal
@@ -29,6 +27,8 @@ from runner.host.waiting import in_thread
 from runner.providers.pinning import pin_model
 from runner.sandbox.backend import Backend
 from runner.sandbox.backends import native_backend, platform_backends
+from runner.self_checks.bundle import write_bundle
+from runner.self_checks.steps import Steps
 from runner.tools.pinning import pin
 from runner.tools.programs import interpreter, locate
 

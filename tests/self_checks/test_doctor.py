@@ -8,8 +8,8 @@ import zipfile
 import anyio
 import pytest
 
-from runner.checks.steps import Steps
 from runner.sandbox.backends import native_backend
+from runner.self_checks.steps import Steps
 from support.cli import replay
 
 

@@ -2,11 +2,6 @@
 
 from typing import Annotated
 
-from runner.checks.audit import Audit, audit
-from runner.checks.calibrate import calibrate, calibration_sha256
-from runner.checks.doctor import run_doctor
-from runner.checks.matrix import load_profiles, run_matrix
-from runner.checks.rescore import Rescore
 from runner.cli.frame import FAULT, OK, STOPPED
 from runner.cli.options import Json, NewFolder, SharedLoopback, argument, flag, option
 from runner.cli.views.output import (
@@ -26,6 +21,11 @@ from runner.formats.model import ModelOptions
 from runner.formats.options import JobsOptions
 from runner.formats.result import GATES
 from runner.sandbox.probes.catalogue import PROBES
+from runner.self_checks.audit import Audit, audit
+from runner.self_checks.calibrate import calibrate, calibration_sha256
+from runner.self_checks.doctor import run_doctor
+from runner.self_checks.matrix import load_profiles, run_matrix
+from runner.self_checks.rescore import Rescore
 
 _SHOWN = 10
 
