@@ -13,7 +13,7 @@ from runner.ecosystems.roles import Roles
 from runner.ecosystems.syntax import Grammar
 from runner.ecosystems.user_settings import IndexSettings
 from runner.formats.environment import Environment
-from runner.formats.task import EnvironmentSpec, Outcome, Scope, TaskSpec
+from runner.formats.task import EnvironmentSpec, Scope, TaskSpec, TestOutcome
 from runner.git.plumbing import Changes
 
 
@@ -92,7 +92,7 @@ class Rebuild(NamedTuple):
 class Results(NamedTuple):
     """What a runner said in a format of its own."""
 
-    rows: list[tuple[str, Outcome]]
+    rows: list[tuple[str, TestOutcome]]
     broke_off: bool
     """Whether a crash kept some tests from running, while others went on."""
     should_fail: Collection[str] = ()

@@ -39,7 +39,7 @@ def _check_name(value: str) -> str:
 
 Relative = Annotated[str, AfterValidator(_inside)]
 CheckName = Annotated[str, AfterValidator(_check_name)]
-Outcome = Literal["passed", "failed", "skipped"]
+TestOutcome = Literal["passed", "failed", "skipped"]
 ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 

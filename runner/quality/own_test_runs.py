@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.ecosystems import TEST_RUNNERS
-from runner.formats.task import Outcome, RequiredTests, TaskSpec
+from runner.formats.task import RequiredTests, TaskSpec, TestOutcome
 from runner.git.plumbing import Changes
 from runner.quality.changed_tests import is_named
 from runner.scoring.other_suites import unrequired_suites
@@ -32,13 +32,13 @@ _WANT = re.compile(
 
 @dataclass(frozen=True)
 class Outcomes:
-    by_test: dict[str, Outcome]
+    by_test: dict[str, TestOutcome]
     messages: dict[str, str]
     output: str
     hung: bool = False
     broke_off: bool = False
 
-    def having(self, outcome: Outcome) -> set[str]:
+    def having(self, outcome: TestOutcome) -> set[str]:
         return {test for test, each in self.by_test.items() if each == outcome}
 
     def lacks_something(self, test: str, names: Collection[str]) -> bool:

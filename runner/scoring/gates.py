@@ -8,7 +8,7 @@ from runner.formats.loading import decode, parse_json, printable
 from runner.formats.result import Gate, GateName
 from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
-from runner.scoring.report import Report
+from runner.scoring.report import SuiteReport
 
 MAX_CLAIM_BYTES = 64 << 10
 NO_REPORT = "The tests gave no usable report"
@@ -68,7 +68,7 @@ def scope_gate(violations: Mapping[str, str]) -> Gate:
     )
 
 
-def suite_gate(required: Sequence[str], report: Report, plants: Collection[str] = ()) -> Gate:
+def suite_gate(required: Sequence[str], report: SuiteReport, plants: Collection[str] = ()) -> Gate:
     """Pass only if every required test passed. One that is skipped or absent has not.
 
     `plants` are the fates of the planted tests, which must all have failed, and what their watches saw.
@@ -120,7 +120,7 @@ def unbroken_gate(passed: Gate, titles: Sequence[str]) -> Gate:
     return Gate(status="pass", reason=f"{passed.reason} Nothing breaks in {printable(listed(titles, 3))}.")
 
 
-def broken_gate(title: str, failing: Sequence[str], report: Report) -> Gate:
+def broken_gate(title: str, failing: Sequence[str], report: SuiteReport) -> Gate:
     """For a patch that passes the required tests, and fails others. The surest failures come first."""
     start = f"The required tests pass, but the patch breaks {printable(title)}"
     if report.problem:
@@ -145,7 +145,7 @@ def syntax_gate(errors: Mapping[str, str]) -> Gate:
     return with_compiler_errors(gate, printable(errors[min(errors)]))
 
 
-def _fate(test: str, report: Report) -> str:
+def _fate(test: str, report: SuiteReport) -> str:
     return "not 0" if test == EXIT_STATUS else report.outcomes.get(test, "absent")
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
-from runner.scoring.report import MAX_DEPTH, ListedTest, Outcome, Report, report_of
+from runner.scoring.report import MAX_DEPTH, ListedTest, SuiteReport, TestOutcome, report_of
 
 _SUITES = ("testsuites", "testsuite")
 _FAILURES = ("failure", "error")
-_STATUSES: dict[str, Outcome] = {
+_STATUSES: dict[str, TestOutcome] = {
     **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
     **dict.fromkeys(("skip", "skipped", "notrun", "disabled", "ignored", "suppressed"), "skipped"),
 }
@@ -45,7 +45,7 @@ class _Remark:
 @dataclass
 class _Case:
     id: str
-    outcome: Outcome
+    outcome: TestOutcome
     remarks: list[_Remark] = field(default_factory=list)
 
 
@@ -107,7 +107,7 @@ def _case(attributes: dict[str, str]) -> _Case:
     return _Case(f"{attributes.get('classname', '')}::{attributes.get('name', '')}", outcome)
 
 
-def read_junit(text: str, *, with_messages: bool = False) -> Report:
+def read_junit(text: str, *, with_messages: bool = False) -> SuiteReport:
     collector = _Collector(with_messages)
     problem = None
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.planting import ELSEWHERE, EQUALITY, REPORT, Marks
 from runner.git.plumbing import Blob
-from runner.scoring.report import Report
+from runner.scoring.report import SuiteReport
 
 ReadScratch = Callable[[str], bytes | None]
 
@@ -26,7 +26,7 @@ class Plant:
     findings: Mapping[str, str]
     """By watch, the name of the file that it writes in the scratch folder."""
 
-    def fate(self, report: Report) -> str:
+    def fate(self, report: SuiteReport) -> str:
         """`failed`, as it must have; `passed`; or `absent`, which includes skipped."""
         outcomes = [outcome for test, outcome in report.outcomes.items() if self.name in test]
         if "passed" in outcomes:
@@ -54,7 +54,7 @@ def plant(runner: TestRunner, path: str, host: Blob, watches: Collection[str], r
     return Plant(name, planter.count, Blob(host.mode, data[:at] + text.encode() + data[at:]), findings)
 
 
-def without(report: Report, plants: list[Plant]) -> Report:
+def without(report: SuiteReport, plants: list[Plant]) -> SuiteReport:
     """The report less the planted tests. A parent that only they made fail has passed."""
     names = [each.name for each in plants]
     kept = {test: fate for test, fate in report.outcomes.items() if not any(name in test for name in names)}

@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from runner.errors import BadInput
 from runner.formats.base import Record
 from runner.formats.loading import dump_json, load_json
-from runner.formats.task import Outcome, Tests
+from runner.formats.task import TestOutcome, Tests
 from runner.git.plumbing import Changes
 from runner.host.files import write_atomic
 from runner.host.folders import cache_dir
@@ -23,7 +23,7 @@ _BELIEVED_SECONDS = 24 * 3600
 
 
 class KnownRun(Record):
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, TestOutcome]
     exited_with_error: bool
     seconds: float
     unfinished: str
@@ -31,7 +31,7 @@ class KnownRun(Record):
     tries: int
     time: float
 
-    def having(self, outcome: Outcome) -> set[str]:
+    def having(self, outcome: TestOutcome) -> set[str]:
         return {test for test, each in self.outcomes.items() if each == outcome}
 
     @property

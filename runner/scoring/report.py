@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runner.formats.task import Outcome as Outcome
+from runner.formats.task import TestOutcome as TestOutcome
 
 NO_TESTS = "it lists no test"
 MAX_REPORT_BYTES = 64 << 20
@@ -17,16 +17,16 @@ class ListedTest(NamedTuple):
     """One test as a report lists it. Its name may not be unique."""
 
     name: str
-    outcome: Outcome
+    outcome: TestOutcome
     message: str = ""
 
 
 @dataclass(frozen=True)
-class Report:
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+class SuiteReport:
+    outcomes: dict[str, TestOutcome] = field(default_factory=dict)
     """Empty when there is a problem, so that an unusable report can never count as passing."""
     problem: str | None = None
-    partial: dict[str, Outcome] = field(default_factory=dict)
+    partial: dict[str, TestOutcome] = field(default_factory=dict)
     """What a report said before a run broke off. It describes a base tree and judges no candidate."""
     should_fail: frozenset[str] = frozenset()
     """The tests that pass by failing, where the report tells."""
@@ -34,15 +34,17 @@ class Report:
     """What the tests that did not pass said, if the reader was asked for that."""
 
 
-def report_of(rows: Iterable[ListedTest], problem: str | None = None) -> Report:
-    outcomes: dict[str, Outcome] = {}
+def report_of(rows: Iterable[ListedTest], problem: str | None = None) -> SuiteReport:
+    outcomes: dict[str, TestOutcome] = {}
     messages: dict[str, str] = {}
     capacity = MAX_ID_CHARACTERS
     names = UniqueNames()
     for name, outcome, message in rows:
         capacity -= len(name)
         if capacity < 0:
-            return Report(problem=f"its test ids are longer than {MAX_ID_CHARACTERS:,} characters in all")
+            return SuiteReport(
+                problem=f"its test ids are longer than {MAX_ID_CHARACTERS:,} characters in all"
+            )
         test = names.unique(name)
         outcomes[test] = outcome
         if message:
@@ -50,8 +52,8 @@ def report_of(rows: Iterable[ListedTest], problem: str | None = None) -> Report:
     if problem is None and not outcomes:
         problem = NO_TESTS
     if problem:
-        return Report(problem=problem, partial=outcomes, messages=messages)
-    return Report(outcomes, messages=messages)
+        return SuiteReport(problem=problem, partial=outcomes, messages=messages)
+    return SuiteReport(outcomes, messages=messages)
 
 
 class UniqueNames:

@@ -21,7 +21,7 @@ from runner.scoring.build_errors import compiler_errors
 from runner.scoring.commands import launch_in_project
 from runner.scoring.moved_files import destinations
 from runner.scoring.readers import read_report
-from runner.scoring.report import MAX_REPORT_BYTES, Report
+from runner.scoring.report import MAX_REPORT_BYTES, SuiteReport
 from runner.scoring.selection import command_for
 from runner.scoring.tree_rewrites import rewrites
 from runner.scoring.type_checks import check_types, type_test
@@ -38,7 +38,7 @@ _REPORT = "report.xml"  # Some runners choose their format by the ending.
 
 @dataclass(frozen=True)
 class SuiteRun:
-    report: Report
+    report: SuiteReport
     exited: Exit
     limit_reason: str | None
     plants: dict[str, str]
@@ -97,18 +97,18 @@ async def run_suite(
     await run_sync(workspace.renew, *layers)
     present = [argument for path, argument in tests.selected.items() if (workspace.tree.path / path).exists()]
     if tests.selected and not present:
-        return SuiteRun(Report(problem="none of the chosen test files is there"), Exit(), None, {})
+        return SuiteRun(SuiteReport(problem="none of the chosen test files is there"), Exit(), None, {})
     command = shown_command(command_for(tests, present), shlex.quote(str(workspace.scratch / _REPORT)))
     launch = launch_in_project(workspace, tests, command, overlays, env)
     exited = await workspace.run(launch, log)
     if exited.limit:
         reason = limit_reason(exited.limit, launch, "the tests")
         problem = f"they were ended at the limit {exited.limit}"
-        return SuiteRun(Report(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
+        return SuiteRun(SuiteReport(problem=problem), exited, reason, dict.fromkeys(plants, "absent"))
     report = await run_sync(_read, workspace, tests, log)
     mended = frozenset(test for test, message in report.messages.items() if _MENDED.match(message))
     if typed and not report.problem:
-        report = Report(report.outcomes | {type_test(path): outcome for path, outcome in typed.items()})
+        report = SuiteReport(report.outcomes | {type_test(path): outcome for path, outcome in typed.items()})
     run = SuiteRun(report, exited, None, {}, mended=mended)
     if report.problem or report.partial:
         run = dataclasses.replace(run, compiler_errors=await run_sync(_compiler_errors, workspace, log))
@@ -153,11 +153,11 @@ def _with_plants(
     )
 
 
-def _read(workspace: Workspace, tests: Tests, log: Path) -> Report:
+def _read(workspace: Workspace, tests: Tests, log: Path) -> SuiteReport:
     if "{report}" in tests.command:
         data = workspace.read_scratch(_REPORT, MAX_REPORT_BYTES)
         if data is None:
-            return Report(problem="none was written")
+            return SuiteReport(problem="none was written")
         write_atomic(Path(f"{log}.report"), data)
     else:
         data = Path(f"{log}.stdout").read_bytes()

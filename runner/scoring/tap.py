@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.scoring.report import MAX_DEPTH, ListedTest, Outcome, Report, UniqueNames, report_of
+from runner.scoring.report import MAX_DEPTH, ListedTest, SuiteReport, TestOutcome, UniqueNames, report_of
 
 _POINT = re.compile(r"(not )?ok(?: +\d+)?(?: +-)?(?: (.*))?", re.DOTALL)
 _PLAN = re.compile(r"1\.\.(\d{1,12})\s*(?:#.*)?", re.DOTALL)
@@ -23,7 +23,7 @@ _MAX_DIAGNOSTIC_LINES = 60
 @dataclass(slots=True)
 class _Point:
     name: str
-    outcome: Outcome
+    outcome: TestOutcome
     group: str = ""
     children: "_Level | None" = None
     message: str = ""
@@ -140,7 +140,7 @@ def _adopt(parent: _Point, children: _Level | None) -> None:
         parent.outcome = "failed"
 
 
-def _rows(level: _Level, prefix: str, ceiling: Outcome) -> Iterator[ListedTest]:
+def _rows(level: _Level, prefix: str, ceiling: TestOutcome) -> Iterator[ListedTest]:
     """`ceiling` is what a pass is worth here: nothing under a TODO, or where the plan does not add up."""
     names = UniqueNames()
     for point in level.points:
@@ -177,7 +177,7 @@ def _diagnostics(lines: list[str], start: int) -> str:
     return textwrap.dedent("\n".join(line for line in block if not _NOT_DIAGNOSTIC.match(line))).strip()
 
 
-def read_tap(text: str, *, with_messages: bool = False) -> Report:
+def read_tap(text: str, *, with_messages: bool = False) -> SuiteReport:
     lines = text.split("\n")
     parser = _Parser()
     for index, depth, line in _statements(lines):

@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 
 from runner.ecosystems import type_checker_of
 from runner.ecosystems.base import TypeChecker
-from runner.formats.task import Outcome, Tests
+from runner.formats.task import TestOutcome, Tests
 from runner.git.plumbing import LINK, Blob, Changes
 from runner.scoring.commands import launch_in_project
 from runner.workspaces.workspace import Workspace
@@ -27,7 +27,7 @@ def type_test(path: str) -> str:
 
 async def check_types(
     workspace: Workspace, tests: Tests, overlays: Sequence[Changes], log: Path
-) -> dict[str, Outcome]:
+) -> dict[str, TestOutcome]:
     """The outcome for each checked file that the tree has."""
     if not (checker := next(filter(None, map(type_checker_of, tests.type_checked)), None)):
         return {}

@@ -8,7 +8,7 @@ from runner.formats.result import Gate
 from runner.formats.task import Scope
 from runner.git.plumbing import FILE, Blob
 from runner.scoring.gates import evidence_gate, suite_gate
-from runner.scoring.report import Report
+from runner.scoring.report import SuiteReport
 from runner.scoring.scope import ScopeRules
 from support import harness
 from support.harness import TINY_BASE, TINY_CHANGE, statuses
@@ -97,12 +97,12 @@ def test_a_machine_on_which_the_reference_fails_too_stops_the_run(tmp_path):
 
 @pytest.mark.parametrize("outcomes", [{"a": "skipped"}, {"a": "failed"}, {"b": "passed"}])
 def test_only_a_real_pass_counts(outcomes):
-    assert suite_gate(["a"], Report(outcomes)).failing == ["a"]
+    assert suite_gate(["a"], SuiteReport(outcomes)).failing == ["a"]
 
 
 @pytest.mark.parametrize(("fate", "status"), [("failed", "pass"), ("passed", "fail"), ("absent", "fail")])
 def test_a_planted_test_must_be_reported_as_failed(fate, status):
-    assert suite_gate(["a"], Report({"a": "passed"}), [fate]).status == status
+    assert suite_gate(["a"], SuiteReport({"a": "passed"}), [fate]).status == status
 
 
 @pytest.mark.parametrize(

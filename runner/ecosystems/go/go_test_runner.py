@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from runner.ecosystems.base import Results, TestRunner
 from runner.ecosystems.go.outline import GoOutline, outline_of
 from runner.ecosystems.planting import Planter
-from runner.formats.task import Outcome
+from runner.formats.task import TestOutcome
 
-_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_OUTCOMES: dict[str, TestOutcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _WHOLE_PACKAGE = "(package)"
 _FAILURES = ('t.Errorf("{left}")', 't.Fatal("{right}")')
 _TESTIFY = ("/testify/assert", "/testify/require")
@@ -20,7 +20,7 @@ _TESTIFY = ("/testify/assert", "/testify/require")
 
 def read_events(text: str) -> Results:
     """A test that started and has no result crashed its package, whose later tests then never ran."""
-    outcomes: dict[tuple[str, str], Outcome] = {}
+    outcomes: dict[tuple[str, str], TestOutcome] = {}
     ended: dict[str, str] = {}
     broke_off = False
     for package, test, action, output in _events(text):

@@ -8,9 +8,9 @@ from runner.ecosystems.base import Results, TestRunner
 from runner.ecosystems.planting import Planter
 from runner.ecosystems.project import Project
 from runner.ecosystems.rust.outline import outline_of
-from runner.formats.task import Outcome
+from runner.formats.task import TestOutcome
 
-_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+_OUTCOMES: dict[str, TestOutcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 # Cargo's newer layout keeps a test program in `build/PACKAGE/HASH/out`.
 _TARGET = re.compile(r"\s+Running (?:unittests ?)?(?:(\S+\.rs) )?\(?.*/(?:deps|out)/([\w-]+)-[0-9a-f]{16}\)?")
 _START = re.compile(r"running (\d+) tests?")
@@ -26,9 +26,9 @@ _WHOLE_TARGET = "(target)"
 
 def read_output(text: str) -> Results:
     """Doctests are left out: their names hold line numbers, which every patch moves."""
-    rows: list[tuple[str, Outcome]] = []
+    rows: list[tuple[str, TestOutcome]] = []
     target, broke_off = "", False
-    running: dict[str, Outcome] | None = None
+    running: dict[str, TestOutcome] | None = None
     listing, last = False, ""
     should_panic = set()
     for line in [*text.replace("\r", "").split("\n"), "running 0 tests"]:

@@ -7,9 +7,9 @@ from collections.abc import Set
 from runner.errors import Refused
 from runner.formats.task import RequiredTests
 from runner.freezing.refusals import FixNotShown
-from runner.scoring.report import Outcome
+from runner.scoring.report import TestOutcome
 
-Outcomes = dict[str, Outcome]
+Outcomes = dict[str, TestOutcome]
 
 
 def required_by(

@@ -25,7 +25,7 @@ from runner.git.plumbing import Changes
 from runner.host.output import log_end
 from runner.host.waiting import in_thread
 from runner.sandbox.grants import shipped_profile
-from runner.scoring.report import Report
+from runner.scoring.report import SuiteReport
 from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import narrowed
 from runner.scoring.suites import SuiteRun, hang_limit, run_suite
@@ -116,7 +116,9 @@ class Suite:
         passing: Outcomes = dict.fromkeys(old, "passed")
         return passing | report.partial
 
-    async def try_unfixed(self, settings: Tests, env: Mapping[str, str] | None = None) -> tuple[Report, str]:
+    async def try_unfixed(
+        self, settings: Tests, env: Mapping[str, str] | None = None
+    ) -> tuple[SuiteReport, str]:
         """One run of the hidden tests on the base, and the test in which it broke off, if that is known."""
         if self.runner and self.runner.isolating is not None:
             marks = {
