@@ -13,7 +13,14 @@ from runner.formats.contract import LockOptions
 from runner.formats.report_options import ReportOptions
 from runner.formats.settings import Settings
 from runner.formats.sweep_options import CompareOptions, SweepOptions
-from runner.formats.task_options import EditOptions, FreezeOptions, MineOptions, TaskOptions, WriterOptions
+from runner.formats.task_options import (
+    EditOptions,
+    FreezeOptions,
+    ImportOptions,
+    MineOptions,
+    TaskOptions,
+    WriterOptions,
+)
 from runner.sweeps.plans import read_template
 
 
@@ -144,6 +151,14 @@ def test_only_typed_flags_count_as_given_even_at_their_default():
     typed = load_command("freeze").make_context("freeze", words).params
     given = RecordFlags(FreezeOptions).validated(typed).given()
     assert given == {"repeat": 3, "mend": False, "tools": ["make"], "setup": ""}
+
+
+@pytest.mark.parametrize(("words", "mend"), [([], False), (["--no-mend"], False), (["--mend"], True)])
+def test_import_takes_both_spellings_of_mend(words, mend):
+    typed = (
+        load_command("import").make_context("import", ["instances.jsonl", "--out", "tasks", *words]).params
+    )
+    assert RecordFlags(ImportOptions).validated(typed).mend is mend
 
 
 def test_digests_that_mine_and_import_stored_still_stand_for_the_same_options():

@@ -52,8 +52,9 @@ class RecordFlags:
         kind: object = str
         if not flag.metavar:
             kind = bool
-            if info.default is True:
-                spelling, default = f"{spelling}/--no-{spelling[2:]}", spelling[2:]
+            if info.default is True or flag.has_opposite:
+                positive, negative = spelling[2:], f"no-{spelling[2:]}"
+                spelling, default = f"--{positive}/--{negative}", positive if info.default else negative
         elif flag.pairs or list in _types_in(info.annotation):
             kind = list[str]
         elif isinstance(info.default, int | float | str) and info.default != "":

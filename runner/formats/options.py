@@ -37,6 +37,8 @@ class Flag:
     """Set where the command line names a file and the API takes its content."""
     pairs: Callable[[str], object] | None = None
     """Set for a table that is typed as repeated KEY=VALUE. It reads one VALUE."""
+    has_opposite: bool = False
+    """Set for a switch that is spelled `--no-NAME` too, whatever its default."""
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         return {**handler(schema), "description": self.help}

@@ -92,7 +92,9 @@ Shell = Annotated[Word, AfterValidator(_shell)]
 Pattern = Annotated[Word, AfterValidator(_pattern)]
 Prompt = Annotated[str, _not_empty("prompt")]
 DetectChecks = Annotated[StrictBool, switch("Find the project's linters, formatters and type checkers.")]
-Mend = Annotated[StrictBool, switch("Add the names and texts that the tests need to the prompt.")]
+Mend = Annotated[
+    StrictBool, Flag("", "Add the names and texts that the tests need to the prompt.", has_opposite=True)
+]
 
 
 class TaskOptions(Options):
