@@ -135,11 +135,15 @@ def test_what_npm_and_a_script_write_of_the_address_reaches_no_agent(
 ):
     need("npm")
     monkeypatch.setenv("npm_config_registry", f"{private_index.address(place)}/npm/")
+    private_index.token_in_links = (
+        place  # npm does not carry a login from the registry's address to a file's.
+    )
     base = {
         "package.json": '{"dependencies": {"mug": "1.0.0"}}',
         "tests/mug.sh": "node -e 'require(\"mug\")'",
     }
-    setup = 'npm install --cache "$REPLAY_ENV_DIR/cache" && env > settings.txt'
+    # The comment keeps the two cases from sharing an environment.
+    setup = f'npm install --cache "$REPLAY_ENV_DIR/cache" && env > settings.txt # {place}'
     task = frozen(tmp_path, TINY_BASE | base, TINY_CHANGE, setup=setup, test="sh run.sh")
     assert "tests/mug.sh" in task.required().pass_to_pass
     environment = find_environment(task.spec.environment)

@@ -32,6 +32,8 @@ class PrivateIndex(ThreadingHTTPServer):
         self.host = f"127.0.0.1:{self.server_port}"
         self.scheme = "http"
         self.proxied = 0
+        self.token_in_links = ""
+        """Where the addresses that it gives for files hold the token."""
         self.asked_in_public = []
         """The paths asked for under `/public`, which stands for the public index and has no package."""
         write_wheel(folder, "mug", "1.0.0", {"mug.py": "SIZE = 1\n"})
@@ -102,7 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.removeprefix(f"/{TOKEN}")
         self.server.proxied += "Proxy-Authorization" in self.headers
         logins = (TOKEN, f"Bearer {TOKEN}", f"Basic {base64.b64encode(f'ada:{TOKEN}'.encode()).decode()}")
-        page = self.server.pages(self.server.address("path" if path != self.path else "")).get(path)
+        place = "path" if path != self.path else self.server.token_in_links
+        page = self.server.pages(self.server.address(place)).get(path)
         if path.startswith("/public/"):
             self.server.asked_in_public.append(path)
             status = 404
