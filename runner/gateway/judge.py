@@ -70,8 +70,8 @@ class Judge:
         """Raise Refusal once nothing more may be forwarded."""
         if self.stop:
             raise Refusal(403, f"The run has stopped ({self.stop.code}). {self.stop.message}")
-        # The agent sees an error inside a stream before that stream has ended.
-        seen = (each for each in self._in_flight.values() if not each.withheld)
+        # The agent sees an error inside a stream before that stream has ended. Any other may yet be cured.
+        seen = (each for each in self._in_flight.values() if each.streamed and not each.withheld)
         erring = (each for each in seen if each.failure and not was_too_long(each))
         if failed := self._failed or next(erring, None):
             raise Refusal(403, f"Nothing is forwarded after a failed request: {failed.failure}.")

@@ -9,6 +9,7 @@ from runner.errors import BadInput, Stop
 from runner.formats.model import ModelOptions, ModelPin
 from runner.providers.pinning import check_model, pin_model
 from support import harness
+from support.cli import wait_until
 from support.gateway import gateway_to
 from support.leftovers import content_of
 from support.needs import need
@@ -48,6 +49,29 @@ def test_a_key_that_expires_is_renewed_once_for_all_requests_and_costs_nothing(t
     assert (session.gateway.stop, usage.requests, usage.retries) == (None, 3, 0)
     assert (tmp_path / "calls").read_text() == "\n\n"
     assert not any(b"made-up-key-2" in content_of(file) for file in tmp_path.iterdir())
+
+
+def test_a_request_that_arrives_while_the_key_is_renewed_is_served(tmp_path):
+    old, renewing, go = (tmp_path / name for name in ("old", "renewing", "go"))
+    command = (
+        f"if [ -e {old} ]; then touch {renewing}; until [ -e {go} ]; do sleep 0.02; done; echo made-up-key-2; "
+        f"else touch {old}; echo made-up-key-1; fi"
+    )
+
+    def script(request):
+        return fail(401, "expired") if request.headers["x-api-key"].endswith("-1") else say()
+
+    with (
+        ScriptedModel(script) as model,
+        gateway_to(model, tmp_path, provider="hosted", api_key_command=command) as session,
+        ThreadPoolExecutor() as pool,
+    ):
+        first = pool.submit(session.ask, MESSAGES)
+        wait_until(renewing.exists)
+        second = pool.submit(session.ask, MESSAGES)
+        wait_until(lambda: second.done() or len(model.inferences) == 2)
+        go.touch()
+        assert [each.result().status_code for each in (first, second)] == [200, 200]
 
 
 @pytest.mark.parametrize(
