@@ -52,8 +52,8 @@ _UNREACHABLE = re.compile(
     r"|dial tcp.*(timeout|refused|no such host)|spurious network error"
     r"|Max retries exceeded|\b(ETIMEDOUT|ECONNRESET|ECONNREFUSED|EAI_AGAIN|E50[234])\b"
 )
-_GIT = re.compile(r"ls-remote|codeload|git (clone|fetch|error)")
-"""A dependency's repository is no index, and another set-up may do without it."""
+_NO_INDEX = re.compile(r"ls-remote|codeload|git (clone|fetch|error)|Failed to download `[\w.-]+ @ ")
+"""A dependency's own repository or address is no index, and another set-up may do without it."""
 
 
 async def rebuild_environment(
@@ -113,11 +113,10 @@ async def _build(
         if exited.limit or exited.exit_code != 0:
             await run_sync(_redact_logs, folder / "setup", redact)
             how = f"passed the limit {exited.limit}" if exited.limit else f"exited with {exited.exit_code}"
-            tail = log_tail(folder / "setup", 8)
-            code = (
-                "index-unreachable" if _UNREACHABLE.search(tail) and not _GIT.search(tail) else "setup-failed"
-            )
+            tail = log_tail(folder / "setup", 12)
             output = log_end(folder / "setup")
+            is_index = _UNREACHABLE.search(tail) and not _NO_INDEX.search(tail)
+            code = "index-unreachable" if is_index else "setup-failed"
             raise Refused(code, explained(f"The set-up command {how}", output, context=20), output)
         await run_sync(_collect, workspace, build, overlay)
     await run_sync(scrub_environment, building, tokens)

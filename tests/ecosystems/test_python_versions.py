@@ -2,6 +2,7 @@
 
 import os
 import platform
+import socket
 import sys
 
 import pytest
@@ -223,6 +224,31 @@ def test_a_python_from_conda_forge_reads_its_own_time_zones(tmp_path):
     base = harness.TINY_BASE | {"tests/zone.sh": zone}
     options = {"setup": "", "test": "sh run.sh", "tools": [str(python.with_name("python"))], "review": False}
     assert "tests/zone.sh" in frozen(tmp_path, base, harness.TINY_CHANGE, **options).required().pass_to_pass
+
+
+@pytest.mark.slow
+def test_an_application_that_cannot_be_built_keeps_its_requirements_and_their_versions(tmp_path):
+    manifest = (
+        '[project]\nname = "tray"\nversion = "1"\n[dependency-groups]\ntest = ["mug"]\n'
+        '[build-system]\nrequires = []\nbuild-backend = "no_such_backend"\n'
+    )
+    base = {"requirements.txt": "", "pyproject.toml": manifest, "uv.lock": LOCK.format("handle", "1.0")}
+    check = "self.assertEqual((tray.SIZE, handle.VERSION), (2, '1.0'))"
+    fix = {"tests/test_new.py": TEST.format("mug, handle", "new", check)}
+    repo = history(tmp_path, "2022-01-01", base, fix)
+    task = harness.freeze(repo, tmp_path / "task", python=sys.executable, review=False)
+    assert len(task.required().fail_to_pass) == 1
+
+
+@pytest.mark.slow
+def test_a_package_whose_own_address_is_dead_is_left_out_and_not_taken_for_the_index(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_HTTP_RETRIES", "1")
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{dead.getsockname()[1]}/lid-1.0-py3-none-any.whl"
+        repo = history(tmp_path, "2022-01-01", {"requirements.txt": f"mug\nlid @ {address}\n"})
+        task = harness.freeze(repo, tmp_path / "task", python=sys.executable, review=False)
+    assert "--excludes" in task.spec.environment.setup and len(task.required().fail_to_pass) == 1
 
 
 def test_a_pytest_that_is_pinned_too_early_is_unpinned():

@@ -135,6 +135,7 @@ class Install:
             if (later := self._with_later(name)) and name != own:
                 return later
         unbuilt = re.findall(r"Failed to (?:download and )?build `([\w.-]+)(==| @ (?!file:))", text)
+        unbuilt += re.findall(r"Failed to download `([\w.-]+)( @ )", text)
         for name, how in ((name_of(name) or name, how) for name, how in unbuilt):
             if how == "==" and name not in self.wheels_only:
                 return replace(self, wheels_only=(*self.wheels_only, name))
@@ -154,6 +155,11 @@ class Install:
             return missing
         if "editable" in text and "Failed to build" in text and self.mode == "editable":
             return replace(self, mode="copy")
+        is_isolated = not (uses_setup_py(self.project) or build_requirements(self.project))
+        failed = map(name_of, re.findall(r"Failed to build `([\w.-]+) @ file:", text))
+        if is_isolated and self.mode != "none" and own and own in failed:
+            # Many applications were never meant to be built. Their requirements are not at fault, and all stay.
+            return replace(self, mode="none")
         return self._simpler()
 
     def after_tests_failed(self, failure: Failure) -> "Install | None":
