@@ -117,7 +117,6 @@ def _left_out_by_command(files: SuiteFiles, hidden: Collection[str]) -> list[str
     words = (word.strip("'\"").partition("::")[0] for word in files.tests.command.split()[1:])
     patterns = {posixpath.normpath(word.removesuffix("...")) for word in words if word and word[0] != "-"}
     project = files.tree.within(files.subdir)
-    tests = [path for path in project.paths if files.rules.is_test(posixpath.join(files.subdir, path))]
 
     def is_named(path: str) -> bool:
         return any(
@@ -126,11 +125,13 @@ def _left_out_by_command(files: SuiteFiles, hidden: Collection[str]) -> list[str
         )
 
     def holds_tests(path: str) -> bool:
-        return files.is_module(posixpath.join(files.subdir, path), project.read(path))
+        whole = posixpath.join(files.subdir, path)
+        return files.rules.is_test(whole) and files.is_module(whole, project.read(path))
 
     # A command that does not name the hidden tests names something else, such as a script that finds them all.
-    changed = [path for path in tests if posixpath.join(files.subdir, path) in hidden]
+    inside = (posixpath.relpath(path, files.subdir or ".") for path in hidden)
+    changed = [path for path in inside if path in project.paths]
     if "." in patterns or not any(is_named(path) and holds_tests(path) for path in changed):
         return []
-    unnamed = (path for path in tests if not is_named(path) and not lies_in(path, NOT_TESTED))
+    unnamed = (path for path in project.paths if not is_named(path) and not lies_in(path, NOT_TESTED))
     return sorted(filter(holds_tests, unnamed))

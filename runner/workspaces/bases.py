@@ -89,6 +89,10 @@ class Base:
             elif folder + name != ".git":
                 yield from self.files(f"{folder}{name}/")
 
+    @functools.cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self.files())
+
     def read(self, path: str) -> Blob | None:
         entry = self.entry(path)
         return self.stored(path) if entry and entry[0] != FOLDER else None
@@ -286,4 +290,6 @@ def project_of(base: Base, overlay: Changes) -> Project:
         blob = overlay.get(path) or base.read(path)
         return blob.data if blob else b""
 
-    return Project({path for path in (*base.files(), *overlay) if overlay.get(path, True)}, read)
+    if not overlay:
+        return Project(base.paths, read)
+    return Project(base.paths.difference(overlay).union(filter(overlay.get, overlay)), read)

@@ -87,7 +87,7 @@ class Suite:
 
     def narrowed(self, files: Iterable[str]) -> Tests:
         """Settings that run only some test files, or the whole suite if there are none."""
-        return narrowed(self.tests, files, self.subdir, [*self.workspace.config.base.files(), *self.hidden])
+        return narrowed(self.tests, files, self.subdir, [*self.workspace.config.base.paths, *self.hidden])
 
     async def run(
         self,
