@@ -109,6 +109,12 @@ def accepted_leaks(task: Task, prompt: str, *, accept: bool) -> list[str]:
     return [*others, QUOTED_FIX]
 
 
+def check_prompt(task: Task, accept: bool) -> None:
+    """Refuse a task whose prompt quotes the fix even after mending, or record that this was accepted."""
+    task.spec.leaks.accepted = accepted_leaks(task, own_prompt(task), accept=accept)
+    write_atomic(task.path / names.TASK_FILE, dump_toml(task.spec))
+
+
 def record_review(task: Task, prompt: str, review: Fairness) -> None:
     """Write the prompt, with what mending adds, and `task.toml`."""
     write_atomic(task.path / names.PROMPT, "\n\n".join(filter(None, [prompt, review.added])).encode() + b"\n")

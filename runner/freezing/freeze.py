@@ -15,7 +15,15 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from runner.evidence.journal import scratch_journal
-from runner.fairness.check import Running, budget_for, own_prompt, record_review, review_message, review_task
+from runner.fairness.check import (
+    Running,
+    budget_for,
+    check_prompt,
+    own_prompt,
+    record_review,
+    review_message,
+    review_task,
+)
 from runner.fairness.failures import failures_among
 from runner.fairness.whole_suite import check_whole_suite
 from runner.formats.review import Fairness
@@ -96,8 +104,7 @@ async def _make_task(
             fix = await needed_part(context, suite, commit.fix, provision.runs)
             await prove_imports(suite, fix)
             required, planting = await find_required_tests(context, suite, fix, provision.runs)
-            # With a writer, the plain prompt is checked only if it stays.
-            leaks = await scan_leaks(context, suite, fix, required, "" if writer else commit.prompt)
+            leaks = await scan_leaks(context, suite, fix, required)
         task = await write_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
@@ -106,6 +113,8 @@ async def _make_task(
         if writer:
             running = Running(provision.config.environment, budget_for(options.review_seconds, 0))
             await apply_writer(task, writer, running, options, progress)
+        else:
+            await run_sync(check_prompt, task, options.accept_leak or preset.published_prompt)
         if not preset.published_prompt:  # A published instance is judged by its own list of tests.
             await check_whole_suite(task, provision.config.environment, progress)
             await add_checks(task, options, progress)

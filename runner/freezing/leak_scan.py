@@ -12,12 +12,9 @@ from runner.freezing.validate.suite import Suite, open_suite
 from runner.git.plumbing import Changes
 from runner.leaks.exposure import answers_in, find_leaks
 from runner.leaks.masking import describe_leak, mask_leaks, record_leaks
-from runner.leaks.scan import QUOTED_FIX, quoted_in
 
 
-async def scan_leaks(
-    context: FreezeContext, suite: Suite, fix: Changes, required: RequiredTests, prompt: str
-) -> Leaks:
+async def scan_leaks(context: FreezeContext, suite: Suite, fix: Changes, required: RequiredTests) -> Leaks:
     """The copies that are masked, and those that the user accepted. Raises Refused if any other is left."""
     context.progress("Searching for copies of the fix")
     config = suite.workspace.config
@@ -27,10 +24,7 @@ async def scan_leaks(
     masks, left = await mask_leaks(config, found, partial(_passes_without, context, suite, fix, required))
     lines = [describe_leak(config, leak) for leak in left]
     lines += config.environment.manifest.foretold
-    accept = context.options.accept_leak or (context.preset.published_prompt and not lines)
-    if quoted_in(prompt, answers):
-        lines.append(QUOTED_FIX)
-    return record_leaks(config, masks, lines, accept)
+    return record_leaks(config, masks, lines, context.options.accept_leak)
 
 
 async def _passes_without(

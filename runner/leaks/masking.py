@@ -45,7 +45,7 @@ def record_leaks(config: WorkspaceConfig, masks: Sequence[Path], left: Sequence[
             "leak",
             "The candidate could read the answer, and it cannot be hidden:\n"
             + "".join(f"  {line}\n" for line in left[:10])
-            + "Change --setup or --prompt, or pass --accept-leak, which every result will then record.",
+            + "Change --setup, or pass --accept-leak, which every result will then record.",
         )
     return Leaks(masked=[_stored(config, path) for path in masks], accepted=list(left))
 

@@ -5,6 +5,7 @@ import os
 import signal
 import statistics
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -97,6 +98,11 @@ def _bare_seconds(task: Task, folder: Path) -> float:
         workspace.renew(key.reference, key.hidden_tests)
         launch = workspace.launch([], 0)
         command = shown_command(task.spec.tests.command, str(folder / "report.xml"))
-        return timed(
-            lambda: subprocess.run(command, shell=True, cwd=launch.cwd, env=launch.env, capture_output=True)
-        )
+        started = time.perf_counter()
+        done = subprocess.run(command, shell=True, cwd=launch.cwd, env=launch.env, capture_output=True)
+        seconds = time.perf_counter() - started
+        if done.returncode and not key.required.still_failing:
+            raise SystemExit(
+                f"The bare suite of {task.spec.name} failed:\n{(done.stdout + done.stderr).decode()}"
+            )
+        return seconds

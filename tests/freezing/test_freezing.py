@@ -242,11 +242,20 @@ def test_a_prompt_that_quotes_the_fix_is_refused_unless_accepted_and_then_every_
     line = "the answer to everything is forty-two"
     repo = history(tmp_path, TINY_BASE, TINY_CHANGE | {"answer.txt": "42\n", "why.sh": line}, f"Add: {line}")
     refused = refusal(repo, tmp_path / "task", **SHELL)
-    assert (refused.code, "prompt.md" in refused.message) == ("leak", True)
+    assert (refused.code, "spells out most of the fix" in refused.message) == ("leak", True)
     task = harness.freeze(repo, tmp_path / "task", **SHELL, accept_leak=True)
     assert harness.attempt(task, TINY_FIX).result.task.accepted_leaks == [
         "prompt.md spells out most of the fix"
     ]
+
+
+def test_a_message_that_quotes_the_fix_below_its_subject_gives_a_task_without_the_quotation(tmp_path):
+    line = "the answer to everything is forty-two"
+    change = TINY_CHANGE | {"answer.txt": "42\n", "why.sh": line}
+    repo = history(tmp_path, TINY_BASE, change, f"Correct the answer\n\nThe fix is to say: {line}")
+    task = harness.freeze(repo, tmp_path / "task", **SHELL)
+    assert (task.prompt().strip(), task.spec.leaks.accepted) == ("Correct the answer", [])
+    assert refusal(repo, tmp_path / "unmended", **SHELL, mend=False).code == "leak"
 
 
 def test_a_pattern_that_the_user_repeats_stands_twice_only_if_it_is_a_stock_one(tmp_path):
