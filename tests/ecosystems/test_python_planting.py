@@ -141,3 +141,8 @@ def test_doctests_are_put_back_however_the_patch_changed_or_removed_them(patched
         expected["Jug"].__doc__,
         expected["Jug"].size.__doc__,
     )
+
+
+def test_a_file_that_is_garbled_with_its_doctests_does_not_load_as_the_base_would():
+    with pytest.raises(SyntaxError):
+        exec(with_doctests_of(ORIGINAL, b") garbled ("), {})

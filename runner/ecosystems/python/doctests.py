@@ -17,6 +17,7 @@ from runner.ecosystems.tokens import parsed_tokens
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 _DOCTEST_COLLECTORS = ("DocTestSuite", "DocTestFinder", "testmod", "Sybil")
 _DOCUMENT_COLLECTORS = ("DocFileSuite", "testfile")
+_UNREADABLE = b'raise SyntaxError("The patch changes the doctests of this file, which cannot be parsed")\n'
 
 
 def _are_run(project: Project, words: Sequence[str], tests: Collection[str]) -> bool:
@@ -56,7 +57,7 @@ def with_doctests_of(original: bytes, patched: bytes) -> bytes:
     if (after := parsed(patched)) is None:
         # Where the docstrings cannot be found, each must at least stand in the file as it did.
         spans = (offsets(original)(node.body[0]) for name, node in _documented(before) if name in wanted)
-        return patched if all(original[start:end] in patched for start, end in spans) else original
+        return patched if all(original[start:end] in patched for start, end in spans) else _UNREADABLE
     span, edits = offsets(patched), []
     for name, node in _documented(after):
         found = ast.get_docstring(node, False)
