@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from runner.ecosystems import ecosystem_of
 from runner.ecosystems.paths import is_in_side_folder
@@ -57,10 +57,14 @@ class Hunk:
         )
 
 
+_version = lru_cache(maxsize=16)(FileVersion)
+"""Parsing is slow, and a review reads the same files several times."""
+
+
 class FileChange:
     def __init__(self, path: str, old: bytes, new: Blob) -> None:
         self.path, self.mode = path, new.mode
-        self.old, self.new = FileVersion(path, old), FileVersion(path, new.data)
+        self.old, self.new = _version(path, old), _version(path, new.data)
 
     @cached_property
     def hunks(self) -> list[Hunk]:

@@ -31,7 +31,8 @@ def plain_lines(data: bytes) -> list[bytes]:
 
 def code_lines(path: str, data: bytes) -> list[bytes]:
     """A file's squeezed lines, without its comments and without the lines that only import."""
-    lines = _without_comments(path, data).split(b"\n")
+    lexer = _lexer_for(os.path.basename(path)) if len(data) <= _MAX_LEXED_BYTES else None
+    lines = (_without_comments(lexer, data) if lexer else data).split(b"\n")
     kept = (line for line in lines if len(line) > _MAX_IMPORT_BYTES or not _IMPORT.fullmatch(line))
     return plain_lines(b"\n".join(kept))
 
@@ -43,12 +44,11 @@ def _lexer_for(name: str) -> Any:
     return find_lexer_class_for_filename(name)
 
 
-def _without_comments(path: str, data: bytes) -> bytes:
+@functools.lru_cache(maxsize=64)
+def _without_comments(lexer: Any, data: bytes) -> bytes:
+    """Lexing is slow, and neighbouring commits have the same files."""
     from pygments.token import Comment  # noqa: PLC0415 (It is slow to load.)
 
-    lexer = _lexer_for(os.path.basename(path)) if len(data) <= _MAX_LEXED_BYTES else None
-    if lexer is None:
-        return data
     # A preprocessor's lines and a compiler's attributes are code, though the lexers file them under comments.
     tokens: Iterable[tuple[Any, str]] = lexer().get_tokens(data.decode(errors="surrogateescape"))
     parts = (
