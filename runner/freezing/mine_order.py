@@ -29,7 +29,9 @@ def is_unlikely(step: Step) -> bool:
     if not step.changes:  # The user named it.
         return False
     is_sweeping = sum(bool(ecosystem_of(path)) for path in step.paths) > _MAX_SOURCE_FILES
-    return is_sweeping or bool(_UPKEEP.search(step.subject)) or not any(map(_may_be_product, step.paths))
+    only_removes_tests = {raw.endswith(b" D") for path, raw in step.changes if is_test_path(path)} == {True}
+    is_upkeep = bool(_UPKEEP.search(step.subject)) or not any(map(_may_be_product, step.paths))
+    return is_sweeping or only_removes_tests or is_upkeep
 
 
 def _may_be_product(path: str) -> bool:

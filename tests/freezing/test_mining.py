@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from runner.freezing.mine_order import is_unlikely
-from runner.git.history import Step
+from runner.git.history import Step, open_history
 from support.cli import replay, start, wait_until
 from support.harness import TINY_BASE
 from support.repos import Repo
@@ -84,6 +84,16 @@ def test_mining_keeps_each_change_once_gives_every_refusal_a_reason_and_does_no_
 def test_upkeep_and_sweeping_changes_are_unlikely(subject, files, waits):
     changes = tuple((f"shop/part{number}.py", b"") for number in range(files))
     assert is_unlikely(Step("a", 1, subject, 2024, changes)) == waits
+
+
+def test_a_commit_that_only_removes_test_files_is_unlikely(tmp_path):
+    repo = Repo(tmp_path / "shop")
+    repo.commit(TINY_BASE)
+    fix(repo, 1)
+    (repo.path / "tests/part1.sh").unlink()
+    repo.commit({"part1": "y"}, "Use the library's part")
+    with open_history(repo.path) as history:
+        assert list(map(is_unlikely, history.walk(["HEAD"])[:2])) == [True, False]
 
 
 def test_a_release_waits_until_the_fixes_are_used_up_and_the_time_left_is_shown(tmp_path):
