@@ -127,6 +127,8 @@ class Doctests(NamedTuple):
     """The other files whose examples are run."""
     restore: Callable[[bytes, bytes], bytes]
     """Gives the code of its second argument, with the examples of its first."""
+    owners: Callable[[bytes], frozenset[str] | None] = lambda code: None
+    """The dotted names of the things in a file that have examples, with "" for the file. None if that is unknown."""
 
 
 class TypeChecker(NamedTuple):

@@ -198,15 +198,15 @@ def test_nothing_is_planted_in_a_helper_that_runs_only_when_it_is_named(tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("added", ["", '\n\ndef lid():\n    """\n    >>> lid()\n    """\n'])
-def test_doctests_cost_further_whole_runs_only_if_the_fix_adds_one(tmp_path, costly, added):
+def test_a_doctest_that_the_fix_adds_is_not_required_and_costs_no_further_whole_run(tmp_path, costly):
     loader = "import doctest\n\n\ndef load_tests(loader, tests, _):\n    return doctest.DocTestSuite('shop.till')\n"
-    till = 'FLOAT = {}\n\n\ndef ring():\n    """\n    >>> ring()\n    """\n'
-    base = BASE | {"shop/till.py": till.format(1), "tests/test_examples.py": loader}
-    repo = history(tmp_path, base, FIX | {"shop/till.py": till.format(2) + added})
+    till = 'FLOAT = {}\n\n\nclass Bell:\n    def ring(self):\n        """\n        >>> Bell().ring()\n        """\n'
+    example = '\n\ndef {0}():\n    """\n    >>> {0}()\n    """\n'
+    base = BASE | {"shop/till.py": till.format(1) + example.format("lid"), "tests/test_examples.py": loader}
+    repo = history(tmp_path, base, FIX | {"shop/till.py": till.format(2) + example.format("ring")})
     required = harness.freeze(repo, tmp_path / "task", **OPTIONS, review=False).required()
-    assert any("ring" in test for test in required.pass_to_pass)
-    assert (len(required.from_fix), bool(required.run_on_base)) == (bool(added), not added)
+    assert [test for test in required.pass_to_pass if "ring" in test] == ["shop.till.Bell::ring"]
+    assert required.from_fix == ["shop.till::ring"] and required.run_on_base
 
 
 @pytest.mark.slow

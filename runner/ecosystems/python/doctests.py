@@ -2,6 +2,7 @@
 
 import ast
 import fnmatch
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -43,16 +44,12 @@ def _documents(project: Project, words: Sequence[str], tests: Collection[str]) -
     return [path for path in named if not path.endswith(".py") and ">>>" in project.text(path)]
 
 
+@functools.lru_cache(maxsize=16)
 def with_doctests_of(original: bytes, patched: bytes) -> bytes:
     """The patched file, in which each thing that had examples in the original has that docstring again."""
     if b">>>" not in original or not (before := parsed(original)):
         return patched
-    wanted = {
-        name: text
-        for name, node in _documented(before)
-        if ">>>" in (text := ast.get_docstring(node, False) or "")
-    }
-    if not wanted:
+    if not (wanted := _examples(before)):
         return patched
     if (after := parsed(patched)) is None:
         # Where the docstrings cannot be found, each must at least stand in the file as it did.
@@ -76,6 +73,17 @@ def with_doctests_of(original: bytes, patched: bytes) -> bytes:
     return patched
 
 
+@functools.lru_cache(maxsize=16)
+def _owners(code: bytes) -> frozenset[str] | None:
+    module = parsed(code)
+    return frozenset(_examples(module)) if module else None
+
+
+def _examples(module: ast.Module) -> dict[str, str]:
+    docstrings = ((name, ast.get_docstring(node, False) or "") for name, node in _documented(module))
+    return {name: text for name, text in docstrings if ">>>" in text}
+
+
 def _documented(module: ast.Module) -> Iterator[tuple[str, _Documented]]:
     """What can have a docstring, by qualified name. Setters and overloads share a name, and are left out."""
 
@@ -96,4 +104,4 @@ def _documented(module: ast.Module) -> Iterator[tuple[str, _Documented]]:
     yield from below(module, "")
 
 
-DOCTESTS = Doctests(_are_run, _documents, with_doctests_of)
+DOCTESTS = Doctests(_are_run, _documents, with_doctests_of, _owners)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import anyio
 from anyio.to_thread import run_sync
 
-from runner.ecosystems import roles_of
+from runner.ecosystems import doctests_of, roles_of
 from runner.formats.task import RequiredTests, Tests
 from runner.formats.text import counted
 from runner.freezing.context import FreezeContext
@@ -47,6 +47,10 @@ async def find_required_tests(
     before, after, visible = repeats.before, repeats.after, repeats.visible
     new = (after[0].keys() | visible[0].keys()) - before[0].keys()
     from_fix = await run_sync(_in_files_of_fix, suite, fix, new)
+    if part:
+        others = after[0].keys() - part.after.report.outcomes.keys()
+        added = await run_sync(_added_doctests, suite, fix, others)
+        from_fix.update(added or ())
     # A test that was left out for crashing the base is absent there for another reason.
     likely = set() if suite.observed.left_out else generated_by_fix(before[0], after[0], visible[0])
     clock = clock_pattern(suite.observed.since, time.time())
@@ -65,18 +69,24 @@ def _sufficient_part(suite: Suite, fix: Changes, runs: FirstRuns) -> FirstRuns |
     has_namesake = any(test.rpartition(" #")[0] in part.after.report.outcomes for test in others)
     if has_namesake or not _agrees(runs):
         return None
-    return None if _may_bring_tests(suite, fix) and _in_files_of_fix(suite, fix, others) else part
+    return None if _added_doctests(suite, fix, others) is None else part
 
 
-def _may_bring_tests(suite: Suite, fix: Changes) -> bool:
-    """Whether tests in the files of the fix may be new. The base's doctests are restored, so only added ones are."""
-    if suite.tests.inline or not suite.tests.doctests:
-        return True
-    for path, blob in fix.items():
-        old = suite.workspace.config.base.read(path)
-        if blob and blob.data.count(b">>>") > (old.data.count(b">>>") if old else 0):
-            return True
-    return False
+def _added_doctests(suite: Suite, fix: Changes, ids: Iterable[str]) -> set[str] | None:
+    """Those of these tests that the fix itself adds, or None if only a run on the base can tell."""
+    added: set[str] = set()
+    for test in _in_files_of_fix(suite, fix, ids):
+        if suite.tests.inline or not suite.tests.doctests:
+            return None
+        for path in files_of(suite.tests, [test], fix.keys(), suite.subdir) or ():
+            doctests, blobs = doctests_of(path), (suite.workspace.config.base.read(path), fix[path])
+            old, new = (doctests and doctests.owners(blob.data if blob else b"") for blob in blobs)
+            if old is None or new is None:
+                return None
+            named = (name for name in new if test.replace("::", ".").endswith(f".{name}"))
+            if max(named, key=len, default="") in new - old:
+                added.add(test)
+    return added
 
 
 def _agrees(runs: FirstRuns) -> bool:
