@@ -1,4 +1,4 @@
-"""What it costs to make, calibrate and score the tasks of a real repository, against one bare run of its suite."""
+"""What it costs to make, calibrate and score the tasks of a real repository, against a bare run of its suite."""
 
 import contextlib
 import os
@@ -30,7 +30,7 @@ def costs(folder: Path, repository: Path, count: int, scored: int) -> Iterator[F
     words = ("mine", repository, "--out", out, "--limit", count, "--jobs", 1, "--no-detect-checks")
     seconds, tried = timed(lambda: call(REPLAY, *words)), _tried(out)
     tasks = [read_task(out / each.task) for each in tried if each.task][:scored]
-    suites = [_bare_seconds(task, folder / "bare") for task in tasks]
+    suites = [statistics.median(_bare_seconds(task, folder / "bare") for _ in range(3)) for task in tasks]
     made = sum(map(_is_made, tried))
     yield {
         "repository": repository.name,
