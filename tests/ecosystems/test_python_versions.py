@@ -4,6 +4,7 @@ import os
 import platform
 import socket
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -260,6 +261,20 @@ def test_a_pytest_that_is_pinned_too_early_is_unpinned():
         "--overrides" in found.setup.after_failure(failure).command
         and "--overrides" not in found.setup.command
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "is_newer"),
+    [
+        ("AttributeError: module 'uuid' has no attribute '_load'", False),
+        ("SyntaxError: invalid syntax", True),
+    ],
+)
+def test_a_python_from_after_the_commit_is_tried_first_only_for_newer_syntax(said, is_newer):
+    found = PYTHON.detector.detect(project({"requirements.txt": "pytest", "test_tray.py": ""}, "2024-06-01"))
+    setup = replace(found.setup.install, versions=("3.12", "3.13", "3.11")).setup()
+    other = setup.after_failure(Failure("tests", said, severe=True))
+    assert other.runtimes == ("python@3.13" if is_newer else "python@3.11",)
 
 
 @pytest.mark.parametrize(("more", "folder"), [({}, "part"), ({"part/__init__.py": ""}, "")])

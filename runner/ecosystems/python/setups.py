@@ -177,14 +177,20 @@ class Install:
             if more := [line for line in all_declared(self.project) if name_of(line) not in present]:
                 return replace(self, added=(*self.added, *more), tried=self.tried | {"everything"})
         if failure.severe and "version" not in self.tried and not build_requirements(self.project):
-            return self.with_next_version()
+            return self._with_version_of_the_time()
         return None
+
+    def _with_version_of_the_time(self) -> "Install | None":
+        """Another interpreter, for a failure that asks for no newer one: a commit's authors had none of the future."""
+        day = self.project.date or "9999"
+        others = sorted(self.versions[1:], key=lambda each: released(_minor(each)).isoformat() > day)
+        return replace(self, versions=(self.versions[0], *others)).with_next_version()
 
     def with_next_version(self) -> "Install | None":
         if not self.versions[1:]:
             return None
         # An interpreter that is newer than the commit needs packages that know of it.
-        first = released(int(self.versions[1].split(".")[1])) + datetime.timedelta(days=30)
+        first = released(_minor(self.versions[1])) + datetime.timedelta(days=30)
         as_of = self.as_of and max(self.as_of, first.isoformat())
         return replace(self, versions=self.versions[1:], as_of=as_of, tried=self.tried | {"version"})
 
@@ -225,7 +231,7 @@ class Install:
             "lock": replace(self, locked=False),
             "needs": replace(self, needs=bare, added=()),
             "project": replace(self, mode="none"),
-            "version": self.with_next_version(),
+            "version": self._with_version_of_the_time(),
             "date": replace(
                 self, as_of="", versions=(OWN_VERSION,) if OWN_VERSION in self.versions else self.versions
             ),
@@ -234,6 +240,10 @@ class Install:
             if name not in self.tried and step and step != self:
                 return replace(step, tried=step.tried | {name})
         return None
+
+
+def _minor(version: str) -> int:
+    return int(version.split(".")[1])
 
 
 @dataclass(frozen=True, kw_only=True)
