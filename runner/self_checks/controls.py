@@ -102,19 +102,20 @@ async def _broken_tests(
     config = await run_sync(task.local_config, environment)
     async with in_thread(open_workspace(config, shipped_profile("verify"), work / "trial")) as workspace:
 
-        async def failing(tests: list[str], part: Part) -> list[str]:
+        async def failing(tests: list[str], part: Part) -> tuple[list[str], bool]:
+            """A few of these that fail, and whether any test of the run passed."""
             how = await run_sync(files.launching, part)
             run = await run_suite(workspace, how.tests, [changes, how.removed], work / "wrecked", env=how.env)
             passed = run.passed
             is_red = run.failed or run.exited.exit_code or not part.files  # A part may simply lack the tests.
-            return [test for test in tests if is_red and test not in passed][:_SAMPLE_SIZE]
+            return [test for test in tests if is_red and test not in passed][:_SAMPLE_SIZE], bool(passed)
 
         changed = Part([path for path in required.run_on_base if path in files.tree.paths])
         part = await run_sync(files.holding, nearest[:_SAMPLE_SIZE]) or changed
-        if not (broken := await failing(nearest[:_SAMPLE_SIZE], part)):
-            broken = await failing(nearest, Part())
-            holding = await run_sync(files.holding, broken)
-            part = holding or Part()
-        if broken:  # A test that fails only once is flaky, and shows nothing.
-            broken = await failing(broken, part)
+        broken, may_be_chance = await failing(nearest[:_SAMPLE_SIZE], part)
+        if not broken:
+            broken, may_be_chance = await failing(nearest, Part())
+            part = await run_sync(files.holding, broken) or Part()
+        if broken and may_be_chance:  # A test that fails only once is flaky, and shows nothing.
+            broken, _ = await failing(broken, part)
     return GateSample(gate="visible", tests=broken, files=sorted(part.files))
