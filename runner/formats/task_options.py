@@ -122,7 +122,7 @@ class TaskOptions(Options):
     local_ports: Annotated[StrictBool, switch("The tests listen on loopback.")] = False
     test_timeout_seconds: Annotated[
         Positive | None,
-        Flag("N", "For one run of the tests.", default=f"{TEST_SECONDS}, or less if the base hangs"),
+        Flag("N", "For one run of the tests.", default=f"{TEST_SECONDS}, or less if the tests hang"),
     ] = None
     repeat: Annotated[Positive, Flag("N", "Runs before and after the fix.")] = 3
     accept_leak: Annotated[StrictBool, switch("Keep the task though a copy of its fix cannot be hidden.")] = (

@@ -148,6 +148,27 @@ def test_a_spare_core_finds_the_same_fail_to_pass_tests_in_unchanged_files(tmp_p
     assert beside.fail_to_pass == ["tests.test_change.Case::test_it", "tests.test_float.Case::test_it"]
 
 
+def test_a_repeat_that_hangs_by_chance_costs_neither_the_task_nor_the_whole_time_limit(tmp_path, monkeypatch):
+    real, stalls, limits = suite.run_suite, ["sleep 500; "], []
+
+    async def stalling(workspace, tests, overlays, *more, **named):
+        if stalls and overlays[0] and overlays[1] and any("3 times" in line for line in said):
+            tests = tests.model_copy(update={"command": stalls.pop() + tests.command})
+            limits.append(tests.timeout_seconds)
+        return await real(workspace, tests, overlays, *more, **named)
+
+    monkeypatch.setattr(suite, "run_suite", stalling)
+    monkeypatch.setattr("runner.scoring.suites.LEAST_HANG_SECONDS", 4)
+    repo, said = history(tmp_path, BASE, FIX), []
+    options = FreezeOptions(**OPTIONS | {"repeat": 3, "review": False})
+    task = anyio.run(freeze, repo.path, "HEAD", tmp_path / "task", options, said.append)
+    assert (task.required().fail_to_pass, task.required().unstable) == (
+        ["tests.test_float.Case::test_it"],
+        [],
+    )
+    assert limits == [task.spec.tests.timeout_seconds] and limits[0] < 100
+
+
 def whole_runs(caplog):
     started = [each.msg for each in caplog.records if "command-started" in each.msg]
     return sum("-m unittest" in run and "unittest tests." not in run for run in started)

@@ -82,7 +82,7 @@ class FirstRuns:
         return self.refusal is None, len(self.after.passed)
 
     def time_limit(self, context: FreezeContext) -> int:
-        """The seconds for one run. The default is shortened where the base hangs, as most wrong patches will."""
+        """The seconds for one run. The default is shortened where tests have hung, as they will with some patches."""
         if self.observed.hung and context.options.test_timeout_seconds is None:
             return hang_limit(self.tests, self.after.exited.seconds)
         return self.tests.timeout_seconds

@@ -35,7 +35,7 @@ async def find_required_tests(
     context: FreezeContext, suite: Suite, fix: Changes, runs: FirstRuns
 ) -> tuple[RequiredTests, Planting]:
     """The tests that a patch must pass, and those that can be planted. Planting is tried in one of the repeats."""
-    repeat = context.options.repeat
+    repeat, suite.observed.usual_seconds = context.options.repeat, runs.after.exited.seconds
     context.progress(f"Running the tests before and after the fix ({counted(repeat, 'time')})")
     part = None if context.preset.published_prompt else await run_sync(_sufficient_part, suite, fix, runs)
     repeats = _Repeats(

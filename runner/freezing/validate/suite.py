@@ -48,7 +48,9 @@ class Observed:
     left_out: list[str] = field(default_factory=list)
     """The tests that crash or hang the base, by their runner's own names."""
     hung: bool = False
-    """Whether a run on the base was ended at its time limit."""
+    """Whether a run on the base, or a repeat with the fix, was ended at its time limit."""
+    usual_seconds: float | None = None
+    """What the chosen tests take with the fix, once they are chosen."""
     messages: dict[str, str] = field(default_factory=dict)
     """What the hidden tests said on the base."""
     used_loopback: bool = False
@@ -96,9 +98,24 @@ class Suite:
         settings: Tests | None = None,
         env: Mapping[str, str] | None = None,
     ) -> SuiteRun:
-        """One run, with the planted tests if the settings name any."""
+        """One run, with the planted tests if the settings name any.
+
+        Tests that have ended before may hang by chance. Such a run is cut short, and made once more.
+        """
+        settings, usual = settings or self.tests, self.observed.usual_seconds
+        if usual is not None:
+            settings = settings.model_copy(update={"timeout_seconds": hang_limit(settings, usual)})
+            run = await self._run_once(fix, tests, settings, env)
+            if run.exited.limit != "timeout_seconds":
+                return run
+            self.observed.hung = True
+        return await self._run_once(fix, tests, settings, env)
+
+    async def _run_once(
+        self, fix: Changes, tests: Changes, settings: Tests, env: Mapping[str, str] | None
+    ) -> SuiteRun:
         (self.logs / "tests.report").unlink(missing_ok=True)
-        settings, log = settings or self.tests, self.logs / "tests"
+        log = self.logs / "tests"
         run = await run_suite(
             self.workspace, settings, [fix, tests], log, plant=bool(settings.planted), env=env
         )
