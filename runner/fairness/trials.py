@@ -97,7 +97,13 @@ class MutationRunner:
         runner, subdir = TEST_RUNNERS.get(tests.runner or ""), self._workspace.config.subdir
         present = {path: blob.data for path, blob in hidden.items() if blob}
         changed = [path for path, data in present.items() if runner and runner.holds_tests(path, data)]
-        files = files_of(tests, wanted, tests.selected or changed, subdir) or changed
+        # A commit that changes only a table of cases has its failing tests in files that it leaves alone.
+        changed = changed or self._required.run_on_base
+        files = (
+            files_of(tests, wanted, tests.selected or changed, subdir)
+            or changed
+            or files_of(tests, wanted, self._test_files(), subdir)
+        )
         settings = narrowed(tests, files, subdir, [*self._code.base.paths, *present]) if files else tests
         return settings, choosing_variables(tests, wanted)
 
@@ -162,19 +168,21 @@ class MutationRunner:
 
     def _nearby_files(self) -> list[str]:
         """The changed test files and those that name the fixed code. Empty if the whole suite is cheap to run."""
-        changed, runner = self._required.run_on_base, TEST_RUNNERS.get(self._tests.runner or "")
-        if not (changed and runner):
+        if not (changed := self._required.run_on_base) or self._tests.runner not in TEST_RUNNERS:
             return []
-        base, subdir = self._code.base, self._workspace.config.subdir
-        runnable = [
+        return [*changed, *related_test_files(self._code.fix, changed, self._test_files(), self._code.base)]
+
+    def _test_files(self) -> list[str]:
+        """The files of tests that the task runs, and that the commit leaves alone."""
+        base, runner = self._code.base, TEST_RUNNERS.get(self._tests.runner or "")
+        return [
             path
             for path in self._tests.selected or base.paths
-            if path.startswith(subdir)
+            if path.startswith(self._workspace.config.subdir)
             and re.search("test|spec", path, re.IGNORECASE)
             and path not in self._code.hidden
-            if runner.holds_tests(path, base.read(path))
+            if runner and runner.holds_tests(path, base.read(path))
         ]
-        return [*changed, *related_test_files(self._code.fix, changed, runnable, base)]
 
 
 def _untried(why: str, mutants: Sequence[Mutant]) -> list[str]:

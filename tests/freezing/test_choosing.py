@@ -204,6 +204,24 @@ def test_a_costly_suite_runs_once_to_freeze_and_once_to_calibrate_with_the_same_
     replay("audit", tmp_path / "calibration", "--rescore", expect=0)
 
 
+def test_the_review_of_a_changed_table_of_cases_runs_only_the_files_that_fail_by_it(tmp_path, caplog):
+    reader = "from tests.cases import LEAST\n" + TEST.format("till", "till.FLOAT >= LEAST")
+    base = BASE | {"tests/cases.py": "LEAST = 1\n", "tests/test_least.py": reader}
+    fix = "FLOAT = 1\nif FLOAT < 2:\n    FLOAT = 2\n"
+    repo = history(tmp_path, base, {"shop/till.py": fix, "tests/cases.py": "LEAST = 2\n"})
+
+    def forget_until_the_review(line):
+        if line == "Reviewing the task":
+            caplog.clear()
+
+    with caplog.at_level(logging.DEBUG, "runner"):
+        anyio.run(
+            freeze, repo.path, "HEAD", tmp_path / "task", FreezeOptions(**OPTIONS), forget_until_the_review
+        )
+    started = [each.msg for each in caplog.records if "command-started" in each.msg]
+    assert "unittest tests.test_least'" in next(run for run in started if "-m unittest" in run)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("helper", ["tests/__init__.py", "tests/common.py", "tests/base_for_tests.py"])
 def test_nothing_is_planted_in_a_helper_that_runs_only_when_it_is_named(tmp_path, costly, helper):
