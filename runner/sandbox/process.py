@@ -1,7 +1,6 @@
 """Runs one confined command: handshake, output, limits, and proof that nothing outlives it."""
 
 import contextlib
-import signal
 import socket
 import subprocess
 import time
@@ -45,12 +44,6 @@ channel.sendmsg([b"L"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, server.fileno(
 for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
     _signal.signal(number, _signal.SIG_DFL)
 posix.execv(sys.argv[2], sys.argv[2:])
-"""
-_HEED_SIGNALS = """
-import _signal, posix, sys
-for number in (_signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT, _signal.SIGPIPE, _signal.SIGXFSZ):
-    _signal.signal(number, _signal.SIG_DFL)
-posix.execv(sys.argv[1], sys.argv[1:])
 """
 
 
@@ -123,9 +116,6 @@ def _stubbed(launch: Launch, inner_listener: bool, private: bool) -> list[str]:
     if launch.servers:
         # The handshake comes twice. After the second, nothing that befalls a server is a stop.
         argv = ["/bin/sh", "-c", stub, "sh", *after_servers(launch.servers, argv, has_own_tmp=private)]
-    if signal.SIG_IGN in map(signal.getsignal, (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)):
-        # `nohup` and a script's `&` do this. Tests would inherit it, and no shell can undo it.
-        argv = [str(base_python()), "-I", "-S", "-c", _HEED_SIGNALS, *argv]
     if inner_listener and launch.listener:
         return [str(base_python()), "-I", "-S", "-c", _LISTEN, str(launch.listener.port), *argv]
     return argv

@@ -43,16 +43,6 @@ def test_pages_that_forks_share_count_once_and_their_own_copies_count_each(tmp_p
     assert run_python(tmp_path, FORKS, "write", 50, limits=limits).limit == "memory_mb"
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT])
-def test_a_signal_that_the_runner_ignores_still_ends_a_command(tmp_path, number):
-    code = "import signal, sys; sys.exit(signal.getsignal(int(sys.argv[1])) == signal.SIG_IGN)"
-    before = signal.signal(number, signal.SIG_IGN)
-    try:
-        assert run_python(tmp_path, code, int(number)).exit_code == 0
-    finally:
-        signal.signal(number, before)
-
-
 def test_a_process_that_takes_the_place_of_another_counts(tmp_path):
     code = """
 import os, time
