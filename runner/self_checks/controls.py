@@ -115,7 +115,8 @@ async def _broken_tests(
         broken, may_be_chance = await failing(nearest[:_SAMPLE_SIZE], part)
         if not broken:
             broken, may_be_chance = await failing(nearest, Part())
-            part = await run_sync(files.holding, broken) or Part()
+            holding = await run_sync(files.holding, broken)
+            part = holding or Part()
         if broken and may_be_chance:  # A test that fails only once is flaky, and shows nothing.
             broken, _ = await failing(broken, part)
     return GateSample(gate="visible", tests=broken, files=sorted(part.files))
