@@ -178,6 +178,15 @@ def test_a_member_is_tested_from_the_root_if_it_is_a_project_of_the_roots_runner
     assert NODE.detector.detect(project(files).within("libs/a")).folder == folder
 
 
+@pytest.mark.parametrize(
+    "files", [r"$(find test \( -name '*.js' -o -name '*.cjs' \) | sort)", "`git ls-files test`", "$(ls test)"]
+)
+def test_files_that_a_subshell_lists_give_way_to_the_chosen_ones(files):
+    manifest = {"scripts": {"test": f"node --test --test-concurrency=$(nproc) {files} && eslint ."}}
+    found = NODE.detector.detect(project({"package.json": manifest}))
+    assert found.test.endswith(f"=$(nproc) {files}") and found.selecting.endswith("=$(nproc) {tests}")
+
+
 def test_a_dropped_tool_comes_back_when_the_tests_ask_for_it():
     manifest = {"scripts": {"test": "mocha test/"}, "devDependencies": {"mocha": "10", "prettier": "3"}}
     found = NODE.detector.detect(project({"package.json": manifest}))

@@ -1,33 +1,24 @@
-"""Set-up and test commands for a Node project.
-
-`npm test` may lint first and audit afterwards, so only its builds, its database steps and its test runner are kept.
-"""
+"""Finds how a Node project runs its tests, and what set-up they need."""
 
 import json
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from runner.ecosystems.base import Detected, Setup
-from runner.ecosystems.database_steps import prepares_database
+from runner.ecosystems.node.commands import test_commands
 from runner.ecosystems.node.managers import manager_named, manager_of
 from runner.ecosystems.node.planted import uses
+from runner.ecosystems.node.scripts import RUNNER_NAMES, Command, NodeTests, script_runs, scripts_of
 from runner.ecosystems.node.settings import settings_in
-from runner.ecosystems.node.setups import JEST_REPORTER, InstallPlan
+from runner.ecosystems.node.setups import InstallPlan
 from runner.ecosystems.node.versions import node_versions
 from runner.ecosystems.node.workspaces import Package, member_of, packages_of, workspace_root
 from runner.ecosystems.paths import is_test_path, lies_in
 from runner.ecosystems.project import Project, table
 from runner.ecosystems.siblings import NOT_TESTED, own_paths
 
-_RUNNERS = ("vitest", "jest", "mocha", "tap", "tape", "ava")
-_WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s;|&'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|&(?!&))+""")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm", "yarn", "bun", "bunx")
-_SCRIPT_RUNNERS = ("node", "tsx", "ts-node", "uvu")
 _BUILT_IN = {"node": "node --test", "bun": "bun test"}
-_BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 _MAX_TEST_FILES, _MAX_SOURCE_FILES = 2000, 500
 _SOURCE = re.compile(r"\.[cm]?[jt]sx?$")
 _RUNNER_SETTINGS = re.compile(r"(\.mocharc|\.taprc|\.babelrc|(jest|vitest|vite|babel)\.config)[^/]*")
@@ -43,38 +34,6 @@ _IMPLIED = re.compile(
 )
 """Packages that a runner or a compiler loads without being told their full names."""
 _LINKED = re.compile(r"workspace:|catalog:")
-_PATHS = re.compile(r"\*|/|\.[cm]?[jt]sx?$|^(tests?|specs?|src|lib|\.)$")
-_LOADING_OPTIONS = ("-r", "--require", "--import", "--loader", "--preload", "--file", "--compilers")
-_SETTINGS_OPTIONS = ("-c", "--config", "--opts", "--env-file", "--projects", "--project")
-_FOLDER_OPTIONS = ("-i", "--ignore", "--exclude", "--root", "--rootDir", "--dir")
-_TAKE_A_PATH = _LOADING_OPTIONS + _SETTINGS_OPTIONS + _FOLDER_OPTIONS
-_MOCHA_OPTIONS = {"--exit": 4, "--no-bail": 6}
-"""With the first major version that has each."""
-# Options that choose a reporter, stop early, watch or measure coverage: True where a value follows.
-_DROPPED: dict[str, bool] = {
-    **dict.fromkeys(
-        ("-R", "--reporter", "--reporters", "-O", "--reporter-option", "--reporter-options"), True
-    ),
-    **dict.fromkeys(("--test-reporter", "--test-reporter-destination", "--outputFile"), True),
-    **dict.fromkeys(("--coverage-report", "--lines", "--branches", "--functions", "--statements"), True),
-    **dict.fromkeys(("-b", "--bail", "--watch", "--watchAll", "--coverage", "--cov", "--100"), False),
-    **dict.fromkeys(("--check-coverage", "--experimental-test-coverage", "--exit", "--ci", "--"), False),
-    **dict.fromkeys(("--parallel", "--fail-fast", "--tap"), False),
-}
-
-Command = list[str]
-"""Words as the script spells them, quotes and globs included."""
-
-
-class NodeTests(NamedTuple):
-    """How a package runs its tests."""
-
-    builds: list[Command]
-    variables: Command
-    runner: str
-    arguments: Command
-    source: str
-    """Where that was found."""
 
 
 def detect_node(project: Project) -> Detected | None:
@@ -111,37 +70,6 @@ def tested_packages(root: Project, packages: Sequence[Package]) -> list[Package]
     ]
 
 
-def plain_test_script(project: Project) -> str:
-    """The steps of a `test` script that run a file with Node itself, and so use no runner."""
-    commands = _commands(_scripts(project), "test", set())
-    return " && ".join(" ".join(words) for words in commands if words[0] in _SCRIPT_RUNNERS)
-
-
-def test_commands(
-    found: NodeTests, arguments: Command, tested: Package, packages: Sequence[Package]
-) -> tuple[str, str]:
-    """The command for a package's whole suite, and the one for chosen files."""
-    versions = {**packages[0].needs, **tested.needs}
-    major = re.search(r"\d+", versions.get(found.runner, ""))
-    # A workspace installs a program for one member or for all, and PATH leads to either.
-    folder = "" if packages[1:] else "node_modules/.bin/"
-    # A script often lets a database step fail, as when what it makes is there already.
-    steps = [
-        f"{folder}{' '.join(step)} >&2" if step[0] in _BUILDERS else f"({' '.join(step)} >&2 || true)"
-        for step in found.builds
-    ]
-
-    def command(words: Command) -> str:
-        own_reporter = "jest-junit" not in versions
-        reporting = _reporting(found.runner, folder, words, int(major[0]) if major else 999, own_reporter)
-        return " && ".join([*steps, " ".join([*found.variables, *reporting])])
-
-    selecting = command(_without_paths(arguments))
-    if found.runner == "jest":
-        selecting += " --runTestsByPath"
-    return command(arguments), f"{selecting} {{tests}}"
-
-
 def _detected(project: Project, root: Project, place: Project, found: NodeTests) -> Detected:
     """The set-up and the commands of a project whose tests run in some place."""
     runner, arguments = found.runner, found.arguments
@@ -151,12 +79,12 @@ def _detected(project: Project, root: Project, place: Project, found: NodeTests)
     versions = {**packages[0].needs, **tested.needs}
     manager = manager_of(root, any(_LINKED.match(v) for each in packages for v in each.needs.values()))
     reporter = (runner == "jest" and "jest-junit" not in versions) or any(
-        "jest" in each.needs or "jest" in _scripts(member_of(root, each)).get("test", "") for each in others
+        "jest" in each.needs or "jest" in scripts_of(member_of(root, each)).get("test", "") for each in others
     )
     test, code = test_commands(found, arguments, tested, packages)[0], _code(root)
     development = table(root.json("package.json"), "devDependencies")
     dropped = _unused(development, f"{_test_sources(root)}\n{test}", _is_tool)
-    scripts = _scripts(root)
+    scripts = scripts_of(root)
     hooks = [name for name in scripts if _is_for_developers(name, scripts[name])]
     plan = InstallPlan(
         root,
@@ -224,11 +152,6 @@ def _has_projects(root: Project) -> bool:
     )
 
 
-def _scripts(project: Project) -> dict[str, str]:
-    scripts = table(project.json("package.json"), "scripts")
-    return {name: text for name, text in scripts.items() if isinstance(text, str)}
-
-
 def _test_files(project: Project) -> list[str]:
     return sorted(filter(_is_test_source, project.paths))
 
@@ -262,136 +185,14 @@ def _relative(project: Project, root: Project) -> str:
     return project.folder.removeprefix(root.folder).lstrip("/")
 
 
-def script_runs(project: Project) -> list[NodeTests]:
-    """Each run of a test runner in the project's test script. A task's command is the first."""
-    runs = []
-    for name in ("test", "test:unit", "unit", "tests-only", "test-only"):
-        builds: list[Command] = []
-        for command in _commands(_scripts(project), name, set()):
-            if invoked := _invocation(command):
-                variables = [word for word in command if _ASSIGNMENT.match(word)]
-                runs.append(
-                    NodeTests(list(builds), variables, *invoked, f"the `{name}` script in package.json")
-                )
-            elif (command[0] in _BUILDERS and "--noEmit" not in command) or prepares_database(
-                " ".join(command)
-            ):
-                builds.append(command)
-        if runs:
-            break
-    return runs
-
-
 def _from_dependencies(versions: dict[str, object], tests: list[str]) -> NodeTests | None:
-    if runner := next((name for name in _RUNNERS if name in versions), None):
+    if runner := next((name for name in RUNNER_NAMES if name in versions), None):
         folders = sorted({path.rpartition("/")[0] for path in tests if "fixture" not in path})
         globs = [shlex.quote(f"{folder}/*.js") if folder else "test.js" for folder in folders]
         return NodeTests(
             [], [], runner, globs if runner == "tape" else [], "the dependencies in package.json"
         )
     return None
-
-
-def _commands(scripts: dict[str, str], name: str, seen: set[str]) -> Iterator[Command]:
-    """The simple commands that a script runs, through the scripts that it calls."""
-    if name in seen or name not in scripts or len(seen) > 100 or re.search(r"lint|\btype|check", name):
-        return
-    seen.add(name)
-    yield from _commands(scripts, f"pre{name}", seen)
-    command: Command = []
-    for word in [*_WORD.findall(scripts[name]), ";"]:
-        if word not in ("&&", "||", ";", "|"):
-            command.append(word)
-        elif command:
-            called = _called_scripts(command, scripts)
-            yield from (inner for other in called for inner in _commands(scripts, other, seen))
-            if not called:
-                yield command
-            command = []
-
-
-def _called_scripts(command: Command, scripts: dict[str, str]) -> list[str]:
-    words = [word.strip("'\"") for word in command]
-    for index, word in enumerate(words):
-        rest = [
-            other for other in words[index + 1 :] if other not in ("run", "run-script") and other[:1] != "-"
-        ]
-        if word in ("npm", "yarn", "pnpm") or words[index : index + 2] == ["bun", "run"]:
-            return [name for name in rest[:1] if name in scripts]
-        if word in ("run-s", "run-p", "npm-run-all"):
-            return [name for other in rest for name in scripts if name == other or _starred(other, name)]
-    return []
-
-
-def _starred(pattern: str, name: str) -> bool:
-    return pattern.endswith("*") and name.startswith(pattern.rstrip("*"))
-
-
-def _invocation(command: Command) -> tuple[str, Command] | None:
-    words = [word for word in command if not _ASSIGNMENT.match(word)]
-    names = [re.sub(r"^_|\.js$", "", word.rpartition("/")[2]) for word in words]
-    if not names or names[0] not in (*_RUNNERS, *_WRAPPERS, "tsx", "borp"):  # borp is fastify's runner.
-        return None
-    for index, name in enumerate(names):
-        rest = words[index + 1 :]
-        if name in _RUNNERS:
-            flags = [word for word in words[:index] if word.startswith("--experimental")]
-            return name, flags + _kept(rest)
-        if name == "bun" and "test" in rest and "run" not in rest:
-            return "bun test", _kept(rest[rest.index("test") + 1 :])
-        if name in ("node", "tsx") and "--test" in rest:
-            loader = ["--import", "tsx"] if name == "tsx" else []
-            return "node --test", loader + _kept([word for word in rest if word != "--test"])
-    return None
-
-
-def _kept(arguments: Command) -> Command:
-    kept: Command = []
-    words = iter(arguments)
-    for word in words:
-        name, equals, _ = word.partition("=")
-        if name not in _DROPPED:
-            kept.append(word)
-        elif _DROPPED[name] and not equals:
-            next(words, None)
-    return kept
-
-
-def _without_paths(arguments: Command) -> Command:
-    """The arguments less those that say which files to run."""
-    return [
-        word
-        for before, word in zip(["", *arguments], arguments, strict=False)
-        if word.startswith("-") or before in _TAKE_A_PATH or not _PATHS.search(word.strip("'\""))
-    ]
-
-
-def _reporting(runner: str, folder: str, arguments: Command, major: int, own_reporter: bool) -> Command:
-    """The runner's command, made to run every test once and to write a report."""
-    if runner == "node --test":
-        return [runner, "--test-reporter=tap", "--test-reporter-destination={report}", *arguments]
-    if runner == "bun test":
-        return [runner, "--reporter=junit --reporter-outfile={report}", *arguments]
-    flags = [word for word in arguments if word.startswith("--experimental")]
-    arguments = [word for word in arguments if word not in flags]
-    program = [f"{folder}{runner}"]
-    if flags:
-        program.insert(0, f"NODE_OPTIONS={shlex.quote(' '.join(flags))}")
-    if runner == "vitest":
-        rest = arguments[1:] if arguments[:1] in (["run"], ["watch"]) else arguments
-        return [*program, "run", *rest, "--coverage.enabled=false --reporter=junit --outputFile={report}"]
-    if runner == "jest":
-        names = "JEST_JUNIT_CLASSNAME={filepath} JEST_JUNIT_TITLE='{classname} {title}'"
-        options = "--ci --bail=0 --coverage=false --reporters=default"
-        reporter = f"--reporters={JEST_REPORTER if own_reporter else 'jest-junit'}"
-        return ["JEST_JUNIT_OUTPUT_FILE={report}", names, *program, *arguments, options, reporter]
-    if runner == "mocha":
-        known = [option for option, since in _MOCHA_OPTIONS.items() if major >= since]
-        return [*program, *arguments, *known, "--reporter xunit --reporter-options output={report}"]
-    if runner == "tap":
-        coverage = "--disable-coverage --allow-empty-coverage" if major >= 18 else "--no-coverage"
-        return [*program, "--reporter=tap", coverage, *arguments]
-    return [*program, *(["--tap", "--no-fail-fast"] if runner == "ava" else []), *arguments]
 
 
 def _is_tool(name: str, version: str) -> bool:
@@ -404,7 +205,7 @@ def _unused(development: dict[str, object], mentions: str, is_spare: Callable[[s
         name
         for name, version in sorted(development.items())
         if is_spare(name, str(version))
-        and name not in _RUNNERS
+        and name not in RUNNER_NAMES
         and not re.search(rf"""(["'`=]|\.bin/|-r |--require ){re.escape(name)}(["'`/ ]|$)""", mentions)
     ]
 

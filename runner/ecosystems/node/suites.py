@@ -4,15 +4,10 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from runner.ecosystems.base import OtherSuite
-from runner.ecosystems.node.detect import (
-    NodeTests,
-    find_tests,
-    plain_test_script,
-    script_runs,
-    test_commands,
-    tested_packages,
-)
+from runner.ecosystems.node.commands import test_commands
+from runner.ecosystems.node.detect import find_tests, tested_packages
 from runner.ecosystems.node.managers import MANAGERS
+from runner.ecosystems.node.scripts import NodeTests, plain_test_script, script_runs
 from runner.ecosystems.node.workspaces import (
     Package,
     at_root,
