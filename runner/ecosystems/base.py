@@ -213,6 +213,8 @@ class TestRunner:
     """Whether taking one test file out of the tree may keep the others from compiling."""
     builds_modules: bool = False
     """Whether its report says nothing of a module that does not compile, while it lists the tests of others."""
+    transform_cache: str = ""
+    """A pattern for the folders under `$TMPDIR` in which it keeps transformed source, by its content."""
     isolating: Mapping[str, str] | None = None
     """Variables with which it writes the running test's name to `$REPLAY_RUNNING`, and skips `$REPLAY_LEAVE_OUT`."""
 

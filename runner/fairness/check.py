@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
@@ -47,6 +48,8 @@ class Running:
     budget: Budget
     only_new: bool = False
     """Whether to make only the trials that a new prompt calls for, after a review that ran."""
+    work: Path | None = None
+    """The scratch folder in which freezing ran the tests, where the runner's cache is warm."""
 
 
 def budget_for(given_seconds: float | None, freezing_seconds: float) -> Budget:
@@ -136,7 +139,9 @@ async def open_trials(task: Task, code: TaskCode, running: Running) -> AsyncIter
     config = await run_sync(task.local_config, running.environment)
     async with (
         in_thread(scratch_journal()) as journal,
-        in_thread(open_workspace(config, shipped_profile("verify"), journal.work / "verify")) as workspace,
+        in_thread(
+            open_workspace(config, shipped_profile("verify"), (running.work or journal.work) / "verify")
+        ) as workspace,
     ):
         log = journal.work / "tests"
         yield MutationRunner(workspace, task.spec.tests, task.required(), code, running.budget, log)

@@ -20,7 +20,7 @@ from runner.formats.text import counted, listed
 from runner.git.plumbing import Changes
 from runner.scoring.related_tests import related_test_files
 from runner.scoring.selection import choosing_variables, files_of, narrowed
-from runner.scoring.suites import hang_limit, run_suite
+from runner.scoring.suites import SuiteRun, hang_limit, run_suite
 from runner.workspaces.workspace import Workspace
 
 _PATIENCE = 5
@@ -86,10 +86,15 @@ class MutationRunner:
 
     async def failures_on_base(self) -> dict[str, str]:
         settings = self._settings.model_copy(update={"timeout_seconds": hang_limit(self._tests, 0)})
-        run = await run_suite(
-            self._workspace, settings, [{}, self._code.hidden], self._log, env=self._variables
-        )
+        run = await self._run(settings, {}, self._code.hidden, self._variables)
         return failures_among(messages_of(run, self._log), self._required.fail_to_pass)
+
+    async def _run(
+        self, settings: Tests, fix: Changes, tests: Changes, variables: dict[str, str] | None = None
+    ) -> SuiteRun:
+        return await run_suite(
+            self._workspace, settings, [fix, tests], self._log, env=variables, trusted=True
+        )
 
     def _only_fail_to_pass(self) -> tuple[Tests, dict[str, str]]:
         """The settings and variables that run only the fail-to-pass tests, as far as the runner can choose."""
@@ -124,7 +129,7 @@ class MutationRunner:
         return False
 
     async def _failing(self, fix: Changes, tests: Changes) -> list[str]:
-        run = await run_suite(self._workspace, self._settings, [fix, tests], self._log, env=self._variables)
+        run = await self._run(self._settings, fix, tests, self._variables)
         passed = set(map(unmarked, run.passed))
         return [test for test in self._required.fail_to_pass if unmarked(test) not in passed]
 
@@ -156,12 +161,12 @@ class MutationRunner:
         if files := await run_sync(self._nearby_files):
             paths = [*self._code.base.paths, *self._code.hidden]
             tests = narrowed(self._tests, files, self._workspace.config.subdir, paths)
-            run = await run_suite(self._workspace, tests, [fix, self._code.hidden], self._log)
+            run = await self._run(tests, fix, self._code.hidden)
             if run.report.problem or run.report.partial or not run.failed.issubset(required.still_failing):
                 return None
             message += f" in the {counted(len(files), 'test file')} nearest to the fix"
         elif required.pass_to_pass:
-            run = await run_suite(self._workspace, self._tests, [fix, self._code.hidden], self._log)
+            run = await self._run(self._tests, fix, self._code.hidden)
             if not run.passed.issuperset(required.pass_to_pass):
                 return None
         return Concern(code="weak-tests", message=f"{message}.")

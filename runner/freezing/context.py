@@ -19,6 +19,8 @@ class Preset:
     """Require only the tests of these files and of the changed ones, where the runner can choose files."""
     published_prompt: bool = False
     """The prompt is not ours to change, so one that quotes the fix is recorded as a leak and not refused."""
+    slow_suites: set[tuple[str, str]] | None = None
+    """The folder and command of each suite that was too slow for a neighbouring commit. Freezing adds to it."""
 
 
 NO_PRESET = Preset()

@@ -109,7 +109,7 @@ async def _make_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
         failures = failures_among(provision.runs.observed.messages, required.fail_to_pass)
-        await review_frozen(task, options, started, progress, failures)
+        await review_frozen(task, options, started, progress, failures, context.work)
         if writer:
             running = Running(provision.config.environment, budget_for(options.review_seconds, 0))
             await apply_writer(task, writer, running, options, progress)
@@ -126,6 +126,7 @@ async def review_frozen(
     started: float,
     progress: Progress,
     failures: Mapping[str, str] | None = None,
+    work: Path | None = None,
 ) -> None:
     """Review a task that is not yet in its place. `started` is when freezing began, on the monotonic clock."""
     if not options.review:
@@ -133,7 +134,7 @@ async def review_frozen(
     progress("Reviewing the task")
     task.spec.review = Fairness(failures=dict(failures or {}))
     budget = budget_for(options.review_seconds, time.monotonic() - started)
-    running, prompt = Running(await ensure_environment(task, progress), budget), own_prompt(task)
+    running, prompt = Running(await ensure_environment(task, progress), budget, work=work), own_prompt(task)
     if options.mend and not given_prompt(task.spec.source.commit or "", options):
         prompt, review = await review_message(task, running)
     else:

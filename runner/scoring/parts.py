@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from runner.ecosystems import TEST_RUNNERS, ecosystem_of, roles_of
+from runner.ecosystems import TEST_RUNNERS, ecosystem_of, loaded_by_runner, roles_of
 from runner.ecosystems.base import TestRunner
 from runner.ecosystems.imports import Imports
 from runner.ecosystems.project import Project
@@ -17,6 +17,7 @@ from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import MAX_CHOSEN, choosing_variables, files_of, narrowed
 
 _LEAST_FOLLOWING = 20
+_SNAPSHOT = re.compile(r"(^|/)__snapshots__/([^/]+)\.snap$")
 _TITLE = re.compile(r"""\(\s*["'`]([^"'`\n]{3,200})["'`]\s*,""")
 
 
@@ -120,18 +121,23 @@ class SuiteFiles:
         if self.runner is None:
             return None
         names: dict[str, set[str] | None] = {}
+        helpers = []
         for path, blob in hidden.items():
             if path not in self.tree.paths:
                 is_data = not (ecosystem_of(path) or self.rules.is_protected(path))
                 if blob and not (is_data or self.is_module(path, blob.data)):
-                    return None
+                    helpers.append(path)
             elif self.is_module(path, old := self.tree.read(path)):
                 names[path] = roles_of(path).changed_tests(old, blob.data) if blob else None
             else:
-                return None
+                helpers.append(path)
         users = self._users([path for path in names if names[path] != set()])
         if not all(self.is_module(path, self.tree.read(path)) for path in users):
             return None
+        for path in helpers:
+            if (served := self._served_by(path, hidden)) is None:
+                return None
+            users |= served
         wanted: dict[str, list[str]] = {}
         for path, changed in (names | dict.fromkeys(users)).items():
             inside = posixpath.relpath(path, self.subdir or ".")
@@ -164,12 +170,43 @@ class SuiteFiles:
         """The test files that load any of these."""
         found, pending = set[str](), list(paths)
         while pending:
-            stem = posixpath.basename(path := pending.pop()).partition(".")[0].encode()
+            stem = _stem(path := pending.pop()).encode()
             naming = (each for each in self._sources if each not in found and stem in self.tree.read(each))
             new = [each for each in naming if path in self._imports.of(each)]
             found.update(new)
             pending += new
         return found
+
+    def _served_by(self, helper: str, hidden: Changes) -> set[str] | None:
+        """The test files that a changed helper or snapshot can affect, or None if that may be any.
+
+        They are known only where each file has a process of its own, and tests import the helper. Any file that
+        names it counts, and so does one that names its folder without going on to a file in it.
+        """
+        if self.runner is None or self.runner.shares_process:
+            return None
+        if (owner := _SNAPSHOT.sub(r"\1\2", helper)) in self._modules:
+            return {owner}
+        texts = (blob.data for path, blob in hidden.items() if blob and path != helper)
+        if helper not in self.tree.paths and not any(_stem(helper).encode() in text for text in texts):
+            return None
+        found, pending = {helper}, [helper]
+        while pending:
+            path = pending.pop()
+            if self._is_for_runner(path) or (path in self.tree.paths and not self._users([path])):
+                return None
+            folder = re.escape(posixpath.basename(posixpath.dirname(path)))
+            mention = re.compile(rf"""{re.escape(_stem(path))}|\b{folder}/?(?:["'`*]|\$\{{)""".encode())
+            new = {each for each in self._sources if mention.search(self.tree.read(each))} - found
+            found |= new
+            pending += [each for each in new if not self.is_module(each, self.tree.read(each))]
+        return found & self._modules
+
+    def _is_for_runner(self, path: str) -> bool:
+        """Whether the runner may load a file without any test's asking."""
+        loaded = loaded_by_runner(self.tree.within(self.subdir), self.tests.command.split())
+        is_loaded = posixpath.relpath(path, self.subdir or ".") in loaded
+        return is_loaded or self.rules.is_protected(path) or "__mocks__" in path
 
     def _by_titles(self, tests: Collection[str]) -> set[str]:
         """For each test, the files with the longest title or path that its id holds."""
@@ -179,3 +216,7 @@ class SuiteFiles:
                 titles.setdefault(title, set()).add(path)
         best = [max((title for title in titles if title in test), key=len, default="") for test in tests]
         return {path for title in best for path in titles[title]} if all(best) else set()
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]

@@ -1,5 +1,6 @@
 """Runs a task's test command once on a clean tree, and reads its report."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -23,6 +24,7 @@ from runner.scoring.moved_files import destinations
 from runner.scoring.readers import read_report
 from runner.scoring.report import MAX_REPORT_BYTES, SuiteReport
 from runner.scoring.selection import command_for
+from runner.scoring.transform_cache import transform_cache
 from runner.scoring.tree_rewrites import rewrites
 from runner.scoring.type_checks import check_types, type_test
 from runner.workspaces.workspace import Workspace
@@ -87,8 +89,12 @@ async def run_suite(
     *,
     plant: bool = False,
     env: Mapping[str, str] | None = None,
+    trusted: bool = False,
 ) -> SuiteRun:
-    """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`."""
+    """Run on the base with each overlay laid in turn. Writes `log.stdout`, `log.stderr` and `log.report`.
+
+    Runs are `trusted` if their code is no candidate's. Only they share the runner's cache.
+    """
     typed = await check_types(workspace, tests, overlays, Path(f"{log}-types")) if tests.type_check else {}
     rewritten = await run_sync(rewrites, workspace.config.base, tests, overlays)
     plants = await run_sync(_plants, workspace, tests, [*overlays, rewritten]) if plant else {}
@@ -100,7 +106,8 @@ async def run_suite(
         return SuiteRun(SuiteReport(problem="none of the chosen test files is there"), Exit(), None, {})
     command = shown_command(command_for(tests, present), shlex.quote(str(workspace.scratch / _REPORT)))
     launch = await workspace.with_services(launch_in_project(workspace, tests, command, overlays, env))
-    exited = await workspace.run(launch, log)
+    with transform_cache(workspace, tests, overlays[0]) if trusted else contextlib.nullcontext():
+        exited = await workspace.run(launch, log)
     if exited.limit:
         reason = limit_reason(exited.limit, launch, "the tests")
         problem = f"they were ended at the limit {exited.limit}"

@@ -58,6 +58,8 @@ JEST = _runner(
     ),
     rewrites=expected_failures.skip_in_jest_and_vitest,
     owns=_is_named_in_id,
+    # Its other caches would change the order of the files, and the number of processes.
+    transform_cache="jest*/jest-transform-cache-*",
 )
 MOCHA = _runner(
     name="mocha",

@@ -6,6 +6,7 @@ it needs to: see `scoring/unchanged_tests.py`.
 """
 
 import functools
+import re
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -24,11 +25,13 @@ from runner.freezing.validate.suite import Suite, SuiteJob, side_by_side
 from runner.git.plumbing import Changes
 from runner.scoring.generated_tests import Outcomes, generated_by_fix, passed_in
 from runner.scoring.parts import SuiteFiles
+from runner.scoring.report import SuiteReport
 from runner.scoring.selection import choosing_variables, files_of
 from runner.workspaces.bases import project_of
 
 _CHEAP_SECONDS = 2
 """Unchanged files that add no more than this to a run are simply run each time."""
+_NUMBER = re.compile(r" #\d+$")
 
 
 async def find_required_tests(
@@ -64,12 +67,27 @@ def _sufficient_part(suite: Suite, fix: Changes, runs: FirstRuns) -> FirstRuns |
     part, outcomes = runs.changed, runs.after.report.outcomes
     if part is None or runs.after.exited.seconds - part.after.exited.seconds < _CHEAP_SECONDS:
         return None
-    # Namesakes are numbered, so in a part of the suite an id may mean another test.
-    others = outcomes.keys() - part.after.report.outcomes.keys()
-    has_namesake = any(test.rpartition(" #")[0] in part.after.report.outcomes for test in others)
-    if has_namesake or not _agrees(runs):
+    if not (_agrees(runs) and _has_same_ids(outcomes, part, part.before or {})):
         return None
+    others = outcomes.keys() - part.after.report.outcomes.keys()
     return None if _added_doctests(suite, fix, others) is None else part
+
+
+def _has_same_ids(whole: Outcomes, part: FirstRuns, outcomes: Outcomes) -> bool:
+    """Whether the `outcomes` of another run of the changed tests have the ids that they would in the whole suite.
+
+    Namesakes are numbered, so an id may mean another test there. That is harmless while they all run and pass.
+    """
+    own = part.after.report.outcomes
+    named = (
+        own.keys() if part.only else own.keys() | outcomes.keys()
+    )  # A choice of tests may run some others.
+    shared = named & {_NUMBER.sub("", test) for test in whole.keys() - own.keys()}
+    in_whole, in_part, now = (
+        {test: fate for test, fate in each.items() if _NUMBER.sub("", test) in shared}
+        for each in (whole, own, outcomes)
+    )
+    return now == in_part and set(in_whole.values()) <= {"passed"}
 
 
 def _added_doctests(suite: Suite, fix: Changes, ids: Iterable[str]) -> set[str] | None:
@@ -172,13 +190,12 @@ class _Repeats:
             if part.only and (names := await run_sync(_changed_names, suite, files)) is None:
                 owned = {test for test in others if files_of(suite.tests, [test], files, suite.subdir)}
                 others = {test: fate for test, fate in others.items() if test not in owned}
-            if not files or names == set():
-                return others
-            report = (
-                await suite.run(self.fix, {}, suite.narrowed(files), part.only if names else None)
-            ).report
-            if not (report.problem or report.partial):
-                self._replaced = suite.narrowed(files)
+            settings, report = None, SuiteReport()
+            if files and names != set():
+                settings = suite.narrowed(files)
+                report = (await suite.run(self.fix, {}, settings, part.only if names else None)).report
+            if not (report.problem or report.partial) and _has_same_ids(self.after[0], part, report.outcomes):
+                self._replaced = settings
                 return others | report.outcomes
         return (await suite.run(self.fix, {})).report.outcomes
 
@@ -245,7 +262,7 @@ class _Repeats:
         config = suite.workspace.config
         base, changed = project_of(config.base, {}), part.tests.selected
         differing = SuiteFiles(base, suite.tests, suite.rules, config.subdir).differing(suite.hidden, ())
-        if differing is None or not set(differing.files) <= suite.hidden.keys():
+        if differing is None or not set(differing.files) <= {*suite.hidden, *changed}:
             return None
         # One argument can name several files, as a package does.
         arguments = suite.narrowed(self.first.runnable).selected

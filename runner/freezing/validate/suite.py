@@ -117,7 +117,7 @@ class Suite:
         (self.logs / "tests.report").unlink(missing_ok=True)
         log = self.logs / "tests"
         run = await run_suite(
-            self.workspace, settings, [fix, tests], log, plant=bool(settings.planted), env=env
+            self.workspace, settings, [fix, tests], log, plant=bool(settings.planted), env=env, trusted=True
         )
         self.observed.used_loopback |= run.exited.used_loopback
         return run
@@ -153,8 +153,9 @@ class Suite:
                 "REPLAY_LEAVE_OUT": json.dumps(self.observed.left_out),
             }
             env = {**self.runner.isolating, **marks, **(env or {})}
-        run = await run_suite(self.workspace, settings, [{}, self.hidden], self.logs / "tests", env=env)
-        self.observed.messages |= messages_of(run, self.logs / "tests")
+        log = self.logs / "tests"
+        run = await run_suite(self.workspace, settings, [{}, self.hidden], log, env=env, trusted=True)
+        self.observed.messages |= messages_of(run, log)
         self.observed.hung |= run.exited.limit == "timeout_seconds"
         return run.report, (self.workspace.read_scratch(_RUNNING, 4096) or b"").decode(errors="replace")
 
