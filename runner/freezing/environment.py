@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
@@ -18,7 +19,7 @@ from runner.formats.command_output import explained
 from runner.formats.loading import printable
 from runner.formats.task import Scope
 from runner.freezing.commit import ArchivedBase, FixCommit
-from runner.freezing.context import FreezeContext
+from runner.freezing.context import FoundSetup, FreezeContext
 from runner.freezing.refusals import ReferenceFails, add_lines
 from runner.freezing.services import ServiceSearch, with_addresses_tried
 from runner.freezing.validate.choose_tests import choose_tests
@@ -46,6 +47,8 @@ class Provision:
     overlay: Changes
     """What a rebuild must lay over the base before it runs set-up."""
     runs: FirstRuns
+    path: Sequence[Failure]
+    """What led to its set-up from the first."""
 
     def open_suite(
         self, context: FreezeContext, hidden: Changes, scope: Scope
@@ -61,10 +64,16 @@ async def find_environment(
     """The environment in which most tests pass. Raises Refused if none shows the fix.
 
     Set-up sees the commit's own dependency files only if the base's do not serve, since they tell of the fix.
+    The set-up that served a neighbouring commit comes first. If it does worse here, the search starts afresh.
     """
     read_given(context.options.services or [])  # A mistyped one is refused before anything is built.
     declared = {path: blob for path, blob in (commit.fix | commit.hidden).items() if is_dependency_file(path)}
-    setup = commit.commands.setup
+    first = commit.commands.setup
+    key = commit.commands.subdir, " ".join([*first.runtimes, first.command])
+    known = context.neighbours.setups.get(key)
+    setup, path = await run_sync(_replayed, first, known.failures if known else ())
+    is_borrowed = setup is not first
+    most_tested = _MAX_TESTED + is_borrowed
     overlay: Changes = {}
     tested: list[Provision] = []
     unbuilt: list[Refused] = []
@@ -81,9 +90,14 @@ async def find_environment(
                 config, functools.partial(choose_tests, context, scope=scope, setup=setup)
             )
             locks = recorded_locks(config.environment) if config.environment.manifest.spec.setup else {}
-            tested.append(Provision(config, overlay | locks, runs))
+            tested.append(Provision(config, overlay | locks, runs, path))
             failure = _test_failure(runs, has_more_files=declared != overlay)
-        if failure is None or len(tested) == _MAX_TESTED:
+            if known and not runs.refusal and runs.after.failed <= known.failing:
+                break  # No other set-up mended these for a neighbour.
+        if is_borrowed and (failure or tested[-1].runs.refusal):
+            setup, path, is_borrowed = first, (), False
+            continue
+        if failure is None or len(tested) == most_tested:
             break
         log.debug(
             "environment-wanting", stage=failure.stage, setup=setup.command, output=failure.output[-3000:]
@@ -91,10 +105,22 @@ async def find_environment(
         if declared != overlay and setup.command and failure.stage != "runtime":
             overlay = declared
         elif following := await run_sync(setup.after_failure, failure):
-            setup = following
+            setup, path = following, (*path, failure)
         else:
             break
-    return await _with_addresses_tried(context, commit, _best(commit, tested, unbuilt), scope)
+    best = _best(commit, tested, unbuilt)
+    context.neighbours.setups[key] = FoundSetup(best.path, best.runs.after.failed)
+    return await _with_addresses_tried(context, commit, best, scope)
+
+
+def _replayed(setup: Setup, failures: Sequence[Failure]) -> tuple[Setup, Sequence[Failure]]:
+    """The set-up to which a neighbouring commit's failures lead, without meeting them again, and those that led on."""
+    for count, failure in enumerate(failures):
+        following = setup.after_failure(failure)
+        if following is None or following.as_of != setup.as_of:  # A commit keeps its own date if it can.
+            return setup, failures[:count]
+        setup = following
+    return setup, failures
 
 
 async def _with_addresses_tried(

@@ -17,7 +17,7 @@ from runner.formats.mining import MINED, Mined, MinedCommit
 from runner.formats.review import Fairness, is_unfair
 from runner.formats.task_options import FreezeOptions, MineOptions
 from runner.freezing.classify.split import refuse_by_names
-from runner.freezing.context import Preset
+from runner.freezing.context import Neighbours, Preset
 from runner.freezing.freeze import freeze
 from runner.freezing.mine_order import likeliest_first
 from runner.freezing.refusals import MACHINE_FAULTS
@@ -147,7 +147,7 @@ class _Miner:
         self._out, self._record, self._fixes = out, record, fixes
         self._selection, self._options = options, options.to(FreezeOptions, jobs=1)
         self._observer, self._on_step = observer, on_step
-        self._preset = Preset(slow_suites=set())
+        self._preset = Preset(neighbours=Neighbours())
         self._results: dict[str, MinedCommit] = {}
         self._doubtful: set[str] = set()
         """Commits whose tasks may give way. One that an earlier call kept never does: it may be in use."""

@@ -8,6 +8,7 @@ from runner.ecosystems import ecosystem_of
 from runner.ecosystems.project import Project
 
 MAX_RELATED = 8
+_MAX_BESIDE = 2
 _PLAIN_NAMES = frozenset(
     {"__init__", "index", "main", "mod", "lib", "src", "test", "tests", "spec", "data", "fixtures"}
 )
@@ -61,7 +62,7 @@ def _owner(path: str, runnable: Collection[str]) -> str | None:
 
 
 def _users(path: str, runnable: Collection[str], tree: Project) -> list[str]:
-    """The test files that name a file, or else the nearest folder above it that a few of them name."""
+    """The test files that name a file, or else the nearest folder above it that a few of them name, or holds a few."""
     if owner := _owner(path, runnable):
         return [owner]
     for part in (part.partition(".")[0] for part in reversed(path.split("/"))):
@@ -70,4 +71,5 @@ def _users(path: str, runnable: Collection[str], tree: Project) -> list[str]:
             users = sorted(each for each in runnable if word.search(tree.text(each)))
             if 0 < len(users) <= MAX_RELATED:
                 return users
-    return []
+    beside = sorted(each for each in runnable if posixpath.dirname(each) == posixpath.dirname(path))
+    return beside if len(beside) <= _MAX_BESIDE else []

@@ -4,12 +4,13 @@ import json
 import os
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from runner.ecosystems.base import Failure
 from runner.ecosystems.node import NODE, versions
-from runner.ecosystems.node.managers import manager_of
+from runner.ecosystems.node.managers import manager_of, setup_settings
 from runner.ecosystems.project import Project
 from runner.environments.store import provide_runtimes
 from runner.formats.task import EnvironmentSpec
@@ -185,6 +186,42 @@ def test_files_that_a_subshell_lists_give_way_to_the_chosen_ones(files):
     manifest = {"scripts": {"test": f"node --test --test-concurrency=$(nproc) {files} && eslint ."}}
     found = NODE.detector.detect(project({"package.json": manifest}))
     assert found.test.endswith(f"=$(nproc) {files}") and found.selecting.endswith("=$(nproc) {tests}")
+
+
+@pytest.mark.parametrize(
+    ("script", "own", "other"),
+    [
+        ("jest test/zones && jest --coverage", "jest --ci", "jest test/zones"),
+        ("vitest run src && vitest run --config e2e.js", "vitest run src", "--config e2e.js"),
+        ("mocha test/unit && mocha", "mocha test/unit", "mocha --exit"),
+        ("borp --timeout 600 && jest test/jest", "-name '*.test.*js'", "jest test/jest"),
+    ],
+)
+def test_a_task_takes_the_widest_run_of_a_script_and_the_other_runs_before_acceptance(script, own, other):
+    tree = project({"package.json": {"scripts": {"test": script}}, "test/a.test.js": ""})
+    found = NODE.detector.detect(tree)
+
+    def others(command):
+        task = SimpleNamespace(
+            tests=SimpleNamespace(command=command, rebuild=""), environment=EnvironmentSpec()
+        )
+        return [each.test for each in NODE.detector.other_suites(tree, task)]
+
+    (rest,) = others(found.test)
+    assert own in found.test and other in rest
+    # A stored task may have the other run for its command, or one of the user's own.
+    assert any(other in each for each in others("make test"))
+    if script.startswith("jest"):
+        assert [own in each for each in others(rest.partition("; ")[2])] == [True]
+
+
+def test_npm_trusts_its_cache_only_for_dates_before_the_cache_was_begun(tmp_path):
+    def is_trusted(as_of, downloads=tmp_path):
+        return "npm_config_prefer_offline" in setup_settings(EnvironmentSpec(as_of=as_of), downloads, {})
+
+    assert is_trusted("2024-03-01") and not is_trusted("2999-01-01") and not is_trusted("")
+    (tmp_path / "older/npm").mkdir(parents=True)
+    assert not is_trusted("2024-03-01", tmp_path / "older")
 
 
 def test_a_dropped_tool_comes_back_when_the_tests_ask_for_it():

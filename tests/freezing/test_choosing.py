@@ -83,6 +83,7 @@ def test_changed_data_leads_to_the_tests_that_name_it_or_its_folder():
     assert changed_test_files(["t/cases/prices.yml"], files, tree) == ["t/test_a.py"]
     assert changed_test_files(["t/cases/other.yml"], files, tree) == ["t/test_b.py"]
     assert changed_test_files(["t/unknown.yml"], files, tree) == []
+    assert changed_test_files(["t/unknown.yml"], ["t/test_c.py"], tree) == ["t/test_c.py"]
 
 
 @pytest.mark.parametrize(

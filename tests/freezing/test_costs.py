@@ -9,6 +9,7 @@ import pytest
 from runner.formats.task_options import MineOptions
 from runner.freezing.mine import mine
 from runner.freezing.validate import first_runs, repeats, suite
+from runner.tasks.folder import read_task
 from support import harness
 from support.harness import statuses
 from support.needs import need
@@ -152,3 +153,22 @@ def test_mining_waits_for_a_slow_suite_once(tmp_path, caplog, monkeypatch):
     with caplog.at_level(logging.DEBUG, "runner"):
         mined = anyio.run(mine, repo.path, tmp_path / "tasks", options)
     assert sum(bool(each.task) for each in mined.commits) == 2 and whole_runs(caplog) == 1
+
+
+@pytest.mark.xdist_group("npm-index")
+def test_mining_starts_from_the_set_up_that_a_neighbour_needed(tmp_path, caplog):
+    need("npm")
+    scripts = {"test": "node --test", "prepare": "node build.js"}
+    base = bell() | {
+        "package.json": json.dumps({"name": "bell", "scripts": scripts, "dependencies": {"ms": "2.0.0"}}),
+        "build.js": "require('fs').writeFileSync('built.js', '')\n",
+        "test/built.test.js": HEAD + "test('is built', () => require('../built.js'))\n",
+    }
+    repo = history(tmp_path, base, bell(a=1) | {"test/a.test.js": cases(a=1)})
+    repo.commit(bell(a=1, b=2) | {"test/b.test.js": cases(b=2)}, "Ring b")
+    options = MineOptions.of({"repeat": 1, "review": False, "jobs": 1, "detect_checks": False})
+    with caplog.at_level(logging.DEBUG, "runner"):
+        mined = anyio.run(mine, repo.path, tmp_path / "tasks", options)
+    tasks = [read_task(tmp_path / "tasks" / each.task) for each in mined.commits if each.task]
+    assert ["is built" in task.required().pass_to_pass for task in tasks] == [True, True]
+    assert sum("environment-wanting" in each.msg for each in caplog.records) == 1

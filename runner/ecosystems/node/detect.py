@@ -9,7 +9,7 @@ from runner.ecosystems.base import Detected, Setup
 from runner.ecosystems.node.commands import test_commands
 from runner.ecosystems.node.managers import manager_named, manager_of
 from runner.ecosystems.node.planted import uses
-from runner.ecosystems.node.scripts import RUNNER_NAMES, Command, NodeTests, script_runs, scripts_of
+from runner.ecosystems.node.scripts import RUNNER_NAMES, Command, NodeTests, main_run, script_runs, scripts_of
 from runner.ecosystems.node.settings import settings_in
 from runner.ecosystems.node.setups import InstallPlan
 from runner.ecosystems.node.versions import node_versions
@@ -128,7 +128,8 @@ def _find(project: Project, guess: bool) -> NodeTests | None:
     """How a package runs its tests, by its scripts or dependencies. A guess also goes by what the tests import."""
     manifest = project.json("package.json")
     versions = {**table(manifest, "dependencies"), **table(manifest, "devDependencies")}
-    found = next(iter(script_runs(project)), None) or _from_dependencies(versions, _test_files(project))
+    runs = script_runs(project)
+    found = main_run(runs) if runs else _from_dependencies(versions, _test_files(project))
     if found or not guess:
         return found
     for path in _test_files(project)[:_MAX_TEST_FILES]:

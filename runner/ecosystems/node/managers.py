@@ -1,5 +1,6 @@
 """The package managers: which one a project uses, how it is installed, and what it is told."""
 
+import contextlib
 import datetime
 import os
 import re
@@ -175,6 +176,9 @@ def setup_settings(spec: EnvironmentSpec, downloads: Path, given: Mapping[str, s
     }
     if spec.as_of:
         settings["npm_config_before"] = f"{spec.as_of}T23:59:59Z"
+        # What the cache has learned of a package since that day holds every release that could be chosen.
+        if spec.as_of < _first_day(downloads / "npm") and not any(map(spec.has_tool, MANAGERS[1:])):
+            settings["npm_config_prefer_offline"] = "true"
     if spec.has_tool("pnpm"):
         # Copies, not links: another set-up can write to the cache.
         settings |= _for_pnpm(store_dir=str(downloads / "pnpm"), package_import_method="copy", **retries)
@@ -191,6 +195,16 @@ def setup_settings(spec: EnvironmentSpec, downloads: Path, given: Mapping[str, s
         settings["BUN_INSTALL_CACHE_DIR"] = str(downloads / "bun")
     taken = set(map(str.lower, given))
     return {name: value for name, value in settings.items() if name.lower() not in taken}
+
+
+def _first_day(cache: Path) -> str:
+    """The day on which a cache was begun, or nothing if that is not known."""
+    with contextlib.suppress(FileExistsError):
+        cache.mkdir()
+        (cache / "begun").touch(exist_ok=False)
+    with contextlib.suppress(OSError):
+        return f"{datetime.datetime.fromtimestamp((cache / 'begun').lstat().st_mtime, datetime.UTC):%F}"
+    return ""
 
 
 def _for_pnpm(**settings: str) -> dict[str, str]:

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from runner.ecosystems.database_steps import prepares_database
@@ -16,6 +16,10 @@ _SUBSTITUTION = rf"""\$\((?:[^()'"\\]|{_QUOTED})*\)|`[^`]*`"""
 _WORD = re.compile(rf"""&&|\|\||[;|]|(?:{_SUBSTITUTION}|[^\s;|&'"\\]|{_QUOTED}|&(?!&))+""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _WRAPPERS = ("nyc", "c8", "npx", "cross-env", "env", "istanbul", "node", "pnpm", "yarn", "bun", "bunx")
+_FIND_ALL_TESTS = ("jest", "vitest")
+_NARROWS = re.compile(r"(?!-|run$)|-[ct]\b|--(config|dir|root|project|selectProjects|test)")
+_BORP_FILES = "$(find . -name node_modules -prune -o -name '*.test.*js' -print | sort)"
+"""borp, which is fastify's, hands these to Node's own runner."""
 _SCRIPT_RUNNERS = ("node", "tsx", "ts-node", "uvu")
 BUILDERS = ("tsc", "tsup", "tshy", "rollup", "babel", "esbuild", "unbuild")
 # Options that choose a reporter, stop early, watch or measure coverage: True where a value follows.
@@ -46,7 +50,7 @@ class NodeTests(NamedTuple):
 
 
 def script_runs(project: Project) -> list[NodeTests]:
-    """Each run of a test runner in the project's test script. A task's command is the first."""
+    """Each run of a test runner in the project's test script."""
     runs = []
     for name in ("test", "test:unit", "unit", "tests-only", "test-only"):
         builds: list[Command] = []
@@ -63,6 +67,12 @@ def script_runs(project: Project) -> list[NodeTests]:
         if runs:
             break
     return runs
+
+
+def main_run(runs: Sequence[NodeTests]) -> NodeTests:
+    """The run that a task takes: the first, unless that names some files and a later one of its runner takes all."""
+    alike = (run for run in runs if run.runner == runs[0].runner and run.runner in _FIND_ALL_TESTS)
+    return next((run for run in alike if not any(map(_NARROWS.match, run.arguments))), runs[0])
 
 
 def plain_test_script(project: Project) -> str:
@@ -114,13 +124,15 @@ def _starred(pattern: str, name: str) -> bool:
 def _invocation(command: Command) -> tuple[str, Command] | None:
     words = [word for word in command if not _ASSIGNMENT.match(word)]
     names = [re.sub(r"^_|\.js$", "", word.rpartition("/")[2]) for word in words]
-    if not names or names[0] not in (*RUNNER_NAMES, *_WRAPPERS, "tsx", "borp"):  # borp is fastify's runner.
+    if not names or names[0] not in (*RUNNER_NAMES, *_WRAPPERS, "tsx", "borp"):
         return None
     for index, name in enumerate(names):
         rest = words[index + 1 :]
         if name in RUNNER_NAMES:
             flags = [word for word in words[:index] if word.startswith("--experimental")]
             return name, flags + _kept(rest)
+        if name == "borp":
+            return "node --test", [*(word for word in rest if word == "--expose-gc"), _BORP_FILES]
         if name == "bun" and "test" in rest and "run" not in rest:
             return "bun test", _kept(rest[rest.index("test") + 1 :])
         if name in ("node", "tsx") and "--test" in rest:

@@ -1,4 +1,4 @@
-"""The tests of the other packages of a workspace, and those that a test script runs after its first runner."""
+"""The tests of the other packages of a workspace, and those of a test script's other runs."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from runner.ecosystems.base import OtherSuite
 from runner.ecosystems.node.commands import test_commands
 from runner.ecosystems.node.detect import find_tests, tested_packages
 from runner.ecosystems.node.managers import MANAGERS
-from runner.ecosystems.node.scripts import NodeTests, plain_test_script, script_runs
+from runner.ecosystems.node.scripts import NodeTests, main_run, plain_test_script, script_runs
 from runner.ecosystems.node.workspaces import (
     Package,
     at_root,
@@ -31,9 +31,16 @@ def other_packages(project: Project, task: TaskSpec) -> Iterator[OtherSuite]:
     for package in tested_packages(root, packages):
         member = member_of(root, package)
         start = _OWN_PROGRAMS + _builds(root, package, packages, task)
-        for number, later in enumerate(script_runs(member)[1:], 2):
-            title = f"the tests of run {number} in {posixpath.join(member.folder, 'package.json')}"
-            yield _suite(member, start, later, package, packages)._replace(title=title)
+        runs = script_runs(member)
+        for number, run in enumerate(runs, 1):
+            if member.folder == project.folder:
+                is_own = test_commands(run, run.arguments, package, packages)[0] == task.tests.command
+                is_covered = is_own or run is runs[0] is main_run(runs)
+            else:
+                is_covered = run is main_run(runs)
+            if not is_covered:
+                title = f"the tests of run {number} in {posixpath.join(member.folder, 'package.json')}"
+                yield _suite(member, start, run, package, packages)._replace(title=title)
         if member.folder == project.folder:
             continue
         # The root's runner may run the tests of several members.

@@ -1,6 +1,7 @@
 """Compares two versions of a test file, to tell which of its old tests the new one runs just as they were."""
 
 import ast
+import functools
 from collections.abc import Sequence
 
 from runner.ecosystems.python.syntax import parsed
@@ -8,6 +9,7 @@ from runner.ecosystems.python.syntax import parsed
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
+@functools.lru_cache(maxsize=8)
 def changed_tests(old: bytes, new: bytes) -> set[str] | None:
     """The names of the old tests that changed, or None if more than test functions and new classes differ."""
     before, after = parsed(old), parsed(new)

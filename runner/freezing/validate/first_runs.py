@@ -162,15 +162,15 @@ class _FileChooser:
     async def _whole_suite(self, narrow: FirstRuns) -> FirstRuns | None:
         """The run of the whole suite, if the user demands it or it is quick and still shows the fix."""
         suite, preset, demanded = self.suite, self.context.preset, self.context.options.whole_suite
-        slow, name = preset.slow_suites, (suite.subdir, suite.tests.command)
-        is_slow = len(self.runnable) > _MAX_QUICK_FILES or name in (slow or ())
+        slow, name = self.context.neighbours.slow_suites, (suite.subdir, suite.tests.command)
+        is_slow = len(self.runnable) > _MAX_QUICK_FILES or name in slow
         if not demanded and (is_slow or preset.test_files is not None):
             return None
         self.context.progress("Running the whole suite")
         started = time.monotonic()
         if whole := await self._widened(narrow, suite.tests, None if demanded else QUICK_SECONDS):
             return whole
-        if slow is not None and time.monotonic() - started >= QUICK_SECONDS:
+        if time.monotonic() - started >= QUICK_SECONDS:
             slow.add(name)
         return await self._compare([]) if demanded else None
 
