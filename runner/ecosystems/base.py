@@ -211,6 +211,8 @@ class TestRunner:
     """Whether the tests of several files run in one process, where each may leave state for the next."""
     compiles_together: bool = False
     """Whether taking one test file out of the tree may keep the others from compiling."""
+    checks_types: bool = False
+    """Whether a project may have it run the tests of its types."""
     builds_modules: bool = False
     """Whether its report says nothing of a module that does not compile, while it lists the tests of others."""
     transform_cache: str = ""

@@ -38,6 +38,10 @@ class Roles:
         """
         return None
 
+    def has_only_types(self, path: str) -> bool:
+        """Whether a source file is for the type checker alone, and never runs."""
+        return False
+
     def hooks_into_runner(self, path: str, text: str) -> bool:
         """Whether a source file talks to a test runner."""
         return False

@@ -23,9 +23,9 @@ from runner.scoring.selection import choosing_variables, files_of, narrowed
 from runner.scoring.suites import SuiteRun, hang_limit, run_suite
 from runner.workspaces.workspace import Workspace
 
-_PATIENCE = 5
+_PATIENCE = 3
 """How many times slower than the reference a changed version may be. It may never end."""
-_MIN_TIMEOUT = 10
+_MIN_TIMEOUT = 5
 _LISTED = 3
 
 

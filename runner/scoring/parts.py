@@ -106,7 +106,8 @@ class SuiteFiles:
             lambda path: blob.data if (blob := patch.get(path)) else self.tree.read(path),
         )
         imports, hosts = Imports(laid), self.tests.planted_in
-        code = {path for path, blob in patch.items() if blob and ecosystem_of(path)}
+        sources = (path for path, blob in patch.items() if blob and ecosystem_of(path))
+        code = {path for path in sources if not roles_of(path).has_only_types(path)}
         changed = self._modules.intersection(hidden)
         for count in range(1, len(hosts) + 1):
             if code <= imports.reached(hosts[:count]):
@@ -183,7 +184,11 @@ class SuiteFiles:
         They are known only where each file has a process of its own, and tests import the helper. Any file that
         names it counts, and so does one that names its folder without going on to a file in it.
         """
-        if self.runner is None or self.runner.shares_process:
+        assert self.runner
+        checks_types = self.runner.checks_types or self.tests.type_check
+        if roles_of(helper).has_only_types(helper) and not (checks_types or self._users([helper])):
+            return set()
+        if self.runner.shares_process:
             return None
         if (owner := _SNAPSHOT.sub(r"\1\2", helper)) in self._modules:
             return {owner}

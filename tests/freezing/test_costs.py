@@ -172,3 +172,14 @@ def test_mining_starts_from_the_set_up_that_a_neighbour_needed(tmp_path, caplog)
     tasks = [read_task(tmp_path / "tasks" / each.task) for each in mined.commits if each.task]
     assert ["is built" in task.required().pass_to_pass for task in tasks] == [True, True]
     assert sum("environment-wanting" in each.msg for each in caplog.records) == 1
+
+
+def test_declarations_and_their_tests_cost_no_whole_run(tmp_path, caplog):
+    need("node")
+    types = {"bell.d.ts": "export type Tone = 1\n", "bell.test-d.ts": "expectType<1>(1)\n"}
+    fix = bell(far=3, new=2) | {"bell.d.ts": "export type Tone = 1 | 2\n"}
+    change = fix | {"bell.test-d.ts": "expectType<2>(2)\n", "test/new.test.js": cases(new=2)}
+    task = frozen(tmp_path, bell(far=3) | types | {"test/far.test.js": cases(far=3)}, change, **OPTIONS)
+    with caplog.at_level(logging.DEBUG, "runner"):
+        assert judged(task, fix).outcome == "accepted"
+    assert task.spec.tests.planted_in and whole_runs(caplog) == 1

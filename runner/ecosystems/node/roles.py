@@ -28,6 +28,7 @@ _OPTION = re.compile(rf"""(?<![\w-])(?:--(?:{_LOADING})|-[rRc])[=\s"',]+([^\s"',
 _WORD = re.compile(r"[\w@.<][\w@./<>-]*")
 _STARTS_LIKE_A_TEST = re.compile(r"(?m)^(describe|suite|test|it|tape?|t)[.(]")
 _RUNNER_MODULES = frozenset({"vitest", "@jest/globals", "bun:test", "node:test"})
+_TYPES = re.compile(r"\.(d|test-d|spec-d|tst)\.[cm]?ts$")
 _HOOK = re.compile(r"(before|after)(Each|All)?")
 
 
@@ -42,6 +43,9 @@ class NodeRoles(Roles):
 
     def is_test_module(self, path: str, text: str) -> bool:
         return bool(_STARTS_LIKE_A_TEST.search(text)) and outline_of(path, text).is_test_module
+
+    def has_only_types(self, path: str) -> bool:
+        return bool(_TYPES.search(path))
 
     def hooks_into_runner(self, path: str, text: str) -> bool:
         outline = outline_of(path, text)

@@ -37,6 +37,7 @@ NODE_TEST = _runner(
 )
 VITEST = _runner(
     name="vitest",
+    checks_types=True,
     shares_process=False,
     command=_program("vitest"),
     planter=_planter(
@@ -49,6 +50,7 @@ VITEST = _runner(
 )
 JEST = _runner(
     name="jest",
+    checks_types=True,
     shares_process=False,
     command=_program("jest"),
     planter=_planter(
