@@ -35,7 +35,7 @@ from runner.workspaces.bases import project_of
 from runner.workspaces.workspace import open_workspace
 
 _SHARE = 1 / 3
-"""Of the time that freezing took."""
+"""Of the time that freezing took, installing aside."""
 _LEAST_SECONDS = 3
 _LEAST_TRIALS = 3
 

@@ -32,7 +32,7 @@ from runner.freezing.classify.protection import default_scope
 from runner.freezing.commit import FixCommit, archive_base, given_prompt, read_commit
 from runner.freezing.context import NO_PRESET, FreezeContext, Preset
 from runner.freezing.environment import find_environment
-from runner.freezing.leak_scan import scan_leaks
+from runner.freezing.leak_scan import searching, settle_leaks
 from runner.freezing.refusals import FixNotShown, ReferenceFails
 from runner.freezing.validate.reference import needed_part, prove_imports
 from runner.freezing.validate.repeats import find_required_tests
@@ -88,7 +88,7 @@ async def _make_in_some_package(
 async def _make_task(
     commit: FixCommit, out: Path, options: FreezeOptions, preset: Preset, progress: Progress
 ) -> None:
-    writer, started = await pin_writer(options), time.monotonic()
+    writer = await pin_writer(options)
     if commit.commands.detected:
         progress(str(commit.commands))
     async with in_thread(scratch_journal()) as journal, in_thread(new_folder(out)) as folder:
@@ -103,13 +103,14 @@ async def _make_task(
         async with provision.open_suite(context, commit.hidden, scope_in(provision, scope)) as suite:
             fix = await needed_part(context, suite, commit.fix, provision.runs)
             await prove_imports(suite, fix)
-            required, planting = await find_required_tests(context, suite, fix, provision.runs)
-            leaks = await scan_leaks(context, suite, fix, required)
+            async with searching(context, suite, fix) as copies:
+                required, planting = await find_required_tests(context, suite, fix, provision.runs)
+            leaks = await settle_leaks(context, suite, fix, required, copies)
         task = await write_task(
             context, commit, Learned(base, scope, provision, fix, required, planting, leaks)
         )
         failures = failures_among(provision.runs.observed.messages, required.fail_to_pass)
-        await review_frozen(task, options, started, progress, failures, context.work)
+        await review_frozen(task, options, provision.runs.observed.since, progress, failures, context.work)
         if writer:
             running = Running(provision.config.environment, budget_for(options.review_seconds, 0))
             await apply_writer(task, writer, running, options, progress)
@@ -128,12 +129,12 @@ async def review_frozen(
     failures: Mapping[str, str] | None = None,
     work: Path | None = None,
 ) -> None:
-    """Review a task that is not yet in its place. `started` is when freezing began, on the monotonic clock."""
+    """Review a task that is not yet in its place. `started` is when its tests first ran."""
     if not options.review:
         return
     progress("Reviewing the task")
     task.spec.review = Fairness(failures=dict(failures or {}))
-    budget = budget_for(options.review_seconds, time.monotonic() - started)
+    budget = budget_for(options.review_seconds, time.time() - started)
     running, prompt = Running(await ensure_environment(task, progress), budget, work=work), own_prompt(task)
     if options.mend and not given_prompt(task.spec.source.commit or "", options):
         prompt, review = await review_message(task, running)

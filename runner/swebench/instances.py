@@ -69,7 +69,7 @@ async def import_instances(
                 notes=importer.earlier_notes(path),
             )
         journal.remove_later([staging := partial_name(path)])
-        started = time.monotonic()
+        started = time.time()
 
         def step(text: str) -> None:
             progress(f"{instance.instance_id} ({place}): {text}")
