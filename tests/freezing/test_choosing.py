@@ -182,6 +182,36 @@ def costly(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "runs", "hosts"),
+    [
+        ({"tests/test_door.py": TEST.format("door", "not door.OPEN")}, 1, 3),
+        (
+            {
+                "tests/test_door.py": "import unittest\nraise unittest.SkipTest()\n"
+                + BASE["tests/test_door.py"]
+            },
+            1,
+            2,
+        ),
+        ({"tests/test_door.py": TEST.format("door", "len(open(__file__).read()) < 200")}, 3, None),
+    ],
+    ids=["fails-anyway", "is-skipped", "notices"],
+)
+def test_planting_shares_the_one_whole_run_unless_a_test_notices(
+    tmp_path, caplog, costly, change, runs, hosts
+):
+    repo = history(tmp_path, BASE | change, FIX)
+    with caplog.at_level(logging.DEBUG, "runner"):
+        task = harness.freeze(repo, tmp_path / "task", **OPTIONS, review=False)
+    if hosts:
+        assert (whole_runs(caplog), len(task.spec.tests.planted_in)) == (runs, hosts)
+        assert judged(task, {"shop/till.py": "FLOAT = 3\n"}).outcome == "accepted"
+    else:
+        assert whole_runs(caplog) >= runs and not task.required().still_failing
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["", "import os\n"])
 def test_a_costly_suite_runs_once_to_freeze_and_once_to_calibrate_with_the_same_lists(
     tmp_path, caplog, monkeypatch, imports

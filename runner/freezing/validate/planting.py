@@ -1,5 +1,6 @@
 """Finds the test files in which verification can plant a failing test, and what that test can watch for."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Sequence
@@ -47,10 +48,22 @@ async def run_planted(
         if run.exited.limit:
             return run, None
         planting = _planting(run, runner, watches)
-        is_noticed = any(files_of(suite.tests, [test], hosts, suite.subdir) for test in run.failed)
-        if planting.files == hosts and not is_noticed:
+        # A host that the suite passes over is simply left out.
+        is_enough = len(planting.files) * runner.planter.count > 1 and "passed" not in run.plants.values()
+        if is_enough and not await _is_noticed(suite, fix, run, hosts):
             return run, planting
     return await suite.run(fix, suite.hidden), None
+
+
+async def _is_noticed(suite: Suite, fix: Changes, planted: SuiteRun, hosts: list[str]) -> bool:
+    """Whether a test in one of the hosts fails only when something is planted there."""
+    failed = {test for test in planted.failed if files_of(suite.tests, [test], hosts, suite.subdir)}
+    if not failed:
+        return False
+    part = suite.narrowed(files_of(suite.tests, failed, hosts, suite.subdir) or ())
+    # Its output is not the one that freezing goes on to read.
+    plain = await dataclasses.replace(suite, logs=suite.logs / "plain").run(fix, suite.hidden, part)
+    return not failed <= plain.failed
 
 
 async def plant_tests(
