@@ -17,6 +17,7 @@ from runner.scoring.scope import ScopeRules
 from runner.scoring.selection import MAX_CHOSEN, choosing_variables, files_of, narrowed
 
 _LEAST_FOLLOWING = 20
+_LISTING = r"readdir|opendir|\bglob(?!al)|require\.context"
 _SNAPSHOT = re.compile(r"(^|/)__snapshots__/([^/]+)\.snap$")
 _TITLE = re.compile(r"""\(\s*["'`]([^"'`\n]{3,200})["'`]\s*,""")
 
@@ -182,7 +183,7 @@ class SuiteFiles:
         """The test files that a changed helper or snapshot can affect, or None if that may be any.
 
         They are known only where each file has a process of its own, and tests import the helper. Any file that
-        names it counts, and so does one that names its folder without going on to a file in it.
+        names it counts, as does one that lists any folder, or names the helper's without going on to a file in it.
         """
         assert self.runner
         checks_types = self.runner.checks_types or self.tests.type_check
@@ -201,7 +202,8 @@ class SuiteFiles:
             if self._is_for_runner(path) or (path in self.tree.paths and not self._users([path])):
                 return None
             folder = re.escape(posixpath.basename(posixpath.dirname(path)))
-            mention = re.compile(rf"""{re.escape(_stem(path))}|\b{folder}/?(?:["'`*]|\$\{{)""".encode())
+            names_folder = rf"""["'`/]{folder}/?(?:["'`*]|\$\{{)"""
+            mention = re.compile(f"{re.escape(_stem(path))}|{names_folder}|{_LISTING}".encode())
             new = {each for each in self._sources if mention.search(self.tree.read(each))} - found
             found |= new
             pending += [each for each in new if not self.is_module(each, self.tree.read(each))]
