@@ -91,9 +91,8 @@ def load_command(name: str) -> Any:
         function = pkgutil.resolve_name(f"runner.cli.commands.{module}:{name}_command")
     finally:
         gc.freeze()
-        gc.set_threshold(
-            20_000
-        )  # With the default, collecting takes nearly half the time of parsing a large file.
+        # With the default, collecting takes nearly half the time of parsing a large file.
+        gc.set_threshold(20_000)
         gc.enable()
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
     single.command(name, help=summary)(pkgutil.resolve_name("runner.cli.frame:as_command")(function, Verbose))

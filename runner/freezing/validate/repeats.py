@@ -79,9 +79,8 @@ def _has_same_ids(whole: Outcomes, part: FirstRuns, outcomes: Outcomes) -> bool:
     Namesakes are numbered, so an id may mean another test there. That is harmless while they all run and pass.
     """
     own = part.after.report.outcomes
-    named = (
-        own.keys() if part.only else own.keys() | outcomes.keys()
-    )  # A choice of tests may run some others.
+    # A choice of tests may run some others.
+    named = own.keys() if part.only else own.keys() | outcomes.keys()
     shared = named & {_NUMBER.sub("", test) for test in whole.keys() - own.keys()}
     in_whole, in_part, now = (
         {test: fate for test, fate in each.items() if _NUMBER.sub("", test) in shared}
